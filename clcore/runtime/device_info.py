@@ -1,5 +1,7 @@
 """The info queries of platforms and devices, one row each."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from clcore.runtime import query
@@ -31,7 +33,7 @@ from clcore.runtime.query import (
 )
 
 if TYPE_CHECKING:
-    from clcore import Device, Platform  # noqa: F401
+    from clcore import Device, Platform
 
 _VERSIONING = "cl_khr_extended_versioning"
 _NVIDIA = "cl_nv_device_attribute_query"
@@ -61,7 +63,7 @@ class DeviceInfo(Queryable):
     vendor = Query(0x102C, text)
     vendor_id = Query(0x1001, unsigned)
     type = Query(0x1000, named(DeviceType))
-    platform = Query(0x1031, Handles["Platform"]("Platform"))
+    platform: Query[Platform] = Query(0x1031, Handles("Platform"))
     version = Query(0x102F, text)
     numeric_version = Query(0x105E, query.version, (3, 0), _VERSIONING)
     driver_version = Query(0x102D, text)
@@ -179,7 +181,7 @@ class DeviceInfo(Queryable):
     device_enqueue_capabilities = Query(0x1070, named(DeviceEnqueueCapabilities), (3, 0))
 
     # Sub-devices
-    parent_device = Query(0x1042, Handles["Device | None"]("Device"), (1, 2))
+    parent_device: Query[Device | None] = Query(0x1042, Handles("Device"), (1, 2))
     partition_max_sub_devices = Query(0x1043, unsigned, (1, 2))
     partition_properties = Query(0x1044, query.partition_properties, (1, 2))
     partition_affinity_domain = Query(0x1045, named(AffinityDomain), (1, 2))

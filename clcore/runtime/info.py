@@ -38,7 +38,7 @@ from clcore.runtime.query import (
 from clcore.runtime.work_size import suggest_local_size
 
 if TYPE_CHECKING:
-    from clcore import Buffer, Device, Program, Queue  # noqa: F401
+    from clcore import Buffer, Device, Program, Queue
 
 __all__ = [
     "BuildInfo",
@@ -79,7 +79,7 @@ class QueueInfo(Queryable):
     reference_count = Query(0x1092, unsigned)
     properties = Query(0x1093, named(QueueProperties))
     size = Query(0x1094, unsigned, (2, 0))  # on-device queues only
-    device_default = Query(0x1095, Handles["Queue | None"]("Queue"), (2, 1))
+    device_default: Query[Queue | None] = Query(0x1095, Handles("Queue"), (2, 1))
     properties_array = Query(0x1098, ulongs, (3, 0))
 
 
@@ -94,7 +94,7 @@ class MemoryInfo(Queryable):
     map_count = Query(0x1104, unsigned)
     reference_count = Query(0x1105, unsigned)
     context: Any = Query(0x1106, Handles("Context"))
-    associated_memobject = Query(0x1107, Handles[Any]("Memory"), (1, 1))
+    associated_memobject: Query[Any] = Query(0x1107, Handles("Memory"), (1, 1))
     offset = Query(0x1108, unsigned, (1, 1))
     uses_svm_pointer = Query(0x1109, boolean, (2, 0))
     properties = Query(0x110A, ulongs, (3, 0))
@@ -112,7 +112,7 @@ class ImageInfo(Queryable):
     height = Query(0x1115, unsigned)
     depth = Query(0x1116, unsigned)
     array_size = Query(0x1117, unsigned, (1, 2))
-    buffer = Query(0x1118, Handles["Buffer | None"]("Memory"), (1, 2))
+    buffer: Query[Buffer | None] = Query(0x1118, Handles("Memory"), (1, 2))
     num_mip_levels = Query(0x1119, unsigned, (1, 2))
     num_samples = Query(0x111A, unsigned, (1, 2))
 
@@ -143,7 +143,7 @@ class EventInfo(Queryable):
     __slots__ = ()
     _info_call = "clGetEventInfo"
 
-    command_queue = Query(0x11D0, Handles["Queue | None"]("Queue"))
+    command_queue: Query[Queue | None] = Query(0x11D0, Handles("Queue"))
     command_type = Query(0x11D1, named(CommandType))
     reference_count = Query(0x11D2, unsigned)
     status = Query(0x11D3, named(ExecutionStatus, signed=True))
@@ -210,7 +210,7 @@ class ProgramInfo(Queryable):
     reference_count = Query(0x1160, unsigned)
     context: Any = Query(0x1161, Handles("Context"))
     num_devices = Query(0x1162, unsigned)
-    devices = Query(0x1163, Handles["tuple[Device, ...]"]("Device", many=True))
+    devices: Query[tuple[Device, ...]] = Query(0x1163, Handles("Device", many=True))
     source = Query(0x1164, text)
     binary_sizes = Query(0x1165, sizes)
     num_kernels = Query(0x1167, unsigned, (1, 2))
@@ -232,7 +232,7 @@ class KernelInfo(Queryable):
     num_args = Query(0x1191, unsigned)
     reference_count = Query(0x1192, unsigned)
     context: Any = Query(0x1193, Handles("Context"))
-    program = Query(0x1194, Handles["Program"]("Program"))
+    program: Query[Program] = Query(0x1194, Handles("Program"))
     attributes = Query(0x1195, text, (1, 2))
 
     def limits(self, device: Device | None = None) -> KernelLimits:

@@ -56,7 +56,7 @@ class Query(Generic[T]):
     def __init__(
         self,
         code: int,
-        decode: Callable[[bytes], T] | Handles[T],
+        decode: Callable[[bytes], T] | Handles,
         since: tuple[int, int] | None = None,
         extension: str = "",
         call: str = "",
@@ -88,7 +88,8 @@ class Query(Generic[T]):
                 raise
             needs = f", which needs {self._needs()}" if self.since or self.extension else ""
             raise UnsupportedError(f"the driver does not answer {self._label(handle)}{needs}") from error
-        return self.decode.wrap(handle, raw) if isinstance(self.decode, Handles) else self.decode(raw)
+        value: T = self.decode.wrap(handle, raw) if isinstance(self.decode, Handles) else self.decode(raw)
+        return value
 
     def __repr__(self) -> str:
         return f"<Query {self.name}: {self.call}({self.code:#06x})>"
@@ -164,7 +165,7 @@ def semicolon_list(raw: bytes) -> tuple[str, ...]:
 
 def sizes(raw: bytes) -> tuple[int, ...]:
     """An array of size_t, of pointers or of intptr_t properties."""
-    return tuple(memoryview(raw).cast("N"))
+    return tuple(memoryview(raw).cast("P"))
 
 
 def ulongs(raw: bytes) -> tuple[int, ...]:
@@ -195,7 +196,7 @@ def pci_bus_info(raw: bytes) -> PciBusInfo:
     return PciBusInfo(*struct.unpack("4I", raw))
 
 
-class Handles(Generic[T]):
+class Handles:
     """The decoder for an answer that is an object (None for a null handle), or a tuple of ``many``."""
 
     __slots__ = ("kind", "many")
