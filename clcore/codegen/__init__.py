@@ -1,0 +1,6 @@
+"""Op IR to OpenCL C, for a target given as plain data."""
+
+from clcore.codegen.program import Source, generate, render
+from clcore.codegen.target import Target
+
+__all__ = ["Source", "Target", "generate", "render"]

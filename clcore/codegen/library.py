@@ -1,0 +1,154 @@
+"""The functions and pragmas above a program's kernels. Each is written once, when a kernel first needs it."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+
+from clcore.codegen.syntax import PADDED, c_type, suffix, wrapping_type
+from clcore.codegen.target import Target
+from clcore.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, UNSIGNED, DType
+from clcore.ir.table import ATOMICS, ELEMENTWISE
+
+_PLACEHOLDER = re.compile(r"(?<![A-Za-z])(T|U|W|BITS)\b")
+
+# In these, # stands for the number of lanes.
+_FROM_BFLOAT16 = "return as_float#(convert_uint#(a) << 16);"
+_TO_BFLOAT16 = """\
+uint# bits = as_uint#(a);
+uint# rounded = bits + 0x7fffu + ((bits >> 16) & 1u);
+return convert_ushort#((a != a ? bits | 0x400000u : rounded) >> 16);"""
+_FROM_FLOAT16 = "return vload_half#(0, (const private half *)&a);"
+_TO_FLOAT16 = "ushort# bits;\nvstore_half#_rte(a, 0, (private half *)&bits);\nreturn bits;"
+
+_WMMA = """\
+uint4 x = as_uint4(a);
+uint2 y = as_uint2(b);
+float d0 = c.s0, d1 = c.s1, d2 = c.s2, d3 = c.s3;
+asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.@.@.f32 "
+             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+             : "+f"(d0), "+f"(d1), "+f"(d2), "+f"(d3)
+             : "r"(x.s0), "r"(x.s1), "r"(x.s2), "r"(x.s3), "r"(y.s0), "r"(y.s1));
+return (float4)(d0, d1, d2, d3);"""
+_PTX_FLOATS = {FLOAT16: "f16", BFLOAT16: "bf16"}
+
+_SHUFFLE_PTX = """\
+uint d;
+asm volatile("shfl.sync.idx.b32 %0, %1, %2, %3, 0xffffffff;"
+             : "=r"(d) : "r"(a), "r"(b), "r"((32u - c) << 8 | 31u));
+return d;"""
+_SHUFFLE_SUB_GROUP = "return sub_group_shuffle(a, (get_sub_group_local_id() & -c) | (b & (c - 1)));"
+
+
+class Library:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.extensions: dict[str, None] = {}
+        self.typedefs: dict[str, None] = {}
+        self.functions: dict[str, str] = {}
+
+    def _define(self, name: str, result: str, parameters: list[str], body: str) -> str:
+        if name not in self.functions:
+            listed = ", ".join(f"{kind} {letter}" for kind, letter in zip(parameters, "abc", strict=False))
+            heading = f"static inline {result} {name}({listed})".replace("* ", "*")
+            self.functions[name] = f"{heading} {{\n{textwrap.indent(body, '    ')}\n}}"
+        return name
+
+    def _define_by_lane(self, name: str, result: str, parameters: list[str], scalar: str, lanes: int) -> str:
+        letters = "abc"[: len(parameters)]
+        calls = [f"{scalar}({', '.join(f'{x}.s{lane:x}' for x in letters)})" for lane in range(PADDED[lanes])]
+        return self._define(
+            name, result, parameters, f"return ({result})(\n    " + ",\n    ".join(calls) + ");"
+        )
+
+    def elementwise(self, code: str, dtype: DType, lanes: int) -> str:
+        """The function for a row of the op table that gives a body."""
+        kind = c_type(dtype, lanes)
+        name = f"{code}_{kind}"
+        if name in self.functions:
+            return name
+        row = ELEMENTWISE[code]
+        body, parameters = row.c[dtype.kind], [kind] * len(row.operands)
+        if lanes > 1 and "for (" in body:
+            return self._define_by_lane(name, kind, parameters, self.elementwise(code, dtype, 1), lanes)
+        words = {
+            "T": kind,
+            "U": c_type(UNSIGNED[dtype.bits], lanes),
+            "W": wrapping_type(dtype, lanes),
+            "BITS": str(dtype.bits),
+        }
+        return self._define(name, kind, parameters, _PLACEHOLDER.sub(lambda found: words[found[0]], body))
+
+    def half_conversion(self, source: DType, dtype: DType, lanes: int) -> str:
+        """The function between float32 and a 16-bit float, either way."""
+        widens = dtype is FLOAT32
+        half = source if widens else dtype
+        name = f"{'from' if widens else 'to'}_{half}_{c_type(FLOAT32, lanes)}"
+        result, parameters = c_type(dtype, lanes), [c_type(source, lanes)]
+        if self.target.ptx and (half is FLOAT16 or (self.target.ptx >= 80 and not widens)):
+            if lanes > 1:
+                return self._define_by_lane(
+                    name, result, parameters, self.half_conversion(source, dtype, 1), lanes
+                )
+            convert = "cvt.f32.f16" if widens else f"cvt.rn.{_PTX_FLOATS[half]}.f32"
+            registers = '"=f"(d) : "h"(a)' if widens else '"=h"(d) : "f"(a)'
+            body = f'{result} d;\nasm("{convert} %0, %1;" : {registers});\nreturn d;'
+        elif half is BFLOAT16:
+            body = _FROM_BFLOAT16 if widens else _TO_BFLOAT16
+        elif self.target.native_half:
+            self.extensions["cl_khr_fp16"] = None
+            body = "return convert_float#(as_half#(a));" if widens else "return as_ushort#(convert_half#(a));"
+        else:
+            body = _FROM_FLOAT16 if widens else _TO_FLOAT16
+        return self._define(name, result, parameters, body.replace("#", suffix(lanes)))
+
+    def atomic(self, code: str, dtype: DType, space: str) -> str:
+        """The function that takes a pointer and the op's values."""
+        row, kind, bits = ATOMICS[code], c_type(dtype), c_type(UNSIGNED[dtype.bits])
+        family = "atomic_"
+        if dtype.bits == 64:
+            family = "atom_"
+            self.extensions |= dict.fromkeys(("cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"))
+        if dtype.kind != "f" and row.operands:
+            return family + row.c
+        pointer = f"(volatile {space} {bits} *)a"
+        if code == "atomic_load" and self.target.ptx:
+            body = "return *a;"  # a volatile load there goes past the first-level cache
+        elif code == "atomic_add" and self.target.ptx >= 60 and space == "global":
+            register = "f" if dtype is FLOAT32 else "d"
+            body = (
+                f'{kind} old;\nasm volatile("atom.global.add.f{dtype.bits} %0, [%1], %2;"\n'
+                f'             : "={register}"(old) : "l"(a), "{register}"(b) : "memory");\nreturn old;'
+            )
+        elif row.combine:
+            new = "old + b" if row.combine == "add" else f"{self.elementwise(row.combine, dtype, 1)}(old, b)"
+            # The first guess is not a plain load, which would race with other work-items' updates.
+            body = (
+                f"for ({bits} guess = 0;;) {{\n"
+                f"    {kind} old = as_{kind}(guess);\n"
+                f"    {bits} found = {family}cmpxchg({pointer}, guess, as_{bits}({new}));\n"
+                "    if (found == guess) return old;\n"
+                "    guess = found;\n}"
+            )
+        else:
+            values = ", ".join(f"as_{bits}({letter})" for letter in "bc"[: row.operands]) or f"({bits})0"
+            body = f"return as_{kind}({family}{row.c}({pointer}, {values}));"
+        parameters = [f"volatile {space} {kind} *"] + [kind] * row.operands
+        return self._define(f"{space}_{code}_{kind}", kind, parameters, body)
+
+    def shuffle(self) -> str:
+        """The function of a uint, the source and the width."""
+        body = _SHUFFLE_PTX if self.target.ptx else _SHUFFLE_SUB_GROUP
+        return self._define("shuffle_uint", "uint", ["uint"] * 3, body)
+
+    def wmma(self, dtype: DType) -> str:
+        body = _WMMA.replace("@", _PTX_FLOATS[dtype])
+        return self._define(f"wmma_{dtype}_float4", "float4", ["ushort8", "ushort4", "float4"], body)
+
+    def sections(self, fast_math: bool) -> list[str]:
+        pragmas = [f"#pragma OPENCL EXTENSION {name} : enable" for name in self.extensions]
+        if not fast_math:
+            pragmas.append("#pragma OPENCL FP_CONTRACT OFF")
+        return [
+            text for text in ("\n".join(pragmas), "\n".join(self.typedefs), *self.functions.values()) if text
+        ]

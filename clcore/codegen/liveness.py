@@ -1,0 +1,102 @@
+"""Decides which values are written inside the expression that uses them, and when the others die."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clcore.codegen.syntax import WIDTHS
+from clcore.ir.kernel import LOOPS, Op, block_ends
+from clcore.ir.table import INDICES, ROLES
+
+_MAX_EXPRESSION = 7  # ops in one statement: enough for an address, and still fit to read
+
+
+class Liveness(NamedTuple):
+    uses: list[int]
+    inlined: list[bool]
+    deaths: dict[int, list[int]]  # the values that nothing needs after each statement
+
+
+def _mentions(op: Op, ops: Sequence[Op]) -> Sequence[int]:
+    """The operands, twice if C has to evaluate one more than once."""
+    if op.code == "vectorize":
+        if len(set(op.args)) == 1:
+            return op.args[:1]
+        return op.args if op.lanes in WIDTHS else op.args + op.args[-1:]
+    if op.code == "loop":
+        return op.args + op.args[1:]
+    if (op.code == "load" and op.lanes not in WIDTHS) or (
+        op.code == "store" and ops[op.args[2]].lanes not in WIDTHS
+    ):
+        return op.args * 2
+    return op.args
+
+
+def analyze(ops: Sequence[Op]) -> Liveness:
+    count = len(ops)
+    uses, user = [0] * count, [0] * count
+    blocks, effects = [0] * count, [0] * count  # how many block boundaries and effects come before each op
+    boundaries = changes = 0
+    for position, op in enumerate(ops):
+        blocks[position], effects[position] = boundaries, changes
+        role = ROLES[op.code]
+        boundaries += role == "control"
+        changes += role == "effect"
+        for arg in _mentions(op, ops):
+            uses[arg] += 1
+            user[arg] = position
+
+    inlined = [False] * count
+    sizes = [0] * count
+    reads = [False] * count  # whether the expression reads memory, and so cannot move past an effect
+    for position, op in enumerate(ops):
+        role = ROLES[op.code]
+        if (
+            uses[position] != 1
+            or role not in ("pure", "pinned", "read")
+            or op.code == "const"
+            or op.code in INDICES
+        ):
+            continue
+        size, reading = int(op.code != "read"), role == "read"
+        for arg in op.args:
+            if inlined[arg]:
+                size += sizes[arg]
+                reading = reading or reads[arg]
+        sizes[position], reads[position] = size, reading
+        target = user[position]
+        if size < _MAX_EXPRESSION and blocks[position] == blocks[target]:
+            # Under ?: a load would become a branch.
+            conditional = (
+                ops[target].code == "select" and ops[target].args[0] != position and op.code != "read"
+            )
+            inlined[position] = not reading or (effects[position] == effects[target] and not conditional)
+
+    statement = list(range(count))
+    for position in reversed(range(count)):
+        if inlined[position]:
+            statement[position] = statement[user[position]]
+
+    ends = block_ends(ops)
+    last = [-1] * count
+    loops: list[int] = []
+    for position, op in enumerate(ops):
+        if op.code in LOOPS:
+            loops.append(position)
+        for arg in op.args:
+            until = statement[position]
+            for loop in loops:
+                if loop > arg:  # made outside a loop, which needs it again on its next round
+                    until = ends[loop]
+                    break
+            if until > last[arg]:
+                last[arg] = until
+        if loops and ends[loops[-1]] == position:
+            loops.pop()
+    deaths = defaultdict(list)
+    for position, until in enumerate(last):
+        if until >= 0 and not inlined[position]:
+            deaths[until].append(position)
+    return Liveness(uses, inlined, deaths)

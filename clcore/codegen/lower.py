@@ -1,0 +1,169 @@
+"""Rewrites the ops that a target lacks into ones that it has, by building the kernel again.
+
+Afterwards a 16-bit float is only moved, or cast to and from float32; a shuffle is of a scalar uint32 and uses
+the device's own sub-groups; a wmma is for tensor cores; and there is no subgroup_reduce.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from clcore.codegen.target import Target
+from clcore.ir.builder import Builder
+from clcore.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, UINT16, UINT32, UINT64, DType
+from clcore.ir.fragments import fragment_layout
+from clcore.ir.kernel import Kernel
+from clcore.ir.memory import Array
+from clcore.ir.table import ELEMENTWISE, INDICES, ROLES
+from clcore.ir.values import Value
+from clcore.ir.verifier import WMMA_WIDTH
+
+_SIGN = 0x8000
+
+
+def lower(kernel: Kernel, target: Target) -> Kernel:
+    if not any(op.dtype.is_half or ROLES[op.code] == "collective" for op in kernel.ops):
+        return kernel
+    build = _Lowering(kernel, target)
+    values: list[Value] = []
+    for op in kernel.ops:
+        if op.code in ("buffer", "scalar", "local", "const") or op.code in INDICES:
+            values.append(build._declare(op, share=ROLES[op.code] == "pure"))
+        else:
+            values.append(build._emit(op.code, op.dtype, op.lanes, [values[arg] for arg in op.args], op.attr))
+    return build.finish()
+
+
+class _Lowering(Builder):
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        super().__init__(kernel.name, local_size=kernel.local_size)
+        self._kernel, self._target = kernel, target
+        self._scratch: dict[tuple[DType, int], Array] = {}
+
+    def _emit(
+        self, code: str, dtype: DType, lanes: int, args: Sequence[Value] = (), attr: Any = None
+    ) -> Value:
+        if code in ELEMENTWISE:
+            if args[0].dtype.is_half:
+                return self._half_elementwise(code, dtype, args)
+        elif code == "cast":
+            source = args[0].dtype
+            if source is FLOAT64 and dtype is FLOAT16:
+                return self._round_to_odd(args[0]).astype(dtype)
+            if (dtype.is_half or source.is_half) and FLOAT32 not in (dtype, source):
+                return args[0].astype(FLOAT32).astype(dtype)
+        elif code == "shuffle":
+            return self._vectorize([self._shuffle(lane, args[1], attr) for lane in args[0]], dtype)
+        elif code == "subgroup_reduce":
+            return self._vectorize([self._reduce(attr[0], lane, attr[1]) for lane in args[0]], dtype)
+        elif code == "wmma" and self._target.ptx < 80:
+            return self._portable_wmma(*args)
+        return super()._emit(code, dtype, lanes, args, attr)
+
+    def _half_elementwise(self, code: str, dtype: DType, args: Sequence[Value]) -> Value:
+        if code not in ("negative", "abs", "signbit", "copysign", "nextafter"):
+            return self._apply(code, *[x.astype(FLOAT32) if x.dtype.is_half else x for x in args]).astype(
+                dtype
+            )
+        # These work on the bits: a conversion may lose a NaN's sign, and float32 has other neighbours.
+        a, b = args[0], args[-1]
+        bits, b_sign = a.bitcast(UINT16), b.bitcast(UINT16) & _SIGN
+        if code == "signbit":
+            return b_sign != 0
+        if code == "nextafter":
+            outward = (b > a) == (a > 0)
+            bits = self._apply(
+                "select", a == 0, b_sign | 1, self._apply("select", outward, bits + 1, bits - 1)
+            )
+            stepped = self._apply("select", (a == b) | (b != b), b, bits.bitcast(dtype))
+            return self._apply("select", a != a, a, stepped)
+        bits = bits ^ _SIGN if code == "negative" else bits & _SIGN - 1
+        return (bits | b_sign if code == "copysign" else bits).bitcast(dtype)
+
+    def _round_to_odd(self, wide: Value) -> Value:
+        """A float32 that rounds to the same float16 as `wide` itself, which the nearest one may not."""
+        nearest = wide.astype(FLOAT32)
+        back = nearest.astype(FLOAT64)
+        toward_zero = nearest.bitcast(UINT32) - (abs(back) > abs(wide)).astype(UINT32)
+        return (toward_zero | (back != wide).astype(UINT32)).bitcast(FLOAT32)
+
+    # Sub-groups
+
+    def _shared_array(self, dtype: DType, per_item: int) -> Array:
+        """Local memory for one exchange. Each ends with a barrier, so the next may use the same."""
+        assert self._kernel.local_size
+        if (dtype, per_item) not in self._scratch:
+            size = math.prod(self._kernel.local_size) * per_item
+            self._scratch[dtype, per_item] = self.local("sub-group scratch", dtype, size)
+        return self._scratch[dtype, per_item]
+
+    def _exchange(self, value: Value, sources: Sequence[Value]) -> list[Value]:
+        """`value` from each of the work-group's work-items in `sources`, through local memory."""
+        word = _to_word(value)
+        scratch = self._shared_array(word.dtype, 1)
+        scratch[self.flat_local_id()] = word
+        self.barrier("local")
+        found = [_from_word(scratch[source], value.dtype) for source in sources]
+        self.barrier("local")
+        return found
+
+    def _shuffle(self, value: Value, source: Value, width: int) -> Value:
+        source = source.astype(INT32)
+        if not self._target._hardware_width(self._kernel, width):
+            return self._exchange(value, [self.flat_local_id() & -width | source & width - 1])[0]
+        word = _to_word(value)
+        parts = [
+            Builder._emit(self, "shuffle", UINT32, 1, (part, source), width) for part in word.bitcast(UINT32)
+        ]
+        return _from_word(self._vectorize(parts, UINT32).bitcast(word.dtype), value.dtype)
+
+    def _reduce(self, combine: str, value: Value, width: int) -> Value:
+        item = self.flat_local_id()
+        if self._target._hardware_width(self._kernel, width):
+            for step in reversed(range(width.bit_length() - 1)):
+                value = self._apply(combine, value, self._shuffle(value, item ^ 1 << step, width))
+            return value
+        # The same tree as above, up to three levels for each pair of barriers.
+        while width > 1:
+            fan = min(width, 8)
+            width //= fan
+            values = [value, *self._exchange(value, [item ^ other * width for other in range(1, fan)])]
+            while half := len(values) // 2:
+                values = [self._apply(combine, values[at], values[at + half]) for at in range(half)]
+            value = values[0]
+        return value
+
+    def _portable_wmma(self, a: Value, b: Value, c: Value) -> Value:
+        # A sub-group's memory holds the 16 rows of A and then the 8 columns of B, each as 16 floats along k.
+        tiles = self._shared_array(FLOAT32, (16 + 8) * 16 // WMMA_WIDTH)
+        start, item = self.flat_local_id() // WMMA_WIDTH * (16 + 8) * 16, self.subgroup_lane(WMMA_WIDTH)
+        a_slots = [row * 16 + k for row, k in fragment_layout("a", item)]
+        b_slots = [(16 + column) * 16 + k for k, column in fragment_layout("b", item)]
+        for slots, fragment in ((a_slots, a.astype(FLOAT32)), (b_slots, b.astype(FLOAT32))):
+            for lane in range(0, fragment.lanes, 2):
+                tiles.store(start + slots[lane], fragment[lane : lane + 2], aligned=True)
+        self.barrier("local")
+        total, layout = self.variable(c, name="tile"), fragment_layout("c", item)
+        with self.loop(16) as k:
+            rows = self._vectorize([tiles[start + row * 16 + k] for row, _ in layout], FLOAT32)
+            columns = self._vectorize(
+                [tiles[start + (16 + column) * 16 + k] for _, column in layout], FLOAT32
+            )
+            total.value += rows * columns
+        self.barrier("local")
+        return total.value
+
+
+def _to_word(value: Value) -> Value:
+    """A scalar as a uint32, or a uint64 if it needs that."""
+    if value.dtype.bits >= 32:
+        return value.bitcast(UINT64 if value.dtype.bits == 64 else UINT32)
+    return (value.bitcast(UINT16) if value.dtype.is_half else value).astype(UINT32)
+
+
+def _from_word(word: Value, dtype: DType) -> Value:
+    if dtype is BOOL or dtype.is_integer:
+        return word.astype(dtype)
+    return (word.astype(UINT16) if dtype.is_half else word).bitcast(dtype)

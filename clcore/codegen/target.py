@@ -1,0 +1,60 @@
+"""What the renderer needs to know about a device, as plain data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from clcore.ir.dtypes import FLOAT64
+from clcore.ir.kernel import Kernel, VerifyError
+from clcore.ir.ranges import MAX_LOCAL_SIZE
+from clcore.ir.table import ATOMICS
+from clcore.ir.verifier import check_local_memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A device's limits and features. The defaults give standard OpenCL C 1.2, and set no limits."""
+
+    name: str = "the target"
+    max_work_group_size: int = MAX_LOCAL_SIZE
+    max_work_item_sizes: tuple[int, ...] = (MAX_LOCAL_SIZE,) * 3
+    local_mem_size: int | None = None
+    float64: bool = True
+    int64_atomics: bool = True
+    native_half: bool = False  # cl_khr_fp16, used only to convert
+    correctly_rounded: bool = False  # float32 division and sqrt, when a build option asks
+    sub_group_sizes: tuple[int, ...] = ()  # those that a kernel can require, and shuffle within
+    ptx: int = 0  # NVIDIA's compute capability, such as 90, to use inline PTX
+
+    def _hardware_width(self, kernel: Kernel, width: int) -> int:
+        """The size of the device's own sub-groups in which ours of `width` fit, or 0 to use local memory."""
+        assert kernel.local_size
+        if self.ptx:
+            return 32 if width <= 32 and math.prod(kernel.local_size) % 32 == 0 else 0
+        # Such sub-groups run along axis 0.
+        fitting = [
+            size for size in self.sub_group_sizes if size >= width and kernel.local_size[0] % size == 0
+        ]
+        return min(fitting, default=0)
+
+    def _check(self, kernel: Kernel) -> None:
+        size = kernel.local_size
+        if size and (
+            math.prod(size) > self.max_work_group_size
+            or any(extent > most for extent, most in zip(size, self.max_work_item_sizes, strict=False))
+        ):
+            raise VerifyError(
+                f"kernel {kernel.name!r}: local size {size} is too large for {self.name}, which allows "
+                f"{self.max_work_group_size} work-items, and {self.max_work_item_sizes} by axis"
+            )
+        if not (self.float64 and self.int64_atomics):
+            for position, op in enumerate(kernel.ops):
+                if op.dtype is FLOAT64 and not self.float64:
+                    raise VerifyError(
+                        f"{kernel._describe(position)}: {self.name} has no float64; use float32"
+                    )
+                if op.code in ATOMICS and op.dtype.bits == 64 and not self.int64_atomics:
+                    raise VerifyError(f"{kernel._describe(position)}: {self.name} has no 64-bit atomics")
+        if self.local_mem_size is not None:
+            check_local_memory(kernel, self.local_mem_size)

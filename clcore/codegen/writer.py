@@ -1,0 +1,196 @@
+"""Writes one lowered kernel as a C function: its signature, declarations and statements."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from clcore.codegen import syntax
+from clcore.codegen.expressions import Expressions, aligned_vector, element
+from clcore.codegen.library import Library
+from clcore.codegen.liveness import analyze
+from clcore.codegen.names import Names
+from clcore.codegen.syntax import SUM, WIDTHS, Expression, c_type
+from clcore.ir.dtypes import BOOL, FLOAT64
+from clcore.ir.kernel import Kernel, Op
+from clcore.ir.ranges import Ranges
+from clcore.ir.table import INDICES, ROLES
+
+_FENCES = {"local": "CLK_LOCAL_MEM_FENCE", "all": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
+_LINE = 110
+_NOTHING = Expression("")
+
+
+class Writer:
+    def __init__(self, kernel: Kernel, library: Library) -> None:
+        self.kernel, self.ops, self.library, self.names = kernel, kernel.ops, library, Names()
+        self.expressions = Expressions(Ranges.of(kernel, library.target.max_work_group_size), library)
+        self.values = [_NOTHING] * len(self.ops)
+        self.parameters: list[str] = []
+        self.lines: list[str] = []
+        # For each open block, the C variables declared in it that hold nothing needed, by type.
+        self.spare: list[defaultdict[str, list[str]]] = [defaultdict(list)]
+        self.homes: dict[int, list[str]] = {}  # the list that each value's variable goes back to
+        self.variables = self.loops = 0
+        self.alignments: dict[int, int] = defaultdict(int)
+        for op in self.ops:
+            if op.code in ("load", "store") and op.attr:
+                value = op if op.code == "load" else self.ops[op.args[2]]
+                self.alignments[op.args[0]] = max(
+                    self.alignments[op.args[0]], value.lanes * value.dtype.itemsize
+                )
+
+    def write(self, name: str) -> str:
+        uses, inlined, deaths = analyze(self.ops)
+        values = self.values
+        for position, op in enumerate(self.ops):
+            args = [values[arg] for arg in op.args]
+            if op.dtype is FLOAT64:
+                self.library.extensions["cl_khr_fp64"] = None
+            # A statement reads its operands before it assigns, so its result may take a dying one's place.
+            for dead in deaths.get(position, ()):
+                if dead in self.homes:
+                    self.homes.pop(dead).append(values[dead].text)
+            if op.code in _STATEMENTS:
+                values[position] = Expression(_STATEMENTS[op.code](self, position, op, *args) or "")
+                continue
+            value = self.expressions.of(position, args)
+            if inlined[position] or op.code == "const":
+                values[position] = value
+            elif uses[position]:
+                values[position] = self._assign(position, op, value)
+            else:
+                self._line(f"{value.text};")
+        return "\n".join([*self._heading(name), *self.lines, "}"])
+
+    def _heading(self, name: str) -> list[str]:
+        lines, target = [], self.library.target
+        if self.kernel.local_size:
+            lines.append(f"__attribute__((reqd_work_group_size{self.kernel.local_size}))")
+        widths = [target._hardware_width(self.kernel, op.attr) for op in self.ops if op.code == "shuffle"]
+        if widths and not target.ptx:
+            lines.append(f"__attribute__((intel_reqd_sub_group_size({max(widths)})))")
+        signature = f"kernel void {name}({', '.join(self.parameters)}) {{"
+        if len(signature) > _LINE:
+            signature = f"kernel void {name}(\n    " + ",\n    ".join(self.parameters) + "\n) {"
+        return [*lines, signature]
+
+    def _line(self, text: str) -> None:
+        self.lines.append("    " * len(self.spare) + text)
+
+    def _assign(self, position: int, op: Op, value: Expression) -> Expression:
+        kind = c_type(op.dtype, op.lanes)
+        for block in reversed(self.spare):
+            if home := block.get(kind):
+                name = home.pop()
+                self._line(f"{name} = {value.text};")
+                break
+        else:
+            home, name = self.spare[-1][kind], f"v{self.variables}"
+            self.variables += 1
+            self._line(f"{kind} {name} = {value.text};")
+        self.homes[position] = home
+        return Expression(name)
+
+    # Each of these writes a statement, and gives the name that it declares, if any.
+
+    def _buffer(self, position: int, op: Op) -> str:
+        name = self.names.claim(op.attr.name)
+        pointer = f"global {'const ' * op.attr.readonly}{c_type(op.dtype)} *{'restrict ' * op.attr.restrict}"
+        self.parameters.append(pointer + name)
+        return name
+
+    def _scalar(self, position: int, op: Op) -> str:
+        name, kind = self.names.claim(op.attr.name), c_type(op.dtype)
+        if op.dtype is BOOL or op.dtype.is_half:
+            # A kernel cannot take these by value. The launch knows the typedefs, and sends the bits.
+            self.library.typedefs[f"typedef {kind} clcore_{op.dtype};"] = None
+            kind = f"clcore_{op.dtype}"
+        self.parameters.append(f"{kind} {name}")
+        return name
+
+    def _array(self, position: int, op: Op) -> str:
+        name, alignment = self.names.claim(op.attr.name), self.alignments[position]
+        attribute = f" __attribute__((aligned({alignment})))" if alignment else ""
+        self._line(f"{'local ' * (op.code == 'local')}{c_type(op.dtype)} {name}[{op.attr.size}]{attribute};")
+        return name
+
+    def _index(self, position: int, op: Op) -> str:
+        name, function = f"{op.code}{op.attr}", "num_groups" if op.code == "group_count" else op.code
+        self._line(f"const {c_type(op.dtype)} {name} = get_{function}({op.attr});")
+        return name
+
+    def _variable(self, position: int, op: Op, value: Expression) -> str:
+        name = self.names.claim(op.attr.name)
+        self._line(f"{c_type(op.dtype, op.lanes)} {name} = {value.text};")
+        return name
+
+    def _write(self, position: int, op: Op, variable: Expression, value: Expression) -> None:
+        self._line(f"{variable.text} = {value.text};")
+
+    def _store(self, position: int, op: Op, array: Expression, index: Expression, value: Expression) -> None:
+        lanes = self.ops[op.args[2]].lanes
+        if lanes == 1:
+            self._line(f"{element(array, index).text} = {value.text};")
+        elif op.attr:
+            self._line(f"{aligned_vector(self.ops[op.args[0]], array, index, lanes).text} = {value.text};")
+        elif lanes in WIDTHS:
+            self._line(f"vstore{lanes}({value.text}, 0, &{element(array, index).text});")
+        else:
+            for lane in range(lanes):
+                self._line(f"{element(array, index, lane).text} = {syntax.lane(value, lane).text};")
+
+    def _open(self, text: str) -> None:
+        self._line(f"{text} {{")
+        self.spare.append(defaultdict(list))
+
+    def _loop(self, position: int, op: Op, start: Expression, stop: Expression, step: Expression) -> str:
+        name, increment = f"i{self.loops}", self.ops[op.args[2]]
+        self.loops += 1
+        if op.attr:
+            self._line("#pragma unroll" + ("" if op.attr == "full" else f" {op.attr}"))
+        constant = increment.attr if increment.code == "const" else 0
+        test = f"{name} {'>' if constant < 0 else '<'} {stop.within(SUM)}"
+        advance = f"{name}++" if constant == 1 else f"{name} += {step.text}"
+        self._open(f"for ({c_type(op.dtype)} {name} = {start.text}; {test}; {advance})")
+        return name
+
+    def _forever(self, position: int, op: Op) -> None:
+        self._open("for (;;)")
+
+    def _break_if(self, position: int, op: Op, condition: Expression) -> None:
+        self._line(f"if ({condition.text}) break;")
+
+    def _if(self, position: int, op: Op, condition: Expression) -> None:
+        self._open(f"if ({condition.text})")
+
+    def _else(self, position: int, op: Op) -> None:
+        self.spare.pop()
+        self._open("} else")
+
+    def _end(self, position: int, op: Op) -> None:
+        self.spare.pop()
+        self._line("}")
+
+    def _barrier(self, position: int, op: Op) -> None:
+        self._line(f"barrier({_FENCES[op.attr]});")
+
+    def _fence(self, position: int, op: Op) -> None:
+        # OpenCL 1.2 promises nothing between work-groups, so ask NVIDIA for the device-wide fence by name.
+        ptx = self.library.target.ptx
+        self._line('asm volatile("membar.gl;" ::: "memory");' if ptx else "mem_fence(CLK_GLOBAL_MEM_FENCE);")
+
+
+_STATEMENTS: dict[str, Callable[..., str | None]] = {
+    **{code: getattr(Writer, f"_{code}") for code, role in ROLES.items() if role == "control"},
+    **dict.fromkeys(INDICES, Writer._index),
+    "buffer": Writer._buffer,
+    "scalar": Writer._scalar,
+    "local": Writer._array,
+    "register": Writer._array,
+    "variable": Writer._variable,
+    "write": Writer._write,
+    "store": Writer._store,
+    "barrier": Writer._barrier,
+    "fence": Writer._fence,
+}

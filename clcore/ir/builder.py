@@ -1,0 +1,234 @@
+"""Builds a kernel from ordinary Python: each operator and call appends an op."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from clcore.ir.dtypes import BOOL, FLOAT32, INT64, DTypeLike, Number, as_dtype
+from clcore.ir.emitter import Emitter, common_dtype
+from clcore.ir.fragments import fragment_layout
+from clcore.ir.kernel import Declaration, Kernel, Op, VerifyError, reorder
+from clcore.ir.memory import Array, Variable
+from clcore.ir.uniformity import check_uniformity
+from clcore.ir.values import Operand, Value
+from clcore.ir.verifier import WMMA_WIDTH
+
+
+def three_axes(size: int | Sequence[int], what: str, least: int = 1) -> tuple[int, int, int]:
+    sizes = [operator.index(extent) for extent in (size if isinstance(size, Sequence) else [size])]
+    if not 1 <= len(sizes) <= 3 or min(sizes) < least:
+        raise ValueError(f"{what} must be one to three integers of at least {least}; got {size!r}")
+    x, y, z = [*sizes, 1, 1][:3]
+    return x, y, z
+
+
+def _name(name: str) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a name is a str; got {type(name).__name__}")
+    return name
+
+
+class Builder(Emitter):
+    """Collects the ops of one kernel. `local_size` fixes the work-group size, which sub-group ops need.
+
+    Parameters, local arrays, constants and indices may be made at any point and used anywhere after it.
+    Every other value belongs to the block it was made in.
+    """
+
+    def __init__(self, name: str, *, local_size: int | Sequence[int] | None = None) -> None:
+        super().__init__(_name(name), None if local_size is None else three_axes(local_size, "local_size"))
+
+    def finish(self) -> Kernel:
+        """The verified kernel."""
+        verifier = self._verifier
+        if verifier.blocks:
+            raise VerifyError(
+                f"kernel {verifier.name!r}: finish() was called inside a {verifier.blocks[-1][0]}"
+            )
+        declared = set(self._declared)
+        order = self._declared + [at for at in range(len(verifier.ops)) if at not in declared]
+        kernel = Kernel(verifier.name, tuple(reorder(verifier.ops, order)), verifier.local_size)
+        check_uniformity(kernel)
+        return kernel
+
+    # Parameters, memory and constants
+
+    def buffer(self, name: str, dtype: DTypeLike, *, readonly: bool = False, restrict: bool = False) -> Array:
+        """The next parameter, an array. `restrict` promises that no other parameter writes or reads what it
+        writes, nor writes what it reads."""
+        declaration = Declaration(_name(name), readonly=bool(readonly), restrict=bool(restrict))
+        return Array(self._declare(Op("buffer", as_dtype(dtype), 1, (), declaration), share=False))
+
+    def scalar(self, name: str, dtype: DTypeLike, *, bounds: tuple[int, int] | None = None) -> Value:
+        """The next parameter, one value. `bounds` promises an integer's least and greatest value."""
+        if bounds is not None:
+            low, high = map(operator.index, bounds)
+            bounds = low, high
+        declaration = Declaration(_name(name), bounds=bounds)
+        return self._declare(Op("scalar", as_dtype(dtype), 1, (), declaration), share=False)
+
+    def local(self, name: str, dtype: DTypeLike, size: int) -> Array:
+        """An array that the work-group shares."""
+        declaration = Declaration(_name(name), operator.index(size))
+        return Array(self._declare(Op("local", as_dtype(dtype), 1, (), declaration), share=False))
+
+    def register(self, name: str, dtype: DTypeLike, size: int) -> Array:
+        """An array for each work-item. It stays in registers if every index is constant after unrolling."""
+        return Array(
+            self._emit("register", as_dtype(dtype), 1, (), Declaration(_name(name), operator.index(size)))
+        )
+
+    def variable(
+        self, value: Operand, dtype: DTypeLike | None = None, lanes: int = 1, *, name: str = "var"
+    ) -> Variable:
+        """A variable that starts as `value`: the way to carry a result around a loop or out of a block."""
+        dtype = common_dtype([value]) if dtype is None else as_dtype(dtype)
+        value = self._coerce(value, dtype, lanes)
+        lanes = value.lanes if lanes == 1 else lanes
+        return Variable(self._emit("variable", dtype, lanes, (value,), Declaration(_name(name))))
+
+    def const(
+        self, number: Number | Sequence[Number], dtype: DTypeLike | None = None, lanes: int = 1
+    ) -> Value:
+        """A constant, or a vector of them. Without a dtype, an int is int64 and a float is float32."""
+        numbers = number if isinstance(number, Sequence) else [number]
+        dtype = common_dtype(numbers) if dtype is None else as_dtype(dtype)
+        return (
+            self._vectorize(numbers, dtype) if len(numbers) != 1 else self._coerce(numbers[0], dtype, lanes)
+        )
+
+    # Indices, all int64
+
+    def _index(self, code: str, axis: int) -> Value:
+        return self._declare(Op(code, INT64, 1, (), operator.index(axis)))
+
+    def local_id(self, axis: int = 0) -> Value:
+        return self._index("local_id", axis)
+
+    def local_size(self, axis: int = 0) -> Value:
+        return self._index("local_size", axis)
+
+    def group_id(self, axis: int = 0) -> Value:
+        return self._index("group_id", axis)
+
+    def group_count(self, axis: int = 0) -> Value:
+        return self._index("group_count", axis)
+
+    def global_id(self, axis: int = 0) -> Value:
+        return self._index("global_id", axis)
+
+    def global_size(self, axis: int = 0) -> Value:
+        return self._index("global_size", axis)
+
+    def flat_local_id(self) -> Value:
+        """The work-item's number in its group, with axis 0 running fastest."""
+        return (self.local_id(2) * self.local_size(1) + self.local_id(1)) * self.local_size(
+            0
+        ) + self.local_id(0)
+
+    # Control
+
+    def loop(
+        self,
+        start: Operand,
+        stop: Operand | None = None,
+        step: Operand = 1,
+        *,
+        unroll: bool | int | None = None,
+    ) -> AbstractContextManager[Value]:
+        """`with build.loop(...) as i:` counts like `range`. A step that is not a constant must be positive.
+
+        `unroll=True` unrolls fully; a count, or False for none, is passed on to the device's compiler.
+        """
+        bounds = (0, start, step) if stop is None else (start, stop, step)
+        dtype = common_dtype(bounds)
+        hint = "full" if unroll is True else 1 if unroll is False else unroll
+        return self._block(self._emit("loop", dtype, 1, [self._coerce(x, dtype) for x in bounds], hint))
+
+    def forever(self) -> AbstractContextManager[Any]:
+        """A loop that only `break_if` ends."""
+        return self._block(self._emit("forever", BOOL, 0))
+
+    def break_if(self, condition: Operand) -> None:
+        """Leave the innermost loop where `condition` is true."""
+        self._statement("break_if", (self._value(condition, BOOL),))
+
+    def when(self, condition: Operand) -> AbstractContextManager[Any]:
+        """A block that runs where the scalar bool `condition` is true."""
+        return self._when(condition)
+
+    def otherwise(self) -> AbstractContextManager[Any]:
+        """A block that runs where the `when` just before it did not."""
+        self._verifier.reopen_if()
+        return self._block(self._emit("else", BOOL, 0))
+
+    def barrier(self, memory: str = "all") -> None:
+        """Wait for the work-group. With "local", only stores to local arrays are sure to be seen after it."""
+        self._statement("barrier", attr=memory)
+
+    def fence(self) -> None:
+        """Keep this work-item's global accesses in order, as when a flag announces data to another group."""
+        self._statement("fence")
+
+    # Sub-groups: `width` consecutive work-items, by flat_local_id. The whole work-group must reach these ops.
+
+    def subgroup_lane(self, width: int = 32) -> Value:
+        """The work-item's number in its sub-group."""
+        return self.flat_local_id() % width
+
+    def shuffle(self, value: Value, source: Operand, width: int = 32) -> Value:
+        """`value` as the sub-group's work-item number `source % width` has it."""
+        args = (value, self._value(source, INT64))
+        return self._emit("shuffle", value.dtype, value.lanes, args, operator.index(width))
+
+    def subgroup_reduce(self, op: str, value: Value, width: int = 32) -> Value:
+        """`value` combined over the sub-group by "add", "maximum" or the like, for all its work-items."""
+        return self._emit("subgroup_reduce", value.dtype, value.lanes, (value,), (op, operator.index(width)))
+
+    def wmma(self, a: Value, b: Value, c: Operand = 0) -> Value:
+        """The fragment of A (16 x 16) @ B (16 x 8) + C, from this work-item's fragments of the three."""
+        return self._emit("wmma", FLOAT32, 4, (a, b, self._coerce(c, FLOAT32, 4)))
+
+    def _fragment_indices(self, tile: str, start: Operand, strides: tuple[Operand, Operand]) -> list[Value]:
+        layout = fragment_layout(tile, self.subgroup_lane(WMMA_WIDTH))
+        return [row * strides[0] + column * strides[1] + start for row, column in layout]
+
+    def load_fragment(
+        self,
+        tile: str,
+        array: Array,
+        start: Operand,
+        strides: tuple[Operand, Operand],
+        *,
+        aligned: bool = False,
+    ) -> Value:
+        """This work-item's part of tile "a", "b" or "c".
+
+        Element (row, column) is at start + row * strides[0] + column * strides[1]. `aligned` promises that
+        the stride along k (along a row, for "c") is 1, and that `start` and the other stride are even.
+        """
+        indices = self._fragment_indices(tile, start, strides)
+        lanes = 2 if aligned else 1
+        return self._vectorize(
+            [array.load(at, lanes, aligned=aligned) for at in indices[::lanes]], array.dtype
+        )
+
+    def store_fragment(
+        self,
+        array: Array,
+        start: Operand,
+        strides: tuple[Operand, Operand],
+        value: Value,
+        *,
+        aligned: bool = False,
+    ) -> None:
+        """Store this work-item's part of a result tile. The arguments are `load_fragment`'s."""
+        if value.lanes != 4:
+            raise ValueError(f"a result fragment has 4 lanes, not {value.lanes}")
+        indices = self._fragment_indices("c", start, strides)
+        lanes = 2 if aligned else 1
+        for lane in range(0, 4, lanes):
+            array.store(indices[lane], value[lane : lane + lanes], aligned=aligned)

@@ -1,0 +1,103 @@
+"""The 13 element types, and how a constant of each is stored."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+
+class DType(str):
+    """An element type. It is also its NumPy name, so it equals that string and NumPy accepts it."""
+
+    kind: str  # "b", "i", "u" or "f"
+    bits: int
+    itemsize: int
+    numpy: np.dtype[Any]
+    is_integer: bool
+    is_half: bool  # stored in 16 bits, computed in float32
+    limits: tuple[int, int]  # of the value for integers, of the bit pattern for floats
+
+    def __new__(cls, scalar_type: type, kind: str) -> DType:
+        numpy: np.dtype[Any] = np.dtype(scalar_type)
+        self = super().__new__(cls, numpy.name)
+        self.kind, self.numpy, self.itemsize, self.bits = kind, numpy, numpy.itemsize, 8 * numpy.itemsize
+        self.is_integer = kind in "iu"
+        self.is_half = kind == "f" and self.bits == 16
+        low = -(1 << self.bits - 1) if kind == "i" else 0
+        self.limits = (0, 1) if kind == "b" else (low, low + (1 << self.bits) - 1)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Dtypes are compared by identity, so a copy must be the original.
+        return as_dtype, (str(self),)
+
+
+BOOL = DType(np.bool_, "b")
+INT8, INT16, INT32, INT64 = (DType(scalar, "i") for scalar in (np.int8, np.int16, np.int32, np.int64))
+UINT8, UINT16, UINT32, UINT64 = (DType(scalar, "u") for scalar in (np.uint8, np.uint16, np.uint32, np.uint64))
+FLOAT16, BFLOAT16 = DType(np.float16, "f"), DType(ml_dtypes.bfloat16, "f")
+FLOAT32, FLOAT64 = DType(np.float32, "f"), DType(np.float64, "f")
+
+DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
+UNSIGNED = {8: UINT8, 16: UINT16, 32: UINT32, 64: UINT64}
+SIGNED = {8: INT8, 16: INT16, 32: INT32, 64: INT64}
+MAX_LANES = 16
+
+DTypeLike: TypeAlias = "str | type | np.dtype[Any]"
+Number: TypeAlias = "bool | int | float | np.generic"
+
+_KNOWN: dict[object, DType] = {key: dtype for dtype in DTYPES for key in (dtype, dtype.numpy)}
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    """The IR's dtype for a name, a NumPy dtype or a scalar type."""
+    found = _KNOWN.get(dtype) or (dtype is not None and _KNOWN.get(np.dtype(dtype)))
+    if not found:
+        raise TypeError(f"the op IR has no dtype {dtype!r}; it has {', '.join(DTYPES)}")
+    return found
+
+
+def encode(dtype: DType, number: Any) -> int:
+    """A constant as an int: its value, or a float's bits, which tell -0.0 from 0.0 and equate NaNs."""
+    if dtype.kind == "f":
+        if not isinstance(number, float | int | numbers.Real | np.bool_ | ml_dtypes.bfloat16):
+            raise TypeError(f"{dtype} needs a real number; got {type(number).__name__}")
+        with np.errstate(all="ignore"):
+            rounded = np.array(number if isinstance(number, np.generic) else float(number)).astype(
+                dtype.numpy
+            )
+        return int(rounded.view(UNSIGNED[dtype.bits].numpy))
+    try:
+        value = int(number) if isinstance(number, np.bool_) else operator.index(number)
+    except TypeError:
+        raise TypeError(f"{dtype} needs an integer; got {type(number).__name__} {number!r}") from None
+    if not dtype.limits[0] <= value <= dtype.limits[1]:
+        raise OverflowError(f"{value} is out of range for {dtype}")
+    return value
+
+
+def decode(dtype: DType, stored: int) -> np.ndarray[Any, Any]:
+    """The 0-d array that `encode` stored."""
+    if dtype.kind == "f":
+        return np.array(stored, UNSIGNED[dtype.bits].numpy).view(dtype.numpy)
+    return np.array(stored, dtype.numpy)
+
+
+def wrap(dtype: DType, value: int) -> int:
+    """An integer reduced into the range of `dtype`, as overflow does."""
+    low, high = dtype.limits
+    return (value - low) % (high - low + 1) + low
+
+
+def holds(wide: DType, narrow: DType) -> bool:
+    """Whether both are integer types and `wide` has every value of `narrow`."""
+    return (
+        wide.is_integer
+        and narrow.is_integer
+        and wide.limits[0] <= narrow.limits[0]
+        and narrow.limits[1] <= wide.limits[1]
+    )

@@ -1,0 +1,25 @@
+"""How `wmma` spreads its tiles over 32 work-items: the layout of NVIDIA's mma.m16n8k16."""
+
+from __future__ import annotations
+
+from typing import Any
+
+# For each lane of a fragment, its row and column relative to the work-item's first element.
+# Lanes come in pairs that are neighbours along k (in a and b) or along a row (in c).
+_OFFSETS = {
+    "a": [(row, column + step) for column in (0, 8) for row in (0, 8) for step in (0, 1)],
+    "b": [(row + step, 0) for row in (0, 8) for step in (0, 1)],
+    "c": [(row, step) for row in (0, 8) for step in (0, 1)],
+}
+
+
+def fragment_layout(tile: str, item: Any) -> list[tuple[Any, Any]]:
+    """The (row, column) of each lane that work-item `item`, from 0 to 31, holds of tile "a", "b" or "c".
+
+    `item` may be an int, a NumPy array or an IR value.
+    """
+    if tile not in _OFFSETS:
+        raise ValueError(f"the tile is 'a', 'b' or 'c', not {tile!r}")
+    quad, pair = item // 4, item % 4 * 2
+    first_row, first_column = (pair, quad) if tile == "b" else (quad, pair)
+    return [(first_row + row, first_column + column) for row, column in _OFFSETS[tile]]

@@ -1,0 +1,62 @@
+"""Free functions on values. `clcore.ir` also has one for each elementwise row of the op table."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+
+from clcore.ir.emitter import Emitter, common_dtype
+from clcore.ir.table import ELEMENTWISE, REDUCTIONS
+from clcore.ir.values import Operand, Value
+
+
+def _builder_of(name: str, operands: Sequence[Operand]) -> Emitter:
+    for operand in operands:
+        if isinstance(operand, Value):
+            return operand._builder
+    raise TypeError(
+        f"{name}() needs an IR value among its operands, such as a build.const(); got {operands!r}"
+    )
+
+
+def apply(name: str, *operands: Operand) -> Value:
+    """The elementwise op called `name`."""
+    if name not in ELEMENTWISE:
+        raise ValueError(f"there is no elementwise op {name!r}")
+    return _builder_of(name, operands)._apply(name, *operands)
+
+
+def elementwise_function(name: str) -> Callable[..., Value]:
+    def function(*operands: Operand) -> Value:
+        return apply(name, *operands)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = ELEMENTWISE[name].meaning
+    return function
+
+
+def vectorize(*parts: Operand) -> Value:
+    """One vector from scalars, numbers and the lanes of vectors."""
+    return _builder_of("vectorize", parts)._vectorize(parts, common_dtype(parts))
+
+
+def devectorize(vector: Value) -> list[Value]:
+    """The lanes, as scalars."""
+    return list(vector)
+
+
+def reduce_lanes(op: str, vector: Value) -> Value:
+    """The lanes combined into a scalar by "add", "maximum" or the like, half against half."""
+    if op not in REDUCTIONS:
+        raise ValueError(f"reduce_lanes() combines with one of {', '.join(REDUCTIONS)}, not {op!r}")
+    while vector.lanes > 1:
+        half = vector.lanes // 2
+        combined = apply(op, vector[:half], vector[half : 2 * half])
+        vector = vectorize(combined, vector[-1]) if vector.lanes % 2 else combined
+    return vector
+
+
+def assume(value: Value, low: int, high: int) -> Value:
+    """`value`, promised to lie from `low` to `high` inclusive, so that arithmetic on it can be cheaper."""
+    bounds = operator.index(low), operator.index(high)
+    return value._builder._emit("assume", value.dtype, value.lanes, (value,), bounds)

@@ -1,0 +1,146 @@
+"""Arrays and variables: the things in a kernel that can change."""
+
+from __future__ import annotations
+
+from clcore.ir.dtypes import BOOL, INT64, DType
+from clcore.ir.values import Operand, Value
+
+
+def _lanes(*operands: Operand | None) -> int:
+    return max(operand.lanes if isinstance(operand, Value) else 1 for operand in operands)
+
+
+class Array:
+    """A buffer, local array or register array. `array[i]` loads, and `array[i] = value` stores."""
+
+    __iter__ = None  # indexing never raises IndexError, so Python's fallback would not stop
+
+    def __init__(self, declaration: Value) -> None:
+        self._declaration = declaration
+        self._builder = declaration._builder
+        self.dtype: DType = declaration.dtype
+
+    def __repr__(self) -> str:
+        return f"<ir.Array {self._builder._verifier.ops[self._declaration._position]}; index it for a value>"
+
+    def load(
+        self,
+        index: Operand,
+        lanes: int = 1,
+        *,
+        aligned: bool = False,
+        where: Operand | None = None,
+        other: Operand = 0,
+    ) -> Value:
+        """`lanes` elements from `index` on; or, for a vector of indices, the element at each.
+
+        `aligned` promises that `index` is a multiple of `lanes`, which gets a GPU its widest access. Where
+        `where` is false, nothing is read and the result is `other`; a vector masks each lane by itself.
+        """
+        builder = self._builder
+        index = builder._value(index, INT64)
+        if _lanes(index, where) > 1:
+            lanes = max(lanes, _lanes(index, where))
+            others = builder._coerce(other, self.dtype, lanes)
+            parts = [
+                self.load(at, where=mask, other=fallback)
+                for (at, mask), fallback in zip(self._each_lane(index, where, lanes), others, strict=True)
+            ]
+            return builder._vectorize(parts, self.dtype)
+        args = [self._declaration, index]
+        if where is not None:
+            args += [builder._value(where, BOOL), builder._coerce(other, self.dtype, lanes)]
+        return builder._emit("load", self.dtype, lanes, args, bool(aligned))
+
+    def store(
+        self, index: Operand, value: Operand, *, aligned: bool = False, where: Operand | None = None
+    ) -> None:
+        """Store the lanes of `value` from `index` on, or at a vector of indices. The options are `load`'s."""
+        builder = self._builder
+        index = builder._value(index, INT64)
+        value = builder._coerce(value, self.dtype, _lanes(index, where))
+        if _lanes(index, where) > 1:
+            for (at, mask), lane in zip(self._each_lane(index, where, value.lanes), value, strict=True):
+                self.store(at, lane, where=mask)
+        elif where is None:
+            builder._statement("store", (self._declaration, index, value), bool(aligned))
+        else:
+            with builder._when(where):
+                self.store(index, value, aligned=aligned)
+
+    def _each_lane(
+        self, index: Value, where: Operand | None, lanes: int
+    ) -> list[tuple[Value, Operand | None]]:
+        if not {_lanes(index), _lanes(where)} <= {1, lanes}:
+            raise ValueError(f"{_lanes(index)} indices and {_lanes(where)} masks do not fit {lanes} lanes")
+        masks = list(where) if isinstance(where, Value) and where.lanes > 1 else [where] * lanes
+        return [(index[lane] if index.lanes > 1 else index + lane, masks[lane]) for lane in range(lanes)]
+
+    def __getitem__(self, index: Operand) -> Value:
+        return self.load(index)
+
+    def __setitem__(self, index: Operand, value: Operand) -> None:
+        self.store(index, value)
+
+    def _atomic(self, code: str, index: Operand, *values: Operand) -> Value:
+        builder = self._builder
+        args = [
+            self._declaration,
+            builder._value(index, INT64),
+            *(builder._coerce(x, self.dtype) for x in values),
+        ]
+        return builder._emit(code, self.dtype, 1, args)
+
+    def atomic_add(self, index: Operand, value: Operand) -> Value:
+        """Add to an element in one indivisible step. Like every atomic op, it gives the old element."""
+        return self._atomic("atomic_add", index, value)
+
+    def atomic_max(self, index: Operand, value: Operand) -> Value:
+        return self._atomic("atomic_max", index, value)
+
+    def atomic_min(self, index: Operand, value: Operand) -> Value:
+        return self._atomic("atomic_min", index, value)
+
+    def atomic_and(self, index: Operand, value: Operand) -> Value:
+        return self._atomic("atomic_and", index, value)
+
+    def atomic_or(self, index: Operand, value: Operand) -> Value:
+        return self._atomic("atomic_or", index, value)
+
+    def atomic_xor(self, index: Operand, value: Operand) -> Value:
+        return self._atomic("atomic_xor", index, value)
+
+    def atomic_exchange(self, index: Operand, value: Operand) -> Value:
+        return self._atomic("atomic_exchange", index, value)
+
+    def atomic_compare_exchange(self, index: Operand, expected: Operand, value: Operand) -> Value:
+        """Store `value` if the element has the bits of `expected`."""
+        return self._atomic("atomic_compare_exchange", index, expected, value)
+
+    def atomic_load(self, index: Operand) -> Value:
+        """Read an element afresh, past any cache that would hide another work-group's atomic update."""
+        return self._atomic("atomic_load", index)
+
+
+class Variable:
+    """A scalar or vector that a work-item can change, through `variable.value`."""
+
+    __slots__ = ("_declaration", "dtype", "lanes")
+
+    def __init__(self, declaration: Value) -> None:
+        self._declaration = declaration
+        self.dtype: DType = declaration.dtype
+        self.lanes: int = declaration.lanes
+
+    def __repr__(self) -> str:
+        return f"<ir.Variable %{self._declaration._position}; use its .value>"
+
+    @property
+    def value(self) -> Value:
+        """What it holds at this point of the kernel. Later assignments do not change the value read."""
+        return self._declaration._builder._emit("read", self.dtype, self.lanes, (self._declaration,))
+
+    @value.setter
+    def value(self, value: Operand) -> None:
+        builder = self._declaration._builder
+        builder._statement("write", (self._declaration, builder._coerce(value, self.dtype, self.lanes)))

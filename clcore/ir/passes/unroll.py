@@ -1,0 +1,61 @@
+"""Unrolling: a loop with constant bounds becomes copies of its body, if it asks to or runs at most once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from clcore.ir.kernel import LOOPS, OPENERS, Kernel, Op, VerifyError, block_ends, renumber
+
+MAX_OPS = 1 << 20  # far more than any device's compiler could finish
+
+
+def _loops_to_unroll(ops: tuple[Op, ...]) -> dict[int, range]:
+    chosen: dict[int, range] = {}
+    blocks: list[int] = []
+    for position, op in enumerate(ops):
+        if op.code in OPENERS:
+            blocks.append(position)
+            if (
+                op.code == "loop"
+                and all(ops[arg].code == "const" for arg in op.args)
+                and ops[op.args[2]].attr
+            ):
+                counts = range(*(ops[arg].attr for arg in op.args))
+                if op.attr == "full" or not counts[1:]:
+                    chosen[position] = counts
+        elif op.code == "end":
+            blocks.pop()
+        elif op.code == "break_if":
+            chosen.pop(next(at for at in reversed(blocks) if ops[at].code in LOOPS), None)
+    return chosen
+
+
+def unroll(kernel: Kernel) -> Kernel:
+    """Gives `kernel` itself if there is nothing to unroll."""
+    chosen = _loops_to_unroll(kernel.ops)
+    if not chosen:
+        return kernel
+    ends = block_ends(kernel.ops)
+    ops: list[Op] = []
+    moved = [-1] * len(kernel.ops)
+    running: list[tuple[int, Iterator[int]]] = []
+    position = 0
+    while position < len(kernel.ops):
+        if position in chosen:
+            running.append((position, iter(chosen[position])))
+            position = ends[position]
+        if running and position == ends[running[-1][0]]:
+            loop, counts = running[-1]
+            if len(ops) > MAX_OPS:
+                raise VerifyError(f"{kernel._describe(loop)}: unrolling gives over {MAX_OPS} ops")
+            count = next(counts, None)
+            if count is None:
+                running.pop()
+            else:
+                position, moved[loop] = loop, len(ops)
+                ops.append(Op("const", kernel.ops[loop].dtype, 1, (), count))
+        else:
+            moved[position] = len(ops)
+            ops.append(renumber(kernel.ops[position], moved))
+        position += 1
+    return kernel._with(ops)

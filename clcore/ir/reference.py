@@ -1,0 +1,125 @@
+"""NumPy definitions for the ops that have no ufunc of their own. Callers silence floating-point warnings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import numpy as np
+
+NDArray: TypeAlias = "np.ndarray[Any, Any]"
+
+
+def each(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Apply a function of Python numbers to every element, keeping the first operand's dtype."""
+
+    def mapped(*operands: NDArray) -> Any:
+        return np.frompyfunc(function, len(operands), 1)(*operands).astype(operands[0].dtype)
+
+    return mapped
+
+
+def _unsigned(a: NDArray) -> NDArray:
+    return a.view(f"u{a.itemsize}")
+
+
+def truncate_divide(a: NDArray, b: NDArray) -> Any:
+    return (a - np.fmod(a, b)) // b
+
+
+def power(a: NDArray, b: NDArray) -> Any:
+    if a.dtype.kind == "f":
+        # NumPy turns an exponent that is 0.5 throughout into sqrt, which differs at -0.0 and -inf.
+        return np.where(b == 0.5, np.where(np.isinf(a), np.inf, np.sqrt(a) + 0), np.power(a, b))
+    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b)))
+
+
+def multiply_high(a: NDArray, b: NDArray) -> Any:
+    return each(lambda x, y: x * y >> 8 * a.itemsize)(a, b)
+
+
+def count_leading_zeros(a: NDArray) -> Any:
+    return 8 * a.itemsize - each(int.bit_length)(_unsigned(a))
+
+
+def popcount(a: NDArray) -> Any:
+    return np.bitwise_count(_unsigned(a))
+
+
+def rotate_left(a: NDArray, b: NDArray) -> Any:
+    bits = 8 * a.itemsize
+    count = _unsigned(b) % bits
+    return _unsigned(a) << count | _unsigned(a) >> bits - count
+
+
+def narrow_to_odd(nearest: NDArray, error: NDArray) -> Any:
+    """Turn a rounded float64 into one rounded to odd, which can be rounded again without harm."""
+    adjust = np.isfinite(nearest) & (error != 0) & (_unsigned(nearest) & 1 == 0)
+    return np.where(adjust, np.nextafter(nearest, np.copysign(np.inf, error)), nearest)
+
+
+def _fused(a: float, b: float, c: float) -> float:
+    if not (math.isfinite(a) and math.isfinite(b)) or a == 0 or b == 0:
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
+def multiply_add(a: NDArray, b: NDArray, c: NDArray) -> Any:
+    if a.dtype == np.float64:
+        return each(_fused)(a, b, c)
+    if a.dtype != np.float32:
+        return a * b + c
+    product = a.astype(np.float64) * b  # exact
+    total = product + c
+    addend = total - product
+    return narrow_to_odd(total, (product - (total - addend)) + (c - addend))
+
+
+def round_away(a: NDArray) -> Any:
+    whole = np.trunc(a)
+    return np.copysign(np.abs(whole) + (np.abs(a - whole) >= 0.5), a)
+
+
+def logb(a: NDArray) -> Any:
+    return np.where(a == 0, -np.inf, np.where(np.isfinite(a), np.frexp(a)[1] - 1, np.abs(a)))
+
+
+def sinpi(a: NDArray) -> Any:
+    whole = np.rint(a)
+    return np.where(a == whole, a * 0, np.sin(np.pi * (a - whole)) * (1 - 2 * (whole % 2)))
+
+
+def cospi(a: NDArray) -> Any:
+    whole = np.rint(a)
+    return np.sin(np.pi * (0.5 - np.abs(a - whole))) * (1 - 2 * (whole % 2)) + 0
+
+
+@each
+def lgamma(a: float) -> float:
+    try:
+        return math.lgamma(a)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+@each
+def tgamma(a: float) -> float:
+    try:
+        return math.gamma(a)
+    except ValueError:
+        return math.copysign(math.inf, a) if a == 0 else math.nan
+    except OverflowError:
+        return math.copysign(math.inf, a)
+
+
+@each
+def ieee_remainder(a: float, b: float) -> float:
+    return math.nan if b == 0 or math.isinf(a) else math.remainder(a, b)

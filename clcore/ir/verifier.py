@@ -1,0 +1,303 @@
+"""The rules for a kernel. The builder checks each op as it is made, so errors fall on the user's line."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from clcore.ir.dtypes import BOOL, FLOAT32, INT32, INT64, MAX_LANES, DType
+from clcore.ir.kernel import LOOPS, OPENERS, Kernel, Op, VerifyError
+from clcore.ir.table import ATOMICS, ELEMENTWISE, INDICES, REDUCTIONS, ROLES
+from clcore.ir.uniformity import check_uniformity
+
+ARRAYS = frozenset({"buffer", "local", "register"})
+WMMA_WIDTH = 32
+_NOT_VALUES = ARRAYS | {"variable"}
+_KIND_NAMES = {"b": "bool", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
+
+
+class _Broken(Exception):
+    """A rule's complaint, before the op's name is put to it."""
+
+
+def _need(condition: object, complaint: str) -> None:
+    if not condition:
+        raise _Broken(complaint)
+
+
+def _expect(op: Op, dtype: DType, lanes: int, what: str) -> None:
+    if op.dtype is not dtype or op.lanes != lanes:
+        hint = "; convert it with astype()" if op.lanes == lanes else ""
+        raise _Broken(f"{what} must be {Op('', dtype, lanes).type_name}, not {op.type_name}{hint}")
+
+
+def _kinds(dtype: DType, kinds: Sequence[str], hint: str = "") -> None:
+    if dtype.kind not in kinds:
+        raise _Broken(f"takes {', '.join(_KIND_NAMES[kind] for kind in kinds)}, not {dtype}{hint}")
+
+
+def _elementwise(op: Op, *args: Op) -> None:
+    row = ELEMENTWISE[op.code]
+    if len(args) != len(row.operands):
+        raise _Broken(f"takes {len(row.operands)} operands, not {len(args)}")
+    dtype = args[op.code == "select"].dtype
+    if dtype.kind not in row.c:
+        _kinds(dtype, list(row.c), "; use // or astype()" if op.code == "divide" else "")
+    for role, arg in zip(row.operands, args, strict=True):
+        wanted = dtype if role == "T" else BOOL if role == "B" else INT32
+        if arg.dtype is not wanted or (arg.lanes != op.lanes and not (role == "B" and arg.lanes == 1)):
+            _expect(arg, wanted, op.lanes, "the condition" if role == "B" else "each operand")
+    _expect(op, dtype if row.result == "T" else BOOL, op.lanes, "the result")
+
+
+def _element(array: Op, index: Op, writes: bool) -> None:
+    _need(array.code in ARRAYS, "needs an array")
+    if not index.dtype.is_integer or index.lanes != 1:
+        raise _Broken(f"the index must be a scalar integer, not {index.type_name}")
+    if writes and array.attr.readonly:
+        raise _Broken(f"buffer {array.attr.name!r} is read-only")
+
+
+def _access(op: Op, array: Op, index: Op, value: Op) -> None:
+    _element(array, index, op.code == "store")
+    _expect(value, array.dtype, value.lanes, f"a value for {array.attr.name!r}")
+    _need(not op.attr or value.lanes.bit_count() == 1, "an aligned access has 1, 2, 4, 8 or 16 lanes")
+
+
+def _load(op: Op, array: Op, index: Op, mask: Op | None = None, other: Op | None = None) -> None:
+    _access(op, array, index, op)
+    if mask:
+        _expect(mask, BOOL, 1, "the mask")
+        _expect(other or Op("missing"), op.dtype, op.lanes, "the value under a false mask")
+
+
+def _atomic(op: Op, array: Op, index: Op, *values: Op) -> None:
+    row = ATOMICS[op.code]
+    _element(array, index, True)
+    _need(array.code != "register", "needs a buffer or a local array")
+    _need(array.dtype.bits >= 32, f"needs a 32 or 64-bit dtype, not {array.dtype}")
+    _need(len(values) == row.operands, f"takes {row.operands} values")
+    _kinds(array.dtype, row.kinds)
+    for value in (op, *values):
+        _expect(value, array.dtype, 1, f"a value for {array.attr.name!r}")
+
+
+def _variable_access(op: Op, variable: Op, value: Op | None = None) -> None:
+    _need(variable.code == "variable", "needs a variable")
+    _expect(value or op, variable.dtype, variable.lanes, f"a value for {variable.attr.name!r}")
+
+
+def _bounds(op: Op, bounds: tuple[int, int] | None) -> None:
+    if bounds is not None:
+        _kinds(op.dtype, "iu")
+        low, high = op.dtype.limits
+        _need(low <= bounds[0] <= bounds[1] <= high, f"bounds {bounds} are not a range of {op.dtype}")
+
+
+def _assume(op: Op, value: Op) -> None:
+    _expect(value, op.dtype, op.lanes, "the operand")
+    _bounds(op, op.attr)
+
+
+def _bitcast(op: Op, value: Op) -> None:
+    _need(BOOL not in (op.dtype, value.dtype), "bool has no bit pattern to share; use astype()")
+    _need(
+        op.dtype.bits * op.lanes == value.dtype.bits * value.lanes
+        and (op.lanes == value.lanes or op.lanes.bit_count() == 1),
+        f"{value.type_name} cannot be split or merged into {op.dtype}",
+    )
+
+
+def _vectorize(op: Op, *lanes: Op) -> None:
+    _need(len(lanes) == op.lanes > 1, "takes one operand for each of its 2 or more lanes")
+    for lane in lanes:
+        _expect(lane, op.dtype, 1, "each lane")
+
+
+def _devectorize(op: Op, vector: Op) -> None:
+    _need(vector.lanes > 1 and 0 <= op.attr < vector.lanes, f"{vector.type_name} has no lane {op.attr}")
+    _expect(op, vector.dtype, 1, "the result")
+
+
+def _index(op: Op) -> None:
+    _need(op.attr in (0, 1, 2), f"the axis is 0, 1 or 2, not {op.attr!r}")
+    _need(op.dtype in (INT32, INT64) and op.lanes == 1, "gives a scalar int32 or int64")
+
+
+def _loop(op: Op, start: Op, stop: Op, step: Op) -> None:
+    _kinds(op.dtype, "iu")
+    for bound in (op, start, stop, step):
+        _expect(bound, op.dtype, 1, "each of start, stop and step")
+    _need(step.code != "const" or step.attr != 0, "the step must not be zero")
+    _need(
+        op.attr in (None, "full") or (isinstance(op.attr, int) and op.attr > 0),
+        f"unroll is True, False or a positive count, not {op.attr!r}",
+    )
+
+
+def _shuffle(op: Op, value: Op, source: Op) -> None:
+    _expect(value, op.dtype, op.lanes, "the operand")
+    _need(source.dtype.is_integer and source.lanes == 1, "the source must be a scalar integer")
+
+
+def _subgroup_reduce(op: Op, value: Op) -> None:
+    _need(op.attr[0] in REDUCTIONS, f"combines with one of {', '.join(REDUCTIONS)}, not {op.attr[0]!r}")
+    _elementwise(op._replace(code=op.attr[0]), value, value)
+
+
+def _wmma(op: Op, a: Op, b: Op, c: Op) -> None:
+    _need(a.dtype.is_half, f"multiplies float16 or bfloat16, not {a.dtype}")
+    _expect(a, a.dtype, 8, "fragment a")
+    _expect(b, a.dtype, 4, "fragment b")
+    _expect(c, FLOAT32, 4, "fragment c")
+    _expect(op, FLOAT32, 4, "the result")
+
+
+def _array(op: Op) -> None:
+    _need(op.attr.size > 0, f"the size must be positive, not {op.attr.size}")
+
+
+def _condition(op: Op, condition: Op) -> None:
+    _expect(condition, BOOL, 1, "the condition")
+
+
+def _no_operands(op: Op) -> None:
+    pass
+
+
+_RULES: dict[str, Callable[..., None]] = {
+    **dict.fromkeys(ELEMENTWISE, _elementwise),
+    **dict.fromkeys(ATOMICS, _atomic),
+    **dict.fromkeys(INDICES, _index),
+    **dict.fromkeys(("const", "buffer", "forever", "else", "end", "fence"), _no_operands),
+    "scalar": lambda op: _bounds(op, op.attr.bounds),
+    "local": _array,
+    "register": _array,
+    "variable": lambda op, value: _expect(value, op.dtype, op.lanes, "the first value"),
+    "read": _variable_access,
+    "write": _variable_access,
+    "load": _load,
+    "store": _access,
+    "cast": lambda op, value: _expect(value, value.dtype, op.lanes, "the operand"),
+    "bitcast": _bitcast,
+    "vectorize": _vectorize,
+    "devectorize": _devectorize,
+    "assume": _assume,
+    "loop": _loop,
+    "if": _condition,
+    "break_if": _condition,
+    "barrier": lambda op: _need(op.attr in ("all", "local"), f"memory is 'all' or 'local', not {op.attr!r}"),
+    "shuffle": _shuffle,
+    "subgroup_reduce": _subgroup_reduce,
+    "wmma": _wmma,
+}
+_TAKE_MEMORY = frozenset({"load", "store", "read", "write", *ATOMICS})
+_NO_RESULT = frozenset({"store", "write", "forever", "break_if", "if", "else", "end", "barrier", "fence"})
+
+
+def subgroup_width(op: Op) -> int:
+    """How many work-items take part in a collective op."""
+    return WMMA_WIDTH if op.code == "wmma" else int(op.attr if op.code == "shuffle" else op.attr[1])
+
+
+class Verifier:
+    """Takes ops one at a time, and refuses the first that is wrong."""
+
+    def __init__(self, name: str, local_size: tuple[int, int, int] | None) -> None:
+        self.name, self.local_size = name, local_size
+        self.ops: list[Op] = []
+        self.visible: list[bool] = []
+        self.blocks: list[tuple[str, list[int]]] = []  # each open block's op, and the values made in it
+        self._if_ended_at = -1
+
+    def add(self, op: Op, everywhere: bool = False) -> int:
+        """Append `op` and give its position. With `everywhere` its value outlives the open blocks."""
+        position = len(self.ops)
+        try:
+            self._check(op, everywhere)
+        except _Broken as broken:
+            raise VerifyError(f"kernel {self.name!r}, op {op.code} (%{position}): {broken}") from None
+        if op.code == "end" or op.code == "else":
+            opener, values = self.blocks.pop()
+            for value in values:
+                self.visible[value] = False
+            self._if_ended_at = position if opener == "if" and op.code == "end" else -1
+        if op.code in OPENERS or op.code == "else":
+            self.blocks.append((op.code, []))
+        if self.blocks and not everywhere:
+            self.blocks[-1][1].append(position)
+        self.ops.append(op)
+        self.visible.append(op.lanes > 0)
+        return position
+
+    def reopen_if(self) -> None:
+        """Take back the `end` of an `if`, for an `else` to stand in its place."""
+        if not self.ops or self._if_ended_at != len(self.ops) - 1:
+            raise VerifyError(f"kernel {self.name!r}, op else: otherwise() must come straight after a when()")
+        del self.ops[-1], self.visible[-1]
+        self.blocks.append(("if", []))
+
+    def _check(self, op: Op, everywhere: bool) -> None:
+        code, ops = op.code, self.ops
+        if code not in _RULES:
+            raise _Broken("there is no such op")
+        if not (0 < op.lanes <= MAX_LANES or (op.lanes == 0 and code in _NO_RESULT)):
+            raise _Broken(f"a value has 1 to {MAX_LANES} lanes, not {op.lanes}")
+        for number, arg in enumerate(op.args):
+            if not 0 <= arg < len(ops):
+                raise _Broken(f"uses %{arg} before it is defined")
+            if not self.visible[arg]:
+                reason = "was made in a block that has ended; carry it out in a variable"
+                raise _Broken(f"%{arg} ({ops[arg].code}) {reason if ops[arg].lanes else 'has no value'}")
+            if ops[arg].code in _NOT_VALUES and (number or code not in _TAKE_MEMORY):
+                raise _Broken(f"%{arg} ({ops[arg].code}) is not a value; load or read it")
+        try:
+            _RULES[code](op, *[ops[arg] for arg in op.args])
+        except TypeError as error:
+            raise _Broken("has the wrong operands or attribute") from error
+        if ROLES[code] != "pure":
+            self._check_place(op, everywhere)
+
+    def _check_place(self, op: Op, everywhere: bool) -> None:
+        if op.code in ("buffer", "scalar", "local"):
+            _need(everywhere or not self.blocks, "must be declared outside every block")
+        elif op.code == "end":
+            _need(self.blocks, "there is no block to end")
+        elif op.code == "else":
+            _need(self.blocks and self.blocks[-1][0] == "if", "does not follow an if")
+        elif op.code == "break_if":
+            _need(any(code in LOOPS for code, _ in self.blocks), "is not in a loop")
+        elif ROLES[op.code] == "collective":
+            width = subgroup_width(op)
+            _need(width > 0 and width.bit_count() == 1, f"the width must be a power of two, not {width}")
+            _need(
+                self.local_size and math.prod(self.local_size) % width == 0,
+                f"needs Builder(local_size=...) with a multiple of {width} work-items",
+            )
+
+
+def local_bytes(kernel: Kernel) -> list[tuple[int, int]]:
+    """The position and size of each local array."""
+    return [(at, op.attr.size * op.dtype.itemsize) for at, op in enumerate(kernel.ops) if op.code == "local"]
+
+
+def check_local_memory(kernel: Kernel, limit: int) -> None:
+    total = 0
+    for position, size in local_bytes(kernel):
+        total += size
+        if total > limit:
+            raise VerifyError(
+                f"{kernel._describe(position)}: brings local memory to {total} bytes; the limit is {limit}"
+            )
+
+
+def verify(kernel: Kernel, *, local_mem_size: int | None = None) -> None:
+    """Raise `VerifyError`, naming the op, if `kernel` breaks a rule or needs more local memory than given."""
+    verifier = Verifier(kernel.name, kernel.local_size)
+    for op in kernel.ops:
+        verifier.add(op)
+    if verifier.blocks:
+        raise VerifyError(f"kernel {kernel.name!r}, op {verifier.blocks[-1][0]}: its block has no end")
+    check_uniformity(kernel)
+    if local_mem_size is not None:
+        check_local_memory(kernel, local_mem_size)
