@@ -1,0 +1,14 @@
+from clcore.runtime.cl cimport cl_ulong
+from clcore.runtime.handle cimport Handle
+
+
+cdef class Context(Handle):
+    cdef tuple members
+    cdef size_t max_alloc
+    cdef cl_ulong buffer_flags  # Added to the flags of every buffer that has no host memory of its own.
+    cdef dict kept
+    cdef object pools  # A WeakSet, to be trimmed when memory runs out.
+
+
+cdef Context as_context(value)
+cdef bytes pack_handles(handles)

@@ -1,0 +1,144 @@
+"""Contexts, which own everything else."""
+
+from libc.stdint cimport intptr_t
+
+from clcore.runtime.cl cimport (
+    CL_CONTEXT_PLATFORM,
+    CL_MEM_ALLOC_HOST_PTR,
+    cl_device_id,
+    cl_image_format,
+    cl_int,
+    cl_uint,
+)
+from clcore.runtime.device cimport Device
+from clcore.runtime.driver cimport check
+from clcore.runtime.handle cimport CONTEXT, alive
+
+from weakref import WeakSet, WeakValueDictionary
+
+import numpy as np
+
+from clcore.runtime.driver import StartingDriver
+from clcore.runtime.enums import ChannelOrder, ChannelType, DeviceType, ImageFormat, MemFlags, MemObjectType
+from clcore.runtime.info import ContextInfo
+from clcore.runtime.selection import choose_device, default_device
+
+# The first wrapper of each context, which owns the objects that are wrapped from that context's handles.
+cdef object wrappers = WeakValueDictionary()
+
+
+cdef class Context(Handle, ContextInfo):
+    """Context(devices=None)
+
+    Holds the buffers, programs and queues of one device or a list of them. `devices` may also be a
+    string such as CLCORE_DEVICE takes. Releasing a context releases everything made from it.
+    """
+
+    def __cinit__(self):
+        self.kind = CONTEXT
+        self.kept = {}
+        self.pools = WeakSet()
+
+    def __init__(self, devices=None):
+        members = chosen_devices(devices)
+        cdef Handle platform = members[0].platform
+        cdef intptr_t[3] properties = [CL_CONTEXT_PLATFORM, <intptr_t>platform.ptr, 0]
+        packed = pack_handles(members)
+        cdef const cl_device_id *handles = <const cl_device_id *><char *>packed
+        cdef cl_uint count = len(members)
+        cdef cl_int status
+        cdef void *created
+        with StartingDriver():
+            created = platform.api.clCreateContext(properties, count, handles, NULL, NULL, &status)
+        check(status, "clCreateContext")
+        self.api = platform.api
+        self.members = members
+        self.adopt(created, None)
+        self.attach()
+
+    cdef int attach(self) except -1:
+        self.context_ptr = self.ptr
+        if self.members is None:
+            self.members = tuple(ContextInfo.devices.__get__(self))
+        self.max_alloc = min([device.max_mem_alloc_size for device in self.members])
+        if self.members[0].platform._is_pocl and self.members[0].type & DeviceType.CPU:
+            # Without this flag PoCL allocates at first use, where running out of memory kills the process.
+            self.buffer_flags = CL_MEM_ALLOC_HOST_PTR
+        first = wrappers.get(<size_t>self.ptr)
+        if first is None or first.released:
+            wrappers[<size_t>self.ptr] = self
+        return 0
+
+    @classmethod
+    def _wrapping(cls, address):
+        first = wrappers.get(address)
+        return cls.from_int_ptr(address) if first is None or first.released else first
+
+    @property
+    def devices(self):
+        alive(self)
+        return self.members
+
+    def release(self):
+        Handle.release(self)
+        self.kept.clear()
+        self.members = None
+
+    def image_formats(self, type=MemObjectType.IMAGE2D, flags=MemFlags.READ_WRITE):
+        """The formats that an Image of this type and these flags can have."""
+        cdef cl_uint count = 0
+        if not any([device.image_support for device in self.devices]):
+            return []
+        check(self.api.clGetSupportedImageFormats(self.ptr, flags, type, 0, NULL, &count),
+              "clGetSupportedImageFormats")
+        found = bytearray(count * sizeof(cl_image_format))
+        if count:
+            check(self.api.clGetSupportedImageFormats(
+                self.ptr, flags, type, count, <cl_image_format *><char *>found, NULL),
+                "clGetSupportedImageFormats")
+        pairs = np.frombuffer(found, np.uint32).reshape(-1, 2).tolist()
+        return [ImageFormat(ChannelOrder(order), ChannelType(channel)) for order, channel in pairs]
+
+    def _kept(self, key):
+        """What _keep() stored under this key, or None."""
+        alive(self)
+        value = self.kept.get(key)
+        return None if isinstance(value, Handle) and value.released else value
+
+    def _keep(self, key, value):
+        """Hold a value for as long as the context lives. It must not refer to the context, but for a kernel."""
+        alive(self)
+        if isinstance(value, Handle):
+            (<Handle>value).owner = None  # A cycle would delay the release of both.
+        self.kept[key] = value
+
+    cdef str describe(self):
+        return "on " + ", ".join([repr(device.name) for device in self.members])
+
+
+cdef tuple chosen_devices(devices):
+    if devices is None:
+        return (default_device(),)
+    if isinstance(devices, str):
+        return (choose_device(devices),)
+    members = tuple(dict.fromkeys(devices)) if isinstance(devices, (list, tuple)) else (devices,)
+    if not members:
+        raise ValueError("Context() needs at least one device; got an empty list")
+    for device in members:
+        if not isinstance(device, Device):
+            raise TypeError(f"Context() takes a Device, a list of them or a name; got {type(device).__name__}")
+        if device.platform != members[0].platform:
+            raise ValueError(f"a context's devices must share a platform; got {members[0]!r} and {device!r}")
+    return members
+
+
+cdef Context as_context(value):
+    if not isinstance(value, Context):
+        raise TypeError(f"context must be a Context; got {type(value).__name__}")
+    alive(<Context>value)
+    return value
+
+
+cdef bytes pack_handles(handles):
+    """The handles as a C array."""
+    return np.array([handle.int_ptr for handle in handles], np.uintp).tobytes()

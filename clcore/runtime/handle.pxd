@@ -1,0 +1,57 @@
+from cpython.object cimport PyObject
+
+from clcore.runtime.cl cimport clcore_api
+from clcore.runtime.driver cimport process
+
+# The rows of KINDS in handle.pyx.
+cdef enum Kind:
+    PLATFORM, DEVICE, CONTEXT, QUEUE, BUFFER, IMAGE, PIPE, SAMPLER, PROGRAM, KERNEL, EVENT
+    SVM_BLOCK, MAPPING, POOL, RECORDING, KIND_COUNT
+
+ctypedef struct Counters:
+    Py_ssize_t live[<int>KIND_COUNT]
+    unsigned long long launches, builds
+
+cdef Counters counters
+
+
+cdef class Handle:
+    cdef void *ptr
+    cdef const clcore_api *api
+    cdef void *context_ptr
+    cdef Kind kind
+    cdef bint live  # Usable: made, and not yet released.
+    cdef bint permanent  # A platform or a whole device, which OpenCL never frees.
+    cdef int pins  # Calls that use the handle without the GIL. The last one drops it if it is doomed.
+    cdef bint doomed  # Released while pinned.
+    cdef Handle owner
+    # The owner's list of children, in borrowed references, so that it keeps none of them alive.
+    cdef PyObject *parent
+    cdef PyObject *newest_child
+    cdef PyObject *older
+    cdef PyObject *newer
+    cdef object __weakref__
+
+    cdef int adopt(self, void *ptr, Handle owner) except -1
+    cdef int attach(self) except -1
+    cdef void close(self) noexcept
+    cdef void drop(self) noexcept
+    cdef int refuse(self) except -1
+    cdef str describe(self)
+
+
+cdef inline int alive(Handle handle) except -1:
+    if not handle.live or process.forked:
+        handle.refuse()
+    return 0
+
+
+cdef inline void unpin(Handle handle) noexcept:
+    handle.pins -= 1
+    if handle.pins == 0 and handle.doomed and not process.detached:
+        handle.doomed = False
+        handle.drop()
+
+
+cdef size_t to_size(value, str what) except? 0
+cdef int same_context(Handle handle, Handle other, str role) except -1

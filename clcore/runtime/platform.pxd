@@ -1,0 +1,5 @@
+from clcore.runtime.handle cimport Handle
+
+
+cdef class Platform(Handle):
+    pass
