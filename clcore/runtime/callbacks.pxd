@@ -1,0 +1,4 @@
+from clcore.runtime.loans cimport Ticket
+
+
+cdef int call_when_over(Ticket ticket, function) except -1

@@ -1,0 +1,42 @@
+"""Borrowing the memory of a host array."""
+
+cimport cython
+from cpython.buffer cimport (
+    PyBUF_STRIDES,
+    PyBuffer_IsContiguous,
+    PyBuffer_Release,
+    PyObject_CheckBuffer,
+    PyObject_GetBuffer,
+)
+
+from numpy import ndarray
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class HostView:
+    """While this lives, the array can neither be freed nor resized."""
+
+    def __dealloc__(self):
+        if self.source is not None:
+            PyBuffer_Release(&self.view)
+
+
+cdef HostView view_host(host, bint writable, bint contiguous=True):
+    if not PyObject_CheckBuffer(host):
+        raise TypeError(f"host data must be a NumPy array or a bytes-like object; got {type(host).__name__}")
+    if isinstance(host, ndarray) and host.dtype.hasobject:
+        raise TypeError(f"an array of Python objects cannot go to a device; got dtype {host.dtype}")
+    cdef HostView self = HostView.__new__(HostView)
+    # No format is asked for, since NumPy has none for bfloat16 or datetimes.
+    PyObject_GetBuffer(host, &self.view, PyBUF_STRIDES)
+    self.source = host
+    if writable and self.view.readonly:
+        raise ValueError(f"the device must write to this {type(host).__name__}, but it is read-only")
+    if contiguous and not PyBuffer_IsContiguous(&self.view, b"C"):
+        shape = tuple([self.view.shape[axis] for axis in range(self.view.ndim)])
+        strides = tuple([self.view.strides[axis] for axis in range(self.view.ndim)])
+        raise ValueError(
+            f"device memory is contiguous, in C order, but the host array has shape {shape} and strides "
+            f"{strides}; use np.ascontiguousarray(), or write_rect() and read_rect()")
+    return self

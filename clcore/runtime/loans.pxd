@@ -1,0 +1,24 @@
+from clcore.runtime.cl cimport cl_event, cl_int, clcore_api
+from clcore.runtime.handle cimport Handle
+
+
+cdef class Ticket:
+    cdef const clcore_api *api
+    cdef cl_event event
+
+    cdef bint is_over(self) noexcept
+
+
+cdef class Visitors:
+    cdef const clcore_api *api
+    cdef list queues
+
+    cdef bint note(self, Handle queue) except -1
+    cdef list markers(self)
+
+
+cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil
+cdef Ticket ticket_for(const clcore_api *api, cl_event event)
+cdef int lend(void *queue, Ticket ticket, held) except -1
+cdef int lend_to_memory(Handle memory, held) except -1
+cdef int collect() except -1

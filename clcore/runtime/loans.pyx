@@ -1,0 +1,139 @@
+"""Host memory that a driver may still use. It is held here, beyond the reach of destructors and of the
+garbage collector, until the driver is done with it; so nothing has to wait when it is dropped."""
+
+cimport cython
+
+from clcore.runtime.cl cimport (
+    CL_COMPLETE,
+    CL_EVENT_COMMAND_EXECUTION_STATUS,
+    clcore_on_memory,
+)
+from clcore.runtime.driver cimport check, process
+
+from collections import deque
+
+
+cdef extern from *:
+    """
+    #include "clcore_cl.h"
+    static volatile int clcore_memory_was_freed;
+    static void CLCORE_CALL clcore_note_freed(cl_mem memory, void *flag) {
+        *(volatile int *)flag = 1;
+        clcore_memory_was_freed = 1;
+    }
+    """
+    int clcore_memory_was_freed
+    clcore_on_memory clcore_note_freed
+
+# For each queue's address, its (ticket, held object) pairs, oldest first.
+cdef dict by_queue = {}
+# The host arrays that serve as a buffer's memory.
+cdef list by_memory = []
+
+
+cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil:
+    """An event's execution status, which is negative if it failed or the driver cannot tell."""
+    cdef cl_int state = 0
+    cdef cl_int status = api.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL)
+    return status if status else state
+
+
+@cython.final
+cdef class Ticket:
+    """A private reference to an event, which no release() can take away."""
+
+    def __dealloc__(self):
+        if self.event != NULL and not process.detached:
+            self.api.clReleaseEvent(self.event)
+
+    cdef bint is_over(self) noexcept:
+        return event_state(self.api, self.event) <= CL_COMPLETE
+
+
+cdef Ticket ticket_for(const clcore_api *api, cl_event event):
+    cdef Ticket ticket = Ticket.__new__(Ticket)
+    check(api.clRetainEvent(event), "clRetainEvent")
+    ticket.api = api
+    ticket.event = event
+    return ticket
+
+
+@cython.final
+cdef class Visitors:
+    """The queues that have used some memory, which must all be past it before it is reused."""
+
+    def __cinit__(self):
+        self.queues = []
+
+    def __dealloc__(self):
+        cdef void *queue
+        if not process.detached:
+            for address in self.queues or ():
+                queue = <void *><size_t>address
+                with nogil:
+                    self.api.clReleaseCommandQueue(queue)
+
+    cdef bint note(self, Handle queue) except -1:
+        """Remember a queue, and tell whether it is new."""
+        if <size_t>queue.ptr in self.queues:
+            return False
+        self.api = queue.api
+        check(self.api.clRetainCommandQueue(queue.ptr), "clRetainCommandQueue")
+        self.queues.append(<size_t>queue.ptr)
+        return True
+
+    cdef list markers(self):
+        """A (queue address, Ticket) pair for the present end of each queue."""
+        cdef Ticket ticket
+        pairs = []
+        for address in self.queues:
+            ticket = Ticket.__new__(Ticket)
+            ticket.api = self.api
+            check(self.api.clEnqueueMarkerWithWaitList(<void *><size_t>address, 0, NULL, &ticket.event),
+                  "clEnqueueMarkerWithWaitList")
+            check(self.api.clFlush(<void *><size_t>address), "clFlush")
+            pairs.append((address, ticket))
+        return pairs
+
+
+@cython.final
+cdef class MemoryLoan:
+    cdef int freed
+    cdef object held
+
+
+cdef int lend(void *queue, Ticket ticket, held) except -1:
+    """Hold an object until a command of a queue is over."""
+    collect()
+    by_queue.setdefault(<size_t>queue, deque()).append((ticket, held))
+    return 0
+
+
+cdef int lend_to_memory(Handle memory, held) except -1:
+    """Hold an object until the driver has destroyed a memory object."""
+    cdef MemoryLoan loan = MemoryLoan.__new__(MemoryLoan)
+    loan.held = held
+    check(memory.api.clSetMemObjectDestructorCallback(memory.ptr, clcore_note_freed, &loan.freed),
+          "clSetMemObjectDestructorCallback")
+    by_memory.append(loan)
+    return 0
+
+
+cdef int collect() except -1:
+    """Let go of what the drivers have finished with."""
+    global clcore_memory_was_freed
+    if process.detached or not (by_queue or clcore_memory_was_freed):
+        return 0
+    # Dropping an object may run any code, in any thread, so that is left until the lists are in order.
+    over = []
+    for address, loans in list(by_queue.items()):
+        while loans and (<Ticket>loans[0][0]).is_over():
+            over.append(loans.popleft())
+        if not loans and by_queue.get(address) is loans:
+            del by_queue[address]
+    if clcore_memory_was_freed:
+        clcore_memory_was_freed = 0
+        for index in reversed(range(len(by_memory))):
+            if (<MemoryLoan>by_memory[index]).freed:
+                over.append(by_memory.pop(index))
+    return 0

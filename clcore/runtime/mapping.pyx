@@ -1,0 +1,172 @@
+"""Device memory as a NumPy array.
+
+No view can be taken back from NumPy, so the memory under one must stay valid after the unmapping. Where the
+mapped address is the memory's own (a CPU device, a buffer over a host array, fine-grain SVM), views keep that
+memory alive. Elsewhere a driver would lend a temporary copy and then free it, so we make that copy ourselves.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
+
+from clcore.runtime.cl cimport (
+    CL_MAP_READ,
+    CL_MAP_WRITE,
+    CL_MAP_WRITE_INVALIDATE_REGION,
+    CL_MEM_USE_HOST_PTR,
+    cl_event,
+    cl_int,
+    cl_ulong,
+)
+from clcore.runtime.command cimport Command, begin
+from clcore.runtime.driver cimport check, process
+from clcore.runtime.event cimport wait_for_event
+from clcore.runtime.handle cimport MAPPING, SVM_BLOCK, Handle, alive, to_size
+from clcore.runtime.host cimport HostView, view_host
+from clcore.runtime.loans cimport Ticket, lend
+from clcore.runtime.memory cimport Buffer, Storage
+from clcore.runtime.svm cimport SVM
+from clcore.runtime.transfer cimport as_linear, enqueue_transfer, host_span, transfer_call
+
+import math
+import weakref
+
+import numpy as np
+
+from clcore.runtime.geometry import as_extent
+
+cdef dict MODES = {"r": CL_MAP_READ, "rw": CL_MAP_READ | CL_MAP_WRITE, "w": CL_MAP_WRITE_INVALIDATE_REGION}
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Mapping(Handle):
+    """The result of Queue.map(). A `with` block gives its array, and hands the memory back at its end."""
+
+    cdef Command command  # Keeps the queue and the memory usable until the unmapping.
+    cdef Storage memory
+    cdef size_t offset, nbytes
+    cdef bint writable, mapped
+    cdef object shape, dtype, latest_array
+    # What keeps `ptr` valid: one of these, or nothing if there are no bytes.
+    cdef HostView copy
+    cdef void *retained
+    cdef object svm_block
+
+    def __cinit__(self):
+        self.kind = MAPPING
+
+    def __dealloc__(self):
+        self.close()
+        if self.retained != NULL and not process.detached:
+            self.api.clReleaseMemObject(self.retained)
+
+    def __getbuffer__(self, Py_buffer *view, int flags):
+        PyBuffer_FillInfo(view, self, self.ptr, self.nbytes, not (self.writable and self.live), flags)
+
+    @property
+    def array(self):
+        """The memory. It turns read-only at release(), and then no longer follows the device."""
+        alive(self)
+        array = self.latest_array() if self.latest_array is not None else None
+        if array is None:
+            array = np.ndarray(self.shape, self.dtype, self)
+            self.latest_array = weakref.ref(array)
+        return array
+
+    def __enter__(self):
+        return self.array
+
+    def release(self):
+        """Hand the memory back to the device, and wait until it has it."""
+        cdef Ticket ticket = self.unmap() if self.live and not process.detached else None
+        self.close()
+        if ticket is not None:
+            wait_for_event(ticket.api, ticket.event)
+
+    cdef void drop(self) noexcept:
+        array = self.latest_array() if self.latest_array is not None else None
+        if array is not None:
+            array.flags.writeable = False
+        self.unmap()
+        self.command = self.memory = None
+
+    cdef Ticket unmap(self):
+        if not self.mapped:
+            return None
+        self.mapped = False
+        cdef Handle queue = self.command.queue
+        cdef Ticket ticket = Ticket.__new__(Ticket)
+        cdef cl_event *event = &ticket.event
+        ticket.api = self.api
+        if self.copy is not None:
+            check(enqueue_transfer(queue, self.memory, True, self.offset, self.nbytes, self.ptr, 0, NULL, event),
+                  transfer_call(self.memory, True))
+            lend(queue.ptr, ticket, self.copy)
+        elif self.memory.kind == SVM_BLOCK:
+            check(self.api.clEnqueueSVMUnmap(queue.ptr, self.ptr, 0, NULL, event), "clEnqueueSVMUnmap")
+        else:
+            check(self.api.clEnqueueUnmapMemObject(queue.ptr, self.memory.ptr, self.ptr, 0, NULL, event),
+                  "clEnqueueUnmapMemObject")
+        return ticket
+
+    cdef void *map_in_place(self, cl_ulong flags) except NULL:
+        cdef Command command = self.command
+        cdef void *address = <char *>self.memory.ptr + self.offset
+        cdef cl_int status
+        if self.memory.kind == SVM_BLOCK:
+            self.svm_block = (<SVM>self.memory).block
+            status = self.api.clEnqueueSVMMap(
+                command.queue.ptr, False, flags, address, self.nbytes, command.count, command.waits, &command.event)
+            check(status, "clEnqueueSVMMap")
+        else:
+            (<Buffer>self.memory).mark_aliased()
+            check(self.api.clRetainMemObject(self.memory.ptr), "clRetainMemObject")
+            self.retained = self.memory.ptr
+            address = self.api.clEnqueueMapBuffer(
+                command.queue.ptr, self.memory.ptr, False, flags, self.offset, self.nbytes,
+                command.count, command.waits, &command.event, &status)
+            check(status, "clEnqueueMapBuffer")
+        self.mapped = True
+        return address
+
+    cdef str describe(self):
+        return f"of {self.dtype} {self.shape}"
+
+
+def map_memory(Handle queue, memory, dtype, shape, mode, offset, wait_for, bint on_host):
+    cdef Mapping self = Mapping.__new__(Mapping)
+    if mode not in MODES:
+        raise ValueError(f"mode must be 'r', 'w' or 'rw'; got {mode!r}")
+    self.dtype = np.dtype(dtype)
+    if self.dtype.hasobject or not self.dtype.itemsize:
+        raise TypeError(f"device memory cannot be viewed as dtype {self.dtype}")
+    self.memory = as_linear(memory, "the memory to map")
+    self.command = begin(queue, wait_for)
+    self.command.use(self.memory, "the memory to map")
+    if shape is None:
+        rest = self.memory.nbytes - min(to_size(offset, "offset"), self.memory.nbytes)
+        shape, extra = divmod(rest, self.dtype.itemsize)
+        if extra:
+            raise ValueError(f"{rest} bytes are not a whole number of {self.dtype} items")
+    self.shape = as_extent(shape, "shape")
+    self.nbytes = to_size(math.prod(self.shape) * self.dtype.itemsize, "the size in bytes")
+    self.offset = host_span(self.memory, self.nbytes, offset)
+    self.writable = mode != "r"
+    self.api = queue.api
+    if self.nbytes and (on_host or is_host_memory(self.memory)):
+        self.adopt(self.map_in_place(MODES[mode]), queue.owner)
+        wait_for_event(self.api, self.command.event)
+        return self
+    host = np.empty(self.nbytes, np.uint8)
+    if mode == "w":
+        self.command.skip(True)
+    else:
+        queue.read(memory, host, offset=self.offset, wait_for=wait_for)
+    self.copy = view_host(host, True)
+    self.mapped = self.writable and self.nbytes
+    self.adopt(self.copy.view.buf, queue.owner)
+    return self
+
+
+cdef bint is_host_memory(Storage memory) except -1:
+    return (<SVM>memory).fine_grain if memory.kind == SVM_BLOCK else bool(memory.flags & CL_MEM_USE_HOST_PTR)

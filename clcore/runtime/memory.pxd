@@ -1,0 +1,37 @@
+from clcore.runtime.cl cimport cl_ulong
+from clcore.runtime.context cimport Context
+from clcore.runtime.handle cimport Handle
+
+
+cdef class Storage(Handle):
+    cdef readonly size_t nbytes
+    # If set, a command on any other queue must call visit() first.
+    cdef void *home
+
+    cdef int visit(self, Handle queue) except -1
+
+
+cdef class Memory(Storage):
+    pass
+
+
+cdef class Buffer(Memory):
+    cdef Buffer whole  # Of a sub-buffer.
+    cdef size_t origin
+    cdef bint aliased  # A sub-buffer, image or mapping may outlive this, so a pool must not reuse it.
+
+    cdef int mark_aliased(self) except -1
+
+
+cdef class Pipe(Memory):
+    pass
+
+
+cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *host, Handle queue) except NULL
+cdef cl_ulong access_flags(flags) except? 0
+
+
+cdef inline int use_on(Storage memory, Handle queue) except -1:
+    if memory.home != NULL and memory.home != queue.ptr:
+        memory.visit(queue)
+    return 0

@@ -1,0 +1,234 @@
+"""Buffers, sub-buffers and pipes."""
+
+cimport cython
+
+from clcore.runtime.cl cimport (
+    CL_BUFFER_CREATE_TYPE_REGION,
+    CL_INVALID_BUFFER_SIZE,
+    CL_MEM_COPY_HOST_PTR,
+    CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    CL_MEM_READ_ONLY,
+    CL_MEM_USE_HOST_PTR,
+    CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED,
+    CL_OUT_OF_HOST_MEMORY,
+    CL_OUT_OF_RESOURCES,
+    cl_int,
+    cl_mem,
+    cl_uint,
+)
+from clcore.runtime.context cimport as_context
+from clcore.runtime.driver cimport check, failure, process
+from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, alive, to_size, unpin
+from clcore.runtime.host cimport HostView, view_host
+from clcore.runtime.loans cimport collect, lend_to_memory
+
+from clcore.runtime import log
+from clcore.runtime.enums import MemFlags, MemObjectType
+from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
+from clcore.runtime.info import MemoryInfo, PipeInfo
+from clcore.runtime.status import Status
+
+
+@cython.no_gc_clear
+cdef class Storage(Handle):
+    """Memory that commands use: an OpenCL memory object, or shared virtual memory."""
+
+    cdef int visit(self, Handle queue) except -1:
+        return 0
+
+    @property
+    def _root(self):
+        """What identifies the memory, whichever part of it this is."""
+        return self.int_ptr
+
+    cdef str describe(self):
+        return f"of {self.nbytes} bytes"
+
+
+@cython.no_gc_clear
+cdef class Memory(Storage, MemoryInfo):
+    """A buffer, an image or a pipe."""
+
+    def __cinit__(self):
+        self.kind = BUFFER
+
+    cdef int attach(self) except -1:
+        found = self.type
+        kind = BUFFER if found == MemObjectType.BUFFER else PIPE if found == MemObjectType.PIPE else IMAGE
+        if kind != self.kind and type(self) is not Memory:
+            raise TypeError(f"this is the handle of a {found.name}, not of a {type(self).__name__}")
+        self.nbytes = self.size
+        return 0
+
+    @classmethod
+    def _wrapping(cls, address):
+        with Memory.from_int_ptr(address) as memory:
+            if memory.type == MemObjectType.BUFFER:
+                return Buffer.from_int_ptr(address)
+        from clcore.runtime.image import Image
+        return Image.from_int_ptr(address)
+
+    def _query(self, str call, cl_uint code, Handle device=None, cl_uint index=0):
+        if self.live and self.ptr == NULL:
+            raise UnsupportedError("an empty buffer has no OpenCL object to ask")
+        return Handle._query(self, call, code, device, index)
+
+
+@cython.no_gc_clear
+cdef class Buffer(Memory):
+    """Buffer(context, nbytes, flags=MemFlags.READ_WRITE)
+
+    Untyped device memory, with undefined contents at first. An empty one is a null pointer to a kernel.
+    """
+
+    def __init__(self, context, nbytes, flags=MemFlags.READ_WRITE):
+        cdef Context owner = as_context(context)
+        cdef cl_ulong bits = access_flags(flags) | owner.buffer_flags
+        cdef size_t size = to_size(nbytes, "nbytes")
+        self.adopt(create_buffer(owner, bits, size, NULL, None) if size else NULL, owner)
+        self.nbytes = size
+
+    @staticmethod
+    def from_host(context, host, flags=MemFlags.READ_WRITE, *, bint copy=True):
+        """A buffer that holds a copy of a host array or, with copy=False, uses the array's own memory."""
+        cdef Context owner = as_context(context)
+        cdef cl_ulong bits = access_flags(flags)
+        cdef HostView data = view_host(host, not copy and not bits & CL_MEM_READ_ONLY)
+        cdef Buffer self = Buffer.__new__(Buffer)
+        bits |= CL_MEM_COPY_HOST_PTR | owner.buffer_flags if copy else CL_MEM_USE_HOST_PTR
+        self.nbytes = data.view.len
+        self.adopt(create_buffer(owner, bits, self.nbytes, data.view.buf, None) if self.nbytes else NULL, owner)
+        if self.nbytes and not copy:
+            lend_to_memory(self, data)
+        return self
+
+    def sub_buffer(self, offset, nbytes=None):
+        """A buffer over part of this one's memory. The offset must be a multiple of the device's alignment."""
+        alive(self)
+        cdef size_t start = to_size(offset, "offset")
+        cdef size_t size = self.nbytes - min(start, self.nbytes) if nbytes is None else to_size(nbytes, "nbytes")
+        if start + size > self.nbytes:
+            raise ValueError(f"a sub-buffer of {size} bytes at offset {start} does not fit in {self.nbytes} bytes")
+        alignment = max([device.mem_base_addr_align for device in self.context.devices]) // 8
+        if start % alignment:
+            raise ValueError(
+                f"a sub-buffer's offset must be a multiple of the device's alignment, {alignment} bytes; got {start}")
+        cdef Buffer part = Buffer.__new__(Buffer)
+        cdef void *created = NULL
+        cdef cl_int status
+        # OpenCL has no sub-buffer of a sub-buffer.
+        part.whole = self if self.whole is None else self.whole
+        part.origin = self.origin + start
+        part.nbytes = size
+        cdef size_t[2] region = [part.origin, size]
+        self.mark_aliased()
+        part.home = part.whole.home
+        if size:
+            created = self.api.clCreateSubBuffer(part.whole.ptr, 0, CL_BUFFER_CREATE_TYPE_REGION, region, &status)
+            check(status, "clCreateSubBuffer")
+        part.adopt(created, self.owner)
+        return part
+
+    cdef int attach(self) except -1:
+        Memory.attach(self)
+        self.whole = self.associated_memobject
+        self.origin = self.offset
+        return 0
+
+    cdef int mark_aliased(self) except -1:
+        alive(self)
+        self.aliased = True
+        return 0
+
+    cdef int visit(self, Handle queue) except -1:
+        return self.whole.visit(queue) if self.whole is not None else 0
+
+    def release(self):
+        Handle.release(self)
+        self.whole = None
+        collect()
+
+    @property
+    def _root(self):
+        alive(self)
+        return <size_t>(self if self.whole is None else self.whole).ptr
+
+
+@cython.no_gc_clear
+cdef class Pipe(Memory, PipeInfo):
+    """Pipe(context, packet_size, max_packets)
+
+    A queue of packets from one kernel to another.
+    """
+
+    def __cinit__(self):
+        self.kind = PIPE
+
+    def __init__(self, context, packet_size, max_packets):
+        cdef Context owner = as_context(context)
+        cdef cl_int status
+        for device in owner.members:
+            if device._api_version < (2, 0) or not device.max_pipe_args:
+                raise UnsupportedError(f"{device.name} does not support pipes")
+        size, count = to_size(packet_size, "packet_size"), to_size(max_packets, "max_packets")
+        cdef void *created = owner.api.clCreatePipe(owner.ptr, 0, <object>size, <object>count, NULL, &status)
+        check(status, "clCreatePipe")
+        self.adopt(created, owner)
+        self.nbytes = size * count
+
+
+cdef cl_ulong access_flags(flags) except? 0:
+    cdef cl_ulong bits = to_size(flags, "flags")
+    if bits & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR):
+        raise ValueError("flags must not hold USE_HOST_PTR or COPY_HOST_PTR; use from_host()")
+    return bits
+
+
+cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *host, Handle queue) except NULL:
+    """The one place that allocates a buffer. Given a queue, the memory is claimed on its device at once."""
+    if nbytes > context.max_alloc:
+        raise OutOfMemoryError(
+            f"cannot allocate {nbytes} bytes: the device's limit for one buffer is {context.max_alloc} bytes",
+            CL_INVALID_BUFFER_SIZE, "clCreateBuffer")
+    cdef cl_mem created = NULL
+    cdef cl_int status = try_to_create(context, flags, nbytes, host, queue, &created)
+    if is_exhausted(status):
+        for pool in list(context.pools):
+            pool._reclaim()
+        collect()
+        status = try_to_create(context, flags, nbytes, host, queue, &created)
+    if is_exhausted(status):
+        pooled = sum([pool.used_bytes for pool in list(context.pools) if not pool.released])
+        error = OutOfMemoryError(
+            f"cannot allocate {nbytes} bytes ({Status(status).name}): the device has "
+            f"{context.members[0].global_mem_size} bytes, and {pooled} are in use from pools",
+            status, "clCreateBuffer")
+        log.logger.error("%s", error)
+        raise error
+    if status:
+        raise failure(status, "clCreateBuffer", f"The size was {nbytes} and the flags {MemFlags(flags)!r}.")
+    if process.log_memory:
+        log.debug("memory", "allocated %d bytes", nbytes)
+    return created
+
+
+cdef inline bint is_exhausted(cl_int status) noexcept:
+    return status in (CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY)
+
+
+cdef cl_int try_to_create(
+    Context context, cl_ulong flags, size_t nbytes, void *host, Handle queue, cl_mem *created,
+) except? -1:
+    cdef cl_int status
+    cdef void *queue_ptr = NULL if queue is None else queue.ptr
+    alive(context)
+    context.pins += 1
+    with nogil:
+        created[0] = context.api.clCreateBuffer(context.ptr, flags, nbytes, host, &status)
+        if status == 0 and queue_ptr != NULL:
+            status = context.api.clEnqueueMigrateMemObjects(
+                queue_ptr, 1, created, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL)
+            if status:
+                context.api.clReleaseMemObject(created[0])
+    unpin(context)
+    return status

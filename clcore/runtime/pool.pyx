@@ -1,0 +1,243 @@
+"""A cache of device memory for one in-order queue, where the order of commands makes reuse safe."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+
+from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int
+from clcore.runtime.context cimport Context
+from clcore.runtime.driver cimport check, process
+from clcore.runtime.handle cimport POOL, alive, to_size, unpin
+from clcore.runtime.loans cimport Ticket, Visitors
+from clcore.runtime.memory cimport create_buffer
+from clcore.runtime.queue cimport as_queue
+
+from clcore.runtime import log
+from clcore.runtime.errors import OutOfMemoryError
+
+# Eight bins for each power of two, so that at most an eighth of a block is wasted.
+cdef enum:
+    BIN_BITS = 3
+    SMALLEST_BLOCK = 256
+    UNLIMITED = 0
+
+
+cdef inline int bin_index(size_t nbytes) noexcept:
+    cdef size_t leading = (max(nbytes, <size_t>SMALLEST_BLOCK) - 1) >> 4
+    cdef int shift = 4
+    while leading >> (BIN_BITS + 1):
+        leading >>= 1
+        shift += 1
+    return (shift << BIN_BITS) + leading - (1 << BIN_BITS)
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class PooledBuffer(Buffer):
+    """A Buffer whose memory returns to its pool."""
+
+    cdef Pool pool
+    cdef int index
+    cdef bint reused
+    cdef Visitors visitors
+
+    def __dealloc__(self):
+        self.close()
+
+    cdef int visit(self, Handle queue) except -1:
+        cdef cl_event marker = NULL
+        cdef cl_int status
+        if self.visitors is None:
+            self.visitors = Visitors()
+        if self.visitors.note(queue) and self.reused and self.pool.live:
+            # The pool's own queue may still be working on the block's previous contents.
+            check(self.api.clEnqueueMarkerWithWaitList(self.home, 0, NULL, &marker), "clEnqueueMarkerWithWaitList")
+            status = self.api.clFlush(self.home) or self.api.clEnqueueBarrierWithWaitList(queue.ptr, 1, &marker, NULL)
+            self.api.clReleaseEvent(marker)
+            check(status, "clEnqueueBarrierWithWaitList")
+        return 0
+
+    cdef void drop(self) noexcept:
+        cdef Pool pool = self.pool
+        cdef size_t size = pool.bin_size(self.index)
+        pool.used_bytes -= size
+        pool.cached_bytes += size
+        if self.aliased or not pool.live:
+            pool.free_block(self.index, self.ptr)
+        elif self.visitors is None:
+            pool.store(self.index, self.ptr)
+        else:
+            try:
+                pool.held_back.append((self.index, <size_t>self.ptr, self.visitors.markers()))
+            except Exception:  # Without markers the block cannot be reused, but the driver can free it.
+                pool.free_block(self.index, self.ptr)
+            self.visitors = None
+        if not self.aliased:  # A sub-buffer may yet call visit().
+            self.pool = None
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Pool(Handle):
+    """Pool(queue, limit=None)
+
+    Hands out buffers, and keeps their memory when they are released. `limit` caps used plus cached bytes.
+    """
+
+    def __cinit__(self):
+        self.kind = POOL
+        self.held_back = []
+
+    def __init__(self, queue, limit=None):
+        cdef Queue home = as_queue(queue)
+        if home.out_of_order:
+            raise ValueError("a Pool needs an in-order queue, since the order is what makes reuse safe")
+        self.capacity = home.device.global_mem_size
+        self.max_block = (<Context>home.owner).max_alloc
+        self.adopt(NULL, home.owner)
+        self.queue = home
+        home.pins += 1
+        (<Context>home.owner).pools.add(self)
+        self.limit = limit
+
+    def __dealloc__(self):
+        self.close()
+
+    def allocate(self, nbytes, /):
+        """A Buffer with undefined contents. If the pool holds a block of its size, the driver is not called."""
+        return self.take(to_size(nbytes, "nbytes"))
+
+    cdef Buffer take(self, size_t nbytes):
+        alive(self)
+        if nbytes == 0 or nbytes > self.max_block:
+            return Buffer(self.owner, nbytes)  # Needs no memory, or raises.
+        cdef PooledBuffer buffer = PooledBuffer.__new__(PooledBuffer)
+        cdef int index = bin_index(nbytes)
+        cdef size_t size = self.bin_size(index)
+        cdef Bin *cached = &self.bins[index]
+        cdef Handle owner = self.owner
+        cdef void *block
+        buffer.home = self.queue.ptr
+        if cached.count:
+            cached.count -= 1
+            block = cached.blocks[cached.count]
+            self.cached_bytes -= size
+            buffer.reused = True
+        else:
+            block = self.miss(index, size, &buffer.reused)
+        self.used_bytes += size
+        buffer.pool = self
+        buffer.index = index
+        buffer.nbytes = nbytes
+        buffer.adopt(block, owner)
+        return buffer
+
+    cdef void *miss(self, int index, size_t size, bint *reused) except NULL:
+        for position, (bin_number, block, markers) in enumerate(self.held_back):
+            if bin_number == index and all([(<Ticket>ticket).is_over() for _, ticket in markers]):
+                del self.held_back[position]
+                self.cached_bytes -= size
+                reused[0] = True
+                return <void *><size_t>block
+        if self.ceiling != UNLIMITED:
+            if self.used_bytes + size > self.ceiling:
+                self.shrink(0)
+                raise OutOfMemoryError(
+                    f"cannot allocate a block of {size} bytes: the pool's limit is {self.ceiling} bytes, "
+                    f"and {self.used_bytes} are in use")
+            self.shrink(self.ceiling - self.used_bytes - size)
+        alive(self)
+        cdef Context context = self.owner
+        cdef Queue queue = self.queue
+        # A GPU's driver would otherwise allocate at first use, too late to free the cache and try again.
+        self.pins += 1
+        try:
+            return create_buffer(
+                context, CL_MEM_READ_WRITE | context.buffer_flags, size, NULL, None if queue._on_host else queue)
+        finally:
+            unpin(self)
+
+    cdef size_t bin_size(self, int index) noexcept:
+        cdef size_t leading = (1 << BIN_BITS) + (index & ((1 << BIN_BITS) - 1)) + 1
+        return min(leading << (index >> BIN_BITS), self.max_block)
+
+    cdef void store(self, int index, void *block) noexcept:
+        cdef Bin *cached = &self.bins[index]
+        cdef void **larger
+        if cached.count == cached.room:
+            larger = <void **>PyMem_Realloc(cached.blocks, (2 * cached.room + 8) * sizeof(void *))
+            if larger == NULL:
+                self.free_block(index, block)
+                return
+            cached.blocks, cached.room = larger, 2 * cached.room + 8
+        cached.blocks[cached.count] = block
+        cached.count += 1
+
+    cdef void free_block(self, int index, void *block) noexcept:
+        self.cached_bytes -= self.bin_size(index)
+        with nogil:
+            self.api.clReleaseMemObject(block)
+
+    cdef size_t shrink(self, size_t keep) noexcept:
+        """Free cached blocks, the largest first, until at most `keep` bytes are left. Gives the bytes freed."""
+        cdef size_t freed = 0
+        cdef int index
+        cdef Bin *cached
+        while self.held_back and self.cached_bytes > keep:
+            index, block, _ = self.held_back.pop()
+            freed += self.bin_size(index)
+            self.free_block(index, <void *><size_t>block)
+        for index in reversed(range(BIN_COUNT)):
+            cached = &self.bins[index]
+            while cached.count and self.cached_bytes > keep:
+                cached.count -= 1
+                freed += self.bin_size(index)
+                self.free_block(index, cached.blocks[cached.count])
+        if freed and process.log_memory:
+            log.debug("memory", "a pool freed %d bytes", freed)
+        return freed
+
+    def trim(self, keep=0):
+        """Give cached memory back to the driver, until at most `keep` bytes are cached. Returns the bytes freed."""
+        alive(self)
+        return self.shrink(to_size(keep, "keep"))
+
+    def _reclaim(self):
+        # The driver frees a block only once the commands that use it are over.
+        queue = self.queue
+        if self.live and self.shrink(0) and not queue.released:
+            queue.finish()
+
+    @property
+    def limit(self):
+        return None if self.ceiling == UNLIMITED else self.ceiling
+
+    @limit.setter
+    def limit(self, value):
+        alive(self)
+        if value is not None and to_size(value, "limit") == 0:
+            raise ValueError("limit must be positive, or None")
+        self.ceiling = UNLIMITED if value is None else value
+        if value is not None:
+            self.shrink(self.ceiling - min(self.used_bytes, self.ceiling))
+
+    @property
+    def total_bytes(self):
+        """The limit or, without one, the size of the device's memory."""
+        return self.capacity if self.ceiling == UNLIMITED else self.ceiling
+
+    @property
+    def free_bytes(self):
+        """What is left of total_bytes after used_bytes and cached_bytes."""
+        return max(self.total_bytes - <object>self.used_bytes - <object>self.cached_bytes, 0)
+
+    cdef void drop(self) noexcept:
+        self.shrink(0)
+        for index in range(BIN_COUNT):
+            PyMem_Free(self.bins[index].blocks)
+            self.bins[index] = Bin(NULL, 0, 0)
+        if self.queue is not None:
+            unpin(self.queue)
+        self.queue = None
+
+    cdef str describe(self):
+        return f"with {self.used_bytes} bytes used and {self.cached_bytes} cached, of {self.total_bytes}"

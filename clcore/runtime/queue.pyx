@@ -1,0 +1,236 @@
+"""Command queues."""
+
+cimport cython
+
+from clcore.runtime.cl cimport (
+    CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED,
+    CL_MIGRATE_MEM_OBJECT_HOST,
+    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE,
+    CL_QUEUE_PROFILING_ENABLE,
+    cl_int,
+    cl_mem,
+    cl_uint,
+    cl_ulong,
+)
+from clcore.runtime.command cimport Command, begin
+from clcore.runtime.context cimport Context, as_context, pack_handles
+from clcore.runtime.driver cimport check, process
+from clcore.runtime.handle cimport BUFFER, QUEUE, alive, unpin
+from clcore.runtime.host cimport HostView, view_host
+from clcore.runtime.loans cimport collect
+from clcore.runtime.memory cimport Memory, Storage
+from clcore.runtime.transfer cimport (
+    Span,
+    as_linear,
+    copy_call,
+    copy_span,
+    enqueue_copy,
+    enqueue_fill,
+    enqueue_transfer,
+    fill_call,
+    fill_span,
+    host_span,
+    transfer_call,
+)
+
+import numpy as np
+
+from clcore.runtime.enums import DeviceType
+from clcore.runtime.errors import UnsupportedError
+from clcore.runtime.info import QueueInfo
+
+cdef size_t STAGING_THRESHOLD = 16 << 20
+
+
+@cython.no_gc_clear
+cdef class Queue(Handle, QueueInfo):
+    """Queue(context, device=None, *, profiling=False, out_of_order=False)
+
+    Runs commands on one device, by default the context's first. Every command takes wait_for=[events].
+    Transfers, copies and fills wait for their end; with blocking=False they return an Event instead.
+    """
+
+    def __cinit__(self):
+        self.kind = QUEUE
+
+    def __init__(self, context, device=None, *, bint profiling=False, bint out_of_order=False):
+        cdef Context owner = as_context(context)
+        if device is None:
+            device = owner.members[0]
+        if device not in owner.members:
+            raise ValueError(f"{device!r} is not a device of {owner!r}")
+        if out_of_order and not device.queue_on_host_properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            raise UnsupportedError(f"{device.name} does not support out-of-order queues")
+        cdef cl_ulong properties = (
+            profiling * CL_QUEUE_PROFILING_ENABLE | out_of_order * CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+        cdef cl_int status
+        cdef void *created = owner.api.clCreateCommandQueue(
+            owner.ptr, <void *><size_t>device.int_ptr, properties, &status)
+        check(status, "clCreateCommandQueue")
+        self.adopt(created, owner)
+        self.target = device
+        self.attach()
+
+    cdef int attach(self) except -1:
+        if self.target is None:
+            self.target = QueueInfo.device.__get__(self)
+        properties = self.properties
+        self.profiling = properties & CL_QUEUE_PROFILING_ENABLE
+        self.out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._on_host = self.target.type & DeviceType.CPU
+        self._staging_threshold = 0 if self._on_host or self.target.host_unified_memory else STAGING_THRESHOLD
+        return 0
+
+    @property
+    def device(self):
+        alive(self)
+        return self.target
+
+    def release(self):
+        if self.live and not process.detached:
+            self.api.clFlush(self.ptr)  # A pool or a mapping may put off the driver's release, which flushes.
+        Handle.release(self)
+        collect()
+
+    def flush(self):
+        """Send the commands to the device, without waiting for them."""
+        drain(self, False)
+
+    def finish(self):
+        """Block until every command is complete."""
+        drain(self, True)
+        collect()
+
+    def write(self, buffer, host, *, offset=None, bint blocking=True, wait_for=None):
+        """Copy a host array to the device. The sizes must agree, unless an offset in bytes is given."""
+        return self.transfer(buffer, host, True, offset, blocking, wait_for)
+
+    def read(self, buffer, host, *, offset=None, bint blocking=True, wait_for=None):
+        """Copy from the device into a host array. The sizes must agree, unless an offset in bytes is given."""
+        return self.transfer(buffer, host, False, offset, blocking, wait_for)
+
+    cdef object transfer(self, memory, host, bint to_device, offset, bint blocking, wait_for):
+        cdef Storage device = as_linear(memory, "the first argument")
+        cdef HostView data = view_host(host, not to_device)
+        cdef Command command = begin(self, wait_for)
+        command.use(device, "the buffer")
+        cdef size_t size = data.view.len
+        cdef size_t start = host_span(device, size, offset)
+        if size == 0:
+            return command.skip(blocking)
+        if blocking and 0 < self._staging_threshold <= size and device.kind == BUFFER:
+            from clcore.runtime import pinned, staging
+            if not pinned.is_pinned(host):
+                begin(self, wait_for).skip(True)  # An earlier command may still be using the host array.
+                if staging.transfer(self, device, np.ndarray(size, np.uint8, host), start, to_device):
+                    return None
+        status = enqueue_transfer(
+            self, device, to_device, start, size, data.view.buf, command.count, command.waits, &command.event)
+        return command.end(status, transfer_call(device, to_device), blocking, data)
+
+    def copy(
+        self, source, target, *, source_offset=None, target_offset=None, nbytes=None, bint blocking=True,
+        wait_for=None,
+    ):
+        """Copy on the device. The sizes must agree, unless nbytes or target_offset is given."""
+        cdef Storage first = as_linear(source, "the source")
+        cdef Storage second = as_linear(target, "the target")
+        cdef Command command = begin(self, wait_for)
+        cdef Span span
+        command.use(first, "the source")
+        command.use(second, "the target")
+        copy_span(first, second, source_offset, target_offset, nbytes, &span)
+        if span.size == 0:
+            return command.skip(blocking)
+        status = enqueue_copy(self, first, second, &span, command.count, command.waits, &command.event)
+        return command.end(status, copy_call(first), blocking)
+
+    def fill(self, buffer, pattern, *, offset=None, nbytes=None, bint blocking=True, wait_for=None):
+        """Repeat a pattern through a buffer: a NumPy scalar, a small array, bytes, or 0."""
+        cdef Storage memory = as_linear(buffer, "the first argument")
+        cdef Command command = begin(self, wait_for)
+        cdef Span span
+        command.use(memory, "the buffer")
+        data = fill_span(memory, pattern, offset, nbytes, &span)
+        if span.size == 0:
+            return command.skip(blocking)
+        status = enqueue_fill(self, memory, data, &span, command.count, command.waits, &command.event)
+        return command.end(status, fill_call(memory), blocking)
+
+    def write_rect(self, buffer, host, shape, origin=None, *, bint blocking=True, wait_for=None):
+        """Write `host` at `origin` of the array of this shape, and of host's dtype, that the buffer holds."""
+        from clcore.runtime.rect import transfer_rect
+        return transfer_rect(self, buffer, host, True, shape, origin, blocking, wait_for)
+
+    def read_rect(self, buffer, host, shape, origin=None, *, bint blocking=True, wait_for=None):
+        """The reverse of write_rect()."""
+        from clcore.runtime.rect import transfer_rect
+        return transfer_rect(self, buffer, host, False, shape, origin, blocking, wait_for)
+
+    def copy_rect(
+        self, source, target, region, dtype, *, source_shape, target_shape, source_origin=None,
+        target_origin=None, bint blocking=True, wait_for=None,
+    ):
+        """Copy a box of shape `region` between the arrays that two buffers hold."""
+        from clcore.runtime.rect import copy_rect
+        return copy_rect(self, source, target, region, dtype, source_shape, target_shape, source_origin,
+                         target_origin, blocking, wait_for)
+
+    def map(self, memory, dtype="uint8", shape=None, *, mode="rw", offset=0, wait_for=None):
+        """Give the host a buffer or SVM as a NumPy array. Mode "r" only reads, and "w" discards the contents."""
+        from clcore.runtime.mapping import map_memory
+        if wait_for is not None and hasattr(wait_for, "__next__"):
+            wait_for = list(wait_for)
+        return map_memory(self, memory, dtype, shape, mode, offset, wait_for, self._on_host)
+
+    def migrate(self, objects, *, bint to_host=False, bint discard=False, wait_for=None):
+        """Start moving buffers and images to this queue's device, or to the host. Returns an Event."""
+        cdef Command command = begin(self, wait_for)
+        listed = list(objects) if isinstance(objects, (list, tuple)) else [objects]
+        for each in listed:
+            if not isinstance(each, Memory):
+                raise TypeError(f"migrate() takes buffers and images; got {type(each).__name__}")
+            command.use(each, "an object to migrate")
+        packed = pack_handles([each for each in listed if each.nbytes])
+        if not packed:
+            return command.skip(False)
+        cdef const cl_mem *handles = <const cl_mem *><char *>packed
+        cdef cl_uint count = len(packed) // sizeof(cl_mem)
+        cdef cl_ulong flags = to_host * CL_MIGRATE_MEM_OBJECT_HOST | discard * CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED
+        cdef cl_int status
+        with nogil:
+            status = self.api.clEnqueueMigrateMemObjects(
+                self.ptr, count, handles, flags, command.count, command.waits, &command.event)
+        return command.end(status, "clEnqueueMigrateMemObjects", False)
+
+    def marker(self, *, wait_for=None):
+        """An Event that completes after the given events or, without any, after all earlier commands."""
+        return begin(self, wait_for).skip(False)
+
+    def barrier(self, *, wait_for=None):
+        """A marker that also holds back later commands, which matters on an out-of-order queue."""
+        cdef Command command = begin(self, wait_for)
+        cdef cl_int status
+        with nogil:
+            status = self.api.clEnqueueBarrierWithWaitList(self.ptr, command.count, command.waits, &command.event)
+        return command.end(status, "clEnqueueBarrierWithWaitList", False)
+
+    cdef str describe(self):
+        return f"on {self.target.name!r}" + ", profiling" * self.profiling + ", out of order" * self.out_of_order
+
+
+cdef int drain(Queue queue, bint wait) except -1:
+    cdef cl_int status
+    alive(queue)
+    queue.pins += 1
+    with nogil:
+        status = queue.api.clFinish(queue.ptr) if wait else queue.api.clFlush(queue.ptr)
+    unpin(queue)
+    return check(status, "clFinish" if wait else "clFlush")
+
+
+cdef Queue as_queue(value):
+    if not isinstance(value, Queue):
+        raise TypeError(f"queue must be a Queue; got {type(value).__name__}")
+    alive(<Queue>value)
+    return value

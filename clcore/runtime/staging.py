@@ -1,0 +1,93 @@
+"""Large transfers between a GPU and ordinary memory.
+
+A driver copies ordinary memory through a pinned buffer on one thread, and that copy is slower than the link.
+Here several threads each move their share through two pinned chunks, one filling while the other travels.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clcore.runtime.pinned import pinned_empty
+
+if TYPE_CHECKING:
+    from clcore import Buffer, Context, Event, Queue
+
+CHUNK_BYTES = 2 << 20
+LANES = min(os.cpu_count() or 1, 8)
+
+Bytes = NDArray[np.uint8]
+
+_threads = ThreadPoolExecutor(LANES, thread_name_prefix="clcore-staging")
+
+
+class _Chunks:
+    """A context's pinned chunks, and the lock that gives them to one transfer at a time."""
+
+    def __init__(self, context: Context) -> None:
+        self.lanes: Bytes = pinned_empty(context, (LANES, 2, CHUNK_BYTES), np.uint8)
+        self.lock = threading.Lock()
+
+
+def transfer(queue: Queue, buffer: Buffer, host: Bytes, offset: int, to_device: bool) -> bool:
+    """Move all of `host` and wait for it. Gives False, having done nothing, if the chunks are in use."""
+    context = queue.context
+    if (chunks := context._kept(_Chunks)) is None:
+        context._keep(_Chunks, chunks := _Chunks(context))
+    if not chunks.lock.acquire(blocking=False):
+        return False
+    move = _upload if to_device else _download
+    shares = [range(lane * CHUNK_BYTES, host.size, LANES * CHUNK_BYTES) for lane in range(LANES)]
+    try:
+        jobs = [
+            _threads.submit(move, queue, buffer, host, offset, starts, pair)
+            for starts, pair in zip(shares, chunks.lanes, strict=True)
+        ]
+        for job in jobs:
+            job.exception()
+        for job in jobs:
+            job.result()
+    except BaseException:
+        context._keep(_Chunks, None)  # Commands or threads may still be using these chunks.
+        raise
+    chunks.lock.release()
+    return True
+
+
+def _upload(queue: Queue, buffer: Buffer, host: Bytes, offset: int, starts: range, pair: Bytes) -> None:
+    travelling: list[Event] = []
+    for turn, start in enumerate(starts):
+        part = host[start : start + CHUNK_BYTES]
+        chunk = pair[turn % 2, : part.size]
+        if len(travelling) == 2:
+            travelling.pop(0).wait()
+        np.copyto(chunk, part)
+        travelling.append(queue.write(buffer, chunk, offset=offset + start, blocking=False))
+        queue.flush()
+    for event in travelling:
+        event.wait()
+
+
+def _download(queue: Queue, buffer: Buffer, host: Bytes, offset: int, starts: range, pair: Bytes) -> None:
+    travelling: list[tuple[Event, Bytes, Bytes]] = []
+
+    def land() -> None:
+        event, chunk, part = travelling.pop(0)
+        event.wait()
+        np.copyto(part, chunk)
+
+    for turn, start in enumerate(starts):
+        part = host[start : start + CHUNK_BYTES]
+        chunk = pair[turn % 2, : part.size]
+        if len(travelling) == 2:
+            land()
+        travelling.append((queue.read(buffer, chunk, offset=offset + start, blocking=False), chunk, part))
+        queue.flush()
+    while travelling:
+        land()

@@ -1,0 +1,85 @@
+"""Shared virtual memory: an address that means the same to the host and to a kernel."""
+
+cimport cython
+
+from clcore.runtime.cl cimport (
+    CL_MEM_READ_WRITE,
+    CL_MEM_SVM_ATOMICS,
+    CL_MEM_SVM_FINE_GRAIN_BUFFER,
+    cl_ulong,
+    clcore_api,
+)
+from clcore.runtime.context cimport Context, as_context
+from clcore.runtime.driver cimport check, process
+from clcore.runtime.handle cimport SVM_BLOCK, Handle, to_size
+from clcore.runtime.loans cimport lend
+
+from clcore.runtime.enums import SvmCapabilities
+from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
+
+
+@cython.final
+cdef class Block:
+    """The allocation itself. clSVMFree waits for nobody, so commands and views hold this."""
+
+    cdef const clcore_api *api
+    cdef void *context
+    cdef void *address
+
+    def __dealloc__(self):
+        if self.context != NULL and not process.detached:
+            with nogil:
+                if self.address != NULL:
+                    self.api.clSVMFree(self.context, self.address)
+                self.api.clReleaseContext(self.context)
+
+
+@cython.no_gc_clear
+cdef class SVM(Storage):
+    """SVM(context, nbytes, *, fine_grain=False, atomics=False)
+
+    Shared virtual memory, whose address is `int_ptr`. Kernels and queues take it wherever they take a Buffer.
+    """
+
+    def __cinit__(self):
+        self.kind = SVM_BLOCK
+
+    def __init__(self, context, nbytes, *, bint fine_grain=False, bint atomics=False):
+        cdef Context owner = as_context(context)
+        cdef size_t size = to_size(nbytes, "nbytes")
+        cdef cl_ulong flags = CL_MEM_READ_WRITE
+        needed = SvmCapabilities.COARSE_GRAIN_BUFFER
+        if fine_grain or atomics:
+            flags, needed = flags | CL_MEM_SVM_FINE_GRAIN_BUFFER, SvmCapabilities.FINE_GRAIN_BUFFER
+        if atomics:
+            flags, needed = flags | CL_MEM_SVM_ATOMICS, SvmCapabilities.ATOMICS
+        for device in owner.members:
+            if device._api_version < (2, 0) or not device.svm_capabilities & needed:
+                raise UnsupportedError(f"{device.name} does not support shared virtual memory: {needed.name}")
+        cdef Block block = Block.__new__(Block)
+        check(owner.api.clRetainContext(owner.ptr), "clRetainContext")
+        block.api, block.context = owner.api, owner.ptr
+        if 0 < size <= owner.max_alloc:
+            block.address = owner.api.clSVMAlloc(owner.ptr, flags, size, 0)
+        if size and block.address == NULL:
+            raise OutOfMemoryError(
+                f"cannot allocate {size} bytes of shared virtual memory; the limit is {owner.max_alloc} bytes",
+                None, "clSVMAlloc")
+        self.adopt(block.address, owner)
+        self.block = block
+        self.nbytes = size
+        self.fine_grain = fine_grain or atomics
+        self.visitors = Visitors()
+        self.home = <void *>self  # No queue has this address, so every one is a visitor.
+
+    def __dealloc__(self):
+        self.close()
+
+    cdef int visit(self, Handle queue) except -1:
+        self.visitors.note(queue)
+        return 0
+
+    cdef void drop(self) noexcept:
+        for queue, ticket in self.visitors.markers():
+            lend(<void *><size_t>queue, ticket, self.block)
+        self.block = self.visitors = None
