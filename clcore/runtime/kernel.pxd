@@ -1,0 +1,31 @@
+from clcore.runtime.arguments cimport Argument, Grid, Signature, set_argument
+from clcore.runtime.cl cimport cl_event, cl_int, cl_uint, clcore_api
+from clcore.runtime.handle cimport Handle
+from clcore.runtime.queue cimport Queue
+
+
+cdef class Kernel(Handle):
+    cdef readonly str name
+    cdef Signature declared
+    # OpenCL keeps arguments in the kernel object, so each launch in progress needs an object to itself.
+    cdef bint busy
+    cdef list spares
+
+    cdef int check_queue(self, queue) except -1
+    cdef void *clone(self) except NULL
+    cdef int enqueue(
+        self, Queue queue, const Grid *grid, const Argument *frame, cl_uint count, const cl_event *waits,
+        cl_event *event, bytes svm=*) except -1
+    cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, bint is_svm)
+
+
+cdef Kernel create_kernel(Handle program, str name)
+
+
+cdef inline cl_int enqueue_grid(
+    const clcore_api *api, void *queue, void *kernel, const Grid *grid, cl_uint count, const cl_event *waits,
+    cl_event *event,
+) noexcept nogil:
+    return api.clEnqueueNDRangeKernel(
+        queue, kernel, grid.rank, <size_t *>grid.offset if grid.has_offset else NULL, grid.total,
+        <size_t *>grid.group if grid.has_group else NULL, count, waits, event)

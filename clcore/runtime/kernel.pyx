@@ -1,0 +1,255 @@
+"""Kernels, and the launch."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+
+from clcore.runtime.arguments cimport parse_grid, unpin_frame
+from clcore.runtime.cl cimport (
+    CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
+    CL_KERNEL_EXEC_INFO_SVM_PTRS,
+    CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
+    CL_KERNEL_PROGRAM,
+)
+from clcore.runtime.command cimport Command, begin
+from clcore.runtime.context cimport pack_handles
+from clcore.runtime.driver cimport check, failure, process
+from clcore.runtime.handle cimport KERNEL, alive, counters, same_context, unpin
+from clcore.runtime.svm cimport SVM
+
+from clcore.runtime import log
+from clcore.runtime.errors import Error, ReleasedError, UnsupportedError
+from clcore.runtime.info import KernelInfo
+from clcore.runtime.signature import parse_parameters, read_parameters
+
+cdef enum:
+    STACK_ARGUMENTS = 48
+
+
+@cython.no_gc_clear
+cdef class Kernel(Handle, KernelInfo):
+    """A kernel of a Program. Threads may share it.
+
+    kernel(queue, global_size, local_size, *arguments, offset=None, wait_for=None, event=False, svm=None)
+
+    enqueues it without waiting, and returns an Event only if event=True. `svm` lists the SVM blocks that it
+    reaches through pointers in memory.
+    """
+
+    def __cinit__(self):
+        self.kind = KERNEL
+        self.spares = []
+
+    def __dealloc__(self):
+        self.close()
+
+    def __call__(
+        self, queue, global_size, local_size, *arguments, offset=None, wait_for=None, bint event=False, svm=None,
+    ):
+        cdef Argument[STACK_ARGUMENTS] on_stack
+        cdef Argument *frame = on_stack
+        cdef Grid grid
+        self.check_queue(queue)
+        cdef Signature signature = self.declared
+        parse_grid(self.name, global_size, local_size, offset, &grid)
+        if process.log_launches:
+            log.debug("launch", "%s over %s in groups of %s: %r", self.name, global_size, local_size, arguments)
+        if signature.frame_size > sizeof(on_stack):
+            frame = <Argument *>PyMem_Malloc(signature.frame_size)
+            if frame == NULL:
+                raise MemoryError()
+        try:
+            signature.convert_all(arguments, <Queue>queue, frame)
+            try:
+                if event or wait_for is not None or svm is not None:
+                    return launch_command(self, queue, &grid, frame, wait_for, event, svm)
+                if not grid.is_empty:
+                    self.enqueue(<Queue>queue, &grid, frame, 0, NULL, NULL)
+            finally:
+                unpin_frame(frame, signature.count)
+        finally:
+            if frame != on_stack:
+                PyMem_Free(frame)
+
+    cdef int check_queue(self, queue) except -1:
+        if not self.live and not process.forked:
+            raise ReleasedError(f"the kernel {self.name}() has been released")
+        alive(self)
+        if not isinstance(queue, Queue):
+            raise TypeError(f"{self.name}() takes a Queue first; got {type(queue).__name__}")
+        if not (<Queue>queue).live or (<Queue>queue).context_ptr != self.context_ptr:
+            same_context(queue, self, f"the queue given to {self.name}()")
+        if self.declared is None:
+            raise undeclared(self)
+        return 0
+
+    cdef int enqueue(
+        self, Queue queue, const Grid *grid, const Argument *frame, cl_uint count, const cl_event *waits,
+        cl_event *event, bytes svm=None,
+    ) except -1:
+        """Set every argument and enqueue, as one step. The caller has pinned the arguments."""
+        cdef const clcore_api *api = self.api
+        cdef cl_int status = 0
+        cdef int index = 0, total = self.declared.count
+        cdef bint is_own = not self.busy and svm is None
+        cdef void *kernel = self.ptr
+        if not (self.live and queue.live):
+            self.check_queue(queue)
+        if is_own:
+            self.busy = True
+        elif svm is None and self.spares:
+            kernel = <void *><size_t>self.spares.pop()
+        else:
+            kernel = self.clone()
+        if svm:
+            status = api.clSetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, len(svm), <char *>svm)
+            if status:
+                api.clReleaseKernel(kernel)
+                raise failure(status, "clSetKernelExecInfo")
+        self.pins += 1
+        queue.pins += 1
+        with nogil:
+            while index < total:
+                status = set_argument(api, kernel, index, &frame[index])
+                if status:
+                    break
+                index += 1
+            else:
+                status = enqueue_grid(api, queue.ptr, kernel, grid, count, waits, event)
+        if is_own:
+            self.busy = False
+        elif svm is None:
+            self.spares.append(<size_t>kernel)
+        else:  # The list of blocks would stay with this object.
+            api.clReleaseKernel(kernel)
+        unpin(queue)
+        unpin(self)
+        if status:
+            raise self.explain(status, index, queue, grid, index < total and frame[index].is_svm)
+        counters.launches += 1
+        return 0
+
+    cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, bint is_svm):
+        """The exception for a failure at an argument, or after the last one at the enqueue."""
+        if index < self.declared.count:
+            call = "clSetKernelArgSVMPointer" if is_svm else "clSetKernelArg"
+            return failure(status, call, f"That was {self.declared.label(index)}.")
+        total = tuple([grid.total[axis] for axis in range(grid.rank)])
+        group = tuple([grid.group[axis] for axis in range(grid.rank)]) if grid.has_group else None
+        detail = f"That was {self.name}() over {total} in groups of {group}"
+        if self.live and queue.live:
+            limits = self.limits(queue.device)
+            required = limits.compile_work_group_size
+            detail += f"; it needs groups of {required}" if any(required) else (
+                f"; a group may have {limits.work_group_size} items")
+        return failure(status, "clEnqueueNDRangeKernel", f"{detail}.")
+
+    cdef void *clone(self) except NULL:
+        """Another OpenCL object for the same kernel, with no arguments set. clCloneKernel needs OpenCL 2.1."""
+        cdef void *program = NULL
+        cdef cl_int status
+        check(self.api.clGetKernelInfo(self.ptr, CL_KERNEL_PROGRAM, sizeof(program), &program, NULL),
+              "clGetKernelInfo")
+        cdef void *kernel = self.api.clCreateKernel(program, self.name.encode(), &status)
+        check(status, "clCreateKernel")
+        return kernel
+
+    cdef void drop(self) noexcept:
+        while self.spares:
+            self.api.clReleaseKernel(<void *><size_t>self.spares.pop())
+        Handle.drop(self)
+
+    cdef int attach(self) except -1:
+        self.name = self.function_name
+        with self.program as program:
+            self._declare(program._parameters(self))
+        return 0
+
+    def _reported_parameters(self):
+        """The parameters as the driver reports them, or None if it does not."""
+        try:
+            return read_parameters(self)
+        except Error as error:
+            if error.status != CL_KERNEL_ARG_INFO_NOT_AVAILABLE:
+                raise
+        return None
+
+    def _declare(self, parameters):
+        if parameters is not None:
+            self.declared = Signature(self.name, parameters)
+
+    def declare(self, parameters):
+        """Give the parameters of a kernel from a binary or SPIR-V, whose driver may not report them.
+
+        They are a C parameter list, such as "global float *y, float a", or another kernel's `parameters`.
+        Returns the kernel.
+        """
+        listed = parse_parameters(parameters) if isinstance(parameters, str) else tuple(parameters)
+        if len(listed) != self.num_args:
+            raise ValueError(f"{self.name}() has {self.num_args} parameters; got {len(listed)}")
+        if self.pins:
+            raise RuntimeError(f"another thread is launching {self.name}()")
+        self._declare(listed)
+        return self
+
+    @property
+    def parameters(self):
+        alive(self)
+        if self.declared is None:
+            raise undeclared(self)
+        return self.declared.parameters
+
+    @property
+    def signature(self):
+        """The declaration, as in "axpy(global float *y, float a)"."""
+        return f"{self.name}({', '.join(map(str, self.parameters))})"
+
+    def sub_group_size(self, local_size, Handle device=None):
+        """The largest sub-group in a work-group of this size."""
+        cdef Grid grid
+        cdef size_t size = 0
+        device = self.context.devices[0] if device is None else device
+        if not device.summary.has_sub_groups:
+            raise UnsupportedError(f"{device.name} does not support sub-groups")
+        parse_grid(self.name, local_size, local_size, None, &grid)
+        check(self.api.clGetKernelSubGroupInfo(
+            self.ptr, device.ptr, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, grid.rank * sizeof(size_t), grid.group,
+            sizeof(size), &size, NULL), "clGetKernelSubGroupInfo")
+        return size
+
+    cdef str describe(self):
+        return f"{self.name}(?)" if self.declared is None else self.signature
+
+
+cdef object undeclared(Kernel kernel):
+    return UnsupportedError(
+        f"the driver does not report the parameters of {kernel.name}(), which was not built from source; "
+        "give them with kernel.declare('global float *y, float a')")
+
+
+cdef object launch_command(
+    Kernel kernel, Queue queue, const Grid *grid, const Argument *frame, wait_for, bint event, svm,
+):
+    cdef Command command = begin(queue, wait_for)
+    if svm is not None:
+        blocks = list(svm)
+        for block in blocks:
+            if not isinstance(block, SVM):
+                raise TypeError(f"{kernel.name}(): svm must list SVM blocks; it holds a {type(block).__name__}")
+            command.use(block, "a block of svm")
+        svm = pack_handles([block for block in blocks if block.nbytes])
+    if grid.is_empty:
+        check(command.mark(), "clEnqueueMarkerWithWaitList")
+    else:
+        kernel.enqueue(queue, grid, frame, command.count, command.waits, &command.event if event else NULL, svm)
+    return command.take_event() if event else None
+
+
+cdef Kernel create_kernel(Handle program, str name):
+    cdef Kernel self = Kernel.__new__(Kernel)
+    cdef cl_int status
+    cdef void *created = program.api.clCreateKernel(program.ptr, name.encode(), &status)
+    if status:
+        raise failure(status, "clCreateKernel", f"The kernel was {name}().")
+    self.name = name
+    self.adopt(created, program.owner)
+    return self

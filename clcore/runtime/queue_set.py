@@ -1,0 +1,162 @@
+"""Several queues of one device, used as one."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from clcore.runtime.event import Event
+from clcore.runtime.memory import Storage
+from clcore.runtime.queue import Queue
+
+if TYPE_CHECKING:
+    from clcore import SVM, Buffer, Context, Device, Kernel
+    from clcore.runtime.geometry import Extent
+
+
+class QueueSet:
+    """Hands each command to the queue with the fewest unfinished ones, and returns its Event.
+
+    Commands that share memory keep their order: a read follows the last write, and a write follows all earlier
+    uses. A kernel reads what its `const`, `constant` and `read_only` parameters point to, and writes the rest.
+    """
+
+    def __init__(
+        self, context: Context, count: int = 2, device: Device | None = None, *, profiling: bool = False
+    ) -> None:
+        if count < 1:
+            raise ValueError(f"a QueueSet needs at least one queue; got {count}")
+        self.queues = tuple(Queue(context, device, profiling=profiling) for _ in range(count))
+        self._unfinished: list[deque[Event]] = [deque() for _ in self.queues]
+        # For each piece of memory, its last write, and each queue's last read since then.
+        self._writes: dict[int, Event] = {}
+        self._reads: dict[int, dict[int, Event]] = {}
+        self._lock = threading.Lock()
+
+    def launch(
+        self,
+        kernel: Kernel,
+        global_size: Extent,
+        local_size: Extent | None,
+        *arguments: object,
+        offset: Extent | None = None,
+        wait_for: Iterable[Event] = (),
+    ) -> Event:
+        pairs = list(zip(kernel.parameters, arguments, strict=False))  # The launch reports a wrong count.
+        return self._submit(
+            lambda queue, events: kernel(
+                queue, global_size, local_size, *arguments, offset=offset, wait_for=events, event=True
+            ),
+            [value for parameter, value in pairs if parameter.readonly],
+            [value for parameter, value in pairs if not parameter.readonly],
+            wait_for,
+        )
+
+    def write(
+        self, buffer: Buffer | SVM, host: Any, *, wait_for: Iterable[Event] = (), **where: Any
+    ) -> Event:
+        return self._transfer("write", (buffer, host), where, [], [buffer], wait_for)
+
+    def read(self, buffer: Buffer | SVM, host: Any, *, wait_for: Iterable[Event] = (), **where: Any) -> Event:
+        return self._transfer("read", (buffer, host), where, [buffer], [], wait_for)
+
+    def fill(
+        self, buffer: Buffer | SVM, pattern: Any, *, wait_for: Iterable[Event] = (), **where: Any
+    ) -> Event:
+        return self._transfer("fill", (buffer, pattern), where, [], [buffer], wait_for)
+
+    def copy(
+        self, source: Buffer | SVM, target: Buffer | SVM, *, wait_for: Iterable[Event] = (), **where: Any
+    ) -> Event:
+        return self._transfer("copy", (source, target), where, [source], [target], wait_for)
+
+    def _transfer(
+        self,
+        method: str,
+        arguments: tuple[Any, Any],
+        where: dict[str, Any],
+        reads: Sequence[object],
+        writes: Sequence[object],
+        wait_for: Iterable[Event],
+    ) -> Event:
+        def command(queue: Queue, events: list[Event]) -> Any:
+            return getattr(queue, method)(*arguments, **where, blocking=False, wait_for=events)
+
+        return self._submit(command, reads, writes, wait_for)
+
+    def _submit(
+        self,
+        command: Callable[[Queue, list[Event]], Event],
+        reads: Sequence[object],
+        writes: Sequence[object],
+        wait_for: Iterable[Event],
+    ) -> Event:
+        read, written = _identify(reads), _identify(writes)
+        with self._lock:
+            loads = self._loads()
+            chosen = loads.index(min(loads))
+            earlier = [self._writes[key] for key in read | written if key in self._writes]
+            earlier += [event for key in written for event in self._reads.get(key, {}).values()]
+            event = command(self.queues[chosen], [*wait_for, *dict.fromkeys(earlier)])
+            self.queues[chosen].flush()
+            own = Event.from_int_ptr(event.int_ptr)  # The caller may release theirs.
+            self._unfinished[chosen].append(own)
+            for key in read:
+                self._reads.setdefault(key, {})[chosen] = own
+            for key in written:
+                self._writes[key] = own
+                self._reads.pop(key, None)
+            if len(self._writes) + len(self._reads) > 64 + 16 * sum(loads):
+                self._forget_finished()
+        return event
+
+    def _loads(self) -> list[int]:
+        for events in self._unfinished:
+            while events and events[0].done:
+                events.popleft()
+        return [len(events) for events in self._unfinished]
+
+    def _forget_finished(self) -> None:
+        self._writes = {key: event for key, event in self._writes.items() if not event.done}
+        self._reads = {
+            key: events
+            for key, events in self._reads.items()
+            if not all(each.done for each in events.values())
+        }
+
+    @property
+    def loads(self) -> list[int]:
+        """How many unfinished commands each queue has."""
+        with self._lock:
+            return self._loads()
+
+    def finish(self) -> None:
+        """Block until every command is complete."""
+        for queue in self.queues:
+            queue.finish()
+        with self._lock:
+            self._loads()
+            self._forget_finished()
+
+    def release(self) -> None:
+        with self._lock:
+            for queue, events in zip(self.queues, self._unfinished, strict=True):
+                queue.release()
+                events.clear()
+            self._writes, self._reads = {}, {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        return f"<clcore.QueueSet of {len(self.queues)} x {self.queues[0]!r}>"
+
+
+def _identify(values: Sequence[object]) -> set[int]:
+    """All parts of a buffer count as one. The command itself reports what is released or is not memory."""
+    return {each._root for each in values if isinstance(each, Storage) and not each.released and each.nbytes}

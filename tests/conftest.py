@@ -1,0 +1,79 @@
+"""Every test runs on the default device, which CLCORE_PLATFORMS and CLCORE_DEVICE choose."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import clcore as cl
+
+ROOT = Path(__file__).parents[1]
+
+
+def pytest_sessionstart(session):
+    try:
+        cl.default_device()
+    except cl.NoDeviceError as error:
+        pytest.exit(str(error), returncode=1)
+
+
+def pytest_report_header():
+    return f"device: {cl.default_device()!r}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """The suite leaves the user's cache alone, unless CLCORE_CACHE_DIR asks for a warm one."""
+    os.environ.setdefault("CLCORE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def no_handle_is_left():
+    before = cl.stats().live
+    yield
+    left = {kind: count - before[kind] for kind, count in cl.stats().live.items() if count > before[kind]}
+    assert not left, f"the test left live handles: {left}"
+
+
+@pytest.fixture
+def device():
+    return cl.default_device()
+
+
+@pytest.fixture
+def context(device):
+    with cl.Context(device) as context:
+        yield context
+
+
+@pytest.fixture
+def queue(context):
+    with cl.Queue(context) as queue:
+        yield queue
+        if not queue.released:
+            queue.finish()
+
+
+@pytest.fixture
+def run_python():
+    """Run a script in a new process, with settings added to the environment or, given None, taken out."""
+
+    def run(script, *, timeout=120, check=True, **settings):
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        environment = {**os.environ, "PYTHONPATH": path, **settings}
+        result = subprocess.run(
+            [sys.executable, "-P", "-c", textwrap.dedent(script)],
+            env={name: str(value) for name, value in environment.items() if value is not None},
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        assert not check or result.returncode == 0, (
+            f"exit {result.returncode}\n{result.stdout}{result.stderr}"
+        )
+        return result
+
+    return run
