@@ -105,7 +105,7 @@ class Expressions:
         if dtype is BOOL:
             return _truth(infix("!=", value, _zero(source, lanes)), lanes)
         if source.kind == "f" and dtype.is_integer:
-            return call(f"convert_{c_type(dtype, lanes)}_sat", [value])
+            return call(self.library.saturation(source, dtype, lanes), [value])
         return _convert(value, dtype, lanes)
 
     def _unguarded(self, op: Op) -> str | None:
@@ -128,7 +128,7 @@ class Expressions:
         if form[-1] == ";":
             return call(self.library.elementwise(op.code, dtype, op.lanes), args)
         if form[0].isalpha():
-            value = call(form, args)
+            value = call(self.library.built_in(form, dtype, op.lanes, len(args)), args)
             return _truth(value, op.lanes) if row.result == "B" else value
         if form in _WRAPPING and dtype.is_integer and self._may_overflow(position, op, form):
             return self._wrapping(op, form, args)

@@ -7,7 +7,7 @@ import textwrap
 
 from clcore.codegen.syntax import PADDED, c_type, suffix, wrapping_type
 from clcore.codegen.target import Target
-from clcore.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, UNSIGNED, DType
+from clcore.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, UNSIGNED, DType
 from clcore.ir.table import ATOMICS, ELEMENTWISE
 
 _PLACEHOLDER = re.compile(r"(?<![A-Za-z])(T|U|W|BITS)\b")
@@ -20,6 +20,13 @@ uint# rounded = bits + 0x7fffu + ((bits >> 16) & 1u);
 return convert_ushort#((a != a ? bits | 0x400000u : rounded) >> 16);"""
 _FROM_FLOAT16 = "return vload_half#(0, (const private half *)&a);"
 _TO_FLOAT16 = "ushort# bits;\nvstore_half#_rte(a, 0, (private half *)&bits);\nreturn bits;"
+
+# PoCL's vector forms of these built-ins go wrong, and its scalar forms do not. One huge lane spoils sin, cos
+# and tan of the small ones. The others fail on ordinary numbers (with AVX-512, in 3.1), so have no condition.
+_VECTOR_FAULTS = {
+    **{(name, FLOAT32): "any(!(fabs(a) < 0x1p23f))" for name in ("sin", "cos", "tan")},
+    **{(name, FLOAT64): None for name in ("pow", "fmod", "remainder")},
+}
 
 _WMMA = """\
 uint4 x = as_uint4(a);
@@ -40,6 +47,15 @@ return d;"""
 _SHUFFLE_SUB_GROUP = "return sub_group_shuffle(a, (get_sub_group_local_id() & -c) | (b & (c - 1)));"
 
 
+def _by_lane(scalar: str, arity: int, result: DType, lanes: int) -> str:
+    """The body of a vector function that calls a scalar one for each lane."""
+    calls = [
+        f"{scalar}({', '.join(f'{x}.s{lane:x}' for x in 'abc'[:arity])})" for lane in range(PADDED[lanes])
+    ]
+    rows = [", ".join(calls[start : start + 2]) for start in range(0, len(calls), 2)]
+    return f"return ({c_type(result, lanes)})(\n    " + ",\n    ".join(rows) + ");"
+
+
 class Library:
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -54,12 +70,14 @@ class Library:
             self.functions[name] = f"{heading} {{\n{textwrap.indent(body, '    ')}\n}}"
         return name
 
-    def _define_by_lane(self, name: str, result: str, parameters: list[str], scalar: str, lanes: int) -> str:
-        letters = "abc"[: len(parameters)]
-        calls = [f"{scalar}({', '.join(f'{x}.s{lane:x}' for x in letters)})" for lane in range(PADDED[lanes])]
-        return self._define(
-            name, result, parameters, f"return ({result})(\n    " + ",\n    ".join(calls) + ");"
-        )
+    def built_in(self, function: str, dtype: DType, lanes: int, arity: int) -> str:
+        """The built-in function itself, or a stand-in where the target's is faulty."""
+        if lanes == 1 or not self.target.faulty_vector_math or (function, dtype) not in _VECTOR_FAULTS:
+            return function
+        kind, body = c_type(dtype, lanes), _by_lane(function, arity, dtype, lanes)
+        if fault := _VECTOR_FAULTS[function, dtype]:
+            body = f"if (!{fault}) return {function}({', '.join('abc'[:arity])});\n{body}"
+        return self._define(f"checked_{function}_{kind}", kind, [kind] * arity, body)
 
     def elementwise(self, code: str, dtype: DType, lanes: int) -> str:
         """The function for a row of the op table that gives a body."""
@@ -70,7 +88,9 @@ class Library:
         row = ELEMENTWISE[code]
         body, parameters = row.c[dtype.kind], [kind] * len(row.operands)
         if lanes > 1 and "for (" in body:
-            return self._define_by_lane(name, kind, parameters, self.elementwise(code, dtype, 1), lanes)
+            body = _by_lane(self.elementwise(code, dtype, 1), len(parameters), dtype, lanes)
+        elif "fmod(" in body:
+            body = body.replace("fmod", self.built_in("fmod", dtype, lanes, 2))
         words = {
             "T": kind,
             "U": c_type(UNSIGNED[dtype.bits], lanes),
@@ -78,6 +98,13 @@ class Library:
             "BITS": str(dtype.bits),
         }
         return self._define(name, kind, parameters, _PLACEHOLDER.sub(lambda found: words[found[0]], body))
+
+    def saturation(self, source: DType, dtype: DType, lanes: int) -> str:
+        """The function from a float to an integer."""
+        kind, result = c_type(source, lanes), c_type(dtype, lanes)
+        # OpenCL only recommends that NaN give 0, and Intel's CPU runtime gives UINT_MAX.
+        body = f"return convert_{result}_sat(a == a ? a : ({kind})0);"
+        return self._define(f"to_{dtype}_{kind}", result, [kind], body)
 
     def half_conversion(self, source: DType, dtype: DType, lanes: int) -> str:
         """The function between float32 and a 16-bit float, either way."""
@@ -87,9 +114,8 @@ class Library:
         result, parameters = c_type(dtype, lanes), [c_type(source, lanes)]
         if self.target.ptx and (half is FLOAT16 or (self.target.ptx >= 80 and not widens)):
             if lanes > 1:
-                return self._define_by_lane(
-                    name, result, parameters, self.half_conversion(source, dtype, 1), lanes
-                )
+                body = _by_lane(self.half_conversion(source, dtype, 1), 1, dtype, lanes)
+                return self._define(name, result, parameters, body)
             convert = "cvt.f32.f16" if widens else f"cvt.rn.{_PTX_FLOATS[half]}.f32"
             registers = '"=f"(d) : "h"(a)' if widens else '"=h"(d) : "f"(a)'
             body = f'{result} d;\nasm("{convert} %0, %1;" : {registers});\nreturn d;'

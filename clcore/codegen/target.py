@@ -25,6 +25,7 @@ class Target:
     native_half: bool = False  # cl_khr_fp16, used only to convert
     correctly_rounded: bool = False  # float32 division and sqrt, when a build option asks
     sub_group_sizes: tuple[int, ...] = ()  # those that a kernel can require, and shuffle within
+    faulty_vector_math: bool = False  # PoCL: a few built-ins must be checked, or called lane by lane
     ptx: int = 0  # NVIDIA's compute capability, such as 90, to use inline PTX
 
     def _hardware_width(self, kernel: Kernel, width: int) -> int:

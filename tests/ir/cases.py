@@ -26,7 +26,23 @@ def edge_values(dtype):
         return np.array([value for value in values if low <= value <= high], dtype)
     info = ml_dtypes.finfo(dtype.numpy)
     extremes = [info.smallest_subnormal, info.smallest_normal, info.max, 1 + float(info.eps)]
-    magnitudes = [0, 0.5, 1, 1.5, 2.5, 3, 0.1, 128, 255.5, 65520, 2.0**31, 2.0**63, 2.0**64, np.inf, *extremes]
+    magnitudes = [
+        0,
+        0.5,
+        1,
+        1.5,
+        2.5,
+        3,
+        0.1,
+        128,
+        255.5,
+        65520,
+        2.0**31,
+        2.0**63,
+        2.0**64,
+        np.inf,
+        *extremes,
+    ]
     # The last is just above a tie between two float16s, and exactly that tie as a float32.
     values = [sign * float(value) for value in magnitudes for sign in (1, -1)] + [np.nan, 1 + 2**-11 + 2**-40]
     with np.errstate(over="ignore"):
@@ -40,7 +56,9 @@ def inputs(dtype):
     edges = edge_values(dtype)
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            rest = (random.standard_normal((3, COUNT)) * 4.0 ** random.integers(-3, 4, (3, COUNT))).astype(dtype.numpy)
+            rest = (random.standard_normal((3, COUNT)) * 4.0 ** random.integers(-3, 4, (3, COUNT))).astype(
+                dtype.numpy
+            )
     else:
         rest = random.integers(*dtype.limits, (3, COUNT), dtype.numpy, endpoint=True)
         if dtype.is_integer:
@@ -51,7 +69,8 @@ def inputs(dtype):
         with np.errstate(over="ignore"):
             rest[2, -100:] = -(rest[0, -100:] * rest[1, -100:])  # leaves only what an unfused product loses
     exponents = random.choice([0, 1, -1, 10, -10, -24, 127, -149, -1074, 1100], COUNT).astype("int32")
-    return *rest, random.random(COUNT) < 0.5, exponents
+    # Unlike values become neighbours, since a vector built-in may let one lane spoil another.
+    return *np.ascontiguousarray(random.permutation(rest, axis=1)), random.random(COUNT) < 0.5, exponents
 
 
 def cases(dtype):
@@ -167,7 +186,9 @@ def _ties_to_second(function):
 # For every other op, the answer is that of NumPy's function of the same name.
 _ANSWERS = {
     "truncate_divide": _integers(lambda a, b, bits: int(Fraction(a, b)) if b else 0),
-    "power": lambda a, b: (_integers(_integer_power) if a.dtype.kind in "iu" else _in_float64(np.power))(a, b),
+    "power": lambda a, b: (_integers(_integer_power) if a.dtype.kind in "iu" else _in_float64(np.power))(
+        a, b
+    ),
     "multiply_add": _multiply_add,
     "select": np.where,
     "sign": lambda a: np.sign(a) + np.zeros_like(a),
@@ -175,11 +196,16 @@ _ANSWERS = {
     "multiply_high": _integers(lambda a, b, bits: a * b // (1 << bits)),
     "clz": _integers(lambda a, bits: f"{a % (1 << bits):0{bits}b}1".index("1")),
     "popcount": _integers(lambda a, bits: (a % (1 << bits)).bit_count()),
-    **{name: _ties_to_second(getattr(np, name)) for name in ("maximum", "minimum", "fmax", "fmin", "nextafter")},
+    **{
+        name: _ties_to_second(getattr(np, name))
+        for name in ("maximum", "minimum", "fmax", "fmin", "nextafter")
+    },
     "round_away": _each_finite(lambda x: math.copysign(int(abs(Fraction(x)) + Fraction(1, 2)), x)),
     "fdim": lambda a, b: np.where(a == b, np.zeros_like(a), np.maximum(a - b, np.zeros_like(a))),
     "ieee_remainder": _in_float64(np.vectorize(_ieee_remainder)),
-    "logb": lambda a: _each_finite(lambda x: int(x.hex().split("p")[1]) if x > 1e-300 else _tiny_logb(x))(abs(a)),
+    "logb": lambda a: _each_finite(lambda x: int(x.hex().split("p")[1]) if x > 1e-300 else _tiny_logb(x))(
+        abs(a)
+    ),
     "rsqrt": _in_float64(lambda a: np.reciprocal(np.sqrt(a))),
     "exp10": _in_float64(scipy.special.exp10),
     "sinpi": _in_float64(_sinpi),
@@ -197,7 +223,9 @@ _ANSWERS = {
 
 
 def _tiny_logb(x):
-    return 1 - Fraction(x).denominator.bit_length() + Fraction(x).numerator.bit_length() - 1 if x else -math.inf
+    return (
+        1 - Fraction(x).denominator.bit_length() + Fraction(x).numerator.bit_length() - 1 if x else -math.inf
+    )
 
 
 def _lgamma(x):
@@ -208,7 +236,9 @@ def _lgamma(x):
 def _cast(a, dtype):
     if dtype.is_integer and ir.as_dtype(a.dtype).kind == "f":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        return np.array([0 if x != x else int(min(max(x, low), high)) for x in a.astype("f8").tolist()], dtype)
+        return np.array(
+            [0 if x != x else int(min(max(x, low), high)) for x in a.astype("f8").tolist()], dtype
+        )
     return a.astype(dtype.numpy)
 
 

@@ -1,0 +1,79 @@
+"""Builds op IR for the devices of a context."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from clcore import codegen, ir
+from clcore.runtime.context import Context
+from clcore.runtime.program import Program
+
+if TYPE_CHECKING:
+    from clcore.runtime.device import Device
+    from clcore.runtime.kernel import Kernel
+
+_log = logging.getLogger("clcore.ir")
+
+_INT64_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
+_SIZED_SHUFFLES = {"cl_khr_subgroup_shuffle", "cl_intel_required_subgroup_size"}
+
+
+def target_of(device: Device, *others: Device) -> codegen.Target:
+    """The target for a device, or for what several have in common."""
+    facts = [each.summary for each in (device, *others)]
+    extensions = set(facts[0].extensions).intersection(*(each.extensions for each in facts))
+    major, minor = min(each.compute_capability or (0, 0) for each in facts)
+    sizes = set(facts[0].sub_group_sizes).intersection(*(each.sub_group_sizes for each in facts))
+    return codegen.Target(
+        name=" and ".join(each.name for each in facts),
+        max_work_group_size=min(each.max_work_group_size for each in facts),
+        max_work_item_sizes=tuple(map(min, zip(*(each.max_work_item_sizes for each in facts), strict=False))),
+        local_mem_size=min(each.local_mem_size for each in facts),
+        float64=all("float64" in each.dtypes for each in facts),
+        int64_atomics=extensions >= _INT64_ATOMICS,
+        native_half=all(each.has_native_half for each in facts),
+        correctly_rounded=all(each.has_correctly_rounded_divide_sqrt for each in facts),
+        # A sub-group whose size the kernel cannot fix is no use to a shuffle of a given width.
+        sub_group_sizes=tuple(sorted(sizes)) if extensions >= _SIZED_SHUFFLES else (),
+        faulty_vector_math=any(each.platform_name == "Portable Computing Language" for each in facts),
+        ptx=10 * major + minor,
+    )
+
+
+def compile_all(
+    context: Context,
+    kernels: Iterable[ir.Kernel],
+    *,
+    target: codegen.Target | None = None,
+    fast_math: bool = False,
+) -> list[Kernel]:
+    """`compile` for several kernels. Those that are new go into one program, which builds much sooner."""
+    if not isinstance(context, Context):
+        raise TypeError(f"the first argument must be a Context; got {type(context).__name__}")
+    kernels = list(kernels)
+    for kernel in kernels:
+        if not isinstance(kernel, ir.Kernel):
+            raise TypeError(f"expected an ir.Kernel, as Builder.finish() gives; got {type(kernel).__name__}")
+    built = {kernel: context._kept((kernel, target, fast_math)) for kernel in kernels}
+    if missing := [kernel for kernel, found in built.items() if found is None]:
+        for kernel in missing:
+            _log.debug("%s", kernel)
+        source = codegen.generate(missing, target or target_of(*context.devices), fast_math=fast_math)
+        program = Program(context, source.text, options=list(source.options))
+        for kernel, name in zip(missing, source.names, strict=True):
+            built[kernel] = launchable = program.kernel(name)
+            context._keep((kernel, target, fast_math), launchable)
+    return [launchable for kernel in kernels if (launchable := built[kernel]) is not None]
+
+
+def compile(
+    context: Context, kernel: ir.Kernel, *, target: codegen.Target | None = None, fast_math: bool = False
+) -> Kernel:
+    """A kernel to launch, built once for the context and kept until the context is released.
+
+    `target` replaces the devices' own, to turn a feature off, say. `fast_math` lets the driver contract,
+    reorder and approximate floating-point arithmetic, and assume that it is finite.
+    """
+    return compile_all(context, [kernel], target=target, fast_math=fast_math)[0]
