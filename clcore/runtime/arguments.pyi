@@ -1,0 +1,13 @@
+from typing import Self, SupportsIndex, final
+
+from clcore.runtime.signature import Parameter
+
+@final
+class LocalMemory:
+    def __init__(self, nbytes: SupportsIndex) -> None: ...
+    @property
+    def nbytes(self) -> int: ...
+
+@final
+class Signature:
+    def __new__(cls, name: str, parameters: tuple[Parameter, ...]) -> Self: ...

@@ -1,0 +1,29 @@
+from collections.abc import Iterable
+from typing import (
+    SupportsIndex,
+)
+
+from typing_extensions import disjoint_base
+
+from clcore.runtime.enums import AffinityDomain
+from clcore.runtime.handle import Handle
+from clcore.runtime.info import (
+    DeviceInfo,
+)
+from clcore.runtime.platform import Platform
+from clcore.runtime.summary import DeviceSummary
+
+@disjoint_base
+class Device(Handle, DeviceInfo):
+    @staticmethod
+    def _list(platform: Platform) -> list[Device]: ...
+    @property
+    def summary(self) -> DeviceSummary: ...
+    def partition(
+        self,
+        *,
+        equally: SupportsIndex | None = None,
+        counts: Iterable[SupportsIndex] | None = None,
+        affinity: AffinityDomain | None = None,
+    ) -> list[Device]: ...
+    def timestamps(self) -> tuple[int, int]: ...

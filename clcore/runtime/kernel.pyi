@@ -1,0 +1,64 @@
+from collections.abc import Iterable
+from typing import (
+    Literal,
+    Self,
+    overload,
+)
+
+from typing_extensions import disjoint_base
+
+from clcore.runtime.device import Device
+from clcore.runtime.event import Event, _WaitFor
+from clcore.runtime.geometry import Extent
+from clcore.runtime.handle import Handle
+from clcore.runtime.info import KernelInfo
+from clcore.runtime.queue import Queue
+from clcore.runtime.signature import Parameter
+from clcore.runtime.svm import SVM
+
+@disjoint_base
+class Kernel(Handle, KernelInfo):
+    @overload
+    def __call__(
+        self,
+        queue: Queue,
+        global_size: Extent,
+        local_size: Extent | None,
+        *arguments: object,
+        offset: Extent | None = None,
+        wait_for: _WaitFor = None,
+        event: Literal[False] = False,
+        svm: Iterable[SVM] | None = None,
+    ) -> None: ...
+    @overload
+    def __call__(
+        self,
+        queue: Queue,
+        global_size: Extent,
+        local_size: Extent | None,
+        *arguments: object,
+        offset: Extent | None = None,
+        wait_for: _WaitFor = None,
+        event: Literal[True],
+        svm: Iterable[SVM] | None = None,
+    ) -> Event: ...
+    @overload
+    def __call__(
+        self,
+        queue: Queue,
+        global_size: Extent,
+        local_size: Extent | None,
+        *arguments: object,
+        offset: Extent | None = None,
+        wait_for: _WaitFor = None,
+        event: bool,
+        svm: Iterable[SVM] | None = None,
+    ) -> Event | None: ...
+    @property
+    def name(self) -> str: ...
+    def declare(self, parameters: str | Iterable[Parameter]) -> Self: ...
+    @property
+    def parameters(self) -> tuple[Parameter, ...]: ...
+    @property
+    def signature(self) -> str: ...
+    def sub_group_size(self, local_size: Extent, device: Device | None = None) -> int: ...

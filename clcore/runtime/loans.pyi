@@ -1,0 +1,10 @@
+from typing import final
+
+@final
+class Ticket: ...
+
+@final
+class Visitors: ...
+
+@final
+class MemoryLoan: ...

@@ -1,0 +1,34 @@
+import sys
+from typing import (
+    Any,
+    SupportsIndex,
+    final,
+)
+
+from numpy.typing import DTypeLike, NDArray
+
+from clcore.runtime.event import _WaitFor
+from clcore.runtime.geometry import Extent
+from clcore.runtime.handle import Handle
+from clcore.runtime.memory import Buffer
+from clcore.runtime.queue import Queue
+from clcore.runtime.svm import SVM
+
+@final
+class Mapping(Handle):
+    @property
+    def array(self) -> NDArray[Any]: ...
+    def __enter__(self) -> NDArray[Any]: ...  # type: ignore[override]
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
+
+def map_memory(
+    queue: Queue,
+    memory: Buffer | SVM,
+    dtype: DTypeLike,
+    shape: Extent | None,
+    mode: str,
+    offset: SupportsIndex,
+    wait_for: _WaitFor,
+    on_host: bool,
+) -> Mapping: ...

@@ -1,0 +1,67 @@
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+from typing_extensions import disjoint_base
+
+from clcore.runtime.context import Context
+from clcore.runtime.handle import Handle
+from clcore.runtime.host import _Host
+from clcore.runtime.info import ProgramInfo
+from clcore.runtime.kernel import Kernel
+from clcore.runtime.source import Options, Source, StrPath
+
+@disjoint_base
+class Program(Handle, ProgramInfo):
+    def __init__(
+        self,
+        context: Context,
+        source: str | bytes,
+        *,
+        options: Options = (),
+        defines: Mapping[str, object] | None = None,
+        include_dirs: StrPath | Iterable[StrPath] = (),
+    ) -> None: ...
+    @staticmethod
+    def from_file(
+        context: Context,
+        path: StrPath,
+        *,
+        options: Options = (),
+        defines: Mapping[str, object] | None = None,
+        include_dirs: StrPath | Iterable[StrPath] = (),
+    ) -> Program: ...
+    @staticmethod
+    def from_binaries(
+        context: Context, binaries: bytes | bytearray | Iterable[bytes | bytearray], *, options: Options = ()
+    ) -> Program: ...
+    @staticmethod
+    def from_il(
+        context: Context,
+        il: _Host,
+        *,
+        options: Options = (),
+        constants: Mapping[int, np.generic] | None = None,
+    ) -> Program: ...
+    @staticmethod
+    def compile(
+        context: Context,
+        source: str | bytes | Path,
+        *,
+        options: Options = (),
+        defines: Mapping[str, object] | None = None,
+        include_dirs: StrPath | Iterable[StrPath] = (),
+    ) -> Program: ...
+    @staticmethod
+    def link(
+        context: Context, parts: Iterable[Program], *, options: Options = (), library: bool = False
+    ) -> Program: ...
+    @staticmethod
+    def _from_sources(context: Context, sources: list[Source]) -> Program: ...
+    def kernel(self, name: str) -> Kernel: ...
+    @property
+    def source(self) -> str: ...  # type: ignore[override]
+    @property
+    def log(self) -> str: ...
+    @property
+    def binaries(self) -> tuple[bytes, ...]: ...

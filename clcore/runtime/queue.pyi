@@ -1,0 +1,301 @@
+from collections.abc import Sequence
+from typing import (
+    Literal,
+    SupportsIndex,
+    overload,
+)
+
+from numpy.typing import DTypeLike
+from typing_extensions import disjoint_base
+
+from clcore.runtime.context import Context
+from clcore.runtime.device import Device
+from clcore.runtime.event import Event, _WaitFor
+from clcore.runtime.geometry import Extent
+from clcore.runtime.handle import Handle
+from clcore.runtime.host import _Host
+from clcore.runtime.info import QueueInfo
+from clcore.runtime.mapping import Mapping
+from clcore.runtime.memory import Buffer, Memory
+from clcore.runtime.svm import SVM
+
+@disjoint_base
+class Queue(Handle, QueueInfo):
+    _on_host: bool
+    _staging_threshold: int
+    def __init__(
+        self,
+        context: Context,
+        device: Device | None = None,
+        *,
+        profiling: bool = False,
+        out_of_order: bool = False,
+    ) -> None: ...
+    @property
+    def device(self) -> Device: ...
+    @property
+    def profiling(self) -> bool: ...
+    @property
+    def out_of_order(self) -> bool: ...
+    def flush(self) -> None: ...
+    def finish(self) -> None: ...
+    @overload
+    def write(
+        self,
+        buffer: Buffer | SVM,
+        host: _Host,
+        *,
+        offset: SupportsIndex | None = None,
+        blocking: Literal[True] = True,
+        wait_for: _WaitFor = None,
+    ) -> None: ...
+    @overload
+    def write(
+        self,
+        buffer: Buffer | SVM,
+        host: _Host,
+        *,
+        offset: SupportsIndex | None = None,
+        blocking: Literal[False],
+        wait_for: _WaitFor = None,
+    ) -> Event: ...
+    @overload
+    def write(
+        self,
+        buffer: Buffer | SVM,
+        host: _Host,
+        *,
+        offset: SupportsIndex | None = None,
+        blocking: bool,
+        wait_for: _WaitFor = None,
+    ) -> Event | None: ...
+    @overload
+    def read(
+        self,
+        buffer: Buffer | SVM,
+        host: _Host,
+        *,
+        offset: SupportsIndex | None = None,
+        blocking: Literal[True] = True,
+        wait_for: _WaitFor = None,
+    ) -> None: ...
+    @overload
+    def read(
+        self,
+        buffer: Buffer | SVM,
+        host: _Host,
+        *,
+        offset: SupportsIndex | None = None,
+        blocking: Literal[False],
+        wait_for: _WaitFor = None,
+    ) -> Event: ...
+    @overload
+    def read(
+        self,
+        buffer: Buffer | SVM,
+        host: _Host,
+        *,
+        offset: SupportsIndex | None = None,
+        blocking: bool,
+        wait_for: _WaitFor = None,
+    ) -> Event | None: ...
+    @overload
+    def copy(
+        self,
+        source: Buffer | SVM,
+        target: Buffer | SVM,
+        *,
+        source_offset: SupportsIndex | None = None,
+        target_offset: SupportsIndex | None = None,
+        nbytes: SupportsIndex | None = None,
+        blocking: Literal[True] = True,
+        wait_for: _WaitFor = None,
+    ) -> None: ...
+    @overload
+    def copy(
+        self,
+        source: Buffer | SVM,
+        target: Buffer | SVM,
+        *,
+        source_offset: SupportsIndex | None = None,
+        target_offset: SupportsIndex | None = None,
+        nbytes: SupportsIndex | None = None,
+        blocking: Literal[False],
+        wait_for: _WaitFor = None,
+    ) -> Event: ...
+    @overload
+    def copy(
+        self,
+        source: Buffer | SVM,
+        target: Buffer | SVM,
+        *,
+        source_offset: SupportsIndex | None = None,
+        target_offset: SupportsIndex | None = None,
+        nbytes: SupportsIndex | None = None,
+        blocking: bool,
+        wait_for: _WaitFor = None,
+    ) -> Event | None: ...
+    @overload
+    def fill(
+        self,
+        buffer: Buffer | SVM,
+        pattern: _Host | Literal[0],
+        *,
+        offset: SupportsIndex | None = None,
+        nbytes: SupportsIndex | None = None,
+        blocking: Literal[True] = True,
+        wait_for: _WaitFor = None,
+    ) -> None: ...
+    @overload
+    def fill(
+        self,
+        buffer: Buffer | SVM,
+        pattern: _Host | Literal[0],
+        *,
+        offset: SupportsIndex | None = None,
+        nbytes: SupportsIndex | None = None,
+        blocking: Literal[False],
+        wait_for: _WaitFor = None,
+    ) -> Event: ...
+    @overload
+    def fill(
+        self,
+        buffer: Buffer | SVM,
+        pattern: _Host | Literal[0],
+        *,
+        offset: SupportsIndex | None = None,
+        nbytes: SupportsIndex | None = None,
+        blocking: bool,
+        wait_for: _WaitFor = None,
+    ) -> Event | None: ...
+    @overload
+    def write_rect(
+        self,
+        buffer: Buffer,
+        host: _Host,
+        shape: Extent,
+        origin: Extent | None = None,
+        *,
+        blocking: Literal[True] = True,
+        wait_for: _WaitFor = None,
+    ) -> None: ...
+    @overload
+    def write_rect(
+        self,
+        buffer: Buffer,
+        host: _Host,
+        shape: Extent,
+        origin: Extent | None = None,
+        *,
+        blocking: Literal[False],
+        wait_for: _WaitFor = None,
+    ) -> Event: ...
+    @overload
+    def write_rect(
+        self,
+        buffer: Buffer,
+        host: _Host,
+        shape: Extent,
+        origin: Extent | None = None,
+        *,
+        blocking: bool,
+        wait_for: _WaitFor = None,
+    ) -> Event | None: ...
+    @overload
+    def read_rect(
+        self,
+        buffer: Buffer,
+        host: _Host,
+        shape: Extent,
+        origin: Extent | None = None,
+        *,
+        blocking: Literal[True] = True,
+        wait_for: _WaitFor = None,
+    ) -> None: ...
+    @overload
+    def read_rect(
+        self,
+        buffer: Buffer,
+        host: _Host,
+        shape: Extent,
+        origin: Extent | None = None,
+        *,
+        blocking: Literal[False],
+        wait_for: _WaitFor = None,
+    ) -> Event: ...
+    @overload
+    def read_rect(
+        self,
+        buffer: Buffer,
+        host: _Host,
+        shape: Extent,
+        origin: Extent | None = None,
+        *,
+        blocking: bool,
+        wait_for: _WaitFor = None,
+    ) -> Event | None: ...
+    @overload
+    def copy_rect(
+        self,
+        source: Buffer,
+        target: Buffer,
+        region: Extent,
+        dtype: DTypeLike,
+        *,
+        source_shape: Extent,
+        target_shape: Extent,
+        source_origin: Extent | None = None,
+        target_origin: Extent | None = None,
+        blocking: Literal[True] = True,
+        wait_for: _WaitFor = None,
+    ) -> None: ...
+    @overload
+    def copy_rect(
+        self,
+        source: Buffer,
+        target: Buffer,
+        region: Extent,
+        dtype: DTypeLike,
+        *,
+        source_shape: Extent,
+        target_shape: Extent,
+        source_origin: Extent | None = None,
+        target_origin: Extent | None = None,
+        blocking: Literal[False],
+        wait_for: _WaitFor = None,
+    ) -> Event: ...
+    @overload
+    def copy_rect(
+        self,
+        source: Buffer,
+        target: Buffer,
+        region: Extent,
+        dtype: DTypeLike,
+        *,
+        source_shape: Extent,
+        target_shape: Extent,
+        source_origin: Extent | None = None,
+        target_origin: Extent | None = None,
+        blocking: bool,
+        wait_for: _WaitFor = None,
+    ) -> Event | None: ...
+    def map(
+        self,
+        memory: Buffer | SVM,
+        dtype: DTypeLike = "uint8",
+        shape: Extent | None = None,
+        *,
+        mode: Literal["r", "w", "rw"] = "rw",
+        offset: SupportsIndex = 0,
+        wait_for: _WaitFor = None,
+    ) -> Mapping: ...
+    def migrate(
+        self,
+        objects: Memory | Sequence[Memory],
+        *,
+        to_host: bool = False,
+        discard: bool = False,
+        wait_for: _WaitFor = None,
+    ) -> Event: ...
+    def marker(self, *, wait_for: _WaitFor = None) -> Event: ...
+    def barrier(self, *, wait_for: _WaitFor = None) -> Event: ...

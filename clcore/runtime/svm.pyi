@@ -1,0 +1,17 @@
+from typing import SupportsIndex, final
+
+from typing_extensions import disjoint_base
+
+from clcore.runtime.context import Context
+from clcore.runtime.memory import Storage
+
+@final
+class Block: ...
+
+@disjoint_base
+class SVM(Storage):
+    def __init__(
+        self, context: Context, nbytes: SupportsIndex, *, fine_grain: bool = False, atomics: bool = False
+    ) -> None: ...
+    @property
+    def fine_grain(self) -> bool: ...
