@@ -1,0 +1,1 @@
+"""From an array graph to launches of kernels in op IR. Nothing here needs a device, and nothing is public."""

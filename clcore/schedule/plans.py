@@ -1,0 +1,120 @@
+"""The planner's answer: launches over numbered slots of memory, as plain data.
+
+Slot n, for each node n of the graph, is that node's value: a buffer leaf's own memory, or new memory for a node
+that the plan stores. Higher slots are scratch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+
+from clcore import ir
+from clcore.schedule.graph import Graph
+
+ITEMSIZES = {**{str(dtype): dtype.itemsize for dtype in ir.DTYPES}, "complex64": 8, "complex128": 16}
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """The facts that schedules are chosen from. Sizes of memory are in bytes."""
+
+    is_gpu: bool = False
+    compute_units: int = 2
+    max_work_group_size: int = 256
+    local_mem_size: int = 32 << 10
+    vector_bytes: int = 32  # Of a CPU's registers.
+    cache_size: int = 1 << 20
+    max_parameter_size: int = 1024
+    max_alloc_size: int = 1 << 30
+    float64: bool = True
+    int64_atomics: bool = True
+    ptx: int = 0  # NVIDIA's compute capability, such as 90. 0 elsewhere, and with the vendor path off.
+
+
+class Recipe(Protocol):
+    """All that decides a kernel's source, as a frozen, hashable record. It holds no address, offset or scalar
+    value, and no size unless speed needs it, so that few kernels serve many plans. str() gives its schedule."""
+
+    def build(self) -> ir.Kernel: ...
+
+
+class Memory(NamedTuple):
+    """The argument for a buffer parameter: the start of a slot."""
+
+    slot: int
+
+
+class Offset(NamedTuple):
+    """An integer argument, int64: the run's offset for a buffer or index leaf, or 0 for another slot, plus some."""
+
+    slot: int
+    plus: int = 0
+
+
+class Scalar(NamedTuple):
+    """The value of a scalar leaf. Of a complex one, part 0 is the real and part 1 the imaginary."""
+
+    slot: int
+    part: int = 0
+
+
+Argument: TypeAlias = Memory | Offset | Scalar | int | float
+
+
+class Launch(NamedTuple):
+    recipe: Recipe
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
+    arguments: tuple[Argument, ...]
+
+
+class View(NamedTuple):
+    """Strided elements of a slot, for a kernel that takes its operand from memory."""
+
+    slot: int
+    dtype: str
+    strides: tuple[int, ...]
+    offset: int = 0  # Pass it as Offset(slot, offset).
+    alignment: int = 1  # In elements, of the whole offset.
+
+
+def _default(problem: str, default: Record, others: Callable[[], Iterable[Record]]) -> Record:
+    return default
+
+
+@dataclass
+class Plan:
+    """A graph's launches, in order. Schedules append to it."""
+
+    graph: Graph
+    machine: Machine
+    # choose(problem, default, others) gives the schedule to use: a small frozen dataclass of ints and bools.
+    # `problem` names the kernel, dtypes and size class. A tuner answers from its records, or tries `others()`.
+    choose: Callable[[str, Record, Callable[[], Iterable[Record]]], Record] = _default
+    launches: list[Launch] = field(default_factory=list)
+    allocations: dict[int, int] = field(default_factory=dict)  # The bytes of each new slot.
+
+    def store(self, number: int) -> int:
+        """The slot for a node's dense value, which the array keeps."""
+        node = self.graph.nodes[number]
+        self.allocations[number] = node.size * ITEMSIZES[node.dtype]
+        return number
+
+    def scratch(self, dtype: str, size: int) -> int:
+        """A slot with undefined contents, which lasts from the first launch that uses it to the last."""
+        slot = len(self.graph.nodes) + len(self.allocations)
+        self.allocations[slot] = size * ITEMSIZES[dtype]
+        return slot
+
+    def launch(
+        self,
+        recipe: Recipe,
+        global_size: Sequence[int],
+        local_size: Sequence[int],
+        arguments: Iterable[Argument],
+    ) -> None:
+        self.launches.append(Launch(recipe, tuple(global_size), tuple(local_size), tuple(arguments)))

@@ -1,0 +1,40 @@
+"""Run a plan in the IR's interpreter, so that schedules can be checked without a device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clcore import ir
+from clcore.schedule.plans import Memory, Offset, Plan, Scalar
+
+
+def interpret_plan(
+    plan: Plan, leaves: Mapping[int, Any], offsets: Mapping[int, int] | None = None
+) -> dict[int, NDArray[Any]]:
+    """The stored nodes' values, given a flat array for each buffer leaf and a NumPy scalar for each scalar."""
+    nodes = plan.graph.nodes
+    memory = {slot: np.full(nbytes, 0xA5, np.uint8) for slot, nbytes in plan.allocations.items()}
+    memory |= {slot: value.view(np.uint8) for slot, value in leaves.items() if nodes[slot].op == "buffer"}
+    for launch in plan.launches:
+        kernel = launch.recipe.build()
+        parameters = [op for op in kernel.ops if op.code in ("buffer", "scalar")]
+        values: list[Any] = []
+        for parameter, argument in zip(parameters, launch.arguments, strict=True):
+            if isinstance(argument, Memory):
+                raw = memory[argument.slot]
+                values.append(
+                    raw[: raw.size - raw.size % parameter.dtype.itemsize].view(parameter.dtype.numpy)
+                )
+            elif isinstance(argument, Offset):
+                values.append((offsets or {}).get(argument.slot, 0) + argument.plus)
+            elif isinstance(argument, Scalar):
+                values.append(np.atleast_1d(leaves[argument.slot]).view(parameter.dtype.numpy)[argument.part])
+            else:
+                values.append(argument)
+        ir.interpret(kernel, launch.global_size, launch.local_size, *values)
+    stored = (slot for slot in plan.allocations if slot < len(nodes))
+    return {slot: memory[slot].view(nodes[slot].dtype).reshape(nodes[slot].shape) for slot in stored}
