@@ -33,7 +33,8 @@ from clcore.runtime.query import (
 )
 
 if TYPE_CHECKING:
-    from clcore import Device, Platform
+    from clcore.runtime.device import Device
+    from clcore.runtime.platform import Platform
 
 _VERSIONING = "cl_khr_extended_versioning"
 _NVIDIA = "cl_nv_device_attribute_query"

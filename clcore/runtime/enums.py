@@ -140,6 +140,7 @@ class PartitionProperty(_OpenEnum):
     EQUALLY = 0x1086
     BY_COUNTS = 0x1087
     BY_AFFINITY_DOMAIN = 0x1088
+    BY_NAMES_INTEL = 0x4052
 
 
 class AffinityDomain(IntFlag):

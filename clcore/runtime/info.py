@@ -38,7 +38,10 @@ from clcore.runtime.query import (
 from clcore.runtime.work_size import suggest_local_size
 
 if TYPE_CHECKING:
-    from clcore import Buffer, Device, Program, Queue
+    from clcore.runtime.device import Device
+    from clcore.runtime.memory import Buffer
+    from clcore.runtime.program import Program
+    from clcore.runtime.queue import Queue
 
 __all__ = [
     "BuildInfo",
@@ -203,6 +206,15 @@ class KernelLimits(_PerDevice):
     global_work_size = Query(0x11B5, sizes, (1, 2))  # built-in kernels and custom devices only
 
 
+class _KernelNames(Query[tuple[str, ...]]):
+    """Intel's runtime refuses this query for a program that built but has no kernels."""
+
+    __slots__ = ()
+
+    def read(self, handle: Any) -> tuple[str, ...]:
+        return super().read(handle) if handle.num_kernels else ()
+
+
 class ProgramInfo(Queryable):
     __slots__ = ()
     _info_call = "clGetProgramInfo"
@@ -214,7 +226,7 @@ class ProgramInfo(Queryable):
     source = Query(0x1164, text)
     binary_sizes = Query(0x1165, sizes)
     num_kernels = Query(0x1167, unsigned, (1, 2))
-    kernel_names = Query(0x1168, semicolon_list, (1, 2))
+    kernel_names = _KernelNames(0x1168, semicolon_list, (1, 2))
     il = Query(0x1169, as_is, (2, 1))
     scope_global_ctors_present = Query(0x116A, boolean, (2, 2))
     scope_global_dtors_present = Query(0x116B, boolean, (2, 2))

@@ -76,8 +76,9 @@ class Query(Generic[T]):
     @overload
     def __get__(self, handle: Queryable, owner: type | None = None) -> T: ...
     def __get__(self, handle: Queryable | None, owner: type | None = None) -> Self | T:
-        if handle is None:
-            return self
+        return self if handle is None else self.read(handle)
+
+    def read(self, handle: Queryable) -> T:
         if self.since or self.extension:
             self._require(handle)
         try:
