@@ -1,0 +1,68 @@
+# make         build in place, into .venv      make lint    check style, types, stubs and imports
+# make demo    find the edges of IMAGE=...     make bench   time clcore beside its peers; BENCH_ARGS=...
+# make test    run the tests; PYTEST_ARGS=...  make clean   remove what was built, but not .venv
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+CYTHON_SOURCES := $(shell find clcore -name '*.pyx' -o -name '*.pxd')
+BUILD_REQUIRES := $(BIN)/python -c 'import tomllib; \
+	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
+
+# Each marker of tests that need a tool, and the command that tells whether the tool is there.
+MARKERS := clinfo khronos oclgrind
+has_clinfo := command -v clinfo
+has_khronos := $(CC) -E -include CL/cl.h -x c /dev/null
+has_oclgrind := command -v oclgrind
+ABSENT = $(strip $(foreach marker,$(MARKERS),$(shell $(has_$(marker)) >/dev/null 2>&1 || echo $(marker))))
+DESELECT = $(if $(ABSENT),-m 'not ($(subst $() ,$() or ,$(ABSENT)))')
+
+.PHONY: all demo test lint bench clean
+.NOTPARALLEL:
+
+all: $(VENV)/.built
+
+demo: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-demo
+	$(BIN)/python examples/edges.py $(if $(IMAGE),"$(IMAGE)")
+
+test: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test
+	$(BIN)/python -m pytest -n auto $(DESELECT) $(PYTEST_ARGS)
+
+lint: $(VENV)/.built $(VENV)/.extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@echo cython-lint; $(BIN)/cython-lint $(CYTHON_SOURCES)
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest clcore --allowlist .ci/stubtest-allowlist
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-bench
+	@for script in $$(grep -l __main__ benchmarks/*.py); do \
+		echo; echo $$script; $(BIN)/python $$script $(BENCH_ARGS) || exit; \
+	done
+
+clean:
+	rm -rf build dist *.egg-info $(VENV)/.built
+	find clcore -name '*.so' -delete
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "clcore needs Python 3.11+: set PYTHON=")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+# pip compiles every module afresh, so it runs only when the metadata has changed.
+$(VENV)/.built: pyproject.toml setup.py $(CYTHON_SOURCES) $(wildcard include/*.h) | $(BIN)/python
+	@set -e; if [ -n "$(filter pyproject.toml,$?)" ]; then \
+		echo "Building clcore into $(VENV), which takes about a minute"; \
+		$(BUILD_REQUIRES) > $(VENV)/build-requires.txt; \
+		$(PIP) -r $(VENV)/build-requires.txt; \
+		$(PIP) --no-build-isolation -e .; \
+	else \
+		$(BIN)/python setup.py --quiet build_ext --inplace; \
+	fi
+	@touch $@
+
+# clcore itself is installed by now, so pip only adds what the extra lists.
+$(VENV)/.extra-%: pyproject.toml | $(VENV)/.built
+	$(PIP) 'clcore[$*]'
+	@touch $@
