@@ -1,4 +1,5 @@
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF
 from libc.stdint cimport uint64_t
 
 from clcore.runtime.cl cimport cl_int, cl_uint, clcore_api
@@ -13,6 +14,7 @@ ctypedef struct Rule:
     Role role
     Element element
     int lanes
+    bint writes
     cl_uint image_type
     size_t nbytes, offset
 
@@ -21,8 +23,9 @@ ctypedef struct Argument:
     size_t size
     const void *value
     uint64_t small
-    PyObject *pinned  # The handle that this is, if any. The caller holds the reference.
+    PyObject *pinned  # The handle that this is, if any.
     bint is_svm
+    bint is_held  # The frame owns a reference to `pinned`. Otherwise the caller holds one.
 
 ctypedef struct Grid:
     cl_uint rank
@@ -63,3 +66,5 @@ cdef inline void unpin_frame(Argument *frame, int count) noexcept:
     for index in range(count):
         if frame[index].pinned != NULL:
             unpin(<Handle>frame[index].pinned)
+            if frame[index].is_held:
+                Py_DECREF(<object>frame[index].pinned)

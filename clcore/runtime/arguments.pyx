@@ -3,6 +3,7 @@
 cimport cython
 from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy
 
 from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, SAMPLER, SVM_BLOCK, Kind, same_context, to_size
@@ -60,6 +61,7 @@ cdef class Signature:
             rule = &self.rules[index]
             rule.role = VECTOR if parameter.lanes > 1 else ROLES[parameter.kind]
             rule.lanes, rule.nbytes, rule.offset = parameter.lanes, parameter.nbytes, self.frame_size
+            rule.writes = not parameter.readonly
             if parameter.kind == "value":
                 rule.element = element_named(parameter.element)
             if rule.role == PICTURE:
@@ -128,11 +130,18 @@ cdef class Signature:
 cdef inline int store_handle(Signature self, int index, value, Handle queue, Argument *argument) except -1:
     cdef const Rule *rule = &self.rules[index]
     argument.size = sizeof(void *)
-    if not isinstance(value, Handle):
-        if value is not None or rule.role != POINTER:
-            raise wrong_type(self, index, value)
+    argument.is_held = False
+    if value is None and rule.role == POINTER:
         argument.value = NULL
         return 0
+    if not isinstance(value, Handle):
+        if rule.role != POINTER or not hasattr(type(value), "_kernel_argument"):
+            raise wrong_type(self, index, value)
+        value = <Storage?>value._kernel_argument(queue, rule.writes)
+        if value is None:
+            argument.value = NULL
+            return 0
+        argument.is_held = True
     cdef Handle handle = <Handle>value
     cdef Kind wanted = (
         BUFFER if rule.role == POINTER else IMAGE if rule.role == PICTURE else PIPE if rule.role == PIPELINE
@@ -151,6 +160,8 @@ cdef inline int store_handle(Signature self, int index, value, Handle queue, Arg
     argument.value = handle.ptr if argument.is_svm or handle.ptr == NULL else <void *>&handle.ptr
     argument.pinned = <PyObject *>handle
     handle.pins += 1
+    if argument.is_held:
+        Py_INCREF(handle)
     return 0
 
 

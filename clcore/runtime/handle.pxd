@@ -10,7 +10,7 @@ cdef enum Kind:
 
 ctypedef struct Counters:
     Py_ssize_t live[<int>KIND_COUNT]
-    unsigned long long launches, builds
+    unsigned long long launches, builds, host_copies
 
 cdef Counters counters
 

@@ -1,13 +1,19 @@
-from typing import Any, NamedTuple, NoReturn, Self, SupportsIndex
+from typing import Any, NoReturn, Self, SupportsIndex, final
 
 from typing_extensions import disjoint_base
 
 from clcore.runtime.context import Context
 
-class Stats(NamedTuple):
-    live: dict[str, int]
-    launches: int
-    builds: int
+@final
+class Stats:
+    @property
+    def live(self) -> dict[str, int]: ...
+    @property
+    def launches(self) -> int: ...
+    @property
+    def builds(self) -> int: ...
+    @property
+    def host_copies(self) -> int: ...
 
 def stats() -> Stats: ...
 

@@ -19,7 +19,6 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.driver cimport api_for, check, entry_index, failure, refuse_fork
 
 import sys
-from collections import namedtuple
 from importlib import import_module
 
 from clcore.runtime.errors import ReleasedError
@@ -50,13 +49,26 @@ cdef tuple KINDS = (
 )
 cdef int[<int>KIND_COUNT] RELEASES = [entry_index(f"clRelease{noun}") if noun else -1 for _, noun, _ in KINDS]
 
-Stats = namedtuple("Stats", ["live", "launches", "builds"])
+
+@cython.final
+cdef class Stats:
+    """What stats() found: the live handles of each kind, and this process's counts so far."""
+
+    cdef readonly dict live
+    cdef readonly unsigned long long launches, builds, host_copies
+
+    def __repr__(self):
+        live = {kind: count for kind, count in self.live.items() if count}
+        return (f"Stats(live={live}, launches={self.launches}, builds={self.builds}, "
+                f"host_copies={self.host_copies})")
 
 
 def stats():
     """The live handles of each kind, and how many launches and builds this process has made."""
-    live = {KINDS[kind][0]: counters.live[kind] for kind in range(<int>DEVICE, <int>KIND_COUNT)}
-    return Stats(live, counters.launches, counters.builds)
+    cdef Stats found = Stats.__new__(Stats)
+    found.live = {KINDS[kind][0]: counters.live[kind] for kind in range(<int>DEVICE, <int>KIND_COUNT)}
+    found.launches, found.builds, found.host_copies = counters.launches, counters.builds, counters.host_copies
+    return found
 
 
 cdef inline void *entry(Handle handle, int index) noexcept:

@@ -50,9 +50,12 @@ cdef class Placeholder:
 
 
 cdef inline object resolve(value, dict replaced):
-    if type(value) is not Placeholder:
-        return value
-    return replaced.get((<Placeholder>value).name, (<Placeholder>value).default)
+    if type(value) is Placeholder:
+        value = replaced.get((<Placeholder>value).name, (<Placeholder>value).default)
+    if not isinstance(value, (Handle, int, float)) and hasattr(type(value), "_kernel_argument"):
+        raise TypeError(
+            f"a recording takes Buffers; got {type(value).__name__}, whose buffer may change between replays")
+    return value
 
 
 cdef class Step:
