@@ -1,0 +1,192 @@
+"""A fused expression over some loop axes, split into what decides a kernel's source and what a launch passes.
+
+`Fused` is the whole of it, with slots, strides and sizes. Its `describe()` gives an `Expression`, which holds
+none of those and so can be part of a recipe, and the arguments for the parameters that an `Evaluator` declares.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from clcore.schedule.plans import Argument, Memory, Offset, Plan, Scalar, View
+
+ADDRESSED = frozenset({"load", "store", "index", "gather", "search"})
+NARROW_LIMIT = (1 << 31) - (1 << 24)  # leaves room for the work-items that overhang the end
+
+
+class Term(NamedTuple):
+    """One step of an expression. Beside "cast" and the ops of `elements.py`, its op may be:
+
+    load, index, gather, search   As in a graph, through view number `place`.
+    store                         Writes its input through view number `place`.
+    scalar                        Scalar number `place`.
+    given                         Value number `place` of those that the kernel supplies.
+    reduce                        Its input combined over the row axes. An argmax's second is the position.
+    """
+
+    op: str
+    dtype: str
+    inputs: tuple[int, ...] = ()  # Earlier terms.
+    place: int = 0
+    attribute: Hashable = None
+
+
+class Access(NamedTuple):
+    """What a kernel's source shows of a view."""
+
+    pointer: int | None  # None for an index, which has no memory.
+    layout: int
+    has_offset: bool
+
+
+class Expression(NamedTuple):
+    terms: tuple[Term, ...]
+    results: tuple[int, ...]
+    rank: int
+    accesses: tuple[Access, ...]
+    layouts: tuple[tuple[int | None, ...], ...]  # Strides: 0, 1, -1, or None for one that is an argument.
+    pointers: tuple[str, ...]  # Their dtypes.
+    scalars: tuple[str, ...]
+    narrow: bool  # Whether a position within a view fits 32 bits, and the device gains by that.
+    is_gpu: bool
+
+    def strides(self, term: Term) -> tuple[int | None, ...]:
+        return self.layouts[self.accesses[term.place].layout]
+
+    def varying(self, axes: Iterable[int]) -> list[bool]:
+        """For each term, whether it changes along any of the axes, which must include all or no row axes."""
+        axes = tuple(axes)
+        over_rows = self.rank - 1 in axes
+        found: list[bool] = []
+        for term in self.terms:
+            found.append(
+                not (term.op == "reduce" and over_rows)
+                and (
+                    term.op == "given"
+                    or (term.op in ADDRESSED and any(self.strides(term)[axis] != 0 for axis in axes))
+                    or any(found[source] for source in term.inputs)
+                )
+            )
+        return found
+
+    def __str__(self) -> str:
+        return " ".join(str(term.attribute) if term.op == "reduce" else term.op for term in self.terms)
+
+
+class Fused(NamedTuple):
+    shape: tuple[int, ...]  # The loop's extents. The last `row_rank` axes are those that are reduced.
+    terms: tuple[Term, ...]
+    results: tuple[int, ...]
+    views: tuple[View, ...]
+    scalars: tuple[int, ...]  # Their slots.
+    row_rank: int = 0
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether 32 bits hold every coordinate, and every distance within a view."""
+        return self.size < NARROW_LIMIT and all(
+            sum([abs(stride) * extent for stride, extent in zip(view.strides, self.shape, strict=True)])
+            < NARROW_LIMIT
+            for view in self.views
+        )
+
+    def memory_views(self) -> list[View]:
+        """The views that are loaded or stored at the loop's coordinates."""
+        return [self.views[term.place] for term in self.terms if term.op in ("load", "store")]
+
+    def is_aligned(self, lanes: int, axis: int = -1) -> bool:
+        """Whether `aligned=True` may be promised for vectors that start at multiples of `lanes` on `axis`."""
+        axis %= len(self.shape)
+        return all(
+            view.alignment % lanes == 0
+            and not any(stride % lanes for other, stride in enumerate(view.strides) if other != axis)
+            for view in self.memory_views()
+            if view.strides[axis] == 1
+        )
+
+    def with_axes(self, axes: Sequence[int]) -> Fused:
+        """The same with its axes reordered. One that is left out stays at coordinate 0."""
+        views = [view._replace(strides=tuple([view.strides[axis] for axis in axes])) for view in self.views]
+        return self._replace(shape=tuple([self.shape[axis] for axis in axes]), views=tuple(views))
+
+    def collapsed(self) -> Fused:
+        """The same over as few axes as may be: at least one that is kept, and one of a row if there is any."""
+        first_row = len(self.shape) - self.row_rank
+        kept, row = self._merged(range(first_row)), self._merged(range(first_row, len(self.shape)))
+        # An axis of one element takes the commonest strides, so that it needs no kernel of its own.
+        if not kept:
+            kept = [(1, (0 if self.row_rank else 1,) * len(self.views))]
+        if self.row_rank and not row:
+            varying = self._inside_reductions()
+            row = [(1, tuple([int(place in varying) for place in range(len(self.views))]))]
+        axes = kept + row
+        views = [
+            View(view.slot, view.dtype, tuple([axis[1][place] for axis in axes]), view.offset, view.alignment)
+            for place, view in enumerate(self.views)
+        ]
+        shape = tuple([extent for extent, _ in axes])
+        return Fused(shape, self.terms, self.results, tuple(views), self.scalars, len(row))
+
+    def _inside_reductions(self) -> set[int]:
+        """The places of the loads that reductions read."""
+        inside: set[int] = set()
+        for number, term in reversed(list(enumerate(self.terms))):
+            if term.op == "reduce" or number in inside:
+                inside.update(term.inputs)
+        return {self.terms[number].place for number in inside if self.terms[number].op in ("load", "index")}
+
+    def _merged(self, axes: range) -> list[tuple[int, tuple[int, ...]]]:
+        """Each remaining axis, as its extent and every view's stride."""
+        merged: list[tuple[int, tuple[int, ...]]] = []
+        for axis in axes:
+            extent = self.shape[axis]
+            if extent > 1:
+                strides = tuple([view.strides[axis] for view in self.views])
+                if merged and merged[-1][1] == tuple([stride * extent for stride in strides]):
+                    extent *= merged.pop()[0]
+                merged.append((extent, strides))
+        return merged
+
+    def describe(self, plan: Plan) -> tuple[Expression, list[Argument]]:
+        nodes = plan.graph.nodes
+        pointers: dict[tuple[int, str], int] = {}
+        layouts: dict[tuple[int, ...], int] = {}
+        accesses, offsets = [], []
+        for slot, dtype, strides, offset, _ in self.views:
+            op = nodes[slot].op if slot < len(nodes) else "scratch"
+            has_offset = op in ("buffer", "index") or offset != 0
+            pointer = None if op == "index" else pointers.setdefault((slot, dtype), len(pointers))
+            accesses.append(Access(pointer, layouts.setdefault(strides, len(layouts)), has_offset))
+            if has_offset:
+                offsets.append(Offset(slot, offset))
+        scalars = tuple([nodes[slot].dtype for slot in self.scalars])
+        expression = Expression(
+            self.terms,
+            self.results,
+            len(self.shape),
+            tuple(accesses),
+            tuple([tuple([step if -1 <= step <= 1 else None for step in layout]) for layout in layouts]),
+            tuple([dtype for _, dtype in pointers]),
+            scalars,
+            plan.machine.is_gpu and self.is_narrow,
+            plan.machine.is_gpu,
+        )
+        arguments: list[Argument] = [Memory(slot) for slot, _ in pointers]
+        arguments += offsets
+        arguments += [stride for layout in layouts for stride in layout if not -1 <= stride <= 1]
+        for slot, dtype in zip(self.scalars, scalars, strict=True):
+            arguments += [Scalar(slot, part) for part in range(2 if dtype.startswith("complex") else 1)]
+        return expression, arguments
+
+
+class Epilogue(NamedTuple):
+    """Elementwise work on a matrix product. Its one result is the value of node `number`, in C order."""
+
+    number: int
+    fused: Fused  # Over the product's shape. The product, in its node's dtype, is the one given value.
