@@ -1,9 +1,11 @@
 """Every test runs on the default device, which CLCORE_PLATFORMS and CLCORE_DEVICE choose."""
 
+import gc
 import os
 import subprocess
 import sys
 import textwrap
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -30,11 +32,23 @@ def private_cache(tmp_path_factory):
     os.environ.setdefault("CLCORE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
 
 
+def live_handles():
+    """All but those that the array layer keeps for each device, which would cost a rebuild for every test."""
+    live = Counter(cl.stats().live)
+    layer = sys.modules.get("clcore.array.core.engine")
+    for engine in layer.all_engines() if layer else ():
+        kernels = engine.queue.context._kept_kernels()
+        live.subtract(Context=engine.device is not engine.queue, Queue=1, Pool=1, Kernel=kernels)
+    return live
+
+
 @pytest.fixture(autouse=True)
 def no_handle_is_left():
-    before = cl.stats().live
+    before = live_handles()
     yield
-    left = {kind: count - before[kind] for kind, count in cl.stats().live.items() if count > before[kind]}
+    if live_handles() - before:
+        gc.collect()  # A caught exception's traceback makes a cycle with the test's frame.
+    left = dict(live_handles() - before)
     assert not left, f"the test left live handles: {left}"
 
 

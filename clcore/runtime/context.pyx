@@ -112,6 +112,9 @@ cdef class Context(Handle, ContextInfo):
             (<Handle>value).owner = None  # A cycle would delay the release of both.
         self.kept[key] = value
 
+    def _kept_kernels(self):
+        return len({id(value) for value in self.kept.values() if isinstance(value, Handle) and not value.released})
+
     cdef str describe(self):
         return "on " + ", ".join([repr(device.name) for device in self.members])
 

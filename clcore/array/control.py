@@ -1,0 +1,62 @@
+"""Seeing and steering evaluation. None of it is needed for right answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeAlias
+
+from clcore.array.core.engine import all_engines, engine_for, set_default_engine, set_eager
+from clcore.array.core.primitives import evaluate, graphs_of
+
+if TYPE_CHECKING:
+    from clcore.array.core.ndarray import Array
+    from clcore.runtime.device import Device
+    from clcore.runtime.pool import Pool
+    from clcore.runtime.queue import Queue
+
+__all__ = ["eager", "evaluate", "explain", "get_pool", "get_queue", "set_default_device", "synchronize"]
+
+DeviceLike: TypeAlias = "Device | Queue | str | None"
+
+
+def synchronize(device: DeviceLike = None) -> None:
+    """Wait for the work that has been enqueued on a device, or on all. Pending arrays stay pending."""
+    for engine in all_engines() if device is None else [engine_for(device)]:
+        engine.queue.finish()
+
+
+def explain(*arrays: Array, source: bool = True) -> str:
+    """The kernels that evaluating these arrays would launch, with their schedules and source. Runs nothing."""
+    parts = []
+    for engine, graph in graphs_of(*arrays):
+        for launch in engine.planner.plan(graph).launches:
+            text = f"kernel {len(parts) + 1}: {launch.recipe}\n"
+            text += f"  over {launch.global_size} in groups of {launch.local_size}\n"
+            parts.append(text + (f"\n{engine.planner.source(launch.recipe)}" if source else ""))
+    return "\n".join([f"{len(parts)} launch{'' if len(parts) == 1 else 'es'}", *parts])
+
+
+@contextmanager
+def eager(enabled: bool = True) -> Iterator[None]:
+    """Within this block, and in every thread, each op runs at once as a kernel of its own. For debugging."""
+    previous = set_eager(enabled)
+    try:
+        yield
+    finally:
+        set_eager(previous)
+
+
+def set_default_device(device: DeviceLike) -> None:
+    """Choose where arrays go when no `device=` is given. None leaves it to CLCORE_DEVICE again."""
+    set_default_engine(None if device is None else engine_for(device))
+
+
+def get_queue(device: DeviceLike = None) -> Queue:
+    """The queue of a device's arrays. Kernels that take them must be built in its context."""
+    return engine_for(device).queue
+
+
+def get_pool(device: DeviceLike = None) -> Pool:
+    """The pool of a device's arrays, to see its sizes, set its limit or trim it."""
+    return engine_for(device).pool

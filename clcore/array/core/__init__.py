@@ -1,0 +1,1 @@
+"""The compiled part of the array layer: arrays, the graph of pending work, and its evaluation."""

@@ -1,0 +1,128 @@
+"""What arrays share on one device: a queue, a pool, and the plans that have been made."""
+
+cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident
+
+from clcore.runtime.driver cimport refuse_fork
+from clcore.runtime.handle cimport alive
+
+import os
+import threading
+
+import ml_dtypes
+import numpy as np
+
+from clcore.runtime.context import Context
+from clcore.runtime.device import Device
+from clcore.runtime.selection import choose_device, default_device
+
+DTYPES = tuple([np.dtype(each) for each in (
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",
+    ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128",
+)])
+for _code in range(DTYPE_COUNT):
+    ITEMSIZES[_code] = DTYPES[_code].itemsize
+cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+
+eager = os.environ.get("CLCORE_EAGER", "") not in ("", "0")
+
+cdef dict engines = {}
+cdef Engine default = None
+cdef object registry_lock = threading.Lock()
+
+
+@cython.final
+cdef class Engine:
+    def __init__(self, Queue queue, device):
+        from clcore.compiler.plans import Planner
+        summary = queue.device.summary
+        self.queue = queue
+        self.pool = Pool(queue)
+        self.device = device
+        self.planner = Planner(queue)
+        self.plans = {}
+        self.float64 = "float64" in summary.dtypes
+        self.max_bytes = summary.max_alloc_size
+        self.held_budget = summary.global_mem_size // 16
+        self.alignment_bytes = 16 if self.planner.machine.is_gpu else 1
+
+    cdef int lock(self) except -1:
+        """Evaluation drops the GIL half-way, so it is for one thread at a time. Nothing waits for the device."""
+        cdef unsigned long thread = <unsigned long>PyThread_get_thread_ident()
+        alive(self.queue)
+        if self.holder == thread:
+            raise RuntimeError("arrays cannot be used from a signal handler or finalizer that interrupts them")
+        self.mutex.acquire()
+        self.holder = thread
+        return 0
+
+    cdef void unlock(self) noexcept:
+        self.holder = 0
+        self.mutex.release()
+
+    cdef int code_of(self, dtype) except -1:
+        code = CODES.get(dtype)
+        if code is None:
+            code = CODES.get(np.dtype(dtype).newbyteorder("="))
+        if code is None:
+            raise TypeError(f"a device array holds booleans or numbers; it cannot have dtype {np.dtype(dtype)}")
+        if not self.float64 and code in (FLOAT64_CODE, COMPLEX128_CODE):
+            raise TypeError(
+                f"{self.queue.device.name} has no double precision, so no {DTYPES[code]}; "
+                f"use {DTYPES[code - 1]}")
+        return code
+
+    def dtype(self, dtype):
+        """The NumPy dtype for a name or a type. Raises TypeError if this device has none such."""
+        return DTYPES[self.code_of(dtype)]
+
+    def forget_plans(self):
+        self.lock()
+        self.plans.clear()
+        self.unlock()
+
+
+def engine_for(device=None):
+    """The engine of a Device, of a name such as CLCORE_DEVICE takes, of the user's own Queue, or the default."""
+    global default
+    refuse_fork()
+    if device is None and default is not None and default.queue.live:
+        return default
+    chosen = default_device() if device is None else choose_device(device) if isinstance(device, str) else device
+    if not isinstance(chosen, (Device, Queue)):
+        raise TypeError(f"device must be a Device, a Queue or a name such as 'gpu'; got {type(device).__name__}")
+    with registry_lock:
+        for key in [key for key, each in engines.items() if each.queue.released]:
+            del engines[key]
+        engine = engines.get(chosen)
+        if engine is None:
+            # An array's own queue stands for its device.
+            engine = next((each for each in engines.values() if each.queue == chosen), None)
+        if engine is None:
+            queue = chosen if isinstance(chosen, Queue) else Queue(Context(chosen))
+            engine = engines[chosen] = Engine(queue, chosen)
+        if device is None:
+            default = engine
+    return engine
+
+
+def set_default_engine(Engine engine):
+    """Where arrays go when no device is named. None leaves it to CLCORE_DEVICE. Gives the previous one."""
+    global default
+    previous, default = default, engine
+    return previous
+
+
+def all_engines():
+    return [engine for engine in list(engines.values()) if not engine.queue.released]
+
+
+def set_eager(bint value):
+    """Gives the previous setting."""
+    global eager
+    previous, eager = eager, value
+    return previous
+
+
+def all_dtypes():
+    return DTYPES

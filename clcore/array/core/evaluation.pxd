@@ -1,0 +1,11 @@
+from clcore.array.core.engine cimport Engine
+from clcore.array.core.nodes cimport Node
+
+# The caller of these two holds the engine's lock.
+cdef int run_node(Node node) except -1
+cdef int run_nodes(Engine engine, list nodes) except -1
+
+cdef int evaluate_node(Node node) except -1
+cdef int keep_within_bounds(Node node) except -1
+cdef int await_visitors(Node node) except -1
+cdef object graph_of(Engine engine, list nodes)

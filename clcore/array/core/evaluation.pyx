@@ -1,0 +1,296 @@
+"""From pending nodes to launches: walk the graph into a key, and run the plan that the key has."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
+
+from clcore.array.core cimport engine as settings
+from clcore.array.core.engine cimport DTYPES, ITEMSIZES
+from clcore.array.core.nodes cimport BUFFER_OP, INDEX_OP, Link, operation
+from clcore.array.core.plans cimport Plan, Slot
+from clcore.runtime.driver cimport check
+from clcore.runtime.loans cimport Ticket
+
+from clcore.schedule import graph as graphs
+
+cdef enum:
+    # A graph of this many nodes is evaluated. One that ends in a large broadcast gets longer to reach a reduction.
+    USUAL_NODES = 64
+    MOST_NODES = 128
+    MOST_PLANS = 4096
+
+ctypedef struct Frame:
+    PyObject *node
+    int next_link
+
+
+cdef void *enlarged(void *block, Py_ssize_t count, size_t itemsize) except NULL:
+    block = PyMem_Realloc(block, count * itemsize)
+    if block == NULL:
+        raise MemoryError()
+    return block
+
+
+@cython.final
+cdef class Walker:
+    """Numbers the nodes under some roots, inputs first, and writes down all that a plan depends on.
+
+    The key has, for each node: op, dtype, alignment or whether it is reused, the rank, the kept axes and the
+    number of inputs; the domain; and each input's source, offset and strides. The outputs follow.
+    """
+
+    cdef Py_ssize_t *words
+    cdef Slot *slots
+    cdef Frame *stack
+    cdef Py_ssize_t length, word_room, count, room, alignment_bytes
+    cdef unsigned long long mark
+
+    def __dealloc__(self):
+        PyMem_Free(self.words)
+        PyMem_Free(self.slots)
+        PyMem_Free(self.stack)
+
+    cdef inline int reserve(self, Py_ssize_t words, Py_ssize_t nodes) except -1:
+        if self.length + words > self.word_room:
+            self.words = <Py_ssize_t *>enlarged(self.words, 2 * (self.length + words), sizeof(Py_ssize_t))
+            self.word_room = 2 * (self.length + words)
+        if nodes > self.room:
+            self.slots = <Slot *>enlarged(self.slots, 2 * nodes, sizeof(Slot))
+            self.stack = <Frame *>enlarged(self.stack, 2 * nodes, sizeof(Frame))
+            self.room = 2 * nodes
+        return 0
+
+    cdef inline void put(self, Py_ssize_t word) noexcept:
+        self.words[self.length] = word
+        self.length += 1
+
+    cdef inline Py_ssize_t begin_node(self, Node node, int dtype, Py_ssize_t offset, Py_ssize_t flag) noexcept:
+        self.slots[self.count] = Slot(<PyObject *>node, offset, dtype)
+        self.count += 1
+        self.put(node.op)
+        self.put(dtype)
+        self.put(flag)
+        return self.count - 1
+
+    cdef inline Py_ssize_t leaf(self, const Link *link) noexcept:
+        cdef Node node = <Node>link.source
+        cdef Py_ssize_t number, bits
+        if node.mark == self.mark:
+            for number in range(node.number, self.count):
+                if (self.slots[number].node == link.source and self.slots[number].offset == link.offset
+                        and self.slots[number].dtype == link.dtype):
+                    return number
+        else:
+            node.mark, node.number = self.mark, self.count
+        bits = link.offset | max(self.alignment_bytes // ITEMSIZES[link.dtype], 1) if node.op == BUFFER_OP else 1
+        return self.begin_node(node, link.dtype, link.offset, bits & -bits)
+
+    cdef int emit(self, Node node) except -1:
+        cdef Py_ssize_t[4] sources
+        cdef const Link *link
+        cdef int index, axis
+        self.reserve(6 + node.rank + node.count * (5 + node.rank), self.count + node.count + 1)
+        for index in range(node.count):
+            link = &node.links[index]
+            sources[index] = self.leaf(link) if (<Node>link.source).op <= INDEX_OP else (<Node>link.source).number
+        node.mark = self.mark
+        node.number = self.begin_node(node, node.dtype, 0, node.inlined)
+        self.put(node.rank)
+        self.put(node.kept)
+        self.put(node.count)
+        for axis in range(node.rank):
+            self.put(node.domain[axis])
+        for index in range(node.count):
+            link = &node.links[index]
+            self.put(sources[index])
+            self.put(0 if (<Node>link.source).op <= INDEX_OP else link.offset)
+            for axis in range(node.rank):
+                self.put(link.strides[axis])
+        return 0
+
+    cdef int walk(self, Node root) except -1:
+        cdef Py_ssize_t depth = 1
+        cdef Frame *top
+        cdef Node node, source
+        if root.mark == self.mark:
+            return 0
+        self.reserve(0, 1)
+        self.stack[0] = Frame(<PyObject *>root, 0)
+        while depth:
+            top = &self.stack[depth - 1]
+            node = <Node>top.node
+            if top.next_link == node.count:
+                self.emit(node)
+                depth -= 1
+                continue
+            source = <Node>node.links[top.next_link].source
+            top.next_link += 1
+            if source.op > INDEX_OP and source.mark != self.mark:
+                self.reserve(0, depth + 1)
+                self.stack[depth] = Frame(<PyObject *>source, 0)
+                depth += 1
+        return 0
+
+    cdef int add_output(self, Node node) except -1:
+        self.reserve(2, 0)
+        self.put(-1)
+        self.put(node.number)
+        return 0
+
+    cdef object decode(self):
+        cdef Py_ssize_t at = 0
+        words = [self.words[index] for index in range(self.length)]
+        nodes = []
+        while at < self.length and self.words[at] >= 0:
+            op, dtype, flag = words[at], words[at + 1], words[at + 2]
+            name, attribute = operation(op)
+            dtype = DTYPES[dtype].name
+            at += 3
+            if op <= INDEX_OP:
+                nodes.append(graphs.Node(name, dtype, alignment=flag))
+                continue
+            rank, kept, count = words[at], words[at + 1], words[at + 2]
+            domain = tuple(words[at + 3:at + 3 + rank])
+            at += 3 + rank
+            inputs = []
+            for _ in range(count):
+                inputs.append(graphs.Edge(words[at], tuple(words[at + 2:at + 2 + rank]), words[at + 1]))
+                at += 2 + rank
+            nodes.append(
+                graphs.Node(name, dtype, domain[:kept], tuple(inputs), domain[kept:], attribute, reused=bool(flag)))
+        return graphs.Graph(tuple(nodes), tuple(words[at + 1::2]))
+
+    cdef int run(self, Engine engine) except -1:
+        cdef Py_ssize_t number
+        key = PyBytes_FromStringAndSize(<char *>self.words, self.length * sizeof(Py_ssize_t))
+        plan = engine.plans.get(key)
+        if plan is None:
+            plan = Plan(engine, *engine.planner.prepare(self.decode()))
+            if len(engine.plans) >= MOST_PLANS:
+                for old in list(engine.plans)[:MOST_PLANS // 4]:
+                    del engine.plans[old]
+            engine.plans[key] = plan
+        for number in range(self.count):
+            if (<Node>self.slots[number].node).visitors is not None:
+                await_visitors(<Node>self.slots[number].node)
+        return (<Plan>plan).run(engine, self.slots)
+
+
+cdef inline Walker fresh_walker(Engine engine):
+    if engine.walker is None:
+        engine.walker = Walker.__new__(Walker)
+    cdef Walker walker = <Walker>engine.walker
+    walker.length = walker.count = 0
+    walker.mark += 1
+    walker.alignment_bytes = engine.alignment_bytes
+    return walker
+
+
+cdef int run_node(Node node) except -1:
+    if node.op == BUFFER_OP:
+        return 0
+    cdef Walker walker = fresh_walker(node.engine)
+    walker.walk(node)
+    walker.add_output(node)
+    return walker.run(node.engine)
+
+
+cdef Walker walk_batch(Engine engine, list waiting):
+    """Take as many nodes from the end of a list as fit in one graph. Gives None if none was pending."""
+    cdef Walker walker = fresh_walker(engine)
+    cdef Node node
+    roots = []
+    while waiting and walker.count < MOST_NODES:
+        node = waiting.pop()
+        if node.op != BUFFER_OP and node not in roots:
+            walker.walk(node)
+            roots.append(node)
+    for node in roots:
+        walker.add_output(node)
+    return walker if roots else None
+
+
+cdef int run_nodes(Engine engine, list nodes) except -1:
+    waiting = nodes[::-1]
+    while waiting:
+        walker = walk_batch(engine, waiting)
+        if walker is not None:
+            walker.run(engine)
+    return 0
+
+
+cdef object graph_of(Engine engine, list nodes):
+    """The graphs that run_nodes() would plan."""
+    waiting, found = nodes[::-1], []
+    engine.lock()
+    try:
+        while waiting:
+            walker = walk_batch(engine, waiting)
+            if walker is not None:
+                found.append(walker.decode())
+    finally:
+        engine.unlock()
+    return found
+
+
+cdef int evaluate_node(Node node) except -1:
+    if node.op == BUFFER_OP:
+        return 0
+    cdef Engine engine = node.engine
+    engine.lock()
+    try:
+        return run_node(node)
+    finally:
+        engine.unlock()
+
+
+cdef int keep_within_bounds(Node node) except -1:
+    """Evaluate a new node if its graph has grown large, or if it must not wait."""
+    cdef int index
+    cdef Engine engine = node.engine
+    if settings.eager:
+        return evaluate_node(node)
+    for index in range(node.count):
+        if (<Node>node.links[index].source).exported:
+            return evaluate_node(node)
+    if node.weight < USUAL_NODES and node.held < engine.held_budget:
+        return 0
+    engine.lock()
+    try:
+        if node.op != BUFFER_OP and is_too_large(node):
+            run_node(node)
+    finally:
+        engine.unlock()
+    return 0
+
+
+cdef bint is_too_large(Node node) except -1:
+    cdef Walker walker = fresh_walker(node.engine)
+    cdef size_t largest = 0, orphaned = 0, largest_orphan = 0
+    cdef Py_ssize_t number
+    cdef Node each
+    walker.walk(node)
+    node.weight, node.held = walker.count, 0
+    for number in range(walker.count):
+        each = <Node>walker.slots[number].node
+        if each.op == BUFFER_OP and each.number == number:
+            node.held += each.nbytes
+            largest = max(largest, each.nbytes)
+            if not each.owned:
+                orphaned += each.nbytes
+                largest_orphan = max(largest_orphan, each.nbytes)
+    if node.nbytes > max(largest, <size_t>1 << 20):
+        return node.weight >= MOST_NODES and (node.nbytes <= node.engine.max_bytes or node.weight >= 2 * MOST_NODES)
+    # Evaluating frees the buffers that only pending nodes hold, at the price of one more.
+    return node.weight >= USUAL_NODES or orphaned - largest_orphan > node.engine.held_budget
+
+
+cdef int await_visitors(Node node) except -1:
+    """Put the array's queue behind the other queues that have had this node's buffer."""
+    if node.visitors is not None:
+        queue = node.engine.queue
+        for _, ticket in node.visitors.markers():
+            check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, 1, &(<Ticket>ticket).event, NULL),
+                  "clEnqueueBarrierWithWaitList")
+    return 0

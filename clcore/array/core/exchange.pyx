@@ -1,0 +1,106 @@
+"""An array's memory, as others see it: the host, the user's own kernels, and other libraries."""
+
+from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK, Engine
+from clcore.array.core.evaluation cimport await_visitors, evaluate_node
+from clcore.array.core.nodes cimport Node, buffer_node
+from clcore.array.core.strided cimport (
+    Strided,
+    copy_of,
+    dense_array,
+    empty_array,
+    is_dense,
+    parse_shape,
+    size_of,
+    storage,
+)
+from clcore.array.core.writes cimport check_writeable, exclusive_storage
+from clcore.runtime.handle cimport counters, same_context
+from clcore.runtime.loans cimport Visitors
+from clcore.runtime.memory cimport Buffer
+from clcore.runtime.queue cimport Queue
+
+import numpy as np
+
+# Up to this size, copying a host array is cheaper than waiting for the queue to reach it.
+cdef Py_ssize_t SNAPSHOT_BYTES = 64 << 10
+
+
+def upload(Engine engine not None, host):
+    """A new array with a NumPy array's shape, dtype and present values."""
+    cdef Py_ssize_t[MAX_RANK] extents
+    cdef int code = engine.code_of(host.dtype)
+    cdef Strided array = empty_array(engine, code, parse_shape(host.shape, extents), extents)
+    cdef bint is_small = host.nbytes <= SNAPSHOT_BYTES
+    if host.size:
+        dense = np.array(host, DTYPES[code], order="C", copy=True if is_small else None)
+        engine.queue.transfer(array.node.buffer, dense, True, None, not is_small, None)
+    return array
+
+
+def download(Strided array not None):
+    """A new NumPy array with the values. Waits for them."""
+    host = np.empty(array.shape, DTYPES[array.code])
+    if size_of(array) == 0:
+        return host
+    if not is_dense(array):
+        array = copy_of(array, array.code)
+    cdef Node node = storage(array)
+    evaluate_node(node)
+    await_visitors(node)
+    counters.host_copies += 1
+    node.engine.queue.transfer(node.buffer, host, False, array._offset * ITEMSIZES[array.code], True, None)
+    return host
+
+
+cdef Node writable_storage(Strided array):
+    cdef Engine engine = storage(array).engine
+    engine.lock()
+    try:
+        return exclusive_storage(array)
+    finally:
+        engine.unlock()
+
+
+def kernel_argument(Strided array not None, Queue queue not None, bint writes):
+    """The Buffer that stands for an array in one launch, which is kept in order with the array's own work."""
+    cdef Queue home = storage(array).engine.queue
+    if queue.context_ptr != home.context_ptr:
+        raise ValueError("the array belongs to another context: build the kernel in array.queue.context")
+    cdef size_t start = array._offset * ITEMSIZES[array.code]
+    alignment = max([each.mem_base_addr_align for each in home.context.devices]) // 8 if start else 1
+    if writes:
+        check_writeable(array)
+    if not is_dense(array) or start % alignment:
+        if writes:
+            raise ValueError(
+                f"a kernel can write only to a C-contiguous array that starts at a multiple of {alignment} bytes; "
+                f"got shape {array.shape} and strides {array.strides} at byte {start}. "
+                "If the kernel only reads it, declare the parameter const")
+        array, start = copy_of(array, array.code), 0
+    cdef Node node = writable_storage(array) if writes else storage(array)
+    evaluate_node(node)
+    await_visitors(node)
+    if queue.ptr != home.ptr:
+        queue.barrier(wait_for=[home.marker()])
+        if node.visitors is None:
+            node.visitors = Visitors()
+        node.visitors.note(queue)
+    return node.buffer.sub_buffer(start, array.nbytes) if start else node.buffer
+
+
+def export_buffer(Strided array not None):
+    """The Buffer of an array's whole storage, for another library. Work on that storage is eager from now on."""
+    cdef Node node = writable_storage(array)
+    await_visitors(node)
+    node.exported = True
+    node.buffer.mark_aliased()
+    return node.buffer
+
+
+def import_buffer(Engine engine not None, Buffer buffer not None, dtype):
+    """A 1-D array over the whole of a Buffer that others may use too. Work on it is eager."""
+    same_context(buffer, engine.queue, "the buffer")
+    cdef Node node = buffer_node(engine, engine.code_of(dtype), buffer)
+    cdef Py_ssize_t size = buffer.nbytes // ITEMSIZES[node.dtype]
+    node.exported = True
+    return dense_array(node, 1, &size)

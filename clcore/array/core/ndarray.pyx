@@ -1,0 +1,237 @@
+"""The Array class: its operators and indexing. Its other methods are in methods.py."""
+
+cimport cython
+
+from clcore.array.core.nodes cimport CAST_OP, Node, pending_node, scalar_node
+from clcore.array.core.slicing cimport basic_view
+from clcore.array.core.strided cimport Strided, copy_of, link_scalar, storage
+from clcore.array.core.ufunc cimport Ufunc, kind_of
+from clcore.array.core.writes cimport assign_array, check_writeable, store
+
+from importlib import import_module
+
+from numpy import generic, ndarray
+
+from clcore.array.core.exchange import kernel_argument
+from clcore.array.core.strided import set_array_type
+from clcore.array.core.ufunc import ufunc
+from clcore.array.methods import ArrayMethods
+
+cdef Ufunc ADD = ufunc("add", 2)
+cdef Ufunc SUBTRACT = ufunc("subtract", 2)
+cdef Ufunc MULTIPLY = ufunc("multiply", 2)
+cdef Ufunc DIVIDE = ufunc("divide", 2)
+cdef Ufunc FLOOR_DIVIDE = ufunc("floor_divide", 2)
+cdef Ufunc REMAINDER = ufunc("remainder", 2)
+cdef Ufunc BITWISE_AND = ufunc("bitwise_and", 2)
+cdef Ufunc BITWISE_OR = ufunc("bitwise_or", 2)
+cdef Ufunc BITWISE_XOR = ufunc("bitwise_xor", 2)
+cdef Ufunc LEFT_SHIFT = ufunc("left_shift", 2)
+cdef Ufunc RIGHT_SHIFT = ufunc("right_shift", 2)
+cdef Ufunc POWER = ufunc("power", 2)
+cdef Ufunc NEGATIVE = ufunc("negative", 1)
+cdef Ufunc POSITIVE = ufunc("positive", 1)
+cdef Ufunc ABSOLUTE = ufunc("absolute", 1)
+cdef Ufunc INVERT = ufunc("invert", 1)
+cdef Ufunc SQUARE = ufunc("square", 1)
+# In the order of Py_LT to Py_GE.
+cdef tuple COMPARISONS = tuple([
+    ufunc(name, 2) for name in ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")])
+
+
+cdef inline bint is_operand(value) except -1:
+    """Other types, such as Dask's arrays, get their turn at the operator."""
+    return kind_of(value) >= 0 or isinstance(value, (ndarray, generic, list, tuple, range, int, float, complex))
+
+
+cdef inline object forward(Ufunc function, Strided self, other):
+    return function.apply(self, other, None) if is_operand(other) else NotImplemented
+
+
+cdef inline object reflected(Ufunc function, Strided self, other):
+    return function.apply(other, self, None) if is_operand(other) else NotImplemented
+
+
+cdef inline object in_place(Ufunc function, Strided self, other):
+    return function.apply(self, other, self) if is_operand(other) and not self._is_scalar else NotImplemented
+
+
+cdef inline bint is_square(Strided base, exponent) except -1:
+    return type(exponent) is int and exponent == 2 and base.code != 0
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Array(Strided, ArrayMethods):
+    """An n-dimensional array on an OpenCL device, which behaves as NumPy's does. Make one with asarray()."""
+
+    __hash__ = None
+
+    def __init__(self, *arguments, **keywords):
+        raise TypeError("an Array is made by asarray(), zeros() and the like")
+
+    def __len__(self):
+        if self.rank == 0:
+            raise TypeError("len() of unsized object")
+        return self.extents[0]
+
+    def __getitem__(self, key):
+        cdef bint is_element = False
+        cdef Strided view = basic_view(self, key, &is_element)
+        if view is None:
+            return import_module("clcore.array.indexing").get_advanced(self, key)
+        return copy_of(view, view.code) if is_element else view
+
+    def __setitem__(self, key, value):
+        cdef bint is_element = False
+        cdef Strided view = basic_view(self, key, &is_element)
+        cdef Node scalar, node
+        check_writeable(self)
+        if view is None:
+            import_module("clcore.array.indexing").set_advanced(self, key, value)
+        elif isinstance(value, Strided) and not (is_element and (<Strided>value).rank):
+            assign_array(view, <Strided>value)
+        else:
+            scalar = None
+            if kind_of(value) >= 0 and not isinstance(value, Strided):
+                scalar = scalar_node(storage(self).engine, value, view.code)
+            if scalar is None:
+                assign_array(view, import_module("clcore.array.indexing").as_assigned(view, value, is_element))
+                return
+            node = pending_node(scalar.engine, CAST_OP, view.code, view.rank, view.rank, view.extents, 1)
+            link_scalar(node, scalar)
+            store(view, node)
+
+    def __delitem__(self, key):
+        raise ValueError("cannot delete array elements")
+
+    def _kernel_argument(self, queue, writes):
+        return kernel_argument(self, queue, writes)
+
+    def __richcmp__(self, other, int op):
+        return forward(COMPARISONS[op], self, other)
+
+    def __neg__(self):
+        return NEGATIVE.apply(self, 0, None)
+
+    def __pos__(self):
+        return POSITIVE.apply(self, 0, None)
+
+    def __abs__(self):
+        return ABSOLUTE.apply(self, 0, None)
+
+    def __invert__(self):
+        return INVERT.apply(self, 0, None)
+
+    def __add__(self, other):
+        return forward(ADD, self, other)
+
+    def __radd__(self, other):
+        return reflected(ADD, self, other)
+
+    def __iadd__(self, other):
+        return in_place(ADD, self, other)
+
+    def __sub__(self, other):
+        return forward(SUBTRACT, self, other)
+
+    def __rsub__(self, other):
+        return reflected(SUBTRACT, self, other)
+
+    def __isub__(self, other):
+        return in_place(SUBTRACT, self, other)
+
+    def __mul__(self, other):
+        return forward(MULTIPLY, self, other)
+
+    def __rmul__(self, other):
+        return reflected(MULTIPLY, self, other)
+
+    def __imul__(self, other):
+        return in_place(MULTIPLY, self, other)
+
+    def __truediv__(self, other):
+        return forward(DIVIDE, self, other)
+
+    def __rtruediv__(self, other):
+        return reflected(DIVIDE, self, other)
+
+    def __itruediv__(self, other):
+        return in_place(DIVIDE, self, other)
+
+    def __floordiv__(self, other):
+        return forward(FLOOR_DIVIDE, self, other)
+
+    def __rfloordiv__(self, other):
+        return reflected(FLOOR_DIVIDE, self, other)
+
+    def __ifloordiv__(self, other):
+        return in_place(FLOOR_DIVIDE, self, other)
+
+    def __mod__(self, other):
+        return forward(REMAINDER, self, other)
+
+    def __rmod__(self, other):
+        return reflected(REMAINDER, self, other)
+
+    def __imod__(self, other):
+        return in_place(REMAINDER, self, other)
+
+    def __and__(self, other):
+        return forward(BITWISE_AND, self, other)
+
+    def __rand__(self, other):
+        return reflected(BITWISE_AND, self, other)
+
+    def __iand__(self, other):
+        return in_place(BITWISE_AND, self, other)
+
+    def __or__(self, other):
+        return forward(BITWISE_OR, self, other)
+
+    def __ror__(self, other):
+        return reflected(BITWISE_OR, self, other)
+
+    def __ior__(self, other):
+        return in_place(BITWISE_OR, self, other)
+
+    def __xor__(self, other):
+        return forward(BITWISE_XOR, self, other)
+
+    def __rxor__(self, other):
+        return reflected(BITWISE_XOR, self, other)
+
+    def __ixor__(self, other):
+        return in_place(BITWISE_XOR, self, other)
+
+    def __lshift__(self, other):
+        return forward(LEFT_SHIFT, self, other)
+
+    def __rlshift__(self, other):
+        return reflected(LEFT_SHIFT, self, other)
+
+    def __ilshift__(self, other):
+        return in_place(LEFT_SHIFT, self, other)
+
+    def __rshift__(self, other):
+        return forward(RIGHT_SHIFT, self, other)
+
+    def __rrshift__(self, other):
+        return reflected(RIGHT_SHIFT, self, other)
+
+    def __irshift__(self, other):
+        return in_place(RIGHT_SHIFT, self, other)
+
+    def __pow__(self, other, modulus=None):
+        if modulus is not None:
+            return NotImplemented
+        return SQUARE.apply(self, 0, None) if is_square(self, other) else forward(POWER, self, other)
+
+    def __rpow__(self, other, modulus=None):
+        return reflected(POWER, self, other) if modulus is None else NotImplemented
+
+    def __ipow__(self, other):
+        return in_place(POWER, self, other)
+
+
+set_array_type(Array)

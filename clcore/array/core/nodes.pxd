@@ -1,0 +1,53 @@
+from cpython.object cimport PyObject
+
+from clcore.array.core.engine cimport Engine
+from clcore.runtime.loans cimport Visitors
+from clcore.runtime.memory cimport Buffer
+
+# The first rows of the table of operations.
+cdef enum:
+    BUFFER_OP, SCALAR_OP, INDEX_OP, CAST_OP, ASSIGN_OP
+
+# One input of a pending node: a view of another node, and a member of that node's list of readers.
+ctypedef struct Link:
+    PyObject *source  # Owned.
+    PyObject *reader  # Borrowed.
+    Link *previous
+    Link *next
+    Py_ssize_t offset
+    Py_ssize_t *strides
+    int dtype
+
+
+cdef class Node:
+    cdef Engine engine
+    cdef Buffer buffer  # None while pending.
+    cdef int op, dtype
+    cdef int rank, kept  # The axes of the domain, and how many of them are not reduced.
+    cdef int count
+    cdef Link *links
+    cdef Py_ssize_t *domain
+    cdef Link *readers
+    cdef size_t nbytes
+    cdef double[2] value  # The bytes of a scalar.
+    # Bounds from above, since they count a shared input twice: pending nodes, and bytes of buffers, under this.
+    cdef int weight
+    cdef size_t held
+    cdef bint owned  # An array has this as its storage.
+    cdef bint inlined  # A kernel has computed this without storing it.
+    cdef bint exported  # Another library may read or write the buffer at any time.
+    cdef Visitors visitors  # Other queues, on which the user's kernels have had the buffer.
+    cdef unsigned long long mark
+    cdef Py_ssize_t number
+
+    cdef Link *link(self, Node source, int dtype, Py_ssize_t offset) noexcept
+    cdef void resolve(self, Buffer buffer) noexcept
+
+
+cdef int operation_id(str name, attribute) except -1
+cdef tuple operation(int op)
+cdef Node pending_node(Engine engine, int op, int dtype, int rank, int kept, const Py_ssize_t *domain, int room)
+cdef Node buffer_node(Engine engine, int dtype, Buffer buffer)
+cdef Node leaf_node(Engine engine, int op, int dtype)
+cdef Node scalar_node(Engine engine, value, int dtype)
+cdef size_t checked_bytes(int rank, const Py_ssize_t *shape, int dtype) except? 0

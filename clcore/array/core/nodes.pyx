@@ -1,0 +1,140 @@
+"""The graph of pending work. A node is a value: a buffer, or an operation on views of other nodes.
+
+A pending node's inputs never change before it runs. A write sees to that, by way of each node's readers.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+
+from clcore.array.core.engine cimport COMPLEX64_CODE, ITEMSIZES
+from clcore.runtime.values cimport CONVERTED, Element, element_named, store_scalar
+
+# Each (name, attribute) pair that has been used, so that a node and a key need only its number.
+cdef list operations = [("buffer", None), ("scalar", None), ("index", None), ("cast", None), ("assign", None)]
+cdef dict operation_ids = {pair: number for number, pair in enumerate(operations)}
+
+# For each dtype, the OpenCL type of it or of its two parts.
+cdef int[15] ELEMENTS = [<int>element_named(name) for name in (
+    "bool", "char", "short", "int", "long", "uchar", "ushort", "uint", "ulong", "half", "bfloat16", "float",
+    "double", "float", "double",
+)]
+
+
+cdef int operation_id(str name, attribute) except -1:
+    pair = (name, attribute)
+    number = operation_ids.get(pair)
+    if number is None:
+        number = operation_ids[pair] = len(operations)
+        operations.append(pair)
+    return number
+
+
+cdef tuple operation(int op):
+    return operations[op]
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(64)
+cdef class Node:
+    def __dealloc__(self):
+        # This recurses no deeper than the bound on a graph's nodes, since an evaluated node has no inputs.
+        drop_links(self)
+
+    cdef Link *link(self, Node source, int dtype, Py_ssize_t offset) noexcept:
+        """Add an input. The caller fills in its strides."""
+        cdef Link *link = &self.links[self.count]
+        self.count += 1
+        Py_INCREF(source)
+        link.source, link.reader = <PyObject *>source, <PyObject *>self
+        link.dtype, link.offset = dtype, offset
+        link.previous, link.next = NULL, source.readers
+        if source.readers != NULL:
+            source.readers.previous = link
+        source.readers = link
+        self.weight += source.weight
+        self.held += source.held
+        return link
+
+    cdef void resolve(self, Buffer buffer) noexcept:
+        """Become the buffer that now holds this node's value."""
+        self.buffer = buffer
+        self.op = BUFFER_OP
+        self.weight = 1
+        self.held = self.nbytes
+        drop_links(self)
+
+
+cdef inline void drop_links(Node node) noexcept:
+    cdef Link *links = node.links
+    cdef Link *link
+    cdef int index, count = node.count
+    node.links, node.domain, node.count = NULL, NULL, 0
+    # Dropping a source can let another thread run, which must not find this node among the readers.
+    for index in range(count):
+        link = &links[index]
+        if link.next != NULL:
+            link.next.previous = link.previous
+        if link.previous != NULL:
+            link.previous.next = link.next
+        else:
+            (<Node>link.source).readers = link.next
+    for index in range(count):
+        Py_XDECREF(links[index].source)
+    PyMem_Free(links)
+
+
+cdef size_t checked_bytes(int rank, const Py_ssize_t *shape, int dtype) except? 0:
+    cdef double estimate = ITEMSIZES[dtype]
+    cdef size_t nbytes = ITEMSIZES[dtype]
+    cdef int axis
+    for axis in range(rank):
+        estimate *= shape[axis] or 1
+        nbytes *= shape[axis]
+    if estimate >= <double>PY_SSIZE_T_MAX:
+        raise ValueError(f"array is too big: shape {tuple([shape[axis] for axis in range(rank)])}")
+    return nbytes
+
+
+cdef Node leaf_node(Engine engine, int op, int dtype):
+    cdef Node node = Node.__new__(Node)
+    node.engine, node.op, node.dtype, node.weight = engine, op, dtype, 1
+    return node
+
+
+cdef Node pending_node(Engine engine, int op, int dtype, int rank, int kept, const Py_ssize_t *domain, int room):
+    """A node with room for some links. One block holds them, their strides and the domain."""
+    cdef Node node = leaf_node(engine, op, dtype)
+    cdef int index
+    node.nbytes = checked_bytes(kept, domain, dtype)
+    node.rank, node.kept = rank, kept
+    node.links = <Link *>PyMem_Malloc(room * sizeof(Link) + (room + 1) * rank * sizeof(Py_ssize_t))
+    if node.links == NULL:
+        raise MemoryError()
+    node.domain = <Py_ssize_t *>(node.links + room)
+    for index in range(rank):
+        node.domain[index] = domain[index]
+    for index in range(room):
+        node.links[index].strides = node.domain + (index + 1) * rank
+    return node
+
+
+cdef Node buffer_node(Engine engine, int dtype, Buffer buffer):
+    cdef Node node = leaf_node(engine, BUFFER_OP, dtype)
+    node.buffer = buffer
+    node.held = node.nbytes = buffer.nbytes
+    return node
+
+
+cdef Node scalar_node(Engine engine, value, int dtype):
+    """Gives None if the dtype cannot take the number as it is."""
+    cdef Node node = leaf_node(engine, SCALAR_OP, dtype)
+    cdef Element element = <Element>ELEMENTS[dtype]
+    cdef char *target = <char *>node.value
+    if dtype < COMPLEX64_CODE:
+        return node if store_scalar(value, element, target) == CONVERTED else None
+    if store_scalar(value.real, element, target) or store_scalar(value.imag, element, target + ITEMSIZES[dtype] // 2):
+        return None
+    return node

@@ -1,0 +1,141 @@
+"""A plan in the form that runs without Python: allocate, fill in the arguments, enqueue."""
+
+cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from clcore.array.core.nodes cimport INDEX_OP, Node
+from clcore.runtime.arguments cimport Argument, Grid, parse_grid, unpin_frame
+from clcore.runtime.driver cimport process
+from clcore.runtime.handle cimport Handle, alive
+from clcore.runtime.kernel cimport Kernel
+from clcore.runtime.memory cimport Buffer
+
+from clcore.runtime import log
+from clcore.schedule.plans import Memory, Offset, Scalar
+
+cdef enum Source:
+    LEAF_MEMORY, NEW_MEMORY, OFFSET, SCALAR
+
+# An argument that changes from run to run.
+ctypedef struct Patch:
+    Source source
+    int index
+    Py_ssize_t slot
+    Py_ssize_t number  # The bytes of new memory, the addend of an offset, or the part of a scalar.
+
+
+@cython.final
+cdef class Step:
+    cdef Kernel kernel
+    cdef Grid grid
+    cdef Argument *frame
+    cdef Patch *patches
+    cdef int count, arguments
+    cdef list last_uses  # The scratch slots that no later step needs.
+
+    def __init__(self, Engine engine, Kernel kernel, launch, plan):
+        cdef Patch *patch
+        self.kernel, self.last_uses, self.arguments = kernel, [], len(launch.arguments)
+        parse_grid(kernel.name, launch.global_size, launch.local_size, None, &self.grid)
+        kernel.declared.check_count(self.arguments)
+        self.frame = <Argument *>PyMem_Calloc(1, kernel.declared.frame_size + 1)
+        self.patches = <Patch *>PyMem_Calloc(self.arguments + 1, sizeof(Patch))
+        if self.frame == NULL or self.patches == NULL:
+            raise MemoryError()
+        for index, argument in enumerate(launch.arguments):
+            patch = &self.patches[self.count]
+            if isinstance(argument, Memory):
+                kernel.declared.convert(index, None, engine.queue, self.frame)
+                nbytes = plan.allocations.get(argument.slot)
+                patch[0] = Patch(LEAF_MEMORY if nbytes is None else NEW_MEMORY, index, argument.slot, nbytes or 0)
+            elif isinstance(argument, Offset) and argument.slot not in plan.allocations:
+                kernel.declared.convert(index, 0, engine.queue, self.frame)
+                if self.frame[index].size != sizeof(int64_t):
+                    raise TypeError(f"{kernel.declared.label(index)} is an offset, so it must be int64")
+                patch[0] = Patch(OFFSET, index, argument.slot, argument.plus)
+            elif isinstance(argument, Scalar):
+                kernel.declared.convert(index, 0, engine.queue, self.frame)
+                patch[0] = Patch(SCALAR, index, argument.slot, argument.part)
+            else:
+                value = argument.plus if isinstance(argument, Offset) else argument
+                kernel.declared.convert(index, value, engine.queue, self.frame)
+                continue
+            self.count += 1
+
+    def __dealloc__(self):
+        PyMem_Free(self.frame)
+        PyMem_Free(self.patches)
+
+    cdef int run(self, Engine engine, const Slot *slots, list made) except -1:
+        cdef const Patch *patch
+        cdef Argument *argument
+        cdef Buffer buffer
+        cdef int index
+        for index in range(self.count):
+            patch = &self.patches[index]
+            if patch.source == NEW_MEMORY and made[patch.slot] is None:
+                made[patch.slot] = engine.pool.take(patch.number)
+        for index in range(self.count):
+            patch = &self.patches[index]
+            argument = &self.frame[patch.index]
+            if patch.source == OFFSET:
+                argument.small = <int64_t>(slots[patch.slot].offset + patch.number)
+            elif patch.source == SCALAR:
+                memcpy(&argument.small, <char *>(<Node>slots[patch.slot].node).value + patch.number * argument.size,
+                       argument.size)
+            else:
+                buffer = <Buffer>made[patch.slot] if patch.source == NEW_MEMORY else (<Node>slots[patch.slot].node).buffer
+                alive(buffer)
+                argument.value = &buffer.ptr
+                argument.pinned = <PyObject *>buffer
+        for index in range(self.arguments):
+            if self.frame[index].pinned != NULL:
+                (<Handle>self.frame[index].pinned).pins += 1
+        try:
+            self.kernel.enqueue(engine.queue, &self.grid, self.frame, 0, NULL, NULL)
+        finally:
+            unpin_frame(self.frame, self.arguments)
+        if process.log_launches:
+            log.debug("launch", "%s", self.kernel.name)
+        for slot in self.last_uses:
+            made[slot] = None
+        return 0
+
+
+@cython.final
+cdef class Plan:
+    def __init__(self, Engine engine, plan, kernels):
+        self.steps = [Step(engine, kernel, launch, plan) for kernel, launch in zip(kernels, plan.launches)]
+        self.node_count = len(plan.graph.nodes)
+        self.slot_count = max(self.node_count, max(plan.allocations, default=0) + 1)
+        last_steps = {
+            argument.slot: step
+            for step, launch in zip(self.steps, plan.launches)
+            for argument in launch.arguments
+            if isinstance(argument, Memory)
+        }
+        for slot, step in last_steps.items():
+            if slot >= self.node_count:
+                (<Step>step).last_uses.append(slot)
+            elif slot not in plan.allocations and plan.graph.nodes[slot].op != "buffer":
+                raise AssertionError(f"the plan reads node {slot}, which it has not stored")
+        for number in plan.graph.outputs:
+            if number not in last_steps and plan.graph.nodes[number].op not in ("assign", "scatter"):
+                raise AssertionError(f"the plan does not store its output, node {number}")
+
+    cdef int run(self, Engine engine, const Slot *slots) except -1:
+        """The graph changes only once every launch is enqueued, so a failure leaves it as it was."""
+        cdef list made = [None] * self.slot_count
+        cdef Py_ssize_t number
+        cdef Node node
+        for step in self.steps:
+            (<Step>step).run(engine, slots, made)
+        for number in range(self.node_count):
+            node = <Node>slots[number].node
+            if made[number] is not None:
+                node.resolve(<Buffer>made[number])  # That can free only earlier nodes.
+            elif node.op > INDEX_OP:
+                node.inlined = True
+        return 0

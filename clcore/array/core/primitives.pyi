@@ -1,0 +1,36 @@
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clcore.array.core.engine import Engine
+from clcore.array.core.ndarray import Array
+from clcore.schedule.graph import Graph
+
+_Input: TypeAlias = Array | np.generic
+
+def record(
+    engine: Engine,
+    op: str,
+    dtype: DTypeLike,
+    domain: tuple[int, ...],
+    inputs: Sequence[_Input],
+    reduced: int = 0,
+    attribute: Hashable = None,
+) -> Array: ...
+def constant(engine: Engine, shape: tuple[int, ...], value: np.generic) -> Array: ...
+def iota(engine: Engine, shape: tuple[int, ...], strides: Sequence[int], offset: int = 0) -> Array: ...
+def allocate(engine: Engine, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
+def cast(array: Array, dtype: DTypeLike) -> Array: ...
+def assign(target: Array, value: Array) -> None: ...
+def scatter(
+    target: Array,
+    domain: tuple[int, ...],
+    position: _Input,
+    value: _Input,
+    mask: _Input = ...,
+    combine: str | None = None,
+) -> None: ...
+def evaluate(*arrays: Array) -> None: ...
+def graphs_of(*arrays: Array) -> list[tuple[Engine, Graph]]: ...

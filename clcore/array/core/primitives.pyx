@@ -1,0 +1,184 @@
+"""The operations that the array namespace is written in. They check only what would otherwise be unsafe."""
+
+from clcore.array.core.engine cimport BOOL_CODE, INT64_CODE, MAX_RANK, Engine
+from clcore.array.core.evaluation cimport evaluate_node, graph_of, run_node, run_nodes
+from clcore.array.core.nodes cimport (
+    BUFFER_OP,
+    INDEX_OP,
+    Link,
+    Node,
+    checked_bytes,
+    leaf_node,
+    operation_id,
+    pending_node,
+    scalar_node,
+)
+from clcore.array.core.strided cimport (
+    Strided,
+    copy_of,
+    empty_array,
+    link_array,
+    link_scalar,
+    parse_shape,
+    publish,
+    size_of,
+    storage,
+)
+from clcore.array.core.writes cimport assign_array, check_writeable, exclusive_storage
+
+import numpy as np
+
+from clcore.runtime.errors import OutOfMemoryError
+
+
+cdef Node start(Engine engine, str op, attribute, dtype, domain, int reduced, int room):
+    cdef Py_ssize_t[MAX_RANK] extents
+    cdef int rank = parse_shape(domain, extents)
+    if room > 4 or not 0 <= reduced <= rank or (0 in domain[rank - reduced:] and 0 not in domain[:rank - reduced]):
+        raise ValueError(f"{op} of {room} inputs cannot reduce the last {reduced} axes of {domain}")
+    checked_bytes(rank, extents, BOOL_CODE)
+    return pending_node(
+        engine, operation_id(op, attribute), engine.code_of(dtype), rank, rank - reduced, extents, room)
+
+
+cdef link_input(Node node, value):
+    if isinstance(value, Strided):
+        link_array(node, value)
+    elif isinstance(value, np.generic):
+        link_scalar(node, scalar_node(node.engine, value, node.engine.code_of(value.dtype)))
+    else:
+        raise TypeError(f"an input is an Array or a NumPy scalar; got {type(value).__name__}")
+
+
+cdef link_start(Node node, Node source, Strided array):
+    """An input that is addressed by position, from an array's first element."""
+    if source.engine is not node.engine:
+        raise ValueError(f"arrays on different devices cannot be mixed: {node.engine.device!r} and {array.device!r}")
+    cdef Link *link = node.link(source, array.code, array._offset)
+    for axis in range(node.rank):
+        link.strides[axis] = 0
+
+
+def record(Engine engine not None, str op, dtype, tuple domain, inputs, int reduced=0, attribute=None):
+    """A pending op of schedule/graph.py, over arrays that broadcast to `domain`, and NumPy scalars.
+
+    The result's shape is the domain less its last `reduced` axes, which must not be empty unless it is.
+    The first input of "gather" and "search" is not broadcast: positions count from its first element.
+    """
+    cdef Node node = start(engine, op, attribute, dtype, domain, reduced, len(inputs))
+    for index, value in enumerate(inputs):
+        if index == 0 and op in ("gather", "search"):
+            evaluate_node(storage(<Strided?>value))
+            link_start(node, storage(value), value)
+        else:
+            link_input(node, value)
+    return publish(node)
+
+
+cdef Strided created(Node node):
+    if node.nbytes > node.engine.max_bytes:
+        raise OutOfMemoryError(
+            f"cannot make an array of {node.nbytes} bytes: the device's limit for one is {node.engine.max_bytes}")
+    cdef Strided array = publish(node)
+    array._is_scalar = False
+    return array
+
+
+def constant(Engine engine not None, tuple shape, value):
+    """An array filled with a NumPy scalar. It takes no memory until it must."""
+    cdef Node node = start(engine, "cast", None, value.dtype, shape, 0, 1)
+    link_input(node, value)
+    return created(node)
+
+
+def iota(Engine engine not None, tuple shape, strides, Py_ssize_t offset=0):
+    """The int64 array whose element at c is offset + sum(strides * c). It takes no memory until it must."""
+    cdef Node node = start(engine, "cast", None, "int64", shape, 0, 1)
+    cdef Link *link = node.link(leaf_node(engine, INDEX_OP, INT64_CODE), INT64_CODE, offset)
+    for axis in range(node.rank):
+        link.strides[axis] = 0
+    for axis in range(node.rank):
+        link.strides[axis] = strides[axis] if node.domain[axis] != 1 else 0
+    cdef Strided array = publish(node)
+    array._is_scalar = False
+    return array
+
+
+def allocate(Engine engine not None, tuple shape, dtype):
+    """An array with undefined contents."""
+    cdef Py_ssize_t[MAX_RANK] extents
+    cdef int rank = parse_shape(shape, extents)
+    return empty_array(engine, engine.code_of(dtype), rank, extents)
+
+
+def cast(Strided array not None, dtype):
+    """A copy in C order, converted as astype() does."""
+    cdef Strided copy = copy_of(array, storage(array).engine.code_of(dtype))
+    copy._is_scalar = array._is_scalar
+    return copy
+
+
+def assign(Strided target not None, Strided value not None):
+    """target[...] = value, with broadcasting and any conversion."""
+    assign_array(target, value)
+
+
+def scatter(Strided target not None, tuple domain, position, value, mask=np.True_, combine=None):
+    """Over a domain, where `mask` holds, put `value` at `position` elements after the target's first.
+
+    Positions are int64 and already checked. `combine` is None, "add", "maximum" or "minimum".
+    """
+    check_writeable(target)
+    if 0 in domain or size_of(target) == 0:
+        return
+    cdef Engine engine = storage(target).engine
+    if value.dtype != target.dtype:
+        raise TypeError(f"cannot scatter {value.dtype} into {target.dtype}")
+    extent = 1 + sum([max((size - 1) * stride, 0) for size, stride in zip(target.shape, target._strides)])
+    # As pending copies, views of the target count among its readers. So do those of another dtype, once stored.
+    inputs = [
+        copy_of(each, (<Strided>each).code)
+        if isinstance(each, Strided) and (storage(each) is storage(target) or storage(each).dtype != (<Strided>each).code)
+        else each
+        for each in (position, value, mask)
+    ]
+    cdef Node node = start(engine, "scatter", (combine, extent), target.dtype, domain, 0, 4)
+    engine.lock()
+    try:
+        link_start(node, exclusive_storage(target), target)
+        for each in inputs:
+            link_input(node, each)
+        run_node(node)
+    finally:
+        engine.unlock()
+
+
+cdef dict pending_by_engine(arrays):
+    cdef dict groups = {}
+    cdef Node node
+    for array in arrays:
+        if not isinstance(array, Strided):
+            raise TypeError(f"expected a clcore Array; got {type(array).__name__}")
+        node = storage(array)
+        if node.op != BUFFER_OP:
+            groups.setdefault(node.engine, []).append(node)
+    return groups
+
+
+def evaluate(*arrays):
+    """Enqueue the pending work of these arrays, together, so that they can share kernels. Does not wait."""
+    cdef Engine engine
+    if len(arrays) == 1 and isinstance(arrays[0], Strided):
+        evaluate_node(storage(<Strided>arrays[0]))
+        return
+    for engine, nodes in pending_by_engine(arrays).items():
+        engine.lock()
+        try:
+            run_nodes(engine, nodes)
+        finally:
+            engine.unlock()
+
+
+def graphs_of(*arrays):
+    """An (engine, Graph) pair for each plan that evaluate() would run."""
+    return [(engine, graph) for engine, nodes in pending_by_engine(arrays).items() for graph in graph_of(engine, nodes)]

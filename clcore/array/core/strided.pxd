@@ -1,0 +1,46 @@
+from clcore.array.core.engine cimport Engine
+from clcore.array.core.nodes cimport Node
+
+
+cdef class Strided:
+    cdef Strided owner  # Of a view: the array that has the storage.
+    cdef Node node  # Of an array that is no view: its storage. A write may put another node here.
+    cdef int code, rank
+    cdef Py_ssize_t *extents
+    cdef Py_ssize_t *steps  # Strides, in elements, as is the offset.
+    cdef readonly Py_ssize_t _offset
+    cdef public bint _writeable
+    cdef public bint _is_scalar  # Stands for a NumPy scalar, so `+=` makes a new array.
+    cdef Py_ssize_t[8] inline_axes
+    cdef object __weakref__
+
+    cdef void hold(self, Node node) noexcept
+
+
+cdef inline Strided holder(Strided array):
+    return array if array.owner is None else array.owner
+
+
+cdef inline Node storage(Strided array):
+    return array.node if array.owner is None else array.owner.node
+
+
+cdef inline Py_ssize_t size_of(Strided array) noexcept:
+    cdef Py_ssize_t size = 1
+    cdef int axis
+    for axis in range(array.rank):
+        size *= array.extents[axis]
+    return size
+
+
+cdef tuple as_tuple(int rank, const Py_ssize_t *values)
+cdef int parse_shape(shape, Py_ssize_t *extents) except -1
+cdef bint is_dense(Strided array) noexcept
+cdef Strided dense_array(Node node, int rank, const Py_ssize_t *extents)
+cdef Strided new_view(Strided source, int rank)
+cdef Strided empty_array(Engine engine, int code, int rank, const Py_ssize_t *extents)
+cdef int link_array(Node node, Strided array) except -1
+cdef int link_scalar(Node node, Node scalar) except -1
+cdef Node cast_node(Strided array, int code, int rank, const Py_ssize_t *domain)
+cdef Strided publish(Node node)
+cdef Strided copy_of(Strided array, int code)

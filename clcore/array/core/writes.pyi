@@ -1,0 +1,1 @@
+# Compiled modules cimport this one; it offers Python nothing.

@@ -1,0 +1,118 @@
+"""Writes. They run at once, and no pending node ever sees one.
+
+Where pending nodes read the target, either they are evaluated first or, if that would cost more, they keep the
+old memory and the array moves to new. So overlapping operands behave as copies, as they do in NumPy.
+"""
+
+from cpython.object cimport PyObject
+
+from clcore.array.core.engine cimport ITEMSIZES, Engine
+from clcore.array.core.evaluation cimport run_node, run_nodes
+from clcore.array.core.nodes cimport ASSIGN_OP, BUFFER_OP, CAST_OP, Link, pending_node
+from clcore.array.core.strided cimport cast_node, holder, is_dense, storage
+
+
+cdef int check_writeable(Strided target) except -1:
+    if not target._writeable:
+        raise ValueError("assignment destination is read-only")
+    return 0
+
+
+cdef bint is_same_view(const Link *link, Strided target) noexcept:
+    """For a link of a node over the target's shape."""
+    cdef int axis
+    for axis in range(target.rank):
+        if target.extents[axis] != 1 and link.strides[axis] != target.steps[axis]:
+            return False
+    return link.offset == target._offset and link.dtype == target.code
+
+
+cdef list endangered(Strided target, Node value):
+    """The pending nodes that a write would spoil. `value` may read each element just where it is written."""
+    cdef const Link *link = storage(target).readers
+    cdef list readers = []
+    while link != NULL:
+        if link.reader != <PyObject *>value or not is_same_view(link, target):
+            readers.append(<Node>link.reader)
+        link = link.next
+    return readers
+
+
+cdef void link_dense(Node node, Node source) noexcept:
+    cdef Link *link = node.link(source, source.dtype, 0)
+    cdef Py_ssize_t step = 1
+    cdef int axis
+    for axis in reversed(range(node.rank)):
+        link.strides[axis] = step if node.domain[axis] != 1 else 0
+        step *= node.domain[axis]
+
+
+cdef Node dense_copy(Node source, int rank, const Py_ssize_t *shape):
+    cdef Node node = pending_node(source.engine, CAST_OP, source.dtype, rank, rank, shape, 1)
+    link_dense(node, source)
+    return node
+
+
+cdef int protect(Strided target, Node value) except -1:
+    """Make the target's storage a buffer that is safe to write. That may evaluate `value`."""
+    cdef Node old = storage(target)
+    cdef Node fresh
+    cdef Py_ssize_t size = old.nbytes // ITEMSIZES[old.dtype]
+    cdef size_t cost = 0
+    run_node(old)
+    readers = endangered(target, value)
+    for reader in readers:
+        cost += min((<Node>reader).nbytes, old.nbytes)
+    if cost < old.nbytes or old.exported or not readers:
+        return run_nodes(old.engine, readers)
+    fresh = dense_copy(old, 1, &size)
+    run_node(fresh)
+    holder(target).hold(fresh)
+    return 0
+
+
+cdef Node exclusive_storage(Strided array):
+    """An array's storage, as a buffer that no pending node reads. The caller holds the engine's lock."""
+    protect(array, None)
+    return storage(array)
+
+
+cdef int store(Strided target, Node value) except -1:
+    """Write a new pending node, of the target's shape and dtype, which nothing else refers to."""
+    cdef Engine engine = value.engine
+    cdef Node old, write
+    cdef Link *link
+    cdef int axis
+    if storage(target).engine is not engine:
+        raise ValueError(
+            f"cannot write from {engine.device!r} to an array on {target.device!r}; move one with to_device()")
+    if value.nbytes == 0:
+        return 0
+    engine.lock()
+    try:
+        old = storage(target)
+        if old.op != BUFFER_OP or (old.readers != NULL and endangered(target, value)):
+            if value.nbytes == old.nbytes and value.dtype == old.dtype and is_dense(target) and not old.exported:
+                run_node(value)
+                holder(target).hold(value)
+                return 0
+            protect(target, value)
+            if value.op == BUFFER_OP:
+                value = dense_copy(value, target.rank, target.extents)
+        write = pending_node(engine, ASSIGN_OP, target.code, target.rank, target.rank, target.extents, 2)
+        link = write.link(storage(target), target.code, target._offset)
+        for axis in range(target.rank):
+            link.strides[axis] = target.steps[axis] if target.extents[axis] != 1 else 0
+        link_dense(write, value)
+        return run_node(write)
+    finally:
+        engine.unlock()
+
+
+cdef int assign_array(Strided target, Strided value) except -1:
+    check_writeable(target)
+    cdef Node node = cast_node(value, target.code, target.rank, target.extents)
+    # `a[1:] += b` ends by assigning the view to itself.
+    if <Node>node.links[0].source is storage(target) and is_same_view(&node.links[0], target):
+        return 0
+    return store(target, node)

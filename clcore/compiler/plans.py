@@ -1,0 +1,77 @@
+"""From an array graph to built kernels: where the planner meets a device."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import os
+from typing import TYPE_CHECKING
+
+from clcore import codegen
+from clcore.compiler.build import compile_all, target_of
+from clcore.runtime.errors import BuildError
+from clcore.schedule.graph import Graph
+from clcore.schedule.planner import schedule
+from clcore.schedule.plans import Machine, Plan, Recipe
+
+if TYPE_CHECKING:
+    from clcore.runtime.kernel import Kernel
+    from clcore.runtime.queue import Queue
+
+_log = logging.getLogger("clcore")
+
+
+class Planner:
+    """Plans graphs for one queue's device, and builds each recipe once."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.context = queue.context
+        self.summary = summary = queue.device.summary
+        self.target = target_of(*self.context.devices)
+        if os.environ.get("CLCORE_PORTABLE", "") not in ("", "0"):
+            self.target = dataclasses.replace(self.target, ptx=0)
+        self.machine = Machine(
+            is_gpu=summary.is_gpu,
+            compute_units=summary.compute_units,
+            max_work_group_size=min(self.target.max_work_group_size, self.target.max_work_item_sizes[0]),
+            local_mem_size=self.target.local_mem_size or summary.local_mem_size,
+            vector_bytes=max(4 * queue.device.native_vector_width_float, 16),
+            cache_size=summary.cache_size,
+            max_parameter_size=summary.max_parameter_size,
+            max_alloc_size=summary.max_alloc_size,
+            float64=self.target.float64,
+            int64_atomics=self.target.int64_atomics,
+            ptx=self.target.ptx,
+        )
+        self.kernels: dict[Recipe, Kernel] = {}
+
+    def plan(self, graph: Graph) -> Plan:
+        plan = Plan(graph, self.machine)
+        schedule(plan)
+        return plan
+
+    def build(self, plan: Plan) -> list[Kernel]:
+        """The kernel of each launch. Those that are new make one program."""
+        recipes = [launch.recipe for launch in plan.launches]
+        if missing := [recipe for recipe in dict.fromkeys(recipes) if recipe not in self.kernels]:
+            built = compile_all(self.context, [recipe.build() for recipe in missing], target=self.target)
+            self.kernels.update(zip(missing, built, strict=True))
+        return [self.kernels[recipe] for recipe in recipes]
+
+    def prepare(self, graph: Graph) -> tuple[Plan, list[Kernel]]:
+        """A plan and its kernels. A vendor path that does not build gives way to the next, for good."""
+        while True:
+            plan = self.plan(graph)
+            try:
+                return plan, self.build(plan)
+            except BuildError as error:
+                if not self.machine.ptx:
+                    raise
+                ptx = 80 if self.machine.ptx > 80 else 0
+                way = "without Hopper's instructions" if ptx else "with portable kernels"
+                _log.warning("a vendor kernel did not build, so going on %s: %s", way, error)
+                self.machine = dataclasses.replace(self.machine, ptx=ptx)
+                self.target = dataclasses.replace(self.target, ptx=ptx)
+
+    def source(self, recipe: Recipe) -> str:
+        return codegen.render(recipe.build(), self.target)
