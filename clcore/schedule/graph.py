@@ -34,8 +34,9 @@ Two ops write to a buffer that exists. Such a node is the graph's last and its o
 assign   (target, value). Nothing else in the graph reads the target's memory, except that the node `value`
          itself may read it through the target's own leaf and strides, so each element is computed just once.
 scatter  (target, position, value, mask): where `mask` is true, at `position` places after the target's offset.
-         The attribute is None to store any one of the values for a position, or "add", "maximum" or "minimum"
-         to combine them all with what is there, for 32 and 64-bit dtypes. Nothing else reads the target.
+         The target's edge has zero strides. The attribute is (combine, extent). `combine` is None to store any
+         one of the values for a position, or "add", "maximum" or "minimum" to combine them all with what is
+         there. `extent` is how many elements from the offset on can be hit. Nothing else reads the target.
 """
 
 from __future__ import annotations

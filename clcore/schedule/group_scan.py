@@ -1,0 +1,69 @@
+"""A scan across the work-items of a group, through local memory, which GPU scans and sorts are built on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TypeAlias
+
+from clcore import ir
+from clcore.schedule.plans import Machine
+
+State: TypeAlias = list[ir.Value]
+
+_FAN = 4
+
+
+def add_states(a: State, b: State) -> State:
+    return [x + y for x, y in zip(a, b, strict=True)]
+
+
+def select_state(condition: ir.Value, a: State, b: State) -> State:
+    return [ir.select(condition, x, y) for x, y in zip(a, b, strict=True)]
+
+
+def group_size(machine: Machine, bytes_per_item: int, fixed_bytes: int = 0, most: int = 256) -> int:
+    """The largest power of two of work-items that the machine allows, and has the local memory for."""
+    fitting = min(most, machine.max_work_group_size, (machine.local_mem_size - fixed_bytes) // bytes_per_item)
+    return 1 << max(fitting, 1).bit_length() - 1
+
+
+def group_scan(
+    build: ir.Builder,
+    state: State,
+    combine: Callable[[State, State], State],
+    identity: Sequence[ir.Value],
+    group: int,
+    team: int,
+) -> tuple[State, State]:
+    """The states of the work-items before this one in its team, combined; and those of the whole team.
+
+    A team is a run of `team` work-items, a power of two. It takes under 1.5 states of local memory for each
+    work-item, and at least one barrier unless the team is one work-item.
+    """
+    item, before = build.local_id(), list(identity)
+    block = 1  # So many work-items have the same `state`: their total.
+    while block < team:
+        fan = min(_FAN, team // block)
+        shared = [build.local("totals", part.dtype, group // block * part.lanes) for part in state]
+        number = item // block
+        with build.when(item % block == 0):
+            for array, part in zip(shared, state, strict=True):
+                array.store(number * part.lanes, part, aligned=True)
+        build.barrier("local")
+        totals = [
+            [
+                array.load((number // fan * fan + sibling) * part.lanes, part.lanes, aligned=True)
+                for array, part in zip(shared, state, strict=True)
+            ]
+            for sibling in range(fan)
+        ]
+        earlier = list(identity)
+        for sibling in range(1, fan):
+            earlier = select_state(number % fan >= sibling, reduce(combine, totals[:sibling]), earlier)
+        before = combine(earlier, before) if block > 1 else earlier
+        state = reduce(combine, totals)
+        block *= fan
+    if 1 < team <= _FAN:  # With more levels, each one's barrier guards the others' memory in a loop.
+        build.barrier("local")
+    return before, state

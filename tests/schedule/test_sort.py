@@ -1,0 +1,99 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from tests.schedule.by_hand import CPU, DTYPES, GPU, SMALL_GPU, every_choice, on_device, sort
+
+FAMILIES = pytest.mark.parametrize("machine", [CPU, GPU], ids=["cpu", "gpu"])
+
+
+def awkward(dtype, *shape):
+    """Any bits at all, and many ties among the values at which an order can go wrong."""
+    rng, dtype = np.random.default_rng(shape), np.dtype(dtype)
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.5
+    if dtype.kind == "c":
+        return awkward(f"f{dtype.itemsize // 2}", *shape[:-1], 2 * shape[-1]).view(dtype)
+    if dtype.kind in "iu":
+        special = np.array([0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+    else:
+        special = np.array([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, -np.nan], dtype)
+    anything = np.frombuffer(rng.bytes(np.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+    return np.where(rng.random(shape) < 0.5, anything, rng.choice(special, shape))
+
+
+def check(got, x, positions, descending):
+    with np.errstate(invalid="ignore"):
+        keys = x.astype("float32") if x.dtype.name == "bfloat16" else x  # Its own sort mishandles NaN.
+    if descending:
+        expected = x.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1]
+    else:
+        expected = np.argsort(keys, kind="stable")
+    if not positions:  # Bits, to see that each zero and NaN is the right one.
+        got, expected = got.view("uint8"), np.take_along_axis(x, expected, -1).copy().view("uint8")
+    np.testing.assert_array_equal(got, expected, f"{x.dtype} {x.shape} {positions=} {descending=}")
+
+
+@FAMILIES
+def test_every_dtype_sorts_as_in_numpy(queue, machine):
+    jobs = [
+        (awkward(dtype, *shape), dtype in ("int16", "uint16", "float64"), descending)
+        for dtype in DTYPES
+        for shape in [(7, 37), (2, 5003)]
+        for descending in (False, True)
+    ]
+    for got, job in zip(on_device(queue, [sort(machine, *job) for job in jobs]), jobs, strict=True):
+        check(got, *job)
+
+
+@FAMILIES
+def test_rows_of_any_length_and_layout(queue, machine):
+    shapes = [
+        (1,),
+        (5, 1),
+        (3000, 3),
+        (9, 144),
+        (9, 145),
+        (3, 1024),
+        (2, 4096),
+        (4097,),
+        (3, 7680),
+        (200_003,),
+    ]
+    base = awkward("float32", 6, 10, 4200)
+    views = [
+        base[::-1, 3, 1:],
+        base[:, :4, 5:40],
+        base.T,
+        base[0, 0, ::-1],
+        np.broadcast_to(base[0, 0], (2, 4200)),
+    ]
+    arrays = [awkward("float32", *shape) for shape in shapes] + views + [np.zeros(70_000, "float32")]
+    jobs = [(x, positions, number % 2 == 1) for number, x in enumerate(arrays) for positions in (False, True)]
+    for got, job in zip(on_device(queue, [sort(machine, *job) for job in jobs]), jobs, strict=True):
+        check(got, *job)
+
+
+@pytest.mark.parametrize("machine", [CPU, GPU, SMALL_GPU], ids=["cpu", "gpu", "small"])
+@pytest.mark.parametrize(("dtype", "shape"), [("complex64", (3, 21)), ("int8", (1, 8300))])
+def test_no_access_strays_or_races(machine, dtype, shape):
+    x = awkward(dtype, *shape)
+    case = sort(machine, x, True)
+    check(case.interpreted(), x, True, False)
+    assert all(launch.local_size[0] <= machine.max_work_group_size for launch in case.plan.launches)
+
+
+@FAMILIES
+def test_every_schedule_on_offer_is_right(queue, machine):
+    x = awkward("int16", 70_001)
+    for got in on_device(queue, every_choice(partial(sort, machine, x))):
+        check(got, x, False, False)
+
+
+@FAMILIES
+def test_lengths_directions_and_signs_share_kernels(machine):
+    jobs = [("int32", 300_000, False), ("uint32", 345_678, True)]
+    plans = [sort(machine, np.zeros(size, dtype), False, descending).plan for dtype, size, descending in jobs]
+    first, second = ({launch.recipe for launch in plan.launches} for plan in plans)
+    assert first == second
