@@ -32,10 +32,10 @@ test: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test
 lint: $(VENV)/.built $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@echo cython-lint; $(BIN)/cython-lint $(CYTHON_SOURCES)
+	@echo cython-lint; PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_SOURCES)  # It runs pycodestyle.
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest clcore --allowlist .ci/stubtest-allowlist
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-bench
 	@for script in $$(grep -l __main__ benchmarks/*.py); do \
