@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from clcore.codegen import syntax
 from clcore.codegen.library import Library
 from clcore.codegen.syntax import PREFIX, WIDTHS, Expression, c_cast, c_type, call, infix, prefix
@@ -12,6 +14,7 @@ from clcore.ir.table import ATOMICS, ELEMENTWISE
 
 SPACES = {"buffer": "global", "local": "local", "register": "private"}
 
+_NEGATIVE_INTEGER = re.compile(r"-\d+L?")
 _WRAPPING = frozenset({"+", "-", "*", "<<"})
 _DIVISIONS = {"truncate_divide": "/", "fmod": "%"}
 _SHIFTS = {"left_shift": "<<", "right_shift": ">>"}
@@ -130,6 +133,8 @@ class Expressions:
         if form[0].isalpha():
             value = call(self.library.built_in(form, dtype, op.lanes, len(args)), args)
             return _truth(value, op.lanes) if row.result == "B" else value
+        if form == "+" and _NEGATIVE_INTEGER.fullmatch(args[1].text):  # folding turns x - 1 into x + -1
+            form, args = "-", [args[0], Expression(args[1].text[1:])]
         if form in _WRAPPING and dtype.is_integer and self._may_overflow(position, op, form):
             return self._wrapping(op, form, args)
         value = prefix(form, args[0]) if len(args) == 1 else infix(form, args[0], args[1])

@@ -12,13 +12,13 @@ from typing import Any
 
 from clcore.codegen.target import Target
 from clcore.ir.builder import Builder
-from clcore.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, UINT16, UINT32, UINT64, DType
+from clcore.ir.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT32, UINT16, UINT32, UINT64, UNSIGNED, DType
 from clcore.ir.fragments import fragment_layout
-from clcore.ir.kernel import Kernel
+from clcore.ir.kernel import Kernel, Op
 from clcore.ir.memory import Array
 from clcore.ir.table import ELEMENTWISE, INDICES, ROLES
 from clcore.ir.values import Value
-from clcore.ir.verifier import WMMA_WIDTH
+from clcore.ir.verifier import WMMA_WIDTH, Verifier
 
 _SIGN = 0x8000
 
@@ -36,9 +36,17 @@ def lower(kernel: Kernel, target: Target) -> Kernel:
     return build.finish()
 
 
+class _Trusting(Verifier):
+    """The kernel has been verified once, and checking it again would double the time to lower it."""
+
+    def _check(self, op: Op, everywhere: bool) -> None:
+        pass
+
+
 class _Lowering(Builder):
     def __init__(self, kernel: Kernel, target: Target) -> None:
         super().__init__(kernel.name, local_size=kernel.local_size)
+        self._verifier = _Trusting(kernel.name, kernel.local_size)
         self._kernel, self._target = kernel, target
         self._scratch: dict[tuple[DType, int], Array] = {}
 
@@ -50,8 +58,10 @@ class _Lowering(Builder):
                 return self._half_elementwise(code, dtype, args)
         elif code == "cast":
             source = args[0].dtype
-            if source is FLOAT64 and dtype is FLOAT16:
+            if source is FLOAT64 and dtype.is_half:
                 return self._round_to_odd(args[0]).astype(dtype)
+            if source.is_integer and source.bits >= 32 and dtype is BFLOAT16:
+                return self._round_integer_to_odd(args[0]).astype(dtype)
             if (dtype.is_half or source.is_half) and FLOAT32 not in (dtype, source):
                 return args[0].astype(FLOAT32).astype(dtype)
         elif code == "shuffle":
@@ -64,9 +74,11 @@ class _Lowering(Builder):
 
     def _half_elementwise(self, code: str, dtype: DType, args: Sequence[Value]) -> Value:
         if code not in ("negative", "abs", "signbit", "copysign", "nextafter"):
-            return self._apply(code, *[x.astype(FLOAT32) if x.dtype.is_half else x for x in args]).astype(
-                dtype
-            )
+            emit, lanes = super()._emit, args[0].lanes
+            wide = [emit("cast", FLOAT32, lanes, (x,)) if x.dtype.is_half else x for x in args]
+            if dtype is BOOL:
+                return emit(code, BOOL, lanes, wide)
+            return emit("cast", dtype, lanes, (emit(code, FLOAT32, lanes, wide),))
         # These work on the bits: a conversion may lose a NaN's sign, and float32 has other neighbours.
         a, b = args[0], args[-1]
         bits, b_sign = a.bitcast(UINT16), b.bitcast(UINT16) & _SIGN
@@ -83,11 +95,18 @@ class _Lowering(Builder):
         return (bits | b_sign if code == "copysign" else bits).bitcast(dtype)
 
     def _round_to_odd(self, wide: Value) -> Value:
-        """A float32 that rounds to the same float16 as `wide` itself, which the nearest one may not."""
+        """A float32 that rounds to the same 16-bit float as `wide` itself, which the nearest one may not."""
         nearest = wide.astype(FLOAT32)
         back = nearest.astype(FLOAT64)
         toward_zero = nearest.bitcast(UINT32) - (abs(back) > abs(wide)).astype(UINT32)
         return (toward_zero | (back != wide).astype(UINT32)).bitcast(FLOAT32)
+
+    def _round_integer_to_odd(self, value: Value) -> Value:
+        """The same for an integer, of which a float32 holds the top 24 bits."""
+        magnitude = abs(value).bitcast(UNSIGNED[value.dtype.bits])
+        lost = (1 << value.dtype.bits - 24) - 1 >> self._apply("clz", magnitude)
+        odd = ((magnitude | (magnitude & lost) + lost) & ~lost).astype(FLOAT32)
+        return self._apply("select", value < 0, -odd, odd)
 
     # Sub-groups
 

@@ -26,6 +26,9 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
     extensions = set(facts[0].extensions).intersection(*(each.extensions for each in facts))
     major, minor = min(each.compute_capability or (0, 0) for each in facts)
     sizes = set(facts[0].sub_group_sizes).intersection(*(each.sub_group_sizes for each in facts))
+    # A sub-group whose size the kernel cannot fix is no use to a shuffle of a given width. Nor are those of
+    # Intel's CPU runtime: in a kernel that it fails to vectorize, a shuffle silently does nothing.
+    shuffles = extensions >= _SIZED_SHUFFLES and all(each.is_gpu for each in facts)
     return codegen.Target(
         name=" and ".join(each.name for each in facts),
         max_work_group_size=min(each.max_work_group_size for each in facts),
@@ -35,8 +38,7 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
         int64_atomics=extensions >= _INT64_ATOMICS,
         native_half=all(each.has_native_half for each in facts),
         correctly_rounded=all(each.has_correctly_rounded_divide_sqrt for each in facts),
-        # A sub-group whose size the kernel cannot fix is no use to a shuffle of a given width.
-        sub_group_sizes=tuple(sorted(sizes)) if extensions >= _SIZED_SHUFFLES else (),
+        sub_group_sizes=tuple(sorted(sizes)) if shuffles else (),
         faulty_vector_math=any(each.platform_name == "Portable Computing Language" for each in facts),
         ptx=10 * major + minor,
     )

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
+from clcore.ir.reference import to_odd_float32
+
 
 class DType(str):
     """An element type. It is also its NumPy name, so it equals that string and NumPy accepts it."""
@@ -67,10 +69,10 @@ def encode(dtype: DType, number: Any) -> int:
         if not isinstance(number, float | int | numbers.Real | np.bool_ | ml_dtypes.bfloat16):
             raise TypeError(f"{dtype} needs a real number; got {type(number).__name__}")
         with np.errstate(all="ignore"):
-            rounded = np.array(number if isinstance(number, np.generic) else float(number)).astype(
-                dtype.numpy
-            )
-        return int(rounded.view(UNSIGNED[dtype.bits].numpy))
+            exact = np.array(number if isinstance(number, np.generic) else float(number))
+            if dtype is BFLOAT16 and exact.dtype != dtype.numpy:
+                exact = to_odd_float32(exact)
+            return int(exact.astype(dtype.numpy).view(UNSIGNED[dtype.bits].numpy))
     try:
         value = int(number) if isinstance(number, np.bool_) else operator.index(number)
     except TypeError:

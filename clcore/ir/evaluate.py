@@ -9,7 +9,7 @@ import numpy as np
 
 from clcore.ir.dtypes import BFLOAT16, DType, as_dtype, decode
 from clcore.ir.kernel import Op
-from clcore.ir.reference import NDArray
+from clcore.ir.reference import NDArray, to_odd_float32
 from clcore.ir.table import ELEMENTWISE
 
 
@@ -36,8 +36,10 @@ def cast(values: NDArray, dtype: DType) -> NDArray:
         below, above = wide <= float(low), wide >= float(high)
         inside = np.where(below | above | np.isnan(wide), 0, wide).astype(dtype.numpy)
         return np.where(below, low, np.where(above, high, inside))
-    if dtype is BFLOAT16 or values.dtype == BFLOAT16.numpy:
+    if values.dtype == BFLOAT16.numpy:
         values = values.astype(np.float32)
+    elif dtype is BFLOAT16:
+        values = to_odd_float32(values)
     return values.astype(dtype.numpy)
 
 

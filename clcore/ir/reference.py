@@ -54,10 +54,25 @@ def rotate_left(a: NDArray, b: NDArray) -> Any:
     return _unsigned(a) << count | _unsigned(a) >> bits - count
 
 
-def narrow_to_odd(nearest: NDArray, error: NDArray) -> Any:
-    """Turn a rounded float64 into one rounded to odd, which can be rounded again without harm."""
+def _to_odd(nearest: NDArray, error: NDArray) -> Any:
+    """Turn a rounded float into one rounded to odd, which can be rounded again without harm."""
     adjust = np.isfinite(nearest) & (error != 0) & (_unsigned(nearest) & 1 == 0)
-    return np.where(adjust, np.nextafter(nearest, np.copysign(np.inf, error)), nearest)
+    return np.where(adjust, np.nextafter(nearest, np.copysign(np.inf, error).astype(nearest.dtype)), nearest)
+
+
+def _sum_to_odd(a: NDArray, b: NDArray) -> Any:
+    total = a + b
+    addend = total - a
+    return _to_odd(total, (a - (total - addend)) + (b - addend))
+
+
+def to_odd_float32(values: NDArray) -> Any:
+    """A float32 that rounds to the same bfloat16 as `values`. Older ml_dtypes go by way of the nearest."""
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        values = _sum_to_odd((values >> 32) * 2.0**32, (values & 0xFFFFFFFF) * 1.0)
+    wide = values.astype(np.float64)
+    nearest = wide.astype(np.float32)
+    return _to_odd(nearest, wide - nearest)
 
 
 def _fused(a: float, b: float, c: float) -> float:
@@ -77,10 +92,7 @@ def multiply_add(a: NDArray, b: NDArray, c: NDArray) -> Any:
         return each(_fused)(a, b, c)
     if a.dtype != np.float32:
         return a * b + c
-    product = a.astype(np.float64) * b  # exact
-    total = product + c
-    addend = total - product
-    return narrow_to_odd(total, (product - (total - addend)) + (c - addend))
+    return _sum_to_odd(a.astype(np.float64) * b, c)  # the product is exact
 
 
 def round_away(a: NDArray) -> Any:

@@ -330,8 +330,7 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
     "cast": (
         "pure",
         "Integer to integer wraps. Float to integer rounds toward zero and saturates, and NaN gives 0. "
-        "To a float rounds to nearest even; to bfloat16 by way of float32, as ml_dtypes does. "
-        "To bool is a != 0.",
+        "To a float rounds once, to nearest even. To bool is a != 0.",
     ),
     "bitcast": (
         "pure",

@@ -46,3 +46,9 @@ def _copies(args):
 
 def _bytes(array):
     return array.reshape(-1).view(np.uint8)
+
+
+def check_case(queue, case, **options):
+    """A case from kernels.py gives its answer on the device and in the interpreter."""
+    got = checked(queue, *case.launch, **options)
+    assert_same([got[number] for number in case.expected], case.expected.values())

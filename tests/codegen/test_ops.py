@@ -11,13 +11,13 @@ from tests.ir import cases
 @pytest.mark.parametrize("dtype", ir.DTYPES)
 def test_every_op(queue, dtype, lanes):
     chosen = cases.cases(dtype)
+    out = cases.outputs(chosen)
     # CPU runtimes vectorize across a group. For vectors too, that only multiplies the time to build.
     local_size = 16 if lanes == 1 else 1
     kernel = cases.table_kernel(dtype, lanes, chosen, local_size)
-    launch = kernel, cases.COUNT // lanes, local_size, *cases.inputs(dtype), *cases.outputs(chosen).values()
+    launch = kernel, cases.COUNT // lanes, local_size, *cases.inputs(dtype), *out.values()
     got, reference = (
-        dict(zip(ir.DTYPES, args[5:], strict=True))
-        for args in (on_device(queue, *launch), interpreted(*launch))
+        dict(zip(out, args[5:], strict=True)) for args in (on_device(queue, *launch), interpreted(*launch))
     )
     wrong = []
     for row, (name, result) in enumerate(chosen):

@@ -97,7 +97,7 @@ def table_kernel(dtype, lanes, chosen, local_size):
     kinds = [dtype, dtype, dtype, "bool", "int32"]
     start = build.global_id(0) * lanes
     values = [build.buffer("in", kind, readonly=True).load(start, lanes) for kind in kinds]
-    out = {result: build.buffer("out", result) for result in ir.DTYPES}
+    out = {result: build.buffer("out", result) for result in outputs(chosen)}
     for row, (name, result) in enumerate(chosen):
         if name in ELEMENTWISE:
             value = ir.apply(name, *operands(name, *values))
@@ -108,7 +108,9 @@ def table_kernel(dtype, lanes, chosen, local_size):
 
 
 def outputs(chosen):
-    return {dtype: np.zeros((len(chosen), COUNT), dtype.numpy) for dtype in ir.DTYPES}
+    return {
+        dtype: np.zeros((len(chosen), COUNT), dtype.numpy) for dtype in dict.fromkeys(to for _, to in chosen)
+    }
 
 
 def _integers(function):

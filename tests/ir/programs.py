@@ -1,4 +1,4 @@
-"""Random kernels whose every result is defined to the bit, for checking one way of running them against another."""
+"""Random kernels whose every result is defined to the bit, to check one way of running against another."""
 
 import numpy as np
 from hypothesis import HealthCheck, settings
@@ -11,7 +11,7 @@ GROUP, ITEMS = 8, 24
 _SLOTS = 128  # elements of each output that one work-item owns
 _SPAN = 64  # indices that a load may start from
 
-# Left out: approximate functions, those that show the sign of a NaN, and those that some devices round loosely.
+# Left out: approximate functions, those that show a NaN's sign, and those that a device may round loosely.
 _UNDEFINED_BITS = {"signbit", "copysign", "divide", "reciprocal", "sqrt", "floor_divide"}
 _OPS = {
     dtype: [

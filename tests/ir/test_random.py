@@ -18,9 +18,9 @@ def lowered(kernel):
 @pytest.mark.parametrize(
     ("transform", "examples"),
     [
-        (ir.optimize, 150),
+        (ir.optimize, 400),
         *(
-            (one, 30)
+            (one, 60)
             for one in (fold, share_common, remove_dead, hoist_invariants, unroll, narrow_indices, lowered)
         ),
     ],
