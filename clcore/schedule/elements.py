@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from clcore import ir
-from clcore.schedule.complexes import COMPLEX, Complex
+from clcore.schedule.complexes import COMPLEX, Complex, constant
 
 __all__ = ["COMPLEX", "REAL", "Complex", "Element"]
 
@@ -41,10 +41,6 @@ def real(element: Element) -> ir.Value:
 
 def broadcast(element: Element, lanes: int) -> Element:
     return join([part.broadcast(lanes) for part in parts(element)])
-
-
-def constant(like: ir.Value, number: float) -> ir.Value:
-    return like._builder._coerce(number, like.dtype, like.lanes)
 
 
 def cast(element: Element, dtype: str) -> Element:
@@ -125,16 +121,6 @@ REAL: dict[str, Callable[..., Element]] = {
     "isinf": _or_exact("isinf", _always(False)),
     "isfinite": _or_exact("isfinite", _always(True)),
     **{name: _or_exact(name, lambda x: x) for name in ("floor", "ceil", "trunc", "rint")},
-}
-
-# Rough costs, in additions, from which the planner judges what is worth computing twice. The default is 1.
-COSTS = {
-    **{name: 20 for name, row in ir.ELEMENTWISE.items() if row.ulps},
-    **dict.fromkeys(("divide", "reciprocal", "sqrt", "rsqrt", "gather"), 6),
-    **dict.fromkeys(("floor_divide", "truncate_divide", "remainder", "fmod", "ieee_remainder"), 20),
-    **dict.fromkeys(("power", "logaddexp", "logaddexp2"), 50),
-    **dict.fromkeys(("gcd", "lcm", "search"), 200),
-    **dict.fromkeys(("cast", "real", "imag", "complex", "scalar", "store"), 0),
 }
 
 

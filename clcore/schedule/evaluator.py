@@ -9,6 +9,7 @@ from clcore import ir
 from clcore.schedule import elements
 from clcore.schedule.elements import Complex, Element, part_dtype
 from clcore.schedule.expression import Expression, Term
+from clcore.schedule.reducers import fold
 
 _FAR = 1 << 60  # Past any real offset, yet a sum of a few cannot wrap.
 
@@ -90,6 +91,8 @@ class Evaluator:
                 return self._read(term, elements.real(inputs[0]).astype("int64"), point.where)
             case "search":
                 return self._search(term, inputs[0], elements.real(inputs[1]).astype("int64"), point.where)
+            case "fold":
+                return fold(self.build, term, inputs)
             case "cast":
                 return elements.cast(inputs[0], term.dtype)
         return elements.apply(term.op, inputs, is_gpu=self.expression.is_gpu)

@@ -10,9 +10,11 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
+from clcore.schedule.costs import cost_of
 from clcore.schedule.plans import Argument, Memory, Offset, Plan, Scalar, View
 
 ADDRESSED = frozenset({"load", "store", "index", "gather", "search"})
+COUNTER = -1  # The slot of an index that counts from 0, and belongs to no leaf.
 NARROW_LIMIT = (1 << 31) - (1 << 24)  # leaves room for the work-items that overhang the end
 
 
@@ -24,6 +26,7 @@ class Term(NamedTuple):
     scalar                        Scalar number `place`.
     given                         Value number `place` of those that the kernel supplies.
     reduce                        Its input combined over the row axes. An argmax's second is the position.
+    fold                          Its inputs combined, as a reduction over them would.
     """
 
     op: str
@@ -96,6 +99,10 @@ class Fused(NamedTuple):
             for view in self.views
         )
 
+    @property
+    def cost(self) -> int:
+        return sum([cost_of(term.op, term.dtype) for term in self.terms])
+
     def memory_views(self) -> list[View]:
         """The views that are loaded or stored at the loop's coordinates."""
         return [self.views[term.place] for term in self.terms if term.op in ("load", "store")]
@@ -153,14 +160,35 @@ class Fused(NamedTuple):
                 merged.append((extent, strides))
         return merged
 
+    def pruned(self) -> Fused:
+        """Without the terms, views and scalars that the results do not need."""
+        live = set(self.results)
+        for number in range(len(self.terms) - 1, -1, -1):
+            if number in live:
+                live.update(self.terms[number].inputs)
+        moved: dict[int, int] = {}
+        terms, views, scalars = [], [], []
+        for number in sorted(live):
+            op, dtype, inputs, place, attribute = self.terms[number]
+            if op in ADDRESSED:
+                views.append(self.views[place])
+                place = len(views) - 1
+            elif op == "scalar":
+                scalars.append(self.scalars[place])
+                place = len(scalars) - 1
+            terms.append(Term(op, dtype, tuple([moved[source] for source in inputs]), place, attribute))
+            moved[number] = len(moved)
+        results = tuple([moved[number] for number in self.results])
+        return Fused(self.shape, tuple(terms), results, tuple(views), tuple(scalars), self.row_rank)
+
     def describe(self, plan: Plan) -> tuple[Expression, list[Argument]]:
         nodes = plan.graph.nodes
         pointers: dict[tuple[int, str], int] = {}
         layouts: dict[tuple[int, ...], int] = {}
         accesses, offsets = [], []
         for slot, dtype, strides, offset, _ in self.views:
-            op = nodes[slot].op if slot < len(nodes) else "scratch"
-            has_offset = op in ("buffer", "index") or offset != 0
+            op = "index" if slot == COUNTER else nodes[slot].op if slot < len(nodes) else "scratch"
+            has_offset = (op in ("buffer", "index") and slot != COUNTER) or offset != 0
             pointer = None if op == "index" else pointers.setdefault((slot, dtype), len(pointers))
             accesses.append(Access(pointer, layouts.setdefault(strides, len(layouts)), has_offset))
             if has_offset:

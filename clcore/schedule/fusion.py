@@ -1,0 +1,290 @@
+"""Turns a stored node, and all that can be fused into it, into one expression over one loop.
+
+Nodes are visited from the roots down, so that every place at which a node is read is known before its turn.
+Then it is computed at those places, or the loop is reshaped so that it can be, or it is cut: stored by another
+kernel and loaded by this one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from clcore.schedule import costs, reductions
+from clcore.schedule.expression import ADDRESSED, COUNTER, Fused, Term
+from clcore.schedule.graph import LEAVES, Node
+from clcore.schedule.indexing import Loop, Place, Split, dense_strides, follow
+from clcore.schedule.plans import ITEMSIZES, Plan, View
+
+_HALVES = ("float16", "bfloat16")
+_OWN_ARGUMENTS = 16  # Beside three for each axis: what a kernel may declare that is not its expression's.
+
+
+class Fusion(NamedTuple):
+    loop: Loop
+    fused: Fused
+    evaluations: dict[int, int]  # How many elements it computes of each node.
+    loads: dict[int, list[Place]]  # Where it reads each node that another kernel stores.
+
+    @property
+    def roots(self) -> list[int]:
+        return list(dict.fromkeys([number for number, _ in self.loop.roots]))
+
+
+def view_of(plan: Plan, number: int, strides: tuple[int, ...], offset: int) -> View:
+    node = plan.graph.nodes[number]
+    alignment = node.alignment if node.op == "buffer" else 128 // ITEMSIZES[node.dtype]
+    return View(number, node.dtype, strides, offset, math.gcd(alignment, offset))
+
+
+def fuse(
+    plan: Plan, start: Loop, stored: set[int], *, may_cut: bool = True, given: int = -1
+) -> Fusion | None:
+    """The kernel for a loop's roots. It adds its cuts to `stored`, or if it may not cut, gives None instead.
+
+    Node `given` is supplied by the kernel, whose loop then stays as it is.
+    """
+    roots = [number for number, _ in start.roots]
+    while True:
+        estimates = costs.estimate(plan.graph, roots, stored)
+        walk = _Walk(plan, start, stored, estimates, given)
+        while (reshaped := walk.descend()) is not None:
+            if given >= 0:
+                return None
+            walk = _Walk(plan, reshaped, stored, estimates, given)
+        if not walk.cuts:
+            fusion = walk.emit()
+            walk.cuts = walk.unsuitable_reductions(fusion.fused) or walk.excess_arguments(fusion.fused)
+            if not walk.cuts:
+                return fusion
+        if not may_cut:
+            return None
+        stored.update(walk.cuts)
+
+
+class _Walk:
+    def __init__(
+        self, plan: Plan, loop: Loop, stored: set[int], estimates: dict[int, costs.Estimate], given: int
+    ) -> None:
+        self.plan, self.nodes, self.loop, self.stored = plan, plan.graph.nodes, loop, stored
+        self.estimates, self.given = estimates, given
+        self.kept_size = math.prod(loop.shape[: loop.first_row])
+        self.row_size = math.prod(loop.shape[loop.first_row :])
+        self.roots: dict[int, list[Place]] = {}
+        # For each node and each place at which it is read, the places of its inputs.
+        self.wanted: dict[int, dict[Place, list[Place]]] = {}
+        for number, place in loop.roots:
+            self.roots.setdefault(number, []).append(place)
+            self.wanted.setdefault(number, {})[place] = []
+        self.evaluations: dict[int, int] = {}
+        self.cuts: list[int] = []
+        self.terms: dict[Term, int] = {}
+        self.views: list[View] = []
+        self.scalars: list[int] = []
+        self.values: dict[tuple[int, Place], int] = {}
+        self.reductions: dict[int, int] = {}  # The node of each reduce term.
+
+    # From the roots down
+
+    def descend(self) -> Loop | None:
+        """Decide the fate of every node, unless the loop must first become the one returned."""
+        for number in reversed(self.estimates):
+            if number in self.wanted:
+                outcome = self._admit(number)
+                if outcome is True:
+                    outcome = self._follow(number)
+                if isinstance(outcome, Loop):
+                    return outcome
+                if not outcome:
+                    self.cuts.append(number)
+        return None
+
+    def _admit(self, number: int) -> Loop | bool:
+        node, loop, estimate = self.nodes[number], self.loop, self.estimates[number]
+        places, is_root = self.wanted[number], number in self.roots
+        first_row, shape = loop.first_row, loop.shape
+        evaluations = self.kept_size * sum(
+            [self.row_size if any(at.strides[first_row:]) else 1 for at in places]
+        )
+        self.evaluations[number] = evaluations
+        if is_root and len(places) > len(self.roots[number]):
+            return False
+        if not is_root and len(places) > 1 and len(places) * estimate.terms > costs.MAX_COPIED_TERMS:
+            return False
+        needs_row = node.op in ("reduce", "contract") and not estimate.is_unrolled
+        if evaluations <= node.size and not needs_row:
+            return True
+
+        still = [axis for axis in range(first_row) if not any(at.strides[axis] for at in places)]
+        repeats = math.prod([shape[axis] for axis in still])
+        if not loop.row_rank and repeats > 1 and repeats in estimate.rows:
+            return loop.with_row(still)
+        if needs_row:
+            if not loop.row_rank and repeats == 1 and evaluations <= node.size:
+                return loop.with_new_row(node.reduced)
+            if loop.row_rank and evaluations <= node.size and repeats == 1:
+                is_per_row = not any(any(at.strides[first_row:]) for at in places)
+                return is_per_row and self.row_size == math.prod(node.reduced)
+        elif not is_root and not costs.is_worth_storing(node, estimate.cost, evaluations, self.plan.machine):
+            return True
+        # Across a short axis, such as x, y and z, one work-item can share the value among its results.
+        if 1 < repeats <= costs.SHORT and self.kept_size >= costs.MANY_ROWS:
+            terms = sum([self.estimates[root].terms for root, _ in loop.roots])
+            if terms * repeats <= 2 * costs.MAX_COPIED_TERMS:
+                return loop.unrolled(still[-1])
+        return False
+
+    def _follow(self, number: int) -> Loop | bool:
+        node, loop, places = self.nodes[number], self.loop, self.wanted[number]
+        domain = node.domain
+        for place, inputs in places.items():
+            for inside in self._in_domain(number, place):
+                for edge in node.inputs:
+                    found = follow(inside, loop.shape, domain, edge)
+                    if not isinstance(found, Place):
+                        return loop.split(*found) if isinstance(found, Split) else False
+                    inputs.append(found)
+        # The source of these is memory that they address themselves.
+        skipped = node.op in ("gather", "search", "assign", "scatter")
+        for inputs in places.values():
+            for at, place in enumerate(inputs[skipped:], skipped):
+                self.wanted.setdefault(node.inputs[at % len(node.inputs)].source, {}).setdefault(place, [])
+        return True
+
+    def _in_domain(self, number: int, place: Place) -> list[Place]:
+        """The places in a node's domain that go into its value at one place."""
+        node = self.nodes[number]
+        if node.op not in ("reduce", "contract"):
+            return [place]
+        length, loop = math.prod(node.reduced), self.loop
+        strides = tuple([stride * length for stride in place.strides])
+        if self.estimates[number].is_unrolled:
+            return [Place(strides, place.offset * length + at) for at in range(length)]
+        row = dense_strides(loop.shape[loop.first_row :])
+        return [Place(strides[: loop.first_row] + row, place.offset * length)]
+
+    # From the leaves up
+
+    def emit(self) -> Fusion:
+        loads: dict[int, list[Place]] = {}
+        results: list[int] = []
+        for number in sorted(self.wanted):
+            node = self.nodes[number]
+            for place, inputs in self.wanted[number].items():
+                if number == self.given:
+                    value = self._term("given", node.dtype)
+                elif node.op == "scalar":
+                    if number not in self.scalars:
+                        self.scalars.append(number)
+                    value = self._term("scalar", node.dtype, place=self.scalars.index(number))
+                elif number not in self.evaluations:
+                    value = self._addressed("index" if node.op == "index" else "load", number, place)
+                    if node.op not in LEAVES:
+                        loads.setdefault(number, []).append(place)
+                elif node.op == "scatter":
+                    results += self._operands(node, inputs, 1)
+                    continue
+                else:
+                    value = self._compute(number, inputs)
+                    if node.op in ("gather", "search") and self.nodes[node.inputs[0].source].op != "buffer":
+                        loads.setdefault(node.inputs[0].source, [])
+                self.values[number, place] = value
+        for number, place in self.loop.roots:
+            node = self.nodes[number]
+            if node.op != "scatter":
+                value = self.values[number, place]
+                if node.op == "assign":
+                    number, place = node.inputs[0].source, self.wanted[number][place][0]
+                results.append(value if self.given >= 0 else self._addressed("store", number, place, [value]))
+        fused = Fused(
+            self.loop.shape,
+            tuple(self.terms),
+            tuple(results),
+            tuple(self.views),
+            tuple(self.scalars),
+            self.loop.row_rank if self.reductions else 0,
+        )
+        return Fusion(self.loop, fused if self.given >= 0 else fused.collapsed(), self.evaluations, loads)
+
+    def _term(
+        self, op: str, dtype: str, inputs: Iterable[int] = (), place: int = 0, attribute: Hashable = None
+    ) -> int:
+        return self.terms.setdefault(Term(op, dtype, tuple(inputs), place, attribute), len(self.terms))
+
+    def _addressed(
+        self, op: str, number: int, place: Place, inputs: Iterable[int] = (), attribute: Hashable = None
+    ) -> int:
+        view = View(COUNTER, "int64", *place) if number == COUNTER else view_of(self.plan, number, *place)
+        self.views.append(view)
+        return self._term(
+            op, "int64" if op == "search" else view.dtype, inputs, len(self.views) - 1, attribute
+        )
+
+    def _operands(self, node: Node, places: list[Place], first: int = 0) -> list[int]:
+        edges = node.inputs
+        return [self.values[edges[at % len(edges)].source, places[at]] for at in range(first, len(places))]
+
+    def _cast(self, term: int, source: str, dtype: str) -> int:
+        return term if source == dtype else self._term("cast", dtype, [term])
+
+    def _compute(self, number: int, places: list[Place]) -> int:
+        node = self.nodes[number]
+        source = self.nodes[node.inputs[-1].source].dtype
+        if node.op in ("gather", "search"):
+            operands = self._operands(node, places, 1)
+            return self._addressed(node.op, node.inputs[0].source, places[0], operands, node.attribute)
+        if node.op in ("cast", "assign"):
+            return self._cast(self._operands(node, places, node.op == "assign")[0], source, node.dtype)
+        if node.op not in ("reduce", "contract"):
+            return self._term(node.op, node.dtype, self._operands(node, places))
+
+        wide = "float32" if source in _HALVES else source
+        operands = [self._cast(term, source, wide) for term in self._operands(node, places)]
+        op = node.attribute
+        if node.op == "contract":
+            op = "add"
+            operands = [
+                self._term("multiply", wide, operands[at : at + 2]) for at in range(0, len(operands), 2)
+            ]
+        if op in ("argmax", "argmin"):
+            wide = "int32" if math.prod(node.reduced) < 1 << 31 else "int64"
+        if self.estimates[number].is_unrolled:
+            return self._cast(self._term("fold", wide, operands, attribute=op), wide, node.dtype)
+        if op in ("argmax", "argmin"):
+            first_row = self.loop.first_row
+            counter = Place((0,) * first_row + dense_strides(self.loop.shape[first_row:]))
+            operands.append(self._cast(self._addressed("index", COUNTER, counter), "int64", wide))
+        term = self._term("reduce", wide, operands, attribute=op)
+        self.reductions[term] = number
+        return self._cast(term, wide, node.dtype)
+
+    # What only the whole expression shows
+
+    def unsuitable_reductions(self, fused: Fused) -> list[int]:
+        if not self.reductions:
+            return []
+        return [self.reductions[term] for term in reductions.better_apart(fused, self.plan.machine)]
+
+    def excess_arguments(self, fused: Fused) -> list[int]:
+        """If there are too many arguments, the node that takes most of them with it and still fits a kernel."""
+        rank = len(fused.shape)
+        limit = self.plan.machine.max_parameter_size // 8 - _OWN_ARGUMENTS - 3 * rank
+        if len(fused.views) * (2 + rank) + 2 * len(fused.scalars) <= limit:
+            return []
+        count = len(fused.describe(self.plan)[1])
+        if count <= limit:
+            return []
+        below: list[int] = []  # For each term, a bit for each term under it that takes arguments.
+        for number, term in enumerate(fused.terms):
+            bits = (term.op in ADDRESSED or term.op == "scalar") << number
+            for source in term.inputs:
+                bits |= below[source]
+            below.append(bits)
+        most = (len(fused.views) + len(fused.scalars)) * limit // count - 1
+        taken = [
+            (below[term].bit_count(), number)
+            for (number, _), term in self.values.items()
+            if number in self.evaluations and number not in self.roots
+        ]
+        return [max([each for each in taken if each[0] <= most] or [min(taken)])[1]] if taken else []

@@ -1,0 +1,136 @@
+"""Views of pending values, as index arithmetic: where a node's inputs lie, given where the node itself is read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clcore.schedule.graph import Edge
+
+
+class Place(NamedTuple):
+    """At the loop's coordinates c, element number `offset + sum(strides * c)`. An axis of extent 1 has stride 0."""
+
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+class Split(NamedTuple):
+    """A loop axis must become two, the inner of extent `inner`, before a view has strides over the loop."""
+
+    axis: int
+    inner: int
+
+
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    strides, step = [], 1
+    for extent in reversed(shape):
+        strides.append(step if extent > 1 else 0)
+        step *= extent
+    return tuple(reversed(strides))
+
+
+def covers_once(place: Place, loop: Sequence[int], size: int) -> bool:
+    """Whether the axes on which `place` moves visit each of `size` elements exactly once."""
+    step = 1
+    for stride, extent in sorted(zip(map(abs, place.strides), loop, strict=True)):
+        if stride:
+            if stride != step:
+                return False
+            step *= extent
+    return step == size
+
+
+def follow(place: Place, loop: Sequence[int], domain: Sequence[int], edge: Edge) -> Place | Split | None:
+    """The place in an edge's source that belongs to a place in its node's domain. None if it has no strides."""
+    extents: list[int] = []
+    steps: list[int] = []
+    for extent, step in zip(domain, edge.strides, strict=True):
+        if extent > 1:
+            if steps and steps[-1] == step * extent:
+                steps.pop()
+                extent *= extents.pop()
+            extents.append(extent)
+            steps.append(step)
+    if len(steps) <= 1:
+        step = steps[0] if steps else 0
+        strides = place.strides if step == 1 else tuple([stride * step for stride in place.strides])
+        return Place(strides, edge.offset + place.offset * step)
+
+    # One step along a loop axis moves the domain's coordinates by some amount. The same holds for all steps,
+    # provided that no coordinate leaves its range, which would be a carry.
+    origin = _unravel(place.offset, extents)
+    lows, highs = origin.copy(), origin.copy()
+    found = []
+    for axis, (count, stride) in enumerate(zip(loop, place.strides, strict=True)):
+        total = 0
+        if stride:
+            for at, coordinate in enumerate(_unravel(place.offset + stride, extents)):
+                move = coordinate - origin[at]
+                total += move * steps[at]
+                (highs if move > 0 else lows)[at] += move * (count - 1)
+                if lows[at] < 0 or highs[at] >= extents[at]:
+                    inner, rest = divmod(extents[at], abs(move))
+                    return (
+                        Split(axis, inner) if not rest and 1 < inner < count and count % inner == 0 else None
+                    )
+        found.append(total)
+    start = sum([coordinate * step for coordinate, step in zip(origin, steps, strict=True)])
+    return Place(tuple(found), edge.offset + start)
+
+
+def _unravel(number: int, extents: Sequence[int]) -> list[int]:
+    coordinates = [0] * len(extents)
+    for axis in range(len(extents) - 1, -1, -1):
+        number, coordinates[axis] = divmod(number, extents[axis])
+    return coordinates
+
+
+class Loop(NamedTuple):
+    """A kernel's iterations, and where in them it stores each of its roots."""
+
+    shape: tuple[int, ...]
+    roots: tuple[tuple[int, Place], ...]
+    row_rank: int = 0  # The last axes, over which reductions run.
+
+    @classmethod
+    def over(cls, number: int, shape: Sequence[int]) -> Loop:
+        shape = tuple([extent for extent in shape if extent > 1])
+        return cls(shape, ((number, Place(dense_strides(shape))),))
+
+    @property
+    def first_row(self) -> int:
+        return len(self.shape) - self.row_rank
+
+    def split(self, axis: int, inner: int) -> Loop:
+        shape = (*self.shape[:axis], self.shape[axis] // inner, inner, *self.shape[axis + 1 :])
+        roots = [
+            (number, Place((*strides[:axis], strides[axis] * inner, *strides[axis:]), offset))
+            for number, (strides, offset) in self.roots
+        ]
+        return Loop(shape, tuple(roots), self.row_rank + (axis >= self.first_row))
+
+    def unrolled(self, axis: int) -> Loop:
+        """Without a kept axis: each root is stored once for each coordinate that it had."""
+        roots = [
+            (number, Place(strides[:axis] + strides[axis + 1 :], offset + at * strides[axis]))
+            for number, (strides, offset) in self.roots
+            for at in range(self.shape[axis])
+        ]
+        return Loop(self.shape[:axis] + self.shape[axis + 1 :], tuple(dict.fromkeys(roots)), self.row_rank)
+
+    def with_row(self, axes: Sequence[int]) -> Loop:
+        """With some of its axes as the row."""
+        order = [axis for axis in range(len(self.shape)) if axis not in axes] + list(axes)
+        roots = [
+            (number, Place(tuple([strides[axis] for axis in order]), offset))
+            for number, (strides, offset) in self.roots
+        ]
+        return Loop(tuple([self.shape[axis] for axis in order]), tuple(roots), len(axes))
+
+    def with_new_row(self, extents: Sequence[int]) -> Loop:
+        row = tuple([extent for extent in extents if extent > 1]) or (1,)
+        roots = [
+            (number, Place(strides + (0,) * len(row), offset)) for number, (strides, offset) in self.roots
+        ]
+        return Loop(self.shape + row, tuple(roots), len(row))

@@ -1,0 +1,225 @@
+"""Decides which nodes of a graph are stored and which share a kernel, and hands each kernel to its schedule."""
+
+from __future__ import annotations
+
+import math
+
+from clcore.schedule import costs, maps, matmul, reductions, scan, scatter, sort
+from clcore.schedule.expression import Epilogue, Fused, Term
+from clcore.schedule.fusion import Fusion, fuse, view_of
+from clcore.schedule.graph import LEAVES, WRITES, Edge, Node
+from clcore.schedule.indexing import Loop, Place, covers_once, dense_strides
+from clcore.schedule.plans import Plan, View
+
+_MAX_EPILOGUE_ARGUMENTS = 40
+_MERGES_TRIED = 3  # For each kernel, which keeps planning linear.
+
+# A fused kernel, or the number of a node whose kernel takes its operands from memory.
+_Step = Fusion | int
+
+
+def schedule(plan: Plan) -> None:
+    """Append the launches that compute the graph's outputs."""
+    graph, nodes = plan.graph, plan.graph.nodes
+    unfused = {number for number, node in enumerate(nodes) if _reads_memory(node)}
+    kept = set(graph.outputs)
+    stored = kept | unfused
+    for number, node in enumerate(nodes):
+        edges = node.inputs if number in unfused else node.inputs[: node.op in ("gather", "search")]
+        stored.update([edge.source for edge in edges if nodes[edge.source].op not in LEAVES])
+        if node.reused and node.op not in LEAVES and not costs.is_cheap_broadcast(graph, number, stored):
+            kept.add(number)
+            stored.add(number)
+
+    fusions: dict[int, Fusion] = {}
+    while True:
+        _fuse_all(plan, stored, unfused, fusions)
+        steps = _merged(plan, [fusions.get(number, number) for number in sorted(stored)], stored)
+        repeated = _repeated(plan, steps, stored)
+        if not repeated:
+            break
+        stored.update(repeated)
+
+    epilogues = _epilogues(plan, steps, stored, kept)
+    absorbed = {product for product, _ in epilogues.values()}
+    for at, step in enumerate(steps):
+        if at in epilogues:
+            _launch_unfused(plan, *epilogues[at])
+        elif isinstance(step, Fusion):
+            _launch_fused(plan, step)
+        elif step not in absorbed:
+            _launch_unfused(plan, step)
+
+
+def _reads_memory(node: Node) -> bool:
+    return node.op in ("scan", "sort", "argsort") or (node.op == "contract" and matmul.is_matmul(node))
+
+
+def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int, Fusion]) -> None:
+    """Give every stored node a kernel that computes no other stored node."""
+    nodes, count = plan.graph.nodes, -1
+    while count != len(stored):
+        count = len(stored)
+        for number in range(len(nodes) - 1, -1, -1):
+            if number in stored and number not in unfused:
+                fusion = fusions.get(number)
+                if fusion is None or len(stored.intersection(fusion.evaluations)) > 1:
+                    fusion = fuse(plan, Loop.over(number, nodes[number].shape), stored)
+                    assert fusion is not None
+                    fusions[number] = fusion
+
+
+def _reads(plan: Plan, step: _Step) -> set[int]:
+    if isinstance(step, Fusion):
+        return set(step.loads)
+    return {edge.source for edge in plan.graph.nodes[step].inputs}
+
+
+def _writes(step: _Step) -> list[int]:
+    return step.roots if isinstance(step, Fusion) else [step]
+
+
+def _merged(plan: Plan, steps: list[_Step], stored: set[int]) -> list[_Step]:
+    """The steps, with those over one domain joined where the order of the others allows."""
+    done: list[_Step] = []
+    for step in steps:
+        if not (isinstance(step, Fusion) and _merge_into(plan, done, step, stored)):
+            done.append(step)
+    return done
+
+
+def _merge_into(plan: Plan, done: list[_Step], late: Fusion, stored: set[int]) -> bool:
+    read_between: set[int] = set()
+    may_rise, tries = True, 0
+    for at in range(len(done) - 1, -1, -1):
+        early = done[at]
+        may_sink = read_between.isdisjoint(_writes(early))
+        if isinstance(early, Fusion) and (may_rise or may_sink) and (loop := _joint_loop(plan, early, late)):
+            joint = fuse(plan, loop, stored, may_cut=False)
+            if joint is not None and _stores_once(joint.loop):
+                del done[at]
+                done.insert(at if may_rise else len(done), joint)
+                return True
+            tries += 1
+            if tries == _MERGES_TRIED:
+                break
+        may_rise = may_rise and late.loads.keys().isdisjoint(_writes(early))
+        read_between |= _reads(plan, early)
+    return False
+
+
+def _joint_loop(plan: Plan, early: Fusion, late: Fusion) -> Loop | None:
+    """The later kernel's loop, with a place in it for each root of the earlier."""
+    nodes, loop = plan.graph.nodes, late.loop
+    last = late.roots[-1]
+    if nodes[last].op == "scatter":
+        return None
+    own = [place for number, place in loop.roots if number == last]
+    roots: list[tuple[int, Place]] = []
+    for number in early.roots:
+        places = late.loads.get(number)
+        if nodes[number].size == nodes[last].size and (
+            places == own or (places is None and nodes[number].shape == nodes[last].shape)
+        ):
+            places = own
+        elif places is None and early.loop.row_rank and nodes[number].size == math.prod(loop.shape):
+            places = [Place(dense_strides(loop.shape))]
+        elif not places or len(places) > 1 or not covers_once(places[0], loop.shape, nodes[number].size):
+            return None
+        roots += [(number, place) for place in places]
+    return loop._replace(roots=(*roots, *loop.roots))
+
+
+def _stores_once(loop: Loop) -> bool:
+    """Whether each root has an element for every iteration, or else for every row."""
+    for _, (strides, _) in loop.roots:
+        row = strides[loop.first_row :]
+        if not all(strides[: loop.first_row]) or (any(row) and not all(row)):
+            return False
+    return True
+
+
+def _repeated(plan: Plan, steps: list[_Step], stored: set[int]) -> list[int]:
+    """The topmost nodes that several kernels compute, where that is dearer than storing them."""
+    nodes = plan.graph.nodes
+    counts: dict[int, list[int]] = {}
+    for step in steps if len(steps) > 1 else ():
+        if isinstance(step, Fusion):
+            for number, evaluations in step.evaluations.items():
+                counts.setdefault(number, []).append(evaluations)
+    shared = [number for number, each in counts.items() if len(each) > 1]
+    estimates = costs.estimate(plan.graph, shared, stored)
+    found: list[int] = []
+    covered: set[int] = set()
+    for number, estimate in reversed(estimates.items()):
+        node = nodes[number]
+        if number not in covered:
+            is_long = node.op in ("reduce", "contract") and not estimate.is_unrolled
+            evaluations = sum(counts.get(number, ()))
+            if not (is_long or costs.is_worth_storing(node, estimate.cost, evaluations, plan.machine)):
+                continue
+            found.append(number)
+        covered.update([edge.source for edge in node.inputs])
+    return found
+
+
+def _epilogues(
+    plan: Plan, steps: list[_Step], stored: set[int], kept: set[int]
+) -> dict[int, tuple[int, Epilogue]]:
+    """For each step that a matrix product can do as it stores its result, the product and the epilogue."""
+    nodes = plan.graph.nodes
+    found: dict[int, tuple[int, Epilogue]] = {}
+    for product in steps:
+        if isinstance(product, Fusion) or nodes[product].op != "contract" or product in kept:
+            continue
+        at, *others = [at for at, step in enumerate(steps) if product in _reads(plan, step)]
+        reader, shape = steps[at], nodes[product].shape
+        if others or at in found or not isinstance(reader, Fusion) or reader.fused.row_rank:
+            continue
+        root, *others = reader.roots
+        if others or nodes[root].op in WRITES or nodes[root].size != nodes[product].size:
+            continue
+        if reader.loads[product] == [place for _, place in reader.loop.roots]:
+            loop = Loop(shape, ((root, Place(dense_strides(shape))),))
+            fusion = fuse(plan, loop, stored, may_cut=False, given=product)
+            if (
+                fusion is not None
+                and product not in fusion.loads
+                and len(fusion.fused.describe(plan)[1]) <= _MAX_EPILOGUE_ARGUMENTS
+            ):
+                found[at] = product, Epilogue(root, fusion.fused)
+    return found
+
+
+def _launch_fused(plan: Plan, fusion: Fusion) -> None:
+    for number in fusion.roots:
+        node = plan.graph.nodes[number]
+        if node.op == "scatter":
+            scatter.schedule_scatter(plan, number, view_of(plan, *node.inputs[0]), fusion.fused)
+            return
+        if node.op != "assign":
+            plan.store(number)
+    (reductions.schedule_reduction if fusion.fused.row_rank else maps.schedule_map)(plan, fusion.fused)
+
+
+def _launch_unfused(plan: Plan, number: int, epilogue: Epilogue | None = None) -> None:
+    node = plan.graph.nodes[number]
+    views = [_in_memory(plan, node, edge) for edge in node.inputs]
+    if node.op == "contract":
+        matmul.schedule_matmul(plan, number, views[0], views[1], epilogue)
+    else:
+        (scan.schedule_scan if node.op == "scan" else sort.schedule_sort)(plan, number, views[0])
+
+
+def _in_memory(plan: Plan, node: Node, edge: Edge) -> View:
+    """The view for an edge. What it shows of an index or a scalar is first written to scratch memory."""
+    op, dtype = plan.graph.nodes[edge.source][:2]
+    if op not in ("index", "scalar"):
+        return view_of(plan, *edge)
+    pairs = zip(node.domain, edge.strides, strict=True)
+    shape = tuple([extent if stride and op == "index" else 1 for extent, stride in pairs])
+    target = View(plan.scratch(dtype, math.prod(shape)), dtype, dense_strides(shape))
+    views = (target, View(edge.source, dtype, edge.strides, edge.offset))
+    terms = (Term(op, dtype, place=int(op == "index")), Term("store", dtype, (0,)))
+    maps.schedule_map(plan, Fused(shape, terms, (1,), views, (edge.source,)).pruned().collapsed())
+    return target
