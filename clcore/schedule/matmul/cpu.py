@@ -130,7 +130,7 @@ class _Kernel:
             whole = count // lanes * lanes
             with self.build.loop(0, whole, lanes, unroll=False) as at:
                 body(at, lanes)
-        with self.build.loop(whole, stop, unroll=False if lanes > 1 else 4) as at:
+        with self.build.loop(whole, stop, unroll=False) as at:
             body(at, 1)
 
     # The steps
@@ -185,7 +185,7 @@ class _Kernel:
         build, blocks, lanes = self.build, self.blocks, self.blocks.lanes
         starts = range(0, blocks.columns, lanes)
         tile = {(row, at): Sum(build, self.dtype, lanes) for row in range(blocks.rows) for at in starts}
-        with build.loop(steps, unroll=2) as step:
+        with build.loop(steps, unroll=False) as step:
             right = {at: self.get(self.panels, self.in_panels(column, step) + at, lanes) for at in starts}
             for row in range(blocks.rows):
                 places = [self.in_strip(a, build.const(row), step, part) for part in range(self.parts)]
