@@ -25,7 +25,6 @@ cdef class Engine:
     cdef readonly object device, planner
     cdef readonly bint float64
     cdef readonly size_t max_bytes
-    cdef size_t held_budget
     cdef Py_ssize_t alignment_bytes
     cdef dict plans
     cdef object walker

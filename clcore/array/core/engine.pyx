@@ -43,15 +43,14 @@ cdef class Engine:
         self.plans = {}
         self.float64 = "float64" in summary.dtypes
         self.max_bytes = summary.max_alloc_size
-        self.held_budget = summary.global_mem_size // 16
         self.alignment_bytes = 16 if self.planner.machine.is_gpu else 1
 
     cdef int lock(self) except -1:
-        """Evaluation drops the GIL half-way, so it is for one thread at a time. Nothing waits for the device."""
+        """Evaluation drops the GIL half-way, so it is for one thread at a time."""
         cdef unsigned long thread = <unsigned long>PyThread_get_thread_ident()
         alive(self.queue)
         if self.holder == thread:
-            raise RuntimeError("arrays cannot be used from a signal handler or finalizer that interrupts them")
+            raise RuntimeError("a signal handler or finalizer cannot use the arrays that it interrupts")
         self.mutex.acquire()
         self.holder = thread
         return 0
@@ -65,7 +64,7 @@ cdef class Engine:
         if code is None:
             code = CODES.get(np.dtype(dtype).newbyteorder("="))
         if code is None:
-            raise TypeError(f"a device array holds booleans or numbers; it cannot have dtype {np.dtype(dtype)}")
+            raise TypeError(f"a device array holds booleans or numbers; got dtype {np.dtype(dtype)}")
         if not self.float64 and code in (FLOAT64_CODE, COMPLEX128_CODE):
             raise TypeError(
                 f"{self.queue.device.name} has no double precision, so no {DTYPES[code]}; "
@@ -83,14 +82,16 @@ cdef class Engine:
 
 
 def engine_for(device=None):
-    """The engine of a Device, of a name such as CLCORE_DEVICE takes, of the user's own Queue, or the default."""
+    """The engine of a Device, of a name such as "gpu", of the user's own Queue, or the default."""
     global default
     refuse_fork()
     if device is None and default is not None and default.queue.live:
         return default
-    chosen = default_device() if device is None else choose_device(device) if isinstance(device, str) else device
+    chosen = default_device() if device is None else device
+    if isinstance(chosen, str):
+        chosen = choose_device(chosen)
     if not isinstance(chosen, (Device, Queue)):
-        raise TypeError(f"device must be a Device, a Queue or a name such as 'gpu'; got {type(device).__name__}")
+        raise TypeError(f"device must be a Device, a Queue or a name like 'gpu'; got {type(device).__name__}")
     with registry_lock:
         for key in [key for key, each in engines.items() if each.queue.released]:
             del engines[key]

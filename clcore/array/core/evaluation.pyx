@@ -15,7 +15,7 @@ from clcore.runtime.loans cimport Ticket
 from clcore.schedule import graph as graphs
 
 cdef enum:
-    # A graph of this many nodes is evaluated. One that ends in a large broadcast gets longer to reach a reduction.
+    # A graph of this size is evaluated. One that ends in a large broadcast gets longer to reach a reduction.
     USUAL_NODES = 64
     MOST_NODES = 128
     MOST_PLANS = 4096
@@ -65,7 +65,7 @@ cdef class Walker:
         self.words[self.length] = word
         self.length += 1
 
-    cdef inline Py_ssize_t begin_node(self, Node node, int dtype, Py_ssize_t offset, Py_ssize_t flag) noexcept:
+    cdef inline Py_ssize_t begin(self, Node node, int dtype, Py_ssize_t offset, Py_ssize_t flag) noexcept:
         self.slots[self.count] = Slot(<PyObject *>node, offset, dtype)
         self.count += 1
         self.put(node.op)
@@ -75,7 +75,7 @@ cdef class Walker:
 
     cdef inline Py_ssize_t leaf(self, const Link *link) noexcept:
         cdef Node node = <Node>link.source
-        cdef Py_ssize_t number, bits
+        cdef Py_ssize_t number, bits = 1
         if node.mark == self.mark:
             for number in range(node.number, self.count):
                 if (self.slots[number].node == link.source and self.slots[number].offset == link.offset
@@ -83,19 +83,22 @@ cdef class Walker:
                     return number
         else:
             node.mark, node.number = self.mark, self.count
-        bits = link.offset | max(self.alignment_bytes // ITEMSIZES[link.dtype], 1) if node.op == BUFFER_OP else 1
-        return self.begin_node(node, link.dtype, link.offset, bits & -bits)
+        if node.op == BUFFER_OP and self.alignment_bytes > 1:
+            bits = link.offset | self.alignment_bytes // ITEMSIZES[link.dtype]
+        return self.begin(node, link.dtype, link.offset, bits & -bits)
 
     cdef int emit(self, Node node) except -1:
         cdef Py_ssize_t[4] sources
         cdef const Link *link
         cdef int index, axis
+        cdef bint is_leaf
         self.reserve(6 + node.rank + node.count * (5 + node.rank), self.count + node.count + 1)
         for index in range(node.count):
             link = &node.links[index]
-            sources[index] = self.leaf(link) if (<Node>link.source).op <= INDEX_OP else (<Node>link.source).number
+            is_leaf = (<Node>link.source).op <= INDEX_OP
+            sources[index] = self.leaf(link) if is_leaf else (<Node>link.source).number
         node.mark = self.mark
-        node.number = self.begin_node(node, node.dtype, 0, node.inlined)
+        node.number = self.begin(node, node.dtype, 0, node.inlined)
         self.put(node.rank)
         self.put(node.kept)
         self.put(node.count)
@@ -157,8 +160,8 @@ cdef class Walker:
             for _ in range(count):
                 inputs.append(graphs.Edge(words[at], tuple(words[at + 2:at + 2 + rank]), words[at + 1]))
                 at += 2 + rank
-            nodes.append(
-                graphs.Node(name, dtype, domain[:kept], tuple(inputs), domain[kept:], attribute, reused=bool(flag)))
+            nodes.append(graphs.Node(
+                name, dtype, domain[:kept], tuple(inputs), domain[kept:], attribute, reused=bool(flag)))
         return graphs.Graph(tuple(nodes), tuple(words[at + 1::2]))
 
     cdef int run(self, Engine engine) except -1:
@@ -245,6 +248,11 @@ cdef int evaluate_node(Node node) except -1:
         engine.unlock()
 
 
+cdef inline size_t held_budget(Engine engine) noexcept:
+    """How many bytes a graph may keep alive by itself."""
+    return (engine.pool.ceiling or engine.pool.capacity) // 16
+
+
 cdef int keep_within_bounds(Node node) except -1:
     """Evaluate a new node if its graph has grown large, or if it must not wait."""
     cdef int index
@@ -254,7 +262,7 @@ cdef int keep_within_bounds(Node node) except -1:
     for index in range(node.count):
         if (<Node>node.links[index].source).exported:
             return evaluate_node(node)
-    if node.weight < USUAL_NODES and node.held < engine.held_budget:
+    if node.weight < USUAL_NODES and node.held < held_budget(engine):
         return 0
     engine.lock()
     try:
@@ -281,9 +289,9 @@ cdef bint is_too_large(Node node) except -1:
                 orphaned += each.nbytes
                 largest_orphan = max(largest_orphan, each.nbytes)
     if node.nbytes > max(largest, <size_t>1 << 20):
-        return node.weight >= MOST_NODES and (node.nbytes <= node.engine.max_bytes or node.weight >= 2 * MOST_NODES)
+        return node.weight >= (MOST_NODES if node.nbytes <= node.engine.max_bytes else 2 * MOST_NODES)
     # Evaluating frees the buffers that only pending nodes hold, at the price of one more.
-    return node.weight >= USUAL_NODES or orphaned - largest_orphan > node.engine.held_budget
+    return node.weight >= USUAL_NODES or orphaned - largest_orphan > held_budget(node.engine)
 
 
 cdef int await_visitors(Node node) except -1:

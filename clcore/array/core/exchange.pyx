@@ -73,8 +73,8 @@ def kernel_argument(Strided array not None, Queue queue not None, bint writes):
     if not is_dense(array) or start % alignment:
         if writes:
             raise ValueError(
-                f"a kernel can write only to a C-contiguous array that starts at a multiple of {alignment} bytes; "
-                f"got shape {array.shape} and strides {array.strides} at byte {start}. "
+                f"a kernel can write only to a C-contiguous array that starts at a multiple of "
+                f"{alignment} bytes; got shape {array.shape} and strides {array.strides} at byte {start}. "
                 "If the kernel only reads it, declare the parameter const")
         array, start = copy_of(array, array.code), 0
     cdef Node node = writable_storage(array) if writes else storage(array)
@@ -89,7 +89,7 @@ def kernel_argument(Strided array not None, Queue queue not None, bint writes):
 
 
 def export_buffer(Strided array not None):
-    """The Buffer of an array's whole storage, for another library. Work on that storage is eager from now on."""
+    """The Buffer of an array's whole storage, for another library. Work on it is eager from now on."""
     cdef Node node = writable_storage(array)
     await_visitors(node)
     node.exported = True

@@ -37,11 +37,16 @@ cdef Ufunc SQUARE = ufunc("square", 1)
 # In the order of Py_LT to Py_GE.
 cdef tuple COMPARISONS = tuple([
     ufunc(name, 2) for name in ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")])
+cdef tuple HOST_OPERANDS = (ndarray, generic, list, tuple, range, int, float, complex)
+
+
+cdef object indexing():
+    return import_module("clcore.array.indexing")
 
 
 cdef inline bint is_operand(value) except -1:
     """Other types, such as Dask's arrays, get their turn at the operator."""
-    return kind_of(value) >= 0 or isinstance(value, (ndarray, generic, list, tuple, range, int, float, complex))
+    return kind_of(value) >= 0 or isinstance(value, HOST_OPERANDS)
 
 
 cdef inline object forward(Ufunc function, Strided self, other):
@@ -79,7 +84,7 @@ cdef class Array(Strided, ArrayMethods):
         cdef bint is_element = False
         cdef Strided view = basic_view(self, key, &is_element)
         if view is None:
-            return import_module("clcore.array.indexing").get_advanced(self, key)
+            return indexing().get_advanced(self, key)
         return copy_of(view, view.code) if is_element else view
 
     def __setitem__(self, key, value):
@@ -88,7 +93,7 @@ cdef class Array(Strided, ArrayMethods):
         cdef Node scalar, node
         check_writeable(self)
         if view is None:
-            import_module("clcore.array.indexing").set_advanced(self, key, value)
+            indexing().set_advanced(self, key, value)
         elif isinstance(value, Strided) and not (is_element and (<Strided>value).rank):
             assign_array(view, <Strided>value)
         else:
@@ -96,7 +101,7 @@ cdef class Array(Strided, ArrayMethods):
             if kind_of(value) >= 0 and not isinstance(value, Strided):
                 scalar = scalar_node(storage(self).engine, value, view.code)
             if scalar is None:
-                assign_array(view, import_module("clcore.array.indexing").as_assigned(view, value, is_element))
+                assign_array(view, indexing().as_assigned(view, value, is_element))
                 return
             node = pending_node(scalar.engine, CAST_OP, view.code, view.rank, view.rank, view.extents, 1)
             link_scalar(node, scalar)

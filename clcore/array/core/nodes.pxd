@@ -30,7 +30,7 @@ cdef class Node:
     cdef Link *readers
     cdef size_t nbytes
     cdef double[2] value  # The bytes of a scalar.
-    # Bounds from above, since they count a shared input twice: pending nodes, and bytes of buffers, under this.
+    # The nodes and the bytes of buffers under this one, or more: a shared input counts twice.
     cdef int weight
     cdef size_t held
     cdef bint owned  # An array has this as its storage.
@@ -46,8 +46,11 @@ cdef class Node:
 
 cdef int operation_id(str name, attribute) except -1
 cdef tuple operation(int op)
-cdef Node pending_node(Engine engine, int op, int dtype, int rank, int kept, const Py_ssize_t *domain, int room)
+cdef Node pending_node(
+    Engine engine, int op, int dtype, int rank, int kept, const Py_ssize_t *domain, int room,
+)
 cdef Node buffer_node(Engine engine, int dtype, Buffer buffer)
 cdef Node leaf_node(Engine engine, int op, int dtype)
 cdef Node scalar_node(Engine engine, value, int dtype)
+cdef int same_engine(Node node, Node other) except -1
 cdef size_t checked_bytes(int rank, const Py_ssize_t *shape, int dtype) except? 0

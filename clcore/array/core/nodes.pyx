@@ -86,6 +86,14 @@ cdef inline void drop_links(Node node) noexcept:
     PyMem_Free(links)
 
 
+cdef int same_engine(Node node, Node other) except -1:
+    if node.engine is not other.engine:
+        raise ValueError(
+            f"arrays on different devices cannot be mixed: {node.engine.device!r} and "
+            f"{other.engine.device!r}; move one with to_device()")
+    return 0
+
+
 cdef size_t checked_bytes(int rank, const Py_ssize_t *shape, int dtype) except? 0:
     cdef double estimate = ITEMSIZES[dtype]
     cdef size_t nbytes = ITEMSIZES[dtype]
@@ -104,7 +112,9 @@ cdef Node leaf_node(Engine engine, int op, int dtype):
     return node
 
 
-cdef Node pending_node(Engine engine, int op, int dtype, int rank, int kept, const Py_ssize_t *domain, int room):
+cdef Node pending_node(
+    Engine engine, int op, int dtype, int rank, int kept, const Py_ssize_t *domain, int room,
+):
     """A node with room for some links. One block holds them, their strides and the domain."""
     cdef Node node = leaf_node(engine, op, dtype)
     cdef int index
@@ -135,6 +145,6 @@ cdef Node scalar_node(Engine engine, value, int dtype):
     cdef char *target = <char *>node.value
     if dtype < COMPLEX64_CODE:
         return node if store_scalar(value, element, target) == CONVERTED else None
-    if store_scalar(value.real, element, target) or store_scalar(value.imag, element, target + ITEMSIZES[dtype] // 2):
+    if store_scalar(value.real, element, target) != CONVERTED:
         return None
-    return node
+    return node if store_scalar(value.imag, element, target + ITEMSIZES[dtype] // 2) == CONVERTED else None

@@ -3,7 +3,6 @@
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
 from clcore.array.core.nodes cimport INDEX_OP, Node
 from clcore.runtime.arguments cimport Argument, Grid, parse_grid, unpin_frame
@@ -48,8 +47,8 @@ cdef class Step:
             patch = &self.patches[self.count]
             if isinstance(argument, Memory):
                 kernel.declared.convert(index, None, engine.queue, self.frame)
-                nbytes = plan.allocations.get(argument.slot)
-                patch[0] = Patch(LEAF_MEMORY if nbytes is None else NEW_MEMORY, index, argument.slot, nbytes or 0)
+                nbytes = plan.allocations.get(argument.slot, 0)
+                patch[0] = Patch(NEW_MEMORY if nbytes else LEAF_MEMORY, index, argument.slot, nbytes)
             elif isinstance(argument, Offset) and argument.slot not in plan.allocations:
                 kernel.declared.convert(index, 0, engine.queue, self.frame)
                 if self.frame[index].size != sizeof(int64_t):
@@ -83,10 +82,11 @@ cdef class Step:
             if patch.source == OFFSET:
                 argument.small = <int64_t>(slots[patch.slot].offset + patch.number)
             elif patch.source == SCALAR:
-                memcpy(&argument.small, <char *>(<Node>slots[patch.slot].node).value + patch.number * argument.size,
-                       argument.size)
+                argument.value = <char *>(<Node>slots[patch.slot].node).value + patch.number * argument.size
             else:
-                buffer = <Buffer>made[patch.slot] if patch.source == NEW_MEMORY else (<Node>slots[patch.slot].node).buffer
+                buffer = (
+                    <Buffer>made[patch.slot] if patch.source == NEW_MEMORY
+                    else (<Node>slots[patch.slot].node).buffer)
                 alive(buffer)
                 argument.value = &buffer.ptr
                 argument.pinned = <PyObject *>buffer

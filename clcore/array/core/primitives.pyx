@@ -11,6 +11,7 @@ from clcore.array.core.nodes cimport (
     leaf_node,
     operation_id,
     pending_node,
+    same_engine,
     scalar_node,
 )
 from clcore.array.core.strided cimport (
@@ -34,7 +35,7 @@ from clcore.runtime.errors import OutOfMemoryError
 cdef Node start(Engine engine, str op, attribute, dtype, domain, int reduced, int room):
     cdef Py_ssize_t[MAX_RANK] extents
     cdef int rank = parse_shape(domain, extents)
-    if room > 4 or not 0 <= reduced <= rank or (0 in domain[rank - reduced:] and 0 not in domain[:rank - reduced]):
+    if room > 4 or not 0 <= reduced <= rank or (0 in domain and 0 not in domain[:rank - reduced]):
         raise ValueError(f"{op} of {room} inputs cannot reduce the last {reduced} axes of {domain}")
     checked_bytes(rank, extents, BOOL_CODE)
     return pending_node(
@@ -52,8 +53,7 @@ cdef link_input(Node node, value):
 
 cdef link_start(Node node, Node source, Strided array):
     """An input that is addressed by position, from an array's first element."""
-    if source.engine is not node.engine:
-        raise ValueError(f"arrays on different devices cannot be mixed: {node.engine.device!r} and {array.device!r}")
+    same_engine(node, source)
     cdef Link *link = node.link(source, array.code, array._offset)
     for axis in range(node.rank):
         link.strides[axis] = 0
@@ -78,7 +78,7 @@ def record(Engine engine not None, str op, dtype, tuple domain, inputs, int redu
 cdef Strided created(Node node):
     if node.nbytes > node.engine.max_bytes:
         raise OutOfMemoryError(
-            f"cannot make an array of {node.nbytes} bytes: the device's limit for one is {node.engine.max_bytes}")
+            f"cannot make an array of {node.nbytes} bytes: the device's limit is {node.engine.max_bytes}")
     cdef Strided array = publish(node)
     array._is_scalar = False
     return array
@@ -135,13 +135,9 @@ def scatter(Strided target not None, tuple domain, position, value, mask=np.True
     if value.dtype != target.dtype:
         raise TypeError(f"cannot scatter {value.dtype} into {target.dtype}")
     extent = 1 + sum([max((size - 1) * stride, 0) for size, stride in zip(target.shape, target._strides)])
-    # As pending copies, views of the target count among its readers. So do those of another dtype, once stored.
-    inputs = [
-        copy_of(each, (<Strided>each).code)
-        if isinstance(each, Strided) and (storage(each) is storage(target) or storage(each).dtype != (<Strided>each).code)
-        else each
-        for each in (position, value, mask)
-    ]
+    # As pending copies, which cost nothing, views of the target count among its readers.
+    given = (position, value, mask)
+    inputs = [copy_of(each, (<Strided>each).code) if isinstance(each, Strided) else each for each in given]
     cdef Node node = start(engine, "scatter", (combine, extent), target.dtype, domain, 0, 4)
     engine.lock()
     try:
@@ -181,4 +177,5 @@ def evaluate(*arrays):
 
 def graphs_of(*arrays):
     """An (engine, Graph) pair for each plan that evaluate() would run."""
-    return [(engine, graph) for engine, nodes in pending_by_engine(arrays).items() for graph in graph_of(engine, nodes)]
+    groups = pending_by_engine(arrays).items()
+    return [(engine, graph) for engine, nodes in groups for graph in graph_of(engine, nodes)]

@@ -28,7 +28,8 @@ cdef Strided basic_view(Strided array, key, bint *is_element):
     cdef int untouched = array.rank - integers - slices
     if untouched < 0:
         raise IndexError(
-            f"too many indices for array: array is {array.rank}-dimensional, but {integers + slices} were indexed")
+            f"too many indices for array: array is {array.rank}-dimensional, "
+            f"but {integers + slices} were indexed")
     cdef Strided view = new_view(array, array.rank - integers + added)
     cdef Py_ssize_t start, stop, step, offset = array._offset
     cdef int source = 0, target = 0

@@ -6,7 +6,15 @@ from cpython.object cimport PyTypeObject
 
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK
 from clcore.array.core.evaluation cimport evaluate_node, keep_within_bounds
-from clcore.array.core.nodes cimport BUFFER_OP, CAST_OP, Link, buffer_node, checked_bytes, pending_node
+from clcore.array.core.nodes cimport (
+    BUFFER_OP,
+    CAST_OP,
+    Link,
+    buffer_node,
+    checked_bytes,
+    pending_node,
+    same_engine,
+)
 
 
 cdef extern from *:
@@ -100,7 +108,7 @@ cdef class Strided:
         return storage(self).op != BUFFER_OP
 
     def _view(self, shape, strides, Py_ssize_t offset, dtype=None, bint writeable=True):
-        """A view of the same storage. Strides and offset count elements of the view's dtype, from its start."""
+        """A view of the same storage. Strides and offset count elements of the view's dtype."""
         cdef Py_ssize_t[MAX_RANK] extents
         cdef int axis, rank = parse_shape(shape, extents)
         cdef Strided view = new_view(self, rank)
@@ -186,19 +194,19 @@ cdef Strided new_view(Strided source, int rank):
 
 
 cdef Strided empty_array(Engine engine, int code, int rank, const Py_ssize_t *extents):
-    return dense_array(buffer_node(engine, code, engine.pool.take(checked_bytes(rank, extents, code))), rank, extents)
+    buffer = engine.pool.take(checked_bytes(rank, extents, code))
+    return dense_array(buffer_node(engine, code, buffer), rank, extents)
 
 
 cdef int link_array(Node node, Strided array) except -1:
     """Make an array, broadcast to a node's domain, its next input."""
     cdef Node source = storage(array)
     cdef int axis, missing = node.rank - array.rank
-    if source.engine is not node.engine:
-        raise ValueError(
-            f"arrays on different devices cannot be mixed: {node.engine.device!r} and {source.engine.device!r}; "
-            "move one with to_device()")
+    cdef Py_ssize_t extent
+    same_engine(node, source)
     for axis in range(array.rank):
-        if array.extents[axis] != 1 and (axis + missing < 0 or array.extents[axis] != node.domain[axis + missing]):
+        extent = array.extents[axis]
+        if extent != 1 and (axis + missing < 0 or extent != node.domain[axis + missing]):
             raise ValueError(
                 f"could not broadcast input array from shape {array.shape} into shape "
                 f"{as_tuple(node.rank, node.domain)}")
@@ -206,7 +214,8 @@ cdef int link_array(Node node, Strided array) except -1:
         evaluate_node(source)
     cdef Link *link = node.link(source, array.code, array._offset)
     for axis in range(node.rank):
-        link.strides[axis] = 0 if axis < missing or array.extents[axis - missing] == 1 else array.steps[axis - missing]
+        extent = 1 if axis < missing else array.extents[axis - missing]
+        link.strides[axis] = 0 if extent == 1 else array.steps[axis - missing]
     return 0
 
 

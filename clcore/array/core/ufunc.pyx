@@ -112,7 +112,8 @@ cdef learn(Ufunc self, int row, Engine engine, tuple kinds):
 cdef inline bint link(Node node, operand, int code) except -1:
     """Gives False for a number that the dtype cannot take."""
     if isinstance(operand, Strided):
-        link_array(node, <Strided>operand if (<Strided>operand).code == code else copy_of(<Strided>operand, code))
+        array = <Strided>operand
+        link_array(node, array if array.code == code else copy_of(array, code))
         return True
     cdef Node scalar = scalar_node(node.engine, operand, code)
     if scalar is not None:
@@ -133,7 +134,8 @@ cdef inline int broadcast(first, second, Py_ssize_t *shape) except -1:
         if axis < skipped or shorter.extents[axis - skipped] in (1, shape[axis]):
             continue
         if shape[axis] != 1:
-            raise ValueError(f"operands could not be broadcast together with shapes {first.shape} {second.shape}")
+            raise ValueError(
+                f"operands could not be broadcast together with shapes {first.shape} {second.shape}")
         shape[axis] = shorter.extents[axis - skipped]
     return longer.rank
 

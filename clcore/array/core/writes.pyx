@@ -1,14 +1,14 @@
 """Writes. They run at once, and no pending node ever sees one.
 
-Where pending nodes read the target, either they are evaluated first or, if that would cost more, they keep the
-old memory and the array moves to new. So overlapping operands behave as copies, as they do in NumPy.
+Where pending nodes read the target, either they are evaluated first or, if that would cost more, they keep
+the old memory and the array moves to new. So overlapping operands behave as copies, as they do in NumPy.
 """
 
 from cpython.object cimport PyObject
 
 from clcore.array.core.engine cimport ITEMSIZES, Engine
 from clcore.array.core.evaluation cimport run_node, run_nodes
-from clcore.array.core.nodes cimport ASSIGN_OP, BUFFER_OP, CAST_OP, Link, pending_node
+from clcore.array.core.nodes cimport ASSIGN_OP, BUFFER_OP, CAST_OP, Link, pending_node, same_engine
 from clcore.array.core.strided cimport cast_node, holder, is_dense, storage
 
 
@@ -83,16 +83,15 @@ cdef int store(Strided target, Node value) except -1:
     cdef Node old, write
     cdef Link *link
     cdef int axis
-    if storage(target).engine is not engine:
-        raise ValueError(
-            f"cannot write from {engine.device!r} to an array on {target.device!r}; move one with to_device()")
+    same_engine(storage(target), value)
     if value.nbytes == 0:
         return 0
     engine.lock()
     try:
         old = storage(target)
         if old.op != BUFFER_OP or (old.readers != NULL and endangered(target, value)):
-            if value.nbytes == old.nbytes and value.dtype == old.dtype and is_dense(target) and not old.exported:
+            is_whole = value.nbytes == old.nbytes and value.dtype == old.dtype and is_dense(target)
+            if is_whole and not old.exported:
                 run_node(value)
                 holder(target).hold(value)
                 return 0
