@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from clcore import ir
 from clcore.schedule.complexes import COMPLEX, Complex, constant
+from clcore.schedule.exponentials import ON_CPU
 
 __all__ = ["COMPLEX", "REAL", "Complex", "Element"]
 
@@ -131,4 +132,7 @@ def apply(op: str, operands: Sequence[Element], *, is_gpu: bool = True) -> Eleme
         return COMPLEX[op](*operands)
     if op in REAL:
         return REAL[op](*operands)
-    return ir.apply(op, *map(real, operands))
+    values = [real(operand) for operand in operands]
+    if not is_gpu and op in ON_CPU and values[0].dtype.kind == "f":
+        return _in_float32(ON_CPU[op])(*values)
+    return ir.apply(op, *values)

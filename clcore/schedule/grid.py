@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from clcore import ir
 from clcore.schedule.expression import Fused
@@ -119,23 +120,27 @@ class Sweep:
         return [shape[-1], *rows]
 
     @staticmethod
-    def items(shape: Sequence[int], work: int, lanes: int, machine: Machine) -> tuple[int, int]:
-        """The global size for a total amount of work."""
+    def items(shape: Sequence[int], work: int, least: int, machine: Machine) -> tuple[int, int]:
+        """The global size for a total amount of work, in parts of about `least` columns or more."""
         wanted = min(max(work // _WORK_PER_ITEM, 1), 32 * machine.compute_units)
         down = min(math.prod(shape[:-1]), wanted)
-        return min(wanted // down, ceil_divide(shape[-1], lanes)), down
+        return min(wanted // down, ceil_divide(shape[-1], least)), down
+
+    @contextlib.contextmanager
+    def rows(self, lanes: int) -> Iterator[tuple[list[ir.Value], ir.Value, ir.Value]]:
+        """The loop over rows. It gives their coordinates, and a start and stop on the last axis."""
+        start, stop = share(self._build, 0, self._columns, lanes)
+        if self._rows is None:
+            yield [], start, stop
+            return
+        count, unravel = self._rows
+        with self._build.loop(*share(self._build, 1, count), unroll=False) as row:
+            yield unravel(row), start, stop
 
     def run(self, lanes: int, body: Callable[[list[ir.Value], int], object]) -> None:
-        """Emit the loops around `body(coordinates, lanes)`."""
-        build = self._build
-        start, stop = share(build, 0, self._columns, lanes)
-        if self._rows is None:
-            vectors_then_rest(build, start, stop, lanes, lambda column, count: body([column], count))
-            return
-        rows, unravel = self._rows
-        with build.loop(*share(build, 1, rows), unroll=False) as row:
-            outer = unravel(row)
-            vectors_then_rest(build, start, stop, lanes, lambda column, count: body([*outer, column], count))
+        """Emit all the loops, around `body(coordinates, lanes)`."""
+        with self.rows(lanes) as (outer, start, stop):
+            vectors_then_rest(self._build, start, stop, lanes, lambda at, count: body([*outer, at], count))
 
 
 def cpu_lanes(fused: Fused, machine: Machine, extent: int) -> int:

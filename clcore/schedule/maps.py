@@ -9,6 +9,7 @@ from clcore.schedule import grid
 from clcore.schedule.evaluator import Evaluator, Point
 from clcore.schedule.expression import Expression, Fused
 from clcore.schedule.plans import Plan
+from clcore.schedule.tiles import schedule_tiled
 
 _DEAR = 40  # The cost from which vectors pay even though their lanes must be fetched one by one.
 
@@ -92,7 +93,8 @@ def schedule_map(plan: Plan, fused: Fused) -> None:
         order = sorted(range(len(fused.shape)), key=lambda axis: -abs(written[axis]))
         if order != sorted(order):
             fused = fused.with_axes(order).collapsed()
-    (_on_gpu if plan.machine.is_gpu else _on_cpu)(plan, fused)
+    if not schedule_tiled(plan, fused):
+        (_on_gpu if plan.machine.is_gpu else _on_cpu)(plan, fused)
 
 
 def _on_cpu(plan: Plan, fused: Fused) -> None:

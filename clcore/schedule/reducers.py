@@ -108,6 +108,10 @@ class Accumulator:
         for variable, before, after in zip(self._lower, old, new, strict=True):
             variable.value = after if where is None else ir.select(where, after, before)
 
+    @property
+    def variables(self) -> list[ir.Variable]:
+        return self._lower + self._upper
+
     def flush(self) -> None:
         for lower, upper in zip(self._lower, self._upper, strict=False):
             before, block = upper.value, lower.value

@@ -12,9 +12,11 @@ from clcore.schedule.expression import ADDRESSED, Fused, Term
 from clcore.schedule.indexing import dense_strides
 from clcore.schedule.plans import ITEMSIZES, Machine, Plan, View
 from clcore.schedule.reducers import POSITIONS
-from clcore.schedule.rows import CpuRows, CpuRowSchedule, GpuRows, GpuRowSchedule
+from clcore.schedule.rows_cpu import CpuRows, CpuRowSchedule
+from clcore.schedule.rows_gpu import GpuRows, GpuRowSchedule
 
-_STREAMS = 32  # The rows that a CPU reads side by side when it goes across them. More defeat its prefetcher.
+_BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
+_CACHED = 1 << 16  # The elements that are sure to stay in a CPU core's own cache.
 _RESIDENT = 2048  # The work-items that fill one of a GPU's compute units.
 
 
@@ -91,7 +93,14 @@ def _cpu_schedule(fused: Fused, machine: Machine) -> CpuRowSchedule:
     along = _goes_along(fused)
     if fused.size >= grid.SMALL_ON_CPU and extents[along] < (8 if along else 4) <= extents[not along]:
         along = not along
-    return CpuRowSchedule(grid.cpu_lanes(fused, machine, extents[along]), along)
+    is_banded = not along and fused.row_rank == 1 and _has_long_columns(fused) and not _feeding_a_pass(fused)
+    return CpuRowSchedule(grid.cpu_lanes(fused, machine, extents[along]), along, _BAND * is_banded)
+
+
+def _has_long_columns(fused: Fused) -> bool:
+    """Whether going down one row at a time would fetch each cache line on its own, or more than once."""
+    is_across = any(_lies_along(fused, view) is False for view in fused.memory_views())
+    return is_across and fused.size > _CACHED and _sizes(fused)[1] > 2 * _BAND
 
 
 def _gpu_schedule(fused: Fused, machine: Machine) -> GpuRowSchedule:
@@ -141,19 +150,15 @@ def _chunk(fused: Fused, machine: Machine, *, is_needed: bool = False) -> int:
         if parts < (16 if is_needed else 4):
             return 0
         return grid.ceil_divide(length, parts * step) * step
-    along, first = _cpu_schedule(fused, machine).along, fused.shape[-fused.row_rank]
+    schedule, first = _cpu_schedule(fused, machine), fused.shape[-fused.row_rank]
     kept = fused.shape[-fused.row_rank - 1]
-    in_memory = [vote for view in fused.memory_views() if (vote := _lies_along(fused, view)) is not None]
-    if (
-        fused.size * 4 > machine.cache_size // 4
-        and not all(in_memory)
-        and kept > 16
-        and length > 4 * _STREAMS
-    ):
-        # Few enough rows at a time that their cache lines last until the next columns want them.
-        return max(max(_STREAMS, (1 << 13) // kept) * first // length, 1)
-    independent = rows if along and all(in_memory) else grid.ceil_divide(rows, 16)
-    parts = min(fused.size * fused.cost >> 20, 32 * machine.compute_units // independent, first)
+    independent = rows if schedule.along else grid.ceil_divide(rows, 16)
+    if schedule.band:
+        independent = rows // kept * grid.ceil_divide(kept, 2048)
+    elif _has_long_columns(fused) and kept * length > _CACHED:
+        # So few steps at a time that their cache lines last until the next rows want them.
+        return max(max(4 * _BAND, _CACHED // 4 // kept) * first // length, 1)
+    parts = min(fused.size * fused.cost >> 20, 8 * machine.compute_units // independent, first)
     if independent >= (1 if is_needed else 4) * machine.compute_units or parts < 2:
         return 0
     return grid.ceil_divide(first, parts * 64) * 64 if fused.row_rank == 1 else grid.ceil_divide(first, parts)
@@ -178,17 +183,17 @@ def _launch_on_cpu(plan: Plan, whole: Fused, fused: Fused, chunk: list[int]) -> 
         grid.problem(f"reduce {default}", whole),
         default,
         lambda: [
-            CpuRowSchedule(lanes, along)
-            for lanes in (4, 8, 16)
-            if lanes <= default.lanes
-            for along in (True, False)
+            CpuRowSchedule(lanes, along, band)
+            for lanes in {default.lanes, max(default.lanes // 2, 1)}
+            for along, band in (
+                [(False, 4), (False, 8), (False, 16)] if default.band else [(True, 0), (False, 0)]
+            )
         ],
     )
     kept, row = fused.shape[: -fused.row_rank], fused.shape[-fused.row_rank :]
     expression, arguments = fused.describe(plan)
-    items = grid.Sweep.items(
-        kept, whole.size * whole.cost, 1 if schedule.along else schedule.lanes, plan.machine
-    )
+    least = 2048 if schedule.band else 1 if schedule.along else schedule.lanes
+    items = grid.Sweep.items(kept, whole.size * whole.cost, least, plan.machine)
     arguments += [*grid.Sweep.arguments(kept), *row, *chunk]
     plan.launch(CpuRows(expression, fused.row_rank, bool(chunk), schedule), items, (1, 1), arguments)
 
