@@ -46,6 +46,7 @@ typedef void(CLCORE_CALL *clcore_on_memory)(cl_mem, void *);
 /* The constants that compiled code needs. The rest are rows of the Python tables in clcore/runtime. */
 enum {
     CL_COMPLETE = 0,
+    CL_QUEUED = 3,
     CL_DEVICE_NOT_FOUND = -1,
     CL_MEM_OBJECT_ALLOCATION_FAILURE = -4,
     CL_OUT_OF_RESOURCES = -5,
@@ -60,6 +61,7 @@ enum {
     CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN = 0x1088,
     CL_QUEUE_CONTEXT = 0x1090,
     CL_QUEUE_DEVICE = 0x1091,
+    CL_MEM_SIZE = 0x1102,
     CL_MEM_CONTEXT = 0x1106,
     CL_SAMPLER_CONTEXT = 0x1151,
     CL_PROGRAM_CONTEXT = 0x1161,

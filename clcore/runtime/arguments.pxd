@@ -43,6 +43,7 @@ cdef class Signature:
     cdef int count
     cdef Rule *rules
     cdef size_t frame_size
+    cdef size_t local_limit  # 0 for none.
 
     cdef int check_count(self, Py_ssize_t given) except -1
     cdef int convert(self, int index, value, Handle queue, Argument *frame) except -1

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, SAMPLER, SVM_BLOCK, Kind, same_context, to_size
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.memory cimport Storage, use_on
+from clcore.runtime.memory cimport Memory, Storage, use_on
 from clcore.runtime.values cimport OUT_OF_RANGE, element_named, store_scalar, store_vector
 
 import numpy as np
@@ -65,7 +65,8 @@ cdef class Signature:
             if parameter.kind == "value":
                 rule.element = element_named(parameter.element)
             if rule.role == PICTURE:
-                rule.image_type = MemObjectType.__members__.get(parameter.element.removesuffix("_t").upper(), 0)
+                name = parameter.element.removesuffix("_t").upper()
+                rule.image_type = MemObjectType.__members__.get(name, 0)
             if rule.role in (VECTOR, STRUCT):
                 self.frame_size += ((rule.nbytes or UNKNOWN_STRUCT_BYTES) + 7) // 8 * 8
 
@@ -117,11 +118,12 @@ cdef class Signature:
                 raise wrong_type(self, index, value)
             argument.size = (<LocalMemory>value).nbytes or 1  # OpenCL has no empty local memory.
             argument.value = NULL
-            return 0
+            return check_local(self, index, frame)
         else:
             return store_handle(self, index, value, queue, argument)
         if outcome == OUT_OF_RANGE:
-            raise OverflowError(f"{self.label(index)} is {self.parameters[index].type}, which cannot hold {value!r}")
+            raise OverflowError(
+                f"{self.label(index)} is {self.parameters[index].type}, which cannot hold {value!r}")
         if outcome:
             raise wrong_type(self, index, value)
         return 0
@@ -150,11 +152,11 @@ cdef inline int store_handle(Signature self, int index, value, Handle queue, Arg
         raise wrong_type(self, index, value)
     if not handle.live or handle.context_ptr != queue.context_ptr:
         same_context(handle, queue, self.label(index))
-    if rule.image_type and rule.image_type != handle.type:
+    if rule.image_type and rule.image_type != (<Memory>handle).image_type:
         raise TypeError(f"{self.label(index)} is {self.parameters[index].type}; got an {handle.type.name}")
     if wanted != SAMPLER:
         use_on(<Storage>handle, queue)
-    if not handle.live:  # Another thread got its turn in one of the two steps above.
+    if not handle.live:  # Another thread got its turn in the step above.
         same_context(handle, queue, self.label(index))
     argument.is_svm = handle.kind == SVM_BLOCK and handle.ptr != NULL
     argument.value = handle.ptr if argument.is_svm or handle.ptr == NULL else <void *>&handle.ptr
@@ -162,6 +164,17 @@ cdef inline int store_handle(Signature self, int index, value, Handle queue, Arg
     handle.pins += 1
     if argument.is_held:
         Py_INCREF(handle)
+    return 0
+
+
+cdef int check_local(Signature self, int index, const Argument *frame) except -1:
+    # CPU runtimes crash where a GPU's would refuse.
+    cdef size_t total = 0
+    for earlier in range(index + 1):
+        total += frame[earlier].size if self.rules[earlier].role == LOCAL else 0
+    if 0 < self.local_limit < total:
+        raise ValueError(
+            f"{self.label(index)} brings local memory to {total} bytes; the device has {self.local_limit}")
     return 0
 
 

@@ -33,7 +33,7 @@ _UNCACHED_PLATFORMS = ("Portable Computing Language", "Oclgrind")
 
 
 class Entry(NamedTuple):
-    binaries: list[bytes]
+    binaries: Sequence[bytes]
     signatures: dict[str, tuple[Parameter, ...]]  # Some drivers report no parameters for a binary.
     log: str
 
@@ -61,16 +61,27 @@ def _checksum(key: str, body: bytes) -> bytes:
 
 
 def load(key: str) -> Entry | None:
+    path = folder() / key
     try:
-        path = folder() / key
-        data = path.read_bytes()
-    except OSError:
+        with path.open("rb") as file:
+            # A binary is code for this process to run, so only one that no other user could write will do.
+            stat = os.fstat(file.fileno())
+            if os.name == "posix" and (stat.st_uid != os.geteuid() or stat.st_mode & 0o022):
+                raise ValueError("another user could have written it")
+            entry = _parse(key, file.read())
+    except FileNotFoundError:
         return None
-    if data[:32] != _checksum(key, data[32:]):
-        log.debug("source", "ignored the damaged cache entry %s", path)
+    except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+        log.debug("source", "ignored the cache entry %s: %s", path, error)
         return None
     with contextlib.suppress(OSError):
         os.utime(path)
+    return entry
+
+
+def _parse(key: str, data: bytes) -> Entry:
+    if data[:32] != _checksum(key, data[32:]):
+        raise ValueError("it is damaged")
     line, _, binaries = data[32:].partition(b"\n")
     header = json.loads(line)
     ends = itertools.pairwise(itertools.accumulate(header["sizes"], initial=0))

@@ -1,9 +1,10 @@
-"""Completion callbacks. A driver's thread only wakes our own, since entering Python from it crashes at exit."""
+"""Completion callbacks. A driver's thread only wakes ours, since entering Python from it crashes at exit."""
 
 from clcore.runtime.cl cimport CL_COMPLETE, clcore_on_event
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.loans cimport event_state
+from clcore.runtime.loans cimport event_outcome
 
+import atexit
 import sys
 import threading
 
@@ -45,9 +46,11 @@ cdef extern from *:
 
 # PoCL 3 never calls back for a failed event, so waiting callbacks are also looked at this often.
 cdef long long POLL_MICROSECONDS = 20_000
+cdef double EXIT_PATIENCE_SECONDS = 1
 
 cdef list waiting = []
 cdef object thread = None
+cdef object running = threading.Lock()
 
 if not clcore_make_bell():
     raise MemoryError()
@@ -56,10 +59,14 @@ if not clcore_make_bell():
 cdef int call_when_over(Ticket ticket, function) except -1:
     global thread
     check(ticket.api.clSetEventCallback(ticket.event, CL_COMPLETE, clcore_ring, NULL), "clSetEventCallback")
-    waiting.append((ticket, function))
     if thread is None:
         thread = threading.Thread(target=_dispatch, name="clcore-callbacks", daemon=True)
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError:
+            thread = None
+            raise
+    waiting.append((ticket, function))
     clcore_ring_now()
     return 0
 
@@ -70,9 +77,20 @@ def _dispatch():
         timeout = POLL_MICROSECONDS if waiting else -1
         with nogil:
             clcore_await_bell(timeout)
-        if process.detached:
-            return
+        with running:
+            if process.detached:
+                return
+            run_due()
+
+
+def _at_exit():
+    """Callbacks whose commands are over still run, and the others never do."""
+    # The lock is kept, so that nothing runs while the interpreter is taken down.
+    if thread is not None and not process.forked and running.acquire(timeout=EXIT_PATIENCE_SECONDS):
         run_due()
+
+
+atexit.register(_at_exit)
 
 
 cdef run_due():
@@ -80,7 +98,7 @@ cdef run_due():
     batch, later = waiting[:], []
     del waiting[:len(batch)]
     for ticket, function in batch:
-        state = event_state(ticket.api, ticket.event)
+        state = event_outcome(ticket.api, ticket.event)
         if state > CL_COMPLETE or process.detached:
             later.append((ticket, function))
             continue

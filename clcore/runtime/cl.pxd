@@ -35,7 +35,7 @@ cdef extern from "clcore_cl.h" nogil:
         CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, CL_MEM_READ_WRITE, CL_MEM_READ_ONLY
         CL_MEM_USE_HOST_PTR, CL_MEM_ALLOC_HOST_PTR, CL_MEM_COPY_HOST_PTR, CL_MEM_SVM_FINE_GRAIN_BUFFER
         CL_MEM_SVM_ATOMICS, CL_MAP_READ, CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION
-        CL_MIGRATE_MEM_OBJECT_HOST, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED
+        CL_MIGRATE_MEM_OBJECT_HOST, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, CL_QUEUED, CL_MEM_SIZE
 
     # The clGet*Info, clRetain* and clRelease* families are reached by name too: see handle.pyx.
     ctypedef struct clcore_api:
@@ -59,10 +59,12 @@ cdef extern from "clcore_cl.h" nogil:
         void *clCreateSubBuffer(void *, cl_ulong, cl_uint, const void *, cl_int *) nogil
         cl_int clRetainMemObject(void *) nogil
         cl_int clReleaseMemObject(void *) nogil
+        cl_int clGetMemObjectInfo(void *, cl_uint, size_t, void *, size_t *) nogil
         cl_int clSetMemObjectDestructorCallback(void *, clcore_on_memory, void *) nogil
         void *clCreateImage(
             void *, cl_ulong, const cl_image_format *, const cl_image_desc *, void *, cl_int *) nogil
-        cl_int clGetSupportedImageFormats(void *, cl_ulong, cl_uint, cl_uint, cl_image_format *, cl_uint *) nogil
+        cl_int clGetSupportedImageFormats(
+            void *, cl_ulong, cl_uint, cl_uint, cl_image_format *, cl_uint *) nogil
         void *clCreateSampler(void *, cl_uint, cl_uint, cl_uint, cl_int *) nogil
         void *clCreatePipe(void *, cl_ulong, cl_uint, cl_uint, const intptr_t *, cl_int *) nogil
         void *clSVMAlloc(void *, cl_ulong, size_t, cl_uint) nogil
@@ -70,12 +72,16 @@ cdef extern from "clcore_cl.h" nogil:
 
         void *clCreateProgramWithSource(void *, cl_uint, const char **, const size_t *, cl_int *) nogil
         void *clCreateProgramWithBinary(
-            void *, cl_uint, const cl_device_id *, const size_t *, const unsigned char **, cl_int *, cl_int *) nogil
+            void *, cl_uint, const cl_device_id *, const size_t *, const unsigned char **, cl_int *,
+            cl_int *) nogil
         void *clCreateProgramWithIL(void *, const void *, size_t, cl_int *) nogil
         cl_int clSetProgramSpecializationConstant(void *, cl_uint, size_t, const void *) nogil
+        cl_int clRetainProgram(void *) nogil
+        cl_int clReleaseProgram(void *) nogil
         cl_int clBuildProgram(void *, cl_uint, const cl_device_id *, const char *, void *, void *) nogil
         cl_int clCompileProgram(
-            void *, cl_uint, const cl_device_id *, const char *, cl_uint, void *, void *, void *, void *) nogil
+            void *, cl_uint, const cl_device_id *, const char *, cl_uint, void *, void *, void *,
+            void *) nogil
         void *clLinkProgram(
             void *, cl_uint, const cl_device_id *, const char *, cl_uint, const cl_program *, void *, void *,
             cl_int *) nogil
@@ -106,7 +112,8 @@ cdef extern from "clcore_cl.h" nogil:
         cl_int clEnqueueReadBuffer(
             void *, void *, cl_uint, size_t, size_t, void *, cl_uint, const cl_event *, cl_event *) nogil
         cl_int clEnqueueWriteBuffer(
-            void *, void *, cl_uint, size_t, size_t, const void *, cl_uint, const cl_event *, cl_event *) nogil
+            void *, void *, cl_uint, size_t, size_t, const void *, cl_uint, const cl_event *,
+            cl_event *) nogil
         cl_int clEnqueueCopyBuffer(
             void *, void *, void *, size_t, size_t, size_t, cl_uint, const cl_event *, cl_event *) nogil
         cl_int clEnqueueFillBuffer(

@@ -1,19 +1,23 @@
 from clcore.runtime.cl cimport cl_event, cl_int, cl_uint, clcore_api
 from clcore.runtime.event cimport Event
 from clcore.runtime.handle cimport Handle
+from clcore.runtime.ledger cimport Stream
 from clcore.runtime.memory cimport Storage
 
 
 cdef class Command:
     cdef const clcore_api *api
-    cdef Handle queue
+    cdef Stream queue
+    cdef Handle context
     cdef cl_uint count
     cdef cl_event *waits
     cdef cl_event event
     cdef list pinned
+    cdef int attempts
 
     cdef int pin(self, Handle handle, str role) except -1
     cdef int use(self, Storage memory, str role) except -1
+    cdef bint tries(self, cl_int status) except -1
     cdef cl_int mark(self) noexcept
     cdef Event take_event(self)
     cdef Event end(self, cl_int status, str call, bint blocking, held=*)

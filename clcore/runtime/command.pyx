@@ -3,11 +3,13 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
-from clcore.runtime.cl cimport CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
-from clcore.runtime.driver cimport check
-from clcore.runtime.event cimport event_list, wait_for_event, wrap_event
+from clcore.runtime.cl cimport CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+from clcore.runtime.context cimport reclaim
+from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
+from clcore.runtime.event cimport event_list, wrap_event
 from clcore.runtime.handle cimport alive, same_context, unpin
-from clcore.runtime.loans cimport event_state, lend, ticket_for
+from clcore.runtime.ledger cimport admit
+from clcore.runtime.loans cimport Ticket, event_outcome, lend, ticket_for
 from clcore.runtime.memory cimport use_on
 
 from clcore.runtime.errors import Error
@@ -20,7 +22,7 @@ cdef class Command:
 
     def __dealloc__(self):
         PyMem_Free(self.waits)
-        if self.event != NULL:
+        if self.event != NULL and not process.detached:
             self.api.clReleaseEvent(self.event)
         for handle in self.pinned or ():
             unpin(<Handle>handle)
@@ -35,6 +37,14 @@ cdef class Command:
         self.pin(memory, role)
         return use_on(memory, self.queue)
 
+    cdef bint tries(self, cl_int status) except -1:
+        """For `while command.tries(status)`: once, and once more after freeing memory if that has run out."""
+        self.attempts += 1
+        if self.attempts == 2 and is_out_of_memory(status):
+            reclaim(self.context)
+            return True
+        return self.attempts == 1
+
     cdef cl_int mark(self) noexcept:
         with nogil:
             return self.api.clEnqueueMarkerWithWaitList(self.queue.ptr, self.count, self.waits, &self.event)
@@ -42,32 +52,51 @@ cdef class Command:
     cdef Event take_event(self):
         cdef cl_event event = self.event
         self.event = NULL
-        return wrap_event(event, self.queue)
+        return wrap_event(event, self.queue, self.context)
 
     cdef Event end(self, cl_int status, str call, bint blocking, held=None):
         """After the driver's call: wait for the command, or give its event. `held` is host memory it uses."""
-        check(status, call)
-        if held is not None:
-            lend(self.queue.ptr, ticket_for(self.api, self.event), held)
-        if not blocking:
+        if status:
+            sizes = [str(each.nbytes) for each in self.pinned if isinstance(each, Storage)]
+            raise failure(status, call, f"The buffers have {' and '.join(sizes)} bytes." if sizes else "")
+        if blocking:
+            try:
+                self.queue.ledger.wait(self.api, self.event, self.queue.ptr, self.queue.ledger.position)
+            except BaseException:  # The command may still be running.
+                if held is not None:
+                    lend_event(self, held)
+                raise
+            return None
+        if held is None:
             return self.take_event()
-        wait_for_event(self.api, self.event)
-        return None
+        cdef Ticket ticket = lend_event(self, held)
+        check(self.api.clRetainEvent(ticket.event), "clRetainEvent")
+        return wrap_event(ticket.event, self.queue, self.context)
 
     cdef Event skip(self, bint blocking):
         """In place of empty work, which some drivers refuse. It still keeps its place in the order."""
         return self.end(self.mark(), "clEnqueueMarkerWithWaitList", blocking)
 
 
+cdef Ticket lend_event(Command command, held):
+    cdef Ticket ticket = Ticket.__new__(Ticket)
+    ticket.api, ticket.event, command.event = command.api, command.event, NULL
+    lend(command.queue.ptr, ticket, held)
+    return ticket
+
+
 cdef Command begin(Handle queue, wait_for):
     cdef Command self = Command.__new__(Command)
     cdef Event event
+    cdef cl_int outcome
+    self.queue = <Stream?>queue
+    events = () if wait_for is None else event_list(wait_for, "wait_for")
+    admit(self.queue, 1)
     alive(queue)
     self.api = queue.api
-    self.queue = queue
+    self.context = queue.owner
     self.pinned = []
     self.pin(queue, "the queue")
-    events = [] if wait_for is None else event_list(wait_for, "wait_for")
     if events:
         self.waits = <cl_event *>PyMem_Malloc(len(events) * sizeof(cl_event))
         if self.waits == NULL:
@@ -75,10 +104,14 @@ cdef Command begin(Handle queue, wait_for):
     for event in events:
         self.pin(event, "an event of wait_for")
         # Behind a failed event PoCL 3 hangs, and PoCL 7 runs the command all the same.
-        state = event_state(self.api, event.ptr)
-        if state < 0:
-            raise Error(f"wait_for[{self.count}] has failed with status {state}, so the command was not enqueued",
-                        CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+        if (outcome := event_outcome(self.api, event.ptr)) < CL_COMPLETE:
+            raise Error(
+                f"wait_for[{self.count}] has failed with status {outcome}, so the command was not enqueued",
+                CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+        if event.ledger is not None:
+            self.queue.ledger.follow(event.ledger, event.position)
+        elif outcome > CL_COMPLETE:
+            self.queue.ledger.add_gate(ticket_for(self.api, event.ptr))
         if event.queue is not queue:
             event.submit()
         self.waits[self.count] = event.ptr

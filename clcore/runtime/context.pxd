@@ -7,8 +7,9 @@ cdef class Context(Handle):
     cdef size_t max_alloc
     cdef cl_ulong buffer_flags  # Added to the flags of every buffer that has no host memory of its own.
     cdef dict kept
-    cdef object pools  # A WeakSet, to be trimmed when memory runs out.
 
 
 cdef Context as_context(value)
+cdef list pools_of(Handle context)
+cdef int reclaim(Handle context) except -1
 cdef bytes pack_handles(handles)

@@ -1,5 +1,6 @@
 """Contexts, which own everything else."""
 
+from cpython.object cimport PyObject
 from libc.stdint cimport intptr_t
 
 from clcore.runtime.cl cimport (
@@ -12,9 +13,11 @@ from clcore.runtime.cl cimport (
 )
 from clcore.runtime.device cimport Device
 from clcore.runtime.driver cimport check
-from clcore.runtime.handle cimport CONTEXT, alive
+from clcore.runtime.handle cimport CONTEXT, POOL, alive
+from clcore.runtime.loans cimport collect
 
-from weakref import WeakSet, WeakValueDictionary
+import gc
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -37,10 +40,10 @@ cdef class Context(Handle, ContextInfo):
     def __cinit__(self):
         self.kind = CONTEXT
         self.kept = {}
-        self.pools = WeakSet()
 
     def __init__(self, devices=None):
         members = chosen_devices(devices)
+        collect()
         cdef Handle platform = members[0].platform
         cdef intptr_t[3] properties = [CL_CONTEXT_PLATFORM, <intptr_t>platform.ptr, 0]
         packed = pack_handles(members)
@@ -82,7 +85,7 @@ cdef class Context(Handle, ContextInfo):
     def release(self):
         Handle.release(self)
         self.kept.clear()
-        self.members = None
+        collect()
 
     def image_formats(self, type=MemObjectType.IMAGE2D, flags=MemFlags.READ_WRITE):
         """The formats that an Image of this type and these flags can have."""
@@ -106,7 +109,7 @@ cdef class Context(Handle, ContextInfo):
         return None if isinstance(value, Handle) and value.released else value
 
     def _keep(self, key, value):
-        """Hold a value for as long as the context lives. It must not refer to the context, but for a kernel."""
+        """Hold a value for as long as the context lives. Only a kernel may refer to the context."""
         alive(self)
         if isinstance(value, Handle):
             (<Handle>value).owner = None  # A cycle would delay the release of both.
@@ -129,7 +132,8 @@ cdef tuple chosen_devices(devices):
         raise ValueError("Context() needs at least one device; got an empty list")
     for device in members:
         if not isinstance(device, Device):
-            raise TypeError(f"Context() takes a Device, a list of them or a name; got {type(device).__name__}")
+            raise TypeError(
+                f"Context() takes a Device, a list of them or a name; got {type(device).__name__}")
         if device.platform != members[0].platform:
             raise ValueError(f"a context's devices must share a platform; got {members[0]!r} and {device!r}")
     return members
@@ -140,6 +144,24 @@ cdef Context as_context(value):
         raise TypeError(f"context must be a Context; got {type(value).__name__}")
     alive(<Context>value)
     return value
+
+
+cdef list pools_of(Handle context):
+    cdef list pools = []
+    cdef PyObject *child = NULL if context is None else context.newest_child
+    while child != NULL:
+        if (<Handle>child).kind == POOL:
+            pools.append(<object>child)
+        child = (<Handle>child).older
+    return pools
+
+
+cdef int reclaim(Handle context) except -1:
+    """When memory has run out: give back all that is held only for speed, or by garbage."""
+    gc.collect()
+    for pool in pools_of(context):
+        pool._reclaim()
+    return collect()
 
 
 cdef bytes pack_handles(handles):

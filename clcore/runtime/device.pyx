@@ -38,14 +38,16 @@ cdef class Device(Handle, DeviceInfo):
             return []
         check(status, "clGetDeviceIDs")
         found = bytearray(count * sizeof(void *))
-        check(platform.api.clGetDeviceIDs(platform.ptr, ALL_TYPES, count, <cl_device_id *><char *>found, NULL),
-              "clGetDeviceIDs")
+        status = platform.api.clGetDeviceIDs(
+            platform.ptr, ALL_TYPES, count, <cl_device_id *><char *>found, NULL)
+        check(status, "clGetDeviceIDs")
         return wrap_devices(found, platform, True)
 
     cdef int attach(self) except -1:
         if self.parent_device is None:
             self.permanent = True
             counters.live[<int>DEVICE] -= 1
+            self.drop()  # Does nothing to a whole device, but a driver that counts calls sees them balance.
         return 0
 
     @property
@@ -58,7 +60,7 @@ cdef class Device(Handle, DeviceInfo):
         return self.known_summary
 
     def partition(self, *, equally=None, counts=None, affinity=None):
-        """Split into sub-devices: of `equally` compute units each, of the given `counts`, or by `affinity`."""
+        """Split into sub-devices: of `equally` compute units each, of given `counts`, or by `affinity`."""
         if (equally is not None) + (counts is not None) + (affinity is not None) != 1:
             raise TypeError("partition() takes exactly one of equally, counts and affinity")
         if equally is not None:
@@ -68,8 +70,8 @@ cdef class Device(Handle, DeviceInfo):
             units = [to_size(each, "each count") for each in counts]
             scheme, way = [CL_DEVICE_PARTITION_BY_COUNTS, *units, 0, 0], "by counts"
         else:
-            units = [1]
-            scheme, way = [CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN, to_size(affinity, "affinity"), 0], "by affinity"
+            units, domain = [1], to_size(affinity, "affinity")
+            scheme, way = [CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN, domain, 0], "by affinity"
         if scheme[0] not in self.partition_properties:
             raise UnsupportedError(f"{self.name} cannot be split into sub-devices {way}")
         if not units or 0 in units or sum(units) > self.max_compute_units:

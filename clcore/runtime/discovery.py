@@ -83,4 +83,5 @@ def _open(path: str | None, place: str, searched: list[str]) -> list[Found]:
 
 
 def _find_symbol(library: ctypes.CDLL, name: str) -> int:
-    return ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0
+    symbol = getattr(library, name, None)
+    return 0 if symbol is None else ctypes.cast(symbol, ctypes.c_void_p).value or 0

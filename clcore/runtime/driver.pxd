@@ -1,9 +1,10 @@
-from clcore.runtime.cl cimport cl_int, clcore_api
+from clcore.runtime.cl cimport CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, cl_int, clcore_api
 
 ctypedef struct Process:
     bint forked  # This is a child of a process that had loaded a driver.
     bint detached  # Forked or exiting: destructors leave the driver alone.
     bint log_launches, log_memory
+    Py_ssize_t open_gates  # Events that the program itself may have to end, so that waiting could deadlock.
 
 cdef Process process
 
@@ -11,6 +12,10 @@ cdef int entry_index(str name) except -1
 cdef const clcore_api *api_for(size_t handle) except NULL
 cdef object failure(cl_int status, str call, str detail=*)
 cdef int refuse_fork() except -1
+
+
+cdef inline bint is_out_of_memory(cl_int status) noexcept:
+    return status == CL_MEM_OBJECT_ALLOCATION_FAILURE or status == CL_OUT_OF_HOST_MEMORY
 
 
 cdef inline int check(cl_int status, str call) except -1:

@@ -4,6 +4,7 @@ from typing import (
 )
 
 def open_platform(platform: int, find_symbol: Callable[[str], int] | None) -> int: ...
+def refuse_if_forked() -> None: ...
 
 @final
 class StartingDriver:

@@ -4,11 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_RawCalloc
 from libc.stdio cimport sscanf
 
-from clcore.runtime.cl cimport (
-    CL_MEM_OBJECT_ALLOCATION_FAILURE,
-    CL_OUT_OF_HOST_MEMORY,
-    CL_PLATFORM_VERSION,
-)
+from clcore.runtime.cl cimport CL_PLATFORM_VERSION
 
 import atexit
 import os
@@ -94,9 +90,7 @@ cdef object failure(cl_int status, str call, str detail=""):
             f"{call} needs OpenCL {since // 10}.{since % 10}, which this driver does not provide", None, call)
     else:
         code = Status(status)
-        kind = Error
-        if status in (CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY):
-            kind = OutOfMemoryError
+        kind = OutOfMemoryError if is_out_of_memory(status) else Error
         error = kind(f"{call} failed with {code.name} ({status}): {code.reason} {detail}".strip(), code, call)
     log.logger.error("%s", error)
     return error
@@ -108,6 +102,10 @@ cdef int refuse_fork() except -1:
             "OpenCL was in use before this process was forked, and drivers hang in a forked child; "
             "start processes with multiprocessing.get_context('spawn')")
     return 0
+
+
+def refuse_if_forked():
+    refuse_fork()
 
 
 @cython.final

@@ -1,9 +1,12 @@
-from clcore.runtime.cl cimport cl_event, clcore_api
+from clcore.runtime.cl cimport cl_event
 from clcore.runtime.handle cimport Handle
+from clcore.runtime.ledger cimport Ledger, Position, Stream
 
 
 cdef class Event(Handle):
     cdef Handle queue  # Until it has been flushed for this event.
+    cdef Ledger ledger  # Of the queue, if clcore enqueued the command.
+    cdef Position position
 
     cdef int submit(self) except -1
 
@@ -12,6 +15,5 @@ cdef class UserEvent(Event):
     cdef bint unset
 
 
-cdef Event wrap_event(cl_event event, Handle queue)
-cdef int wait_for_event(const clcore_api *api, cl_event event) except -1
+cdef Event wrap_event(cl_event event, Stream queue, Handle context)
 cdef list event_list(events, str what)

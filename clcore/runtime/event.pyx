@@ -3,13 +3,18 @@
 cimport cython
 
 from clcore.runtime.callbacks cimport call_when_over
-from clcore.runtime.cl cimport CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, cl_int
+from clcore.runtime.cl cimport (
+    CL_COMPLETE,
+    CL_EVENT_COMMAND_EXECUTION_STATUS,
+    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+    cl_int,
+)
 from clcore.runtime.context cimport Context, as_context
-from clcore.runtime.driver cimport check, failure
-from clcore.runtime.handle cimport EVENT, alive
-from clcore.runtime.loans cimport Ticket, collect, event_state, ticket_for
+from clcore.runtime.driver cimport check, process
+from clcore.runtime.handle cimport EVENT, alive, unpin
+from clcore.runtime.loans cimport Ticket, event_outcome, ticket_for
 
-from clcore.runtime.enums import QueueProperties
+from clcore.runtime.enums import ExecutionStatus
 from clcore.runtime.errors import Error
 from clcore.runtime.info import EventInfo
 from clcore.runtime.status import Status
@@ -24,41 +29,62 @@ cdef class Event(Handle, EventInfo):
 
     cdef int attach(self) except -1:
         self.queue = self.command_queue
-        self.submit()
-        return 0
+        return self.submit()
 
     cdef int submit(self) except -1:
         """Send the command to the device. Until then, whatever waits for it elsewhere may wait for ever."""
         cdef Handle queue = self.queue
+        cdef cl_int status
         if queue is not None and queue.live:
-            check(queue.api.clFlush(queue.ptr), "clFlush")
+            queue.pins += 1
+            with nogil:
+                status = queue.api.clFlush(queue.ptr)
+            unpin(queue)
+            check(status, "clFlush")
         self.queue = None
         return 0
 
     def release(self):
         Handle.release(self)
-        self.queue = None
+        self.queue = self.ledger = None
 
     def wait(self):
-        """Block until the command is complete. Raises Error if it failed."""
-        alive(self)
-        cdef Ticket ticket = ticket_for(self.api, self.ptr)
-        wait_for_event(ticket.api, ticket.event)
+        """Block until the command is complete. Raises Error if it failed, or work that it follows did."""
+        cdef Ticket ticket = submitted(self)
+        cdef Ledger ledger = Ledger.__new__(Ledger) if self.ledger is None else self.ledger
+        ledger.wait(ticket.api, ticket.event, NULL, self.position)
+
+    @property
+    def status(self):
+        """An ExecutionStatus, which is negative if the command failed. Does not wait."""
+        cdef Ticket ticket = submitted(self)
+        state = EventInfo.status.__get__(self)
+        return state or ExecutionStatus(event_outcome(ticket.api, ticket.event))
 
     @property
     def done(self):
         """Whether the command has ended, well or badly. Does not wait."""
-        alive(self)
-        self.submit()
-        return event_state(self.api, self.ptr) <= 0
+        cdef Ticket ticket = submitted(self)
+        cdef cl_int state
+        check(self.api.clGetEventInfo(
+            ticket.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL), "clGetEventInfo")
+        return state <= CL_COMPLETE
 
     def on_complete(self, function):
         """Call function(status) once the command has ended, on clcore's callback thread."""
         if not callable(function):
             raise TypeError(f"on_complete() takes a function; got {type(function).__name__}")
+        call_when_over(submitted(self), function)
+
+    def _copy(self):
+        """The same event, with a lifetime of its own."""
+        cdef Ticket ticket = submitted(self)
+        cdef Event twin = Event.__new__(Event)
         alive(self)
-        self.submit()
-        call_when_over(ticket_for(self.api, self.ptr), function)
+        twin.ledger, twin.position = self.ledger, self.position
+        ticket.event = NULL
+        twin.adopt(self.ptr, self.owner)
+        return twin
 
     @property
     def duration_ns(self):
@@ -67,13 +93,14 @@ cdef class Event(Handle, EventInfo):
 
     def elapsed_ns(self, Event later not None):
         """The time from the start of this command to the end of a later one. Waits for both."""
-        for event in (self, later):
-            queue = event.command_queue
-            if queue is None or not queue.properties & QueueProperties.PROFILING_ENABLE:
-                raise Error("only the commands of a Queue(context, profiling=True) are timed",
-                            Status.PROFILING_INFO_NOT_AVAILABLE, "clGetEventProfilingInfo")
-            event.wait()
-        return later.end_ns - self.start_ns
+        wait([self, later])
+        try:
+            return later.end_ns - self.start_ns
+        except Error as error:
+            if error.status != Status.PROFILING_INFO_NOT_AVAILABLE:
+                raise
+            raise Error("only the commands of a Queue(context, profiling=True) are timed",
+                        error.status, error.call) from None
 
     cdef str describe(self):
         return f"{self.command_type.name}, {self.status.name}"
@@ -83,7 +110,7 @@ cdef class Event(Handle, EventInfo):
 cdef class UserEvent(Event):
     """UserEvent(context)
 
-    An event that the program ends itself. Releasing it before then fails it, since nothing else could end it.
+    An event that the program ends itself. Releasing it before then fails it, as nothing else could end it.
     """
 
     def __init__(self, context):
@@ -93,6 +120,7 @@ cdef class UserEvent(Event):
         check(status, "clCreateUserEvent")
         self.adopt(created, owner)
         self.unset = True
+        process.open_gates += 1
 
     def complete(self):
         """Let the commands that wait for this event run."""
@@ -106,42 +134,43 @@ cdef class UserEvent(Event):
 
     cdef void drop(self) noexcept:
         if self.unset:
-            with nogil:
-                self.api.clSetUserEventStatus(self.ptr, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+            set_status(self, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
         Handle.drop(self)
+
+
+cdef cl_int set_status(UserEvent event, cl_int state) noexcept:
+    cdef cl_int status
+    event.unset = False
+    with nogil:
+        status = event.api.clSetUserEventStatus(event.ptr, state)
+    event.unset = status != 0
+    process.open_gates -= status == 0
+    return status
 
 
 cdef end(UserEvent event, cl_int state):
     alive(event)
+    if not event.unset:
+        raise Error("a user event can be ended only once", Status.INVALID_OPERATION, "clSetUserEventStatus")
+    event.pins += 1
+    cdef cl_int status = set_status(event, state)
+    unpin(event)
+    check(status, "clSetUserEventStatus")
+
+
+cdef Ticket submitted(Event event):
+    alive(event)
     cdef Ticket ticket = ticket_for(event.api, event.ptr)
-    cdef cl_int status
-    event.unset = False
-    with nogil:
-        status = ticket.api.clSetUserEventStatus(ticket.event, state)
-    if status:
-        raise failure(status, "clSetUserEventStatus", "A user event can be ended only once.")
+    event.submit()
+    return ticket
 
 
-cdef Event wrap_event(cl_event event, Handle queue):
+cdef Event wrap_event(cl_event event, Stream queue, Handle context):
     cdef Event self = Event.__new__(Event)
-    self.api = queue.api
     self.queue = queue
-    self.adopt(event, queue.owner)
+    self.ledger, self.position = queue.ledger, queue.ledger.position
+    self.adopt(event, context)
     return self
-
-
-cdef int wait_for_event(const clcore_api *api, cl_event event) except -1:
-    """The one place that waits for an event. The caller keeps the event alive."""
-    cdef cl_int status
-    with nogil:
-        status = api.clWaitForEvents(1, &event)
-    # Drivers differ in which of the two reports a failure.
-    cdef cl_int state = event_state(api, event)
-    collect()
-    if status or state < 0:
-        detail = f"The command ended with status {state} ({Status(state).name})." if state < 0 else ""
-        raise failure(status or CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "clWaitForEvents", detail)
-    return 0
 
 
 cdef list event_list(events, str what):

@@ -67,7 +67,8 @@ def stats():
     """The live handles of each kind, and how many launches and builds this process has made."""
     cdef Stats found = Stats.__new__(Stats)
     found.live = {KINDS[kind][0]: counters.live[kind] for kind in range(<int>DEVICE, <int>KIND_COUNT)}
-    found.launches, found.builds, found.host_copies = counters.launches, counters.builds, counters.host_copies
+    found.launches, found.builds = counters.launches, counters.builds
+    found.host_copies = counters.host_copies
     return found
 
 
@@ -250,7 +251,7 @@ cdef class Handle:
         return <Py_hash_t>(<size_t>self.ptr >> 4)
 
     def __repr__(self):
-        state = "released" if not self.live else "of the parent process" if process.forked else self.describe()
+        state = "released" if not self.live else "of a parent process" if process.forked else self.describe()
         return f"<clcore.{KINDS[<int>self.kind][0]} {state}>"
 
     def __reduce__(self):

@@ -1,11 +1,9 @@
-from clcore.runtime.cl cimport cl_uint
 from clcore.runtime.handle cimport Handle
 from clcore.runtime.memory cimport Memory
 
 
 cdef class Image(Memory):
     cdef readonly tuple shape
-    cdef cl_uint image_type
     cdef size_t pixel_size
 
 

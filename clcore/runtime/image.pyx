@@ -7,7 +7,7 @@ from clcore.runtime.cl cimport cl_image_desc, cl_image_format, cl_int, cl_ulong
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport Context, as_context
 from clcore.runtime.driver cimport check, failure
-from clcore.runtime.handle cimport IMAGE, SAMPLER
+from clcore.runtime.handle cimport IMAGE, SAMPLER, alive
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.memory cimport Buffer, access_flags
 from clcore.runtime.queue cimport Queue
@@ -74,20 +74,25 @@ cdef class Image(Memory, ImageInfo):
         self.nbytes = math.prod(self.shape) * self.pixel_size
         return 0
 
-    def write(self, Queue queue not None, host, *, origin=None, region=None, bint blocking=True, wait_for=None):
+    def write(
+        self, Queue queue not None, host, *, origin=None, region=None, bint blocking=True, wait_for=None,
+    ):
         """Copy a host array, with a pixel's channels along its last axis, into a region or the whole."""
         return transfer(self, queue, host, True, origin, region, blocking, wait_for)
 
-    def read(self, Queue queue not None, host, *, origin=None, region=None, bint blocking=True, wait_for=None):
+    def read(
+        self, Queue queue not None, host, *, origin=None, region=None, bint blocking=True, wait_for=None,
+    ):
         """The reverse of write()."""
         return transfer(self, queue, host, False, origin, region, blocking, wait_for)
 
-    def fill(self, Queue queue not None, color, *, origin=None, region=None, bint blocking=True, wait_for=None):
+    def fill(
+        self, Queue queue not None, color, *, origin=None, region=None, bint blocking=True, wait_for=None,
+    ):
         """Set pixels to a colour of one to four numbers: red, green, blue and alpha."""
         cdef Box box = Box(self, queue, origin, region, wait_for)
-        name = self.format.type.name
-        dtype = "int32" if name.startswith("SIGNED") else "uint32" if name.startswith("UNSIGNED") else "float32"
-        channels = np.array(color, dtype).ravel()
+        family = self.format.type.name.partition("_")[0]
+        channels = np.array(color, {"SIGNED": "int32", "UNSIGNED": "uint32"}.get(family, "float32")).ravel()
         if not 1 <= channels.size <= 4:
             raise ValueError(f"a colour has one to four numbers; got {channels.size}")
         if box.nbytes == 0:
@@ -124,7 +129,8 @@ cdef class Image(Memory, ImageInfo):
         bint blocking=True, wait_for=None,
     ):
         """Copy pixels from a Buffer into a region or the whole."""
-        return copy_with_buffer(self, Box(self, queue, origin, region, wait_for), source, True, offset, blocking)
+        box = Box(self, queue, origin, region, wait_for)
+        return copy_with_buffer(self, box, source, True, offset, blocking)
 
     cdef str describe(self):
         format = self.format
@@ -155,6 +161,9 @@ cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulo
     description.image_array_size = sizes.get("array_size", 0)
     description.buffer = NULL if buffer is None else buffer.ptr
     cdef cl_int status
+    if buffer is None:
+        flags |= owner.buffer_flags
+    alive(owner)
     cdef void *created = owner.api.clCreateImage(owner.ptr, flags, &layout, &description, NULL, &status)
     if status:
         raise failure(status, "clCreateImage", f"The shape was {extent}.")
@@ -219,7 +228,8 @@ cdef copy_with_buffer(Image image, Box box, Buffer buffer, bint to_image, offset
         status = image.api.clEnqueueCopyImageToBuffer(
             command.queue.ptr, image.ptr, buffer.ptr, box.origin, box.region, start,
             command.count, command.waits, &command.event)
-    return command.end(status, "clEnqueueCopyBufferToImage" if to_image else "clEnqueueCopyImageToBuffer", blocking)
+    call = "clEnqueueCopyBufferToImage" if to_image else "clEnqueueCopyImageToBuffer"
+    return command.end(status, call, blocking)
 
 
 @cython.no_gc_clear
@@ -245,4 +255,5 @@ cdef class Sampler(Handle, SamplerInfo):
         self.adopt(created, owner)
 
     cdef str describe(self):
-        return f"{self.addressing_mode.name}, {self.filter_mode.name}" + ", normalized" * self.normalized_coords
+        normalized = ", normalized" * self.normalized_coords
+        return f"{self.addressing_mode.name}, {self.filter_mode.name}{normalized}"

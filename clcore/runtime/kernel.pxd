@@ -7,6 +7,7 @@ from clcore.runtime.queue cimport Queue
 cdef class Kernel(Handle):
     cdef readonly str name
     cdef Signature declared
+    cdef void *program_ptr  # Retained, since Intel's runtime disowns a program that only its kernels hold.
     # OpenCL keeps arguments in the kernel object, so each launch in progress needs an object to itself.
     cdef bint busy
     cdef list spares
@@ -16,7 +17,7 @@ cdef class Kernel(Handle):
     cdef int enqueue(
         self, Queue queue, const Grid *grid, const Argument *frame, cl_uint count, const cl_event *waits,
         cl_event *event, bytes svm=*) except -1
-    cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, bint is_svm)
+    cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, const Argument *frame)
 
 
 cdef Kernel create_kernel(Handle program, str name)

@@ -3,17 +3,18 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
-from clcore.runtime.arguments cimport parse_grid, unpin_frame
+from clcore.runtime.arguments cimport POINTER, parse_grid, unpin_frame
 from clcore.runtime.cl cimport (
     CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
     CL_KERNEL_EXEC_INFO_SVM_PTRS,
     CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
-    CL_KERNEL_PROGRAM,
+    CL_MEM_SIZE,
 )
 from clcore.runtime.command cimport Command, begin
-from clcore.runtime.context cimport pack_handles
-from clcore.runtime.driver cimport check, failure, process
+from clcore.runtime.context cimport pack_handles, reclaim
+from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport KERNEL, alive, counters, same_context, unpin
+from clcore.runtime.ledger cimport admit
 from clcore.runtime.svm cimport SVM
 
 from clcore.runtime import log
@@ -43,7 +44,8 @@ cdef class Kernel(Handle, KernelInfo):
         self.close()
 
     def __call__(
-        self, queue, global_size, local_size, *arguments, offset=None, wait_for=None, bint event=False, svm=None,
+        self, queue, global_size, local_size, *arguments, offset=None, wait_for=None, bint event=False,
+        svm=None,
     ):
         cdef Argument[STACK_ARGUMENTS] on_stack
         cdef Argument *frame = on_stack
@@ -52,7 +54,8 @@ cdef class Kernel(Handle, KernelInfo):
         cdef Signature signature = self.declared
         parse_grid(self.name, global_size, local_size, offset, &grid)
         if process.log_launches:
-            log.debug("launch", "%s over %s in groups of %s: %r", self.name, global_size, local_size, arguments)
+            log.debug(
+                "launch", "%s over %s in groups of %s: %r", self.name, global_size, local_size, arguments)
         if signature.frame_size > sizeof(on_stack):
             frame = <Argument *>PyMem_Malloc(signature.frame_size)
             if frame == NULL:
@@ -87,56 +90,35 @@ cdef class Kernel(Handle, KernelInfo):
         cl_event *event, bytes svm=None,
     ) except -1:
         """Set every argument and enqueue, as one step. The caller has pinned the arguments."""
-        cdef const clcore_api *api = self.api
-        cdef cl_int status = 0
-        cdef int index = 0, total = self.declared.count
-        cdef bint is_own = not self.busy and svm is None
-        cdef void *kernel = self.ptr
-        if not (self.live and queue.live):
-            self.check_queue(queue)
-        if is_own:
-            self.busy = True
-        elif svm is None and self.spares:
-            kernel = <void *><size_t>self.spares.pop()
-        else:
-            kernel = self.clone()
-        if svm:
-            status = api.clSetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, len(svm), <char *>svm)
-            if status:
-                api.clReleaseKernel(kernel)
-                raise failure(status, "clSetKernelExecInfo")
-        self.pins += 1
-        queue.pins += 1
-        with nogil:
-            while index < total:
-                status = set_argument(api, kernel, index, &frame[index])
-                if status:
-                    break
-                index += 1
-            else:
-                status = enqueue_grid(api, queue.ptr, kernel, grid, count, waits, event)
-        if is_own:
-            self.busy = False
-        elif svm is None:
-            self.spares.append(<size_t>kernel)
-        else:  # The list of blocks would stay with this object.
-            api.clReleaseKernel(kernel)
-        unpin(queue)
-        unpin(self)
+        cdef cl_event watched = NULL
+        cdef int index = 0
+        admit(queue, 1)
+        if queue.ledger.watches_launches and event == NULL:
+            event = &watched
+        cdef cl_int status = attempt(self, queue, grid, frame, count, waits, event, svm, &index)
+        if is_out_of_memory(status):  # A driver may allocate a buffer only at its first use.
+            reclaim(queue.owner)
+            status = attempt(self, queue, grid, frame, count, waits, event, svm, &index)
         if status:
-            raise self.explain(status, index, queue, grid, index < total and frame[index].is_svm)
+            raise self.explain(status, index, queue, grid, frame)
         counters.launches += 1
+        if queue.ledger.watches_launches and event != NULL:
+            if watched == NULL:
+                check(self.api.clRetainEvent(event[0]), "clRetainEvent")
+            queue.ledger.add_launch(self.api, event[0], self.name)
         return 0
 
-    cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, bint is_svm):
+    cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, const Argument *frame):
         """The exception for a failure at an argument, or after the last one at the enqueue."""
         if index < self.declared.count:
-            call = "clSetKernelArgSVMPointer" if is_svm else "clSetKernelArg"
+            call = "clSetKernelArgSVMPointer" if frame[index].is_svm else "clSetKernelArg"
             return failure(status, call, f"That was {self.declared.label(index)}.")
         total = tuple([grid.total[axis] for axis in range(grid.rank)])
         group = tuple([grid.group[axis] for axis in range(grid.rank)]) if grid.has_group else None
         detail = f"That was {self.name}() over {total} in groups of {group}"
-        if self.live and queue.live:
+        if is_out_of_memory(status):
+            detail += f", with buffers of {buffer_sizes(self, frame)} bytes"
+        elif self.live and queue.live:
             limits = self.limits(queue.device)
             required = limits.compile_work_group_size
             detail += f"; it needs groups of {required}" if any(required) else (
@@ -144,12 +126,9 @@ cdef class Kernel(Handle, KernelInfo):
         return failure(status, "clEnqueueNDRangeKernel", f"{detail}.")
 
     cdef void *clone(self) except NULL:
-        """Another OpenCL object for the same kernel, with no arguments set. clCloneKernel needs OpenCL 2.1."""
-        cdef void *program = NULL
+        """Another OpenCL object for this kernel, with no arguments set. clCloneKernel needs OpenCL 2.1."""
         cdef cl_int status
-        check(self.api.clGetKernelInfo(self.ptr, CL_KERNEL_PROGRAM, sizeof(program), &program, NULL),
-              "clGetKernelInfo")
-        cdef void *kernel = self.api.clCreateKernel(program, self.name.encode(), &status)
+        cdef void *kernel = self.api.clCreateKernel(self.program_ptr, self.name.encode(), &status)
         check(status, "clCreateKernel")
         return kernel
 
@@ -157,10 +136,14 @@ cdef class Kernel(Handle, KernelInfo):
         while self.spares:
             self.api.clReleaseKernel(<void *><size_t>self.spares.pop())
         Handle.drop(self)
+        if self.program_ptr != NULL:
+            with nogil:
+                self.api.clReleaseProgram(self.program_ptr)
 
     cdef int attach(self) except -1:
         self.name = self.function_name
         with self.program as program:
+            hold_program(self, program)
             self._declare(program._parameters(self))
         return 0
 
@@ -174,8 +157,12 @@ cdef class Kernel(Handle, KernelInfo):
         return None
 
     def _declare(self, parameters):
-        if parameters is not None:
-            self.declared = Signature(self.name, parameters)
+        if parameters is None:
+            return
+        cdef Signature signature = Signature(self.name, parameters)
+        if any([parameter.kind == "local" for parameter in parameters]):
+            signature.local_limit = max([device.local_mem_size for device in self.context.devices])
+        self.declared = signature
 
     def declare(self, parameters):
         """Give the parameters of a kernel from a binary or SPIR-V, whose driver may not report them.
@@ -211,13 +198,73 @@ cdef class Kernel(Handle, KernelInfo):
         if not device.summary.has_sub_groups:
             raise UnsupportedError(f"{device.name} does not support sub-groups")
         parse_grid(self.name, local_size, local_size, None, &grid)
+        alive(self)
         check(self.api.clGetKernelSubGroupInfo(
-            self.ptr, device.ptr, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, grid.rank * sizeof(size_t), grid.group,
-            sizeof(size), &size, NULL), "clGetKernelSubGroupInfo")
+            self.ptr, device.ptr, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, grid.rank * sizeof(size_t),
+            grid.group, sizeof(size), &size, NULL), "clGetKernelSubGroupInfo")
         return size
 
     cdef str describe(self):
         return f"{self.name}(?)" if self.declared is None else self.signature
+
+
+cdef inline cl_int attempt(
+    Kernel self, Queue queue, const Grid *grid, const Argument *frame, cl_uint count, const cl_event *waits,
+    cl_event *event, bytes svm, int *reached,
+) except? 1:
+    """Gives the driver's status, and in `reached` the number of arguments that it took."""
+    cdef const clcore_api *api = self.api
+    cdef cl_int status = 0
+    cdef int index = 0, total = self.declared.count
+    cdef bint is_own = not self.busy and svm is None
+    cdef void *kernel = self.ptr
+    if not (self.live and queue.live) or process.forked:
+        self.check_queue(queue)
+    if is_own:
+        self.busy = True
+    elif svm is None and self.spares:
+        kernel = <void *><size_t>self.spares.pop()
+    else:
+        kernel = self.clone()
+    if svm is not None and len(svm):
+        status = api.clSetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, len(svm), <char *>svm)
+        if status:
+            api.clReleaseKernel(kernel)
+            raise failure(status, "clSetKernelExecInfo")
+    self.pins += 1
+    queue.pins += 1
+    with nogil:
+        while index < total:
+            status = set_argument(api, kernel, index, &frame[index])
+            if status:
+                break
+            index += 1
+        else:
+            status = enqueue_grid(api, queue.ptr, kernel, grid, count, waits, event)
+    if is_own:
+        self.busy = False
+    elif svm is None:
+        self.spares.append(<size_t>kernel)
+    else:  # The list of blocks would stay with this object.
+        api.clReleaseKernel(kernel)
+    unpin(queue)
+    unpin(self)
+    reached[0] = index
+    return status
+
+
+cdef list buffer_sizes(Kernel kernel, const Argument *frame):
+    cdef size_t size
+    cdef const Argument *argument
+    sizes = []
+    for index in range(kernel.declared.count):
+        argument = &frame[index]
+        if kernel.declared.rules[index].role != POINTER or argument.is_svm or argument.value == NULL:
+            continue
+        memory = (<void **>argument.value)[0]
+        if memory and not kernel.api.clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof(size), &size, NULL):
+            sizes.append(size)
+    return sizes
 
 
 cdef object undeclared(Kernel kernel):
@@ -234,22 +281,32 @@ cdef object launch_command(
         blocks = list(svm)
         for block in blocks:
             if not isinstance(block, SVM):
-                raise TypeError(f"{kernel.name}(): svm must list SVM blocks; it holds a {type(block).__name__}")
+                raise TypeError(
+                    f"{kernel.name}(): svm must list SVM blocks; it holds a {type(block).__name__}")
             command.use(block, "a block of svm")
         svm = pack_handles([block for block in blocks if block.nbytes])
     if grid.is_empty:
         check(command.mark(), "clEnqueueMarkerWithWaitList")
     else:
-        kernel.enqueue(queue, grid, frame, command.count, command.waits, &command.event if event else NULL, svm)
+        kernel.enqueue(
+            queue, grid, frame, command.count, command.waits, &command.event if event else NULL, svm)
     return command.take_event() if event else None
 
 
 cdef Kernel create_kernel(Handle program, str name):
     cdef Kernel self = Kernel.__new__(Kernel)
     cdef cl_int status
+    alive(program)
     cdef void *created = program.api.clCreateKernel(program.ptr, name.encode(), &status)
     if status:
         raise failure(status, "clCreateKernel", f"The kernel was {name}().")
     self.name = name
     self.adopt(created, program.owner)
+    hold_program(self, program)
     return self
+
+
+cdef hold_program(Kernel kernel, Handle program):
+    alive(program)
+    check(kernel.api.clRetainProgram(program.ptr), "clRetainProgram")
+    kernel.program_ptr = program.ptr

@@ -15,9 +15,11 @@ cdef class Visitors:
 
     cdef bint note(self, Handle queue) except -1
     cdef list markers(self)
+    cdef void hold(self, held) noexcept
 
 
 cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil
+cdef cl_int event_outcome(const clcore_api *api, cl_event event) noexcept nogil
 cdef Ticket ticket_for(const clcore_api *api, cl_event event)
 cdef int lend(void *queue, Ticket ticket, held) except -1
 cdef int lend_to_memory(Handle memory, held) except -1

@@ -6,6 +6,8 @@ cimport cython
 from clcore.runtime.cl cimport (
     CL_COMPLETE,
     CL_EVENT_COMMAND_EXECUTION_STATUS,
+    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+    CL_QUEUED,
     clcore_on_memory,
 )
 from clcore.runtime.driver cimport check, process
@@ -32,10 +34,20 @@ cdef list by_memory = []
 
 
 cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil:
-    """An event's execution status, which is negative if it failed or the driver cannot tell."""
+    """An event's execution status. If the driver cannot tell, it is not taken to be over."""
     cdef cl_int state = 0
-    cdef cl_int status = api.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL)
-    return status if status else state
+    if api.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL):
+        return CL_QUEUED
+    return state
+
+
+cdef cl_int event_outcome(const clcore_api *api, cl_event event) noexcept nogil:
+    """The same, put right for Intel's runtime, where only a wait shows that a command was abandoned."""
+    cdef cl_int state = event_state(api, event)
+    if state != CL_COMPLETE:
+        return state
+    state = api.clWaitForEvents(1, &event)
+    return state if state in (CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) else CL_QUEUED
 
 
 @cython.final
@@ -86,7 +98,7 @@ cdef class Visitors:
         """A (queue address, Ticket) pair for the present end of each queue."""
         cdef Ticket ticket
         pairs = []
-        for address in self.queues:
+        for address in self.queues[:]:
             ticket = Ticket.__new__(Ticket)
             ticket.api = self.api
             check(self.api.clEnqueueMarkerWithWaitList(<void *><size_t>address, 0, NULL, &ticket.event),
@@ -94,6 +106,18 @@ cdef class Visitors:
             check(self.api.clFlush(<void *><size_t>address), "clFlush")
             pairs.append((address, ticket))
         return pairs
+
+    cdef void hold(self, held) noexcept:
+        """Keep an object until every queue is past its present end."""
+        cdef void *queue
+        try:
+            for address, ticket in self.markers():
+                lend(<void *><size_t>address, ticket, held)
+        except Exception:  # Without a marker, waiting is the only safe way left.
+            for address in self.queues:
+                queue = <void *><size_t>address
+                with nogil:
+                    self.api.clFinish(queue)
 
 
 @cython.final
@@ -104,9 +128,8 @@ cdef class MemoryLoan:
 
 cdef int lend(void *queue, Ticket ticket, held) except -1:
     """Hold an object until a command of a queue is over."""
-    collect()
     by_queue.setdefault(<size_t>queue, deque()).append((ticket, held))
-    return 0
+    return collect()
 
 
 cdef int lend_to_memory(Handle memory, held) except -1:
@@ -137,3 +160,9 @@ cdef int collect() except -1:
             if (<MemoryLoan>by_memory[index]).freed:
                 over.append(by_memory.pop(index))
     return 0
+
+
+def outstanding():
+    """How many objects the drivers still have on loan."""
+    collect()
+    return sum(map(len, by_queue.values())) + len(by_memory)

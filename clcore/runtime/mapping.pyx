@@ -19,9 +19,9 @@ from clcore.runtime.cl cimport (
 )
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.event cimport wait_for_event
 from clcore.runtime.handle cimport MAPPING, SVM_BLOCK, Handle, alive, to_size
 from clcore.runtime.host cimport HostView, view_host
+from clcore.runtime.ledger cimport Ledger, Stream
 from clcore.runtime.loans cimport Ticket, lend
 from clcore.runtime.memory cimport Buffer, Storage
 from clcore.runtime.svm cimport SVM
@@ -32,6 +32,7 @@ import weakref
 
 import numpy as np
 
+from clcore.runtime.errors import Error
 from clcore.runtime.geometry import as_extent
 
 cdef dict MODES = {"r": CL_MAP_READ, "rw": CL_MAP_READ | CL_MAP_WRITE, "w": CL_MAP_WRITE_INVALIDATE_REGION}
@@ -78,35 +79,46 @@ cdef class Mapping(Handle):
 
     def release(self):
         """Hand the memory back to the device, and wait until it has it."""
-        cdef Ticket ticket = self.unmap() if self.live and not process.detached else None
-        self.close()
+        cdef Ledger ledger = self.command.queue.ledger if self.live else None
+        cdef Ticket ticket
+        try:
+            ticket = self.unmap() if self.live and not process.forked else None
+        finally:
+            self.close()
         if ticket is not None:
-            wait_for_event(ticket.api, ticket.event)
+            ledger.wait(ticket.api, ticket.event, NULL, ledger.position)
 
     cdef void drop(self) noexcept:
         array = self.latest_array() if self.latest_array is not None else None
         if array is not None:
             array.flags.writeable = False
-        self.unmap()
+        try:
+            self.unmap()
+        except Error:  # It has been logged, and a destructor has no one to raise it to.
+            pass
         self.command = self.memory = None
 
     cdef Ticket unmap(self):
         if not self.mapped:
             return None
         self.mapped = False
-        cdef Handle queue = self.command.queue
+        cdef Stream queue = self.command.queue
+        cdef Storage memory = self.memory
+        cdef Command _pins = self.command  # Another thread may release the mapping during the calls below.
+        queue.ledger.position += 1
         cdef Ticket ticket = Ticket.__new__(Ticket)
         cdef cl_event *event = &ticket.event
         ticket.api = self.api
         if self.copy is not None:
-            check(enqueue_transfer(queue, self.memory, True, self.offset, self.nbytes, self.ptr, 0, NULL, event),
-                  transfer_call(self.memory, True))
+            check(enqueue_transfer(queue, memory, True, self.offset, self.nbytes, self.ptr, 0, NULL, event),
+                  transfer_call(memory, True))
             lend(queue.ptr, ticket, self.copy)
         elif self.memory.kind == SVM_BLOCK:
             check(self.api.clEnqueueSVMUnmap(queue.ptr, self.ptr, 0, NULL, event), "clEnqueueSVMUnmap")
         else:
             check(self.api.clEnqueueUnmapMemObject(queue.ptr, self.memory.ptr, self.ptr, 0, NULL, event),
                   "clEnqueueUnmapMemObject")
+        check(self.api.clFlush(queue.ptr), "clFlush")
         return ticket
 
     cdef void *map_in_place(self, cl_ulong flags) except NULL:
@@ -116,7 +128,8 @@ cdef class Mapping(Handle):
         if self.memory.kind == SVM_BLOCK:
             self.svm_block = (<SVM>self.memory).block
             status = self.api.clEnqueueSVMMap(
-                command.queue.ptr, False, flags, address, self.nbytes, command.count, command.waits, &command.event)
+                command.queue.ptr, False, flags, address, self.nbytes,
+                command.count, command.waits, &command.event)
             check(status, "clEnqueueSVMMap")
         else:
             (<Buffer>self.memory).mark_aliased()
@@ -154,17 +167,16 @@ def map_memory(Handle queue, memory, dtype, shape, mode, offset, wait_for, bint 
     self.writable = mode != "r"
     self.api = queue.api
     if self.nbytes and (on_host or is_host_memory(self.memory)):
-        self.adopt(self.map_in_place(MODES[mode]), queue.owner)
-        wait_for_event(self.api, self.command.event)
+        self.adopt(self.map_in_place(MODES[mode]), self.command.context)
+        self.command.end(0, "clEnqueueMapBuffer", True)
         return self
     host = np.empty(self.nbytes, np.uint8)
-    if mode == "w":
-        self.command.skip(True)
-    else:
-        queue.read(memory, host, offset=self.offset, wait_for=wait_for)
+    self.command.skip(True)
+    if mode != "w":
+        queue.read(memory, host, offset=self.offset)
     self.copy = view_host(host, True)
     self.mapped = self.writable and self.nbytes
-    self.adopt(self.copy.view.buf, queue.owner)
+    self.adopt(self.copy.view.buf, self.command.context)
     return self
 
 

@@ -1,4 +1,4 @@
-from clcore.runtime.cl cimport cl_ulong
+from clcore.runtime.cl cimport cl_uint, cl_ulong
 from clcore.runtime.context cimport Context
 from clcore.runtime.handle cimport Handle
 
@@ -12,11 +12,11 @@ cdef class Storage(Handle):
 
 
 cdef class Memory(Storage):
-    pass
+    cdef cl_uint image_type
 
 
 cdef class Buffer(Memory):
-    cdef Buffer whole  # Of a sub-buffer.
+    cdef Buffer whole  # Of a sub-buffer, which pins it.
     cdef size_t origin
     cdef bint aliased  # A sub-buffer, image or mapping may outlive this, so a pool must not reuse it.
 

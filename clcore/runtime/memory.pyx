@@ -14,9 +14,8 @@ from clcore.runtime.cl cimport (
     CL_OUT_OF_RESOURCES,
     cl_int,
     cl_mem,
-    cl_uint,
 )
-from clcore.runtime.context cimport as_context
+from clcore.runtime.context cimport as_context, pools_of, reclaim
 from clcore.runtime.driver cimport check, failure, process
 from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, alive, to_size, unpin
 from clcore.runtime.host cimport HostView, view_host
@@ -88,6 +87,9 @@ cdef class Buffer(Memory):
         self.adopt(create_buffer(owner, bits, size, NULL, None) if size else NULL, owner)
         self.nbytes = size
 
+    def __dealloc__(self):
+        self.close()
+
     @staticmethod
     def from_host(context, host, flags=MemFlags.READ_WRITE, *, bint copy=True):
         """A buffer that holds a copy of a host array or, with copy=False, uses the array's own memory."""
@@ -97,41 +99,49 @@ cdef class Buffer(Memory):
         cdef Buffer self = Buffer.__new__(Buffer)
         bits |= CL_MEM_COPY_HOST_PTR | owner.buffer_flags if copy else CL_MEM_USE_HOST_PTR
         self.nbytes = data.view.len
-        self.adopt(create_buffer(owner, bits, self.nbytes, data.view.buf, None) if self.nbytes else NULL, owner)
+        created = create_buffer(owner, bits, self.nbytes, data.view.buf, None) if self.nbytes else NULL
+        self.adopt(created, owner)
         if self.nbytes and not copy:
             lend_to_memory(self, data)
         return self
 
     def sub_buffer(self, offset, nbytes=None):
-        """A buffer over part of this one's memory. The offset must be a multiple of the device's alignment."""
+        """A buffer over part of this one. The offset must be a multiple of the device's alignment."""
         alive(self)
         cdef size_t start = to_size(offset, "offset")
-        cdef size_t size = self.nbytes - min(start, self.nbytes) if nbytes is None else to_size(nbytes, "nbytes")
+        cdef size_t rest = self.nbytes - min(start, self.nbytes)
+        cdef size_t size = rest if nbytes is None else to_size(nbytes, "nbytes")
         if start + size > self.nbytes:
-            raise ValueError(f"a sub-buffer of {size} bytes at offset {start} does not fit in {self.nbytes} bytes")
+            raise ValueError(
+                f"a sub-buffer of {size} bytes at offset {start} does not fit in {self.nbytes} bytes")
         alignment = max([device.mem_base_addr_align for device in self.context.devices]) // 8
         if start % alignment:
             raise ValueError(
-                f"a sub-buffer's offset must be a multiple of the device's alignment, {alignment} bytes; got {start}")
+                f"a sub-buffer's offset must be a multiple of the device's alignment, {alignment} bytes; "
+                f"got {start}")
         cdef Buffer part = Buffer.__new__(Buffer)
         cdef void *created = NULL
         cdef cl_int status
         # OpenCL has no sub-buffer of a sub-buffer.
-        part.whole = self if self.whole is None else self.whole
+        cdef Buffer whole = self if self.whole is None else self.whole
         part.origin = self.origin + start
         part.nbytes = size
         cdef size_t[2] region = [part.origin, size]
         self.mark_aliased()
-        part.home = part.whole.home
+        part.home = whole.home
         if size:
-            created = self.api.clCreateSubBuffer(part.whole.ptr, 0, CL_BUFFER_CREATE_TYPE_REGION, region, &status)
+            created = self.api.clCreateSubBuffer(whole.ptr, 0, CL_BUFFER_CREATE_TYPE_REGION, region, &status)
             check(status, "clCreateSubBuffer")
+        part.whole = whole
+        whole.pins += 1
         part.adopt(created, self.owner)
         return part
 
     cdef int attach(self) except -1:
         Memory.attach(self)
         self.whole = self.associated_memobject
+        if self.whole is not None:
+            self.whole.pins += 1
         self.origin = self.offset
         return 0
 
@@ -143,9 +153,14 @@ cdef class Buffer(Memory):
     cdef int visit(self, Handle queue) except -1:
         return self.whole.visit(queue) if self.whole is not None else 0
 
+    cdef void drop(self) noexcept:
+        Handle.drop(self)
+        if self.whole is not None:
+            unpin(self.whole)
+            self.whole = None
+
     def release(self):
         Handle.release(self)
-        self.whole = None
         collect()
 
     @property
@@ -171,7 +186,9 @@ cdef class Pipe(Memory, PipeInfo):
             if device._api_version < (2, 0) or not device.max_pipe_args:
                 raise UnsupportedError(f"{device.name} does not support pipes")
         size, count = to_size(packet_size, "packet_size"), to_size(max_packets, "max_packets")
-        cdef void *created = owner.api.clCreatePipe(owner.ptr, 0, <object>size, <object>count, NULL, &status)
+        if not (0 < size < 1 << 32 and 0 < count < 1 << 32):
+            raise ValueError(f"a pipe cannot have {count} packets of {size} bytes")
+        cdef void *created = owner.api.clCreatePipe(owner.ptr, 0, size, count, NULL, &status)
         check(status, "clCreatePipe")
         self.adopt(created, owner)
         self.nbytes = size * count
@@ -184,7 +201,9 @@ cdef cl_ulong access_flags(flags) except? 0:
     return bits
 
 
-cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *host, Handle queue) except NULL:
+cdef void *create_buffer(
+    Context context, cl_ulong flags, size_t nbytes, void *host, Handle queue,
+) except NULL:
     """The one place that allocates a buffer. Given a queue, the memory is claimed on its device at once."""
     if nbytes > context.max_alloc:
         raise OutOfMemoryError(
@@ -193,12 +212,10 @@ cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *h
     cdef cl_mem created = NULL
     cdef cl_int status = try_to_create(context, flags, nbytes, host, queue, &created)
     if is_exhausted(status):
-        for pool in list(context.pools):
-            pool._reclaim()
-        collect()
+        reclaim(context)
         status = try_to_create(context, flags, nbytes, host, queue, &created)
     if is_exhausted(status):
-        pooled = sum([pool.used_bytes for pool in list(context.pools) if not pool.released])
+        pooled = sum([pool.used_bytes for pool in pools_of(context)])
         error = OutOfMemoryError(
             f"cannot allocate {nbytes} bytes ({Status(status).name}): the device has "
             f"{context.members[0].global_mem_size} bytes, and {pooled} are in use from pools",

@@ -13,8 +13,10 @@ from clcore.runtime.cl cimport (
 )
 from clcore.runtime.context cimport Context, as_context
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.handle cimport Handle
+from clcore.runtime.handle cimport alive, to_size
+from clcore.runtime.loans cimport Ticket
 from clcore.runtime.memory cimport create_buffer
+from clcore.runtime.waiting cimport await_event
 
 import math
 
@@ -56,15 +58,20 @@ def pinned_empty(context, shape, dtype="float64"):
     shape, dtype = as_extent(shape, "shape"), np.dtype(dtype)
     if dtype.hasobject:
         raise TypeError(f"pinned memory cannot hold Python objects; got dtype {dtype}")
-    block.api = owner.api
-    block.nbytes = max(math.prod(shape) * dtype.itemsize, 1)
-    block.queue = owner.api.clCreateCommandQueue(owner.ptr, (<Handle>owner.members[0]).ptr, 0, &status)
+    cdef Ticket mapping = Ticket.__new__(Ticket)
+    block.api = mapping.api = owner.api
+    block.nbytes = to_size(max(math.prod(shape) * dtype.itemsize, 1), "the size in bytes")
+    cdef void *device = <void *><size_t>owner.members[0].int_ptr
+    alive(owner)
+    block.queue = owner.api.clCreateCommandQueue(owner.ptr, device, 0, &status)
     check(status, "clCreateCommandQueue")
     block.memory = create_buffer(owner, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, block.nbytes, NULL, None)
     with nogil:
         block.address = block.api.clEnqueueMapBuffer(
-            block.queue, block.memory, True, CL_MAP_READ | CL_MAP_WRITE, 0, block.nbytes, 0, NULL, NULL, &status)
+            block.queue, block.memory, False, CL_MAP_READ | CL_MAP_WRITE, 0, block.nbytes,
+            0, NULL, &mapping.event, &status)
     check(status, "clEnqueueMapBuffer")
+    check(await_event(block.api, mapping.event, block.queue, True), "clWaitForEvents")
     return np.ndarray(shape, dtype, block)
 
 

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 
-from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int
+from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int, cl_ulong
 from clcore.runtime.context cimport Context
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport POOL, alive, to_size, unpin
@@ -30,6 +30,13 @@ cdef inline int bin_index(size_t nbytes) noexcept:
     return (shift << BIN_BITS) + leading - (1 << BIN_BITS)
 
 
+cdef size_t checked_limit(value) except 0:
+    cdef size_t limit = to_size(value, "limit")
+    if limit == 0:
+        raise ValueError("limit must be positive, or None")
+    return limit
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class PooledBuffer(Buffer):
@@ -46,14 +53,19 @@ cdef class PooledBuffer(Buffer):
     cdef int visit(self, Handle queue) except -1:
         cdef cl_event marker = NULL
         cdef cl_int status
+        cdef Queue home = self.pool.queue
         if self.visitors is None:
             self.visitors = Visitors()
-        if self.visitors.note(queue) and self.reused and self.pool.live:
+        if self.reused and home is not None and <size_t>queue.ptr not in self.visitors.queues:
             # The pool's own queue may still be working on the block's previous contents.
-            check(self.api.clEnqueueMarkerWithWaitList(self.home, 0, NULL, &marker), "clEnqueueMarkerWithWaitList")
-            status = self.api.clFlush(self.home) or self.api.clEnqueueBarrierWithWaitList(queue.ptr, 1, &marker, NULL)
+            check(self.api.clEnqueueMarkerWithWaitList(home.ptr, 0, NULL, &marker),
+                  "clEnqueueMarkerWithWaitList")
+            status = self.api.clFlush(home.ptr)
+            status = status or self.api.clEnqueueBarrierWithWaitList(queue.ptr, 1, &marker, NULL)
             self.api.clReleaseEvent(marker)
             check(status, "clEnqueueBarrierWithWaitList")
+            (<Queue>queue).ledger.follow(home.ledger, home.ledger.position)
+        self.visitors.note(queue)
         return 0
 
     cdef void drop(self) noexcept:
@@ -91,26 +103,26 @@ cdef class Pool(Handle):
         cdef Queue home = as_queue(queue)
         if home.out_of_order:
             raise ValueError("a Pool needs an in-order queue, since the order is what makes reuse safe")
+        if limit is not None:
+            self.ceiling = checked_limit(limit)
         self.capacity = home.device.global_mem_size
         self.max_block = (<Context>home.owner).max_alloc
         self.adopt(NULL, home.owner)
         self.queue = home
         home.pins += 1
-        (<Context>home.owner).pools.add(self)
-        self.limit = limit
 
     def __dealloc__(self):
         self.close()
 
     def allocate(self, nbytes, /):
-        """A Buffer with undefined contents. If the pool holds a block of its size, the driver is not called."""
+        """A Buffer with undefined contents. If the pool has a block for it, the driver is not called."""
         return self.take(to_size(nbytes, "nbytes"))
 
     cdef Buffer take(self, size_t nbytes):
+        cdef PooledBuffer buffer = PooledBuffer.__new__(PooledBuffer)
         alive(self)
         if nbytes == 0 or nbytes > self.max_block:
             return Buffer(self.owner, nbytes)  # Needs no memory, or raises.
-        cdef PooledBuffer buffer = PooledBuffer.__new__(PooledBuffer)
         cdef int index = bin_index(nbytes)
         cdef size_t size = self.bin_size(index)
         cdef Bin *cached = &self.bins[index]
@@ -148,11 +160,11 @@ cdef class Pool(Handle):
         alive(self)
         cdef Context context = self.owner
         cdef Queue queue = self.queue
+        cdef cl_ulong flags = CL_MEM_READ_WRITE | context.buffer_flags
         # A GPU's driver would otherwise allocate at first use, too late to free the cache and try again.
         self.pins += 1
         try:
-            return create_buffer(
-                context, CL_MEM_READ_WRITE | context.buffer_flags, size, NULL, None if queue._on_host else queue)
+            return create_buffer(context, flags, size, NULL, None if queue._on_host else queue)
         finally:
             unpin(self)
 
@@ -178,7 +190,7 @@ cdef class Pool(Handle):
             self.api.clReleaseMemObject(block)
 
     cdef size_t shrink(self, size_t keep) noexcept:
-        """Free cached blocks, the largest first, until at most `keep` bytes are left. Gives the bytes freed."""
+        """Free cached blocks, the largest first, down to `keep` bytes. Gives the bytes freed."""
         cdef size_t freed = 0
         cdef int index
         cdef Bin *cached
@@ -197,15 +209,15 @@ cdef class Pool(Handle):
         return freed
 
     def trim(self, keep=0):
-        """Give cached memory back to the driver, until at most `keep` bytes are cached. Returns the bytes freed."""
+        """Give cached memory back to the driver, down to `keep` bytes. Returns the bytes freed."""
         alive(self)
         return self.shrink(to_size(keep, "keep"))
 
     def _reclaim(self):
         # The driver frees a block only once the commands that use it are over.
-        queue = self.queue
-        if self.live and self.shrink(0) and not queue.released:
-            queue.finish()
+        cdef Queue queue = self.queue
+        if self.live and self.shrink(0) and queue.live and not process.open_gates:
+            queue.drain()
 
     @property
     def limit(self):
@@ -214,9 +226,7 @@ cdef class Pool(Handle):
     @limit.setter
     def limit(self, value):
         alive(self)
-        if value is not None and to_size(value, "limit") == 0:
-            raise ValueError("limit must be positive, or None")
-        self.ceiling = UNLIMITED if value is None else value
+        self.ceiling = UNLIMITED if value is None else checked_limit(value)
         if value is not None:
             self.shrink(self.ceiling - min(self.used_bytes, self.ceiling))
 

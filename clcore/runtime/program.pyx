@@ -16,11 +16,13 @@ import numpy as np
 from clcore.runtime import log
 from clcore.runtime.errors import BuildError, Error, OutOfMemoryError, UnsupportedError
 from clcore.runtime.info import ProgramInfo
+from clcore.runtime.linker import require_linker
 from clcore.runtime.signature import resolve_types
 from clcore.runtime.source import Source, prepare, split_options
 
 # Without this flag some drivers report no parameters. For a binary it must be given again.
 cdef str ARGUMENT_INFO = "-cl-kernel-arg-info"
+cdef tuple SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
 
 
 @cython.no_gc_clear
@@ -30,7 +32,7 @@ cdef class Program(Handle, ProgramInfo):
     Builds OpenCL C for the context's devices, or raises BuildError.
     """
 
-    cdef dict kernels  # They do not refer back: the driver keeps a kernel's program alive.
+    cdef dict kernels  # They do not refer back: each retains the driver's program itself.
     cdef list sources
     cdef dict signatures, known_types
     cdef object cached_log
@@ -68,6 +70,8 @@ cdef class Program(Handle, ProgramInfo):
         for device in owner.members:
             if device._api_version < (2, 1) or not device.il_version:
                 raise UnsupportedError(f"{device.name} does not support SPIR-V")
+        if bytes(memoryview(il).cast("B")[:4]) not in SPIRV_MAGIC or data.view.len % 4:
+            raise ValueError("il must be a SPIR-V module: 32-bit words, of which the first is 0x07230203")
         cdef void *created = owner.api.clCreateProgramWithIL(owner.ptr, data.view.buf, data.view.len, &status)
         if status:
             raise failure(status, "clCreateProgramWithIL", f"The device takes {device.il_version}.")
@@ -91,7 +95,8 @@ cdef class Program(Handle, ProgramInfo):
     @staticmethod
     def link(context, parts, *, options=(), bint library=False):
         """Link compiled parts into a program or, with library=True, into a part for another link()."""
-        return link_parts(as_context(context), list(parts), split_options(options) + ["-create-library"] * library)
+        flags = split_options(options) + ["-create-library"] * library
+        return link_parts(as_context(context), list(parts), flags)
 
     @staticmethod
     def _from_sources(Context context, list sources):
@@ -117,18 +122,21 @@ cdef class Program(Handle, ProgramInfo):
             raise ValueError(f"the program has no kernel {name!r}; it has {', '.join(names) or 'none'}")
         kernel = create_kernel(self, name)
         kernel._declare(self._parameters(kernel))
-        self.kernels[name] = kernel
-        return kernel
+        earlier = self.kernels.get(name)  # Another thread may have been quicker.
+        if earlier is None or earlier.released:
+            self.kernels[name] = kernel
+        return self.kernels[name]
 
     def _parameters(self, Kernel kernel):
         if kernel.name in self.signatures:
             return self.signatures[kernel.name]
         reported = kernel._reported_parameters()
         if reported is None and self.sources:  # Another binding built it, without asking for them.
-            with Program._from_sources(self.owner, self.sources) as twin, create_kernel(twin, kernel.name) as copy:
-                reported = copy._reported_parameters()
+            with Program._from_sources(self.context, self.sources) as twin:
+                reported = create_kernel(twin, kernel.name)._reported_parameters()
         if reported is not None:
-            self.signatures[kernel.name] = resolve_types(reported, self.owner, self.sources, self.known_types)
+            self.signatures[kernel.name] = resolve_types(
+                reported, self.context, self.sources, self.known_types)
         return self.signatures.get(kernel.name)
 
     def release(self):
@@ -137,7 +145,7 @@ cdef class Program(Handle, ProgramInfo):
 
     @property
     def source(self):
-        """The text that was compiled, with its defines and includes. Empty for a binary or a linked program."""
+        """The text that was compiled, with its defines and includes. Empty if there was not just one."""
         alive(self)
         return self.sources[0].text if len(self.sources) == 1 else ""
 
@@ -147,15 +155,17 @@ cdef class Program(Handle, ProgramInfo):
         alive(self)
         if self.cached_log is not None:
             return self.cached_log
-        return "\n".join(dict.fromkeys([self.build_info(device).log.strip() for device in self.context.devices]))
+        logs = [self.build_info(device).log.strip() for device in self.context.devices]
+        return "\n".join(dict.fromkeys(logs))
 
     @property
     def binaries(self):
         """The built code, one bytes object for each device."""
         blocks = [np.zeros(size, np.uint8) for size in self.binary_sizes]
         addresses = np.array([block.ctypes.data for block in blocks], np.uintp).tobytes()
-        check(self.api.clGetProgramInfo(self.ptr, CL_PROGRAM_BINARIES, len(addresses), <char *>addresses, NULL),
-              "clGetProgramInfo")
+        alive(self)
+        check(self.api.clGetProgramInfo(
+            self.ptr, CL_PROGRAM_BINARIES, len(addresses), <char *>addresses, NULL), "clGetProgramInfo")
         return tuple([block.tobytes() for block in blocks])
 
     cdef str describe(self):
@@ -185,12 +195,13 @@ cdef build_source(Program program, Context context, source):
     build(program, source.options)
     if key:
         try:
-            signatures = {name: program._parameters(create_kernel(program, name)) for name in program.kernel_names}
-            binaries = program.binaries
+            names = program.kernel_names
+            signatures = {name: program._parameters(create_kernel(program, name)) for name in names}
+            binaries, output = program.binaries, program.log
         except Error:
             return
         if all(binaries) and None not in signatures.values():
-            cache.store(key, cache.Entry(binaries, signatures, program.log))
+            cache.store(key, cache.Entry(binaries, signatures, output))
 
 
 cdef create_from_source(Program program, Context context, source):
@@ -225,6 +236,8 @@ cdef build(Program program, str options, bint part=False):
     encoded = f"{options} {ARGUMENT_INFO}".strip().encode()
     cdef const char *flags = encoded
     cdef cl_int status
+    if not part:
+        require_linker(program.context.devices[0])
     alive(program)
     counters.builds += 1
     program.pins += 1
@@ -250,6 +263,7 @@ cdef Program link_parts(Context context, list parts, list options):
     cdef Program part
     if not parts or not all([isinstance(each, Program) for each in parts]):
         raise TypeError(f"link() takes a list of Programs from Program.compile(); got {parts!r}")
+    require_linker(context.members[0])
     for part in parts:
         same_context(part, context, "a part to link")
         program.sources += part.sources

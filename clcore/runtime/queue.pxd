@@ -1,7 +1,8 @@
 from clcore.runtime.handle cimport Handle
+from clcore.runtime.ledger cimport Stream
 
 
-cdef class Queue(Handle):
+cdef class Queue(Stream):
     cdef Handle target
     cdef readonly bint profiling, out_of_order
     cdef public bint _on_host  # The device works in the host's own memory.

@@ -12,17 +12,18 @@ from clcore.runtime.context import Context
 from clcore.runtime.device import Device
 from clcore.runtime.event import Event, _WaitFor
 from clcore.runtime.geometry import Extent
-from clcore.runtime.handle import Handle
 from clcore.runtime.host import _Host
 from clcore.runtime.info import QueueInfo
+from clcore.runtime.ledger import Stream
 from clcore.runtime.mapping import Mapping
 from clcore.runtime.memory import Buffer, Memory
 from clcore.runtime.svm import SVM
 
 @disjoint_base
-class Queue(Handle, QueueInfo):
+class Queue(Stream, QueueInfo):
     _on_host: bool
     _staging_threshold: int
+    _watches_launches: bool
     def __init__(
         self,
         context: Context,

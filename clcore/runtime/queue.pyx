@@ -17,7 +17,8 @@ from clcore.runtime.context cimport Context, as_context, pack_handles
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport BUFFER, QUEUE, alive, unpin
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.loans cimport collect
+from clcore.runtime.ledger cimport Position
+from clcore.runtime.loans cimport Visitors, collect
 from clcore.runtime.memory cimport Memory, Storage
 from clcore.runtime.transfer cimport (
     Span,
@@ -38,12 +39,13 @@ import numpy as np
 from clcore.runtime.enums import DeviceType
 from clcore.runtime.errors import UnsupportedError
 from clcore.runtime.info import QueueInfo
+from clcore.runtime.linker import skips_unlinked_kernels
 
 cdef size_t STAGING_THRESHOLD = 16 << 20
 
 
 @cython.no_gc_clear
-cdef class Queue(Handle, QueueInfo):
+cdef class Queue(Stream, QueueInfo):
     """Queue(context, device=None, *, profiling=False, out_of_order=False)
 
     Runs commands on one device, by default the context's first. Every command takes wait_for=[events].
@@ -69,16 +71,15 @@ cdef class Queue(Handle, QueueInfo):
         check(status, "clCreateCommandQueue")
         self.adopt(created, owner)
         self.target = device
-        self.attach()
+        configure(self)
+
+    def __dealloc__(self):
+        self.close()
 
     cdef int attach(self) except -1:
-        if self.target is None:
-            self.target = QueueInfo.device.__get__(self)
-        properties = self.properties
-        self.profiling = properties & CL_QUEUE_PROFILING_ENABLE
-        self.out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self._on_host = self.target.type & DeviceType.CPU
-        self._staging_threshold = 0 if self._on_host or self.target.host_unified_memory else STAGING_THRESHOLD
+        self.target = QueueInfo.device.__get__(self)
+        self.ledger.exposed = True
+        configure(self)
         return 0
 
     @property
@@ -86,33 +87,68 @@ cdef class Queue(Handle, QueueInfo):
         alive(self)
         return self.target
 
+    @property
+    def int_ptr(self):
+        """The driver's handle, as an integer."""
+        alive(self)
+        self.ledger.exposed = True
+        return <size_t>self.ptr
+
+    @property
+    def _watches_launches(self):
+        """Whether each launch gets an event, by which to tell that the driver did not skip it."""
+        return self.ledger.watches_launches
+
+    @_watches_launches.setter
+    def _watches_launches(self, bint value):
+        self.ledger.watches_launches = value
+
+    cdef void drop(self) noexcept:
+        cdef Visitors keeper
+        if self.ledger.position != self.ledger.settled:
+            # A driver may wait for a queue's commands when it frees the queue, so that is put off.
+            try:
+                keeper = Visitors()
+                keeper.note(self)
+                keeper.hold(keeper)
+            except Exception:
+                pass
+        Handle.drop(self)
+
     def release(self):
-        if self.live and not process.detached:
-            self.api.clFlush(self.ptr)  # A pool or a mapping may put off the driver's release, which flushes.
+        if self.live and self.pins and not process.detached:
+            self.api.clFlush(self.ptr)  # A pool or a mapping puts off the driver's release, which flushes.
         Handle.release(self)
         collect()
 
     def flush(self):
         """Send the commands to the device, without waiting for them."""
-        drain(self, False)
+        cdef cl_int status
+        alive(self)
+        self.pins += 1
+        with nogil:
+            status = self.api.clFlush(self.ptr)
+        unpin(self)
+        check(status, "clFlush")
 
     def finish(self):
-        """Block until every command is complete."""
-        drain(self, True)
-        collect()
+        """Block until every command is complete. Raises Error if one has failed since the last wait."""
+        cdef Position position = self.ledger.position
+        self.ledger.conclude(position, self.drain(), "clFinish")
 
     def write(self, buffer, host, *, offset=None, bint blocking=True, wait_for=None):
         """Copy a host array to the device. The sizes must agree, unless an offset in bytes is given."""
         return self.transfer(buffer, host, True, offset, blocking, wait_for)
 
     def read(self, buffer, host, *, offset=None, bint blocking=True, wait_for=None):
-        """Copy from the device into a host array. The sizes must agree, unless an offset in bytes is given."""
+        """Copy from the device into a host array. The sizes must agree, unless an offset is given."""
         return self.transfer(buffer, host, False, offset, blocking, wait_for)
 
     cdef object transfer(self, memory, host, bint to_device, offset, bint blocking, wait_for):
         cdef Storage device = as_linear(memory, "the first argument")
         cdef HostView data = view_host(host, not to_device)
         cdef Command command = begin(self, wait_for)
+        cdef cl_int status = 0
         command.use(device, "the buffer")
         cdef size_t size = data.view.len
         cdef size_t start = host_span(device, size, offset)
@@ -121,11 +157,15 @@ cdef class Queue(Handle, QueueInfo):
         if blocking and 0 < self._staging_threshold <= size and device.kind == BUFFER:
             from clcore.runtime import pinned, staging
             if not pinned.is_pinned(host):
-                begin(self, wait_for).skip(True)  # An earlier command may still be using the host array.
+                command.skip(True)  # An earlier command may still be using the host array.
                 if staging.transfer(self, device, np.ndarray(size, np.uint8, host), start, to_device):
                     return None
-        status = enqueue_transfer(
-            self, device, to_device, start, size, data.view.buf, command.count, command.waits, &command.event)
+                command = begin(self, None)
+                command.use(device, "the buffer")
+        while command.tries(status):
+            status = enqueue_transfer(
+                self, device, to_device, start, size, data.view.buf,
+                command.count, command.waits, &command.event)
         return command.end(status, transfer_call(device, to_device), blocking, data)
 
     def copy(
@@ -142,7 +182,9 @@ cdef class Queue(Handle, QueueInfo):
         copy_span(first, second, source_offset, target_offset, nbytes, &span)
         if span.size == 0:
             return command.skip(blocking)
-        status = enqueue_copy(self, first, second, &span, command.count, command.waits, &command.event)
+        cdef cl_int status = 0
+        while command.tries(status):
+            status = enqueue_copy(self, first, second, &span, command.count, command.waits, &command.event)
         return command.end(status, copy_call(first), blocking)
 
     def fill(self, buffer, pattern, *, offset=None, nbytes=None, bint blocking=True, wait_for=None):
@@ -154,7 +196,9 @@ cdef class Queue(Handle, QueueInfo):
         data = fill_span(memory, pattern, offset, nbytes, &span)
         if span.size == 0:
             return command.skip(blocking)
-        status = enqueue_fill(self, memory, data, &span, command.count, command.waits, &command.event)
+        cdef cl_int status = 0
+        while command.tries(status):
+            status = enqueue_fill(self, memory, data, &span, command.count, command.waits, &command.event)
         return command.end(status, fill_call(memory), blocking)
 
     def write_rect(self, buffer, host, shape, origin=None, *, bint blocking=True, wait_for=None):
@@ -177,10 +221,8 @@ cdef class Queue(Handle, QueueInfo):
                          target_origin, blocking, wait_for)
 
     def map(self, memory, dtype="uint8", shape=None, *, mode="rw", offset=0, wait_for=None):
-        """Give the host a buffer or SVM as a NumPy array. Mode "r" only reads, and "w" discards the contents."""
+        """Give the host a buffer or SVM as a NumPy array. Mode "r" only reads; "w" discards the contents."""
         from clcore.runtime.mapping import map_memory
-        if wait_for is not None and hasattr(wait_for, "__next__"):
-            wait_for = list(wait_for)
         return map_memory(self, memory, dtype, shape, mode, offset, wait_for, self._on_host)
 
     def migrate(self, objects, *, bint to_host=False, bint discard=False, wait_for=None):
@@ -196,11 +238,13 @@ cdef class Queue(Handle, QueueInfo):
             return command.skip(False)
         cdef const cl_mem *handles = <const cl_mem *><char *>packed
         cdef cl_uint count = len(packed) // sizeof(cl_mem)
-        cdef cl_ulong flags = to_host * CL_MIGRATE_MEM_OBJECT_HOST | discard * CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED
-        cdef cl_int status
-        with nogil:
-            status = self.api.clEnqueueMigrateMemObjects(
-                self.ptr, count, handles, flags, command.count, command.waits, &command.event)
+        cdef cl_ulong flags = (
+            to_host * CL_MIGRATE_MEM_OBJECT_HOST | discard * CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED)
+        cdef cl_int status = 0
+        while command.tries(status):
+            with nogil:
+                status = self.api.clEnqueueMigrateMemObjects(
+                    self.ptr, count, handles, flags, command.count, command.waits, &command.event)
         return command.end(status, "clEnqueueMigrateMemObjects", False)
 
     def marker(self, *, wait_for=None):
@@ -212,21 +256,23 @@ cdef class Queue(Handle, QueueInfo):
         cdef Command command = begin(self, wait_for)
         cdef cl_int status
         with nogil:
-            status = self.api.clEnqueueBarrierWithWaitList(self.ptr, command.count, command.waits, &command.event)
+            status = self.api.clEnqueueBarrierWithWaitList(
+                self.ptr, command.count, command.waits, &command.event)
         return command.end(status, "clEnqueueBarrierWithWaitList", False)
 
     cdef str describe(self):
-        return f"on {self.target.name!r}" + ", profiling" * self.profiling + ", out of order" * self.out_of_order
+        traits = ", profiling" * self.profiling + ", out of order" * self.out_of_order
+        return f"on {self.target.name!r}{traits}"
 
 
-cdef int drain(Queue queue, bint wait) except -1:
-    cdef cl_int status
-    alive(queue)
-    queue.pins += 1
-    with nogil:
-        status = queue.api.clFinish(queue.ptr) if wait else queue.api.clFlush(queue.ptr)
-    unpin(queue)
-    return check(status, "clFinish" if wait else "clFlush")
+cdef configure(Queue queue):
+    properties = queue.properties
+    queue.profiling = properties & CL_QUEUE_PROFILING_ENABLE
+    queue.out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
+    queue._on_host = queue.target.type & DeviceType.CPU
+    queue._staging_threshold = 0 if queue._on_host or queue.target.host_unified_memory else STAGING_THRESHOLD
+    queue.ledger.in_order, queue.ledger.on_host = not queue.out_of_order, queue._on_host
+    queue.ledger.watches_launches = skips_unlinked_kernels(queue.target)
 
 
 cdef Queue as_queue(value):

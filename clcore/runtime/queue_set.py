@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from clcore.runtime.errors import Error
 from clcore.runtime.event import Event
 from clcore.runtime.memory import Storage
 from clcore.runtime.queue import Queue
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
 class QueueSet:
     """Hands each command to the queue with the fewest unfinished ones, and returns its Event.
 
-    Commands that share memory keep their order: a read follows the last write, and a write follows all earlier
-    uses. A kernel reads what its `const`, `constant` and `read_only` parameters point to, and writes the rest.
+    Commands that share memory keep their order: a read follows the last write, and a write follows all
+    earlier uses. A kernel reads what its `const`, `constant` and `read_only` parameters point to, and writes
+    the rest.
     """
 
     def __init__(
@@ -99,9 +101,9 @@ class QueueSet:
             chosen = loads.index(min(loads))
             earlier = [self._writes[key] for key in read | written if key in self._writes]
             earlier += [event for key in written for event in self._reads.get(key, {}).values()]
-            event = command(self.queues[chosen], [*wait_for, *dict.fromkeys(earlier)])
-            self.queues[chosen].flush()
-            own = Event.from_int_ptr(event.int_ptr)  # The caller may release theirs.
+            given = [wait_for] if isinstance(wait_for, Event) else wait_for or ()
+            event = command(self.queues[chosen], [*given, *dict.fromkeys(earlier)])
+            own = event._copy()  # The caller may release theirs.
             self._unfinished[chosen].append(own)
             for key in read:
                 self._reads.setdefault(key, {})[chosen] = own
@@ -133,12 +135,18 @@ class QueueSet:
             return self._loads()
 
     def finish(self) -> None:
-        """Block until every command is complete."""
+        """Block until every command is complete. Raises the first failure, and leaves the set usable."""
+        failures = []
         for queue in self.queues:
-            queue.finish()
+            try:
+                queue.finish()
+            except Error as error:
+                failures.append(error)
         with self._lock:
             self._loads()
             self._forget_finished()
+        if failures:
+            raise failures.pop(0)
 
     def release(self) -> None:
         with self._lock:

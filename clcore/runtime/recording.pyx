@@ -8,9 +8,10 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from clcore.runtime.arguments cimport Argument, Grid, Signature, parse_grid, set_argument, unpin_frame
-from clcore.runtime.cl cimport cl_int
+from clcore.runtime.cl cimport cl_event, cl_int
 from clcore.runtime.command cimport Command, begin
-from clcore.runtime.driver cimport check, failure, process
+from clcore.runtime.context cimport reclaim
+from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport RECORDING, Handle, alive, counters
 from clcore.runtime.kernel cimport Kernel, enqueue_grid
 from clcore.runtime.memory cimport Storage
@@ -87,6 +88,7 @@ cdef class Launch(Step):
         if self.frame == NULL:
             raise MemoryError()
         self.changing = [(index, each) for index, each in enumerate(arguments) if type(each) is Placeholder]
+        alive(kernel)
         self.kernel = kernel.clone()
         self.signature.convert_all(tuple([resolve(each, {}) for each in arguments]), queue, self.frame)
         try:
@@ -116,14 +118,21 @@ cdef class Launch(Step):
         return 0
 
     cdef int run(self, Queue queue) except -1:
+        cdef cl_event watched = NULL
+        cdef cl_event *event = &watched if queue.ledger.watches_launches else NULL
         cdef cl_int status
         if self.grid.is_empty:
             return 0
         with nogil:
-            status = enqueue_grid(queue.api, queue.ptr, self.kernel, &self.grid, 0, NULL, NULL)
+            status = enqueue_grid(queue.api, queue.ptr, self.kernel, &self.grid, 0, NULL, event)
+        if is_out_of_memory(status):
+            reclaim(queue.owner)
+            status = enqueue_grid(queue.api, queue.ptr, self.kernel, &self.grid, 0, NULL, event)
         if status:
-            raise self.origin.explain(status, self.signature.count, queue, &self.grid, False)
+            raise self.origin.explain(status, self.signature.count, queue, &self.grid, self.frame)
         counters.launches += 1
+        if watched != NULL:
+            queue.ledger.add_launch(queue.api, watched, self.origin.name)
         return 0
 
 
@@ -137,7 +146,8 @@ cdef class Copy(Step):
         self.given = given
 
     cdef int prepare(self, Command command, dict replaced) except -1:
-        source, target, source_offset, target_offset, nbytes = [resolve(each, replaced) for each in self.given]
+        given = [resolve(each, replaced) for each in self.given]
+        source, target, source_offset, target_offset, nbytes = given
         self.source, self.target = as_linear(source, "the source"), as_linear(target, "the target")
         command.use(self.source, "the source of a recorded copy")
         command.use(self.target, "the target of a recorded copy")
@@ -145,7 +155,8 @@ cdef class Copy(Step):
 
     cdef int run(self, Queue queue) except -1:
         if self.span.size:
-            check(enqueue_copy(queue, self.source, self.target, &self.span, 0, NULL, NULL), copy_call(self.source))
+            status = enqueue_copy(queue, self.source, self.target, &self.span, 0, NULL, NULL)
+            check(status, copy_call(self.source))
         self.source = self.target = None
         return 0
 
@@ -169,7 +180,8 @@ cdef class Fill(Step):
 
     cdef int run(self, Queue queue) except -1:
         if self.span.size:
-            check(enqueue_fill(queue, self.memory, self.pattern, &self.span, 0, NULL, NULL), fill_call(self.memory))
+            status = enqueue_fill(queue, self.memory, self.pattern, &self.span, 0, NULL, NULL)
+            check(status, fill_call(self.memory))
         self.memory = None
         return 0
 
@@ -215,7 +227,7 @@ cdef class Recording(Handle):
         add(self, Fill(*given), given)
 
     def replay(self, /, *, wait_for=None, bint event=False, **replaced):
-        """Enqueue every command, with placeholders replaced by name. If an argument is wrong, none is enqueued."""
+        """Enqueue every command, or none if an argument is wrong. Placeholders are replaced by name."""
         cdef Step step
         alive(self)
         if not self.names.issuperset(replaced):
@@ -233,6 +245,7 @@ cdef class Recording(Handle):
             if command.count:
                 check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, command.count, command.waits, NULL),
                       "clEnqueueBarrierWithWaitList")
+            queue.ledger.position += len(self.steps)
             for step in self.steps:
                 step.run(queue)
                 if queue.out_of_order:

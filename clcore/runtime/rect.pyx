@@ -40,7 +40,8 @@ def transfer_rect(
                 queue.ptr, buffer.ptr, False, device.origin, local.origin, region,
                 device.row_pitch, device.slice_pitch, local.row_pitch, local.slice_pitch, data.view.buf,
                 command.count, command.waits, &command.event)
-    return command.end(status, "clEnqueueWriteBufferRect" if to_device else "clEnqueueReadBufferRect", blocking, data)
+    call = "clEnqueueWriteBufferRect" if to_device else "clEnqueueReadBufferRect"
+    return command.end(status, call, blocking, data)
 
 
 def copy_rect(

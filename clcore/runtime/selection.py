@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from clcore.runtime import log
 from clcore.runtime.device import Device
-from clcore.runtime.driver import StartingDriver, open_platform
+from clcore.runtime.driver import StartingDriver, open_platform, refuse_if_forked
 from clcore.runtime.enums import DeviceType
 from clcore.runtime.errors import Error, NoDeviceError
 from clcore.runtime.platform import Platform
@@ -29,10 +29,12 @@ _surveyed: _Survey | None = None
 
 def _survey() -> _Survey:
     global _surveyed
-    with _lock:
-        if _surveyed is None:
-            _surveyed = _load()
-        return _surveyed
+    if _surveyed is None:
+        # In a child that was forked during the survey, the lock stays held for ever.
+        refuse_if_forked()
+        with _lock:
+            _surveyed = _surveyed or _load()
+    return _surveyed
 
 
 def _load() -> _Survey:
@@ -129,7 +131,7 @@ def choose_device(choice: str, origin: str = "") -> Device:
 
 
 def _rank(device: Device) -> tuple[bool, bool, bool, int]:
-    """GPUs first, and those with memory of their own. Of two CPU runtimes, PoCL builds slower and needs ld."""
+    """GPUs first, and those with memory of their own. Of CPU runtimes, PoCL builds slower and needs ld."""
     is_gpu = bool(device.type & DeviceType.GPU)
     return (
         is_gpu,

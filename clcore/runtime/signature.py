@@ -58,11 +58,7 @@ def _parameter(name: str, type_name: str, qualifiers: list[str]) -> Parameter:
     readonly = bool({"const", "constant", "read_only"}.intersection(qualifiers))
     if "pipe" in qualifiers:
         return Parameter(name, declared, "pipe", readonly=False)
-    if (
-        type_name.startswith("image")
-        and type_name.endswith("_t")
-        or set(_ACCESSES.values()) & set(qualifiers)
-    ):
+    if re.fullmatch(r"image[123]d\w*_t", type_name) or set(_ACCESSES.values()) & set(qualifiers):
         return Parameter(name, declared.removeprefix("global "), "image", readonly, type_name)
     if type_name == "sampler_t":
         return Parameter(name, type_name, "sampler")
@@ -134,7 +130,7 @@ def resolve_types(
     sources: Sequence[Source],
     known: dict[str, tuple[str, int]],
 ) -> tuple[Parameter, ...]:
-    """Look behind typedefs, and measure structs. `known` keeps the answers for the program's other kernels."""
+    """Look behind typedefs, and measure structs. `known` keeps the answers for other kernels."""
     wanted = [each.type for each in parameters if each.kind == "struct" and each.type not in known]
     if wanted := list(dict.fromkeys(wanted)):
         # The parts of a linked program may each define some of the types.

@@ -36,10 +36,15 @@ class _Chunks:
 
 
 def transfer(queue: Queue, buffer: Buffer, host: Bytes, offset: int, to_device: bool) -> bool:
-    """Move all of `host` and wait for it. Gives False, having done nothing, if the chunks are in use."""
+    """Move all of `host` and wait for it. Gives False, having done nothing, if there are no chunks."""
     context = queue.context
+    if not threading.main_thread().is_alive():  # The executor has shut down.
+        return False
     if (chunks := context._kept(_Chunks)) is None:
-        context._keep(_Chunks, chunks := _Chunks(context))
+        try:
+            context._keep(_Chunks, chunks := _Chunks(context))
+        except MemoryError:
+            return False
     if not chunks.lock.acquire(blocking=False):
         return False
     move = _upload if to_device else _download

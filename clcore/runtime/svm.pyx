@@ -12,7 +12,6 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.context cimport Context, as_context
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport SVM_BLOCK, Handle, to_size
-from clcore.runtime.loans cimport lend
 
 from clcore.runtime.enums import SvmCapabilities
 from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
@@ -63,8 +62,8 @@ cdef class SVM(Storage):
             block.address = owner.api.clSVMAlloc(owner.ptr, flags, size, 0)
         if size and block.address == NULL:
             raise OutOfMemoryError(
-                f"cannot allocate {size} bytes of shared virtual memory; the limit is {owner.max_alloc} bytes",
-                None, "clSVMAlloc")
+                f"cannot allocate {size} bytes of shared virtual memory; "
+                f"the limit is {owner.max_alloc} bytes", None, "clSVMAlloc")
         self.adopt(block.address, owner)
         self.block = block
         self.nbytes = size
@@ -80,6 +79,6 @@ cdef class SVM(Storage):
         return 0
 
     cdef void drop(self) noexcept:
-        for queue, ticket in self.visitors.markers():
-            lend(<void *><size_t>queue, ticket, self.block)
+        if self.visitors is not None:
+            self.visitors.hold(self.block)
         self.block = self.visitors = None

@@ -34,7 +34,9 @@ cdef size_t host_span(Storage memory, size_t size, offset, str other="the host a
     return fit(memory, "a buffer", size, offset)
 
 
-cdef int copy_span(Storage source, Storage target, source_offset, target_offset, nbytes, Span *span) except -1:
+cdef int copy_span(
+    Storage source, Storage target, source_offset, target_offset, nbytes, Span *span,
+) except -1:
     span.size = rest(source, source_offset) if nbytes is None else to_size(nbytes, "nbytes")
     if nbytes is None and target_offset is None and span.size != target.nbytes:
         raise ValueError(
@@ -47,7 +49,8 @@ cdef int copy_span(Storage source, Storage target, source_offset, target_offset,
     cdef size_t first = span.source_offset + ((<Buffer>source).origin if source.kind == BUFFER else 0)
     cdef size_t second = span.target_offset + ((<Buffer>target).origin if target.kind == BUFFER else 0)
     if max(first, second) - min(first, second) < span.size and source._root == target._root:
-        raise ValueError(f"a copy of {span.size} bytes from offset {first} to {second} of one buffer overlaps")
+        raise ValueError(
+            f"a copy of {span.size} bytes from offset {first} to {second} of one buffer overlaps")
     return 0
 
 
@@ -55,7 +58,8 @@ cdef bytes fill_span(Storage memory, pattern, offset, nbytes, Span *span):
     """Check a fill, and give the pattern's bytes."""
     if isinstance(pattern, (int, float, complex)) and not isinstance(pattern, np.generic):
         if type(pattern) is not int or pattern != 0:
-            raise TypeError(f"the pattern {pattern!r} has no size; give it one, as in np.float32({pattern!r})")
+            raise TypeError(
+                f"the pattern {pattern!r} has no size; give it one, as in np.float32({pattern!r})")
         pattern = b"\0"
     cdef HostView data = view_host(np.asarray(pattern) if isinstance(pattern, np.generic) else pattern, False)
     cdef size_t width = data.view.len
@@ -77,12 +81,13 @@ cdef cl_int enqueue_transfer(
     with nogil:
         if memory.kind == SVM_BLOCK:
             return queue.api.clEnqueueSVMMemcpy(
-                queue.ptr, False, shared if to_device else <char *>host, <char *>host if to_device else shared,
-                size, count, waits, event)
+                queue.ptr, False, shared if to_device else <char *>host,
+                <char *>host if to_device else shared, size, count, waits, event)
         if to_device:
             return queue.api.clEnqueueWriteBuffer(
                 queue.ptr, memory.ptr, False, offset, size, host, count, waits, event)
-        return queue.api.clEnqueueReadBuffer(queue.ptr, memory.ptr, False, offset, size, host, count, waits, event)
+        return queue.api.clEnqueueReadBuffer(
+            queue.ptr, memory.ptr, False, offset, size, host, count, waits, event)
 
 
 cdef cl_int enqueue_copy(
@@ -108,7 +113,8 @@ cdef cl_int enqueue_fill(
     with nogil:
         if memory.kind == SVM_BLOCK:
             return queue.api.clEnqueueSVMMemFill(
-                queue.ptr, <char *>memory.ptr + span.target_offset, data, width, span.size, count, waits, event)
+                queue.ptr, <char *>memory.ptr + span.target_offset, data, width, span.size,
+                count, waits, event)
         return queue.api.clEnqueueFillBuffer(
             queue.ptr, memory.ptr, data, width, span.target_offset, span.size, count, waits, event)
 

@@ -1,0 +1,17 @@
+from typing import final
+
+from typing_extensions import disjoint_base
+
+from clcore.runtime.handle import Handle
+
+@final
+class Suspect: ...
+
+@final
+class Failure: ...
+
+@final
+class Ledger: ...
+
+@disjoint_base
+class Stream(Handle): ...

@@ -1,0 +1,5 @@
+from clcore.runtime.cl cimport cl_event, cl_int, clcore_api
+
+
+cdef cl_int await_event(const clcore_api *api, cl_event event, void *queue, bint on_host) except? 1
+cdef bint await_briefly(const clcore_api *api, cl_event event, double seconds) except -1

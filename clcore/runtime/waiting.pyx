@@ -1,0 +1,169 @@
+"""Waiting for an event in a way that Ctrl-C can end.
+
+No signal interrupts a driver's own wait, so the main thread never enters one. It polls for a moment, which is
+the quickest way to see short work end, and then has a helper thread enter the driver's wait. Polling alone
+would not do: Intel's CPU runtime counts on the waiting thread to run a share of the kernel.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+
+from clcore.runtime.cl cimport CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+from clcore.runtime.loans cimport Ticket, event_state, ticket_for
+
+import os
+import threading
+import time
+
+
+cdef extern from "clcore_threads.h" nogil:
+    double clcore_seconds()
+    void clcore_yield()
+
+
+cdef extern from "pythread.h" nogil:
+    ctypedef void *PyThread_type_lock
+    PyThread_type_lock PyThread_allocate_lock()
+    void PyThread_free_lock(PyThread_type_lock)
+    int PyThread_acquire_lock(PyThread_type_lock, bint wait)
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, bint interruptible)
+    void PyThread_release_lock(PyThread_type_lock)
+    unsigned long PyThread_start_new_thread(void (*)(void *) noexcept nogil, void *)
+    unsigned long PyThread_get_thread_ident()
+    const unsigned long PYTHREAD_INVALID_THREAD_ID
+    const int PY_LOCK_ACQUIRED
+
+# About what it takes to wake a thread and be woken by it.
+cdef double POLL_SECONDS = 50e-6
+# A GPU needs none of the host's cores, so for this long it is cheaper to spin than to be woken.
+cdef double GPU_SPIN_SECONDS = 5e-3
+# A signal that lands on another thread does not wake this one.
+cdef long long SIGNAL_CHECK_MICROSECONDS = 20_000
+
+ctypedef struct Errand:
+    PyThread_type_lock go, done
+    const clcore_api *api
+    cl_event event
+    cl_int status
+
+cdef unsigned long main_thread = threading.main_thread().ident
+# They are never freed. There is more than one only after a wait has been interrupted.
+cdef list helpers = []
+
+
+cdef void run_errands(void *data) noexcept nogil:
+    cdef Errand *errand = <Errand *>data
+    while True:
+        PyThread_acquire_lock(errand.go, True)
+        errand.status = errand.api.clWaitForEvents(1, &errand.event)
+        PyThread_release_lock(errand.done)
+
+
+@cython.final
+cdef class Helper:
+    """A thread that runs no Python, and waits in the driver."""
+
+    cdef Errand errand
+    cdef Ticket ticket  # While it is on an errand.
+    cdef bint abandoned
+
+    def __dealloc__(self):
+        if self.errand.go != NULL:
+            PyThread_free_lock(self.errand.go)
+        if self.errand.done != NULL:
+            PyThread_free_lock(self.errand.done)
+
+    cdef bint start(self) noexcept:
+        self.errand.go, self.errand.done = PyThread_allocate_lock(), PyThread_allocate_lock()
+        if self.errand.go == NULL or self.errand.done == NULL:
+            return False
+        PyThread_acquire_lock(self.errand.go, False)
+        PyThread_acquire_lock(self.errand.done, False)
+        return PyThread_start_new_thread(run_errands, &self.errand) != PYTHREAD_INVALID_THREAD_ID
+
+    cdef cl_int wait(self, Ticket ticket, double spin) except? 1:
+        cdef bint is_done
+        cdef double deadline = clcore_seconds() + spin
+        self.ticket = ticket
+        self.errand.api, self.errand.event = ticket.api, ticket.event
+        PyThread_release_lock(self.errand.go)
+        with nogil:
+            while not (is_done := PyThread_acquire_lock(self.errand.done, False)):
+                if clcore_seconds() >= deadline:
+                    break
+                clcore_yield()
+        try:
+            while not is_done:
+                PyErr_CheckSignals()
+                with nogil:
+                    is_done = PY_LOCK_ACQUIRED == PyThread_acquire_lock_timed(
+                        self.errand.done, SIGNAL_CHECK_MICROSECONDS, True)
+        except BaseException:
+            self.abandoned = True
+            raise
+        self.ticket = None
+        return self.errand.status
+
+
+cdef Helper idle_helper():
+    """None if no thread can be started, as when memory has run out."""
+    cdef Helper helper, idle = None
+    for helper in helpers:
+        if helper.abandoned and PyThread_acquire_lock(helper.errand.done, False):
+            helper.abandoned, helper.ticket = False, None
+        if helper.ticket is None:
+            idle = helper
+    if idle is None:
+        idle = Helper.__new__(Helper)
+        if not idle.start():
+            return None
+        helpers.append(idle)
+    return idle
+
+
+cdef cl_int await_event(const clcore_api *api, cl_event event, void *queue, bint on_host) except? 1:
+    """Gives the status of clWaitForEvents. The caller keeps alive the event, and any queue to flush first."""
+    cdef bint is_main = PyThread_get_thread_ident() == main_thread
+    cdef cl_int status = 0, state = CL_COMPLETE
+    cdef double deadline
+    cdef Helper helper
+    with nogil:
+        if is_main:
+            if queue != NULL:
+                api.clFlush(queue)  # If this fails, so does the flush within clWaitForEvents.
+            deadline = clcore_seconds() + POLL_SECONDS
+            while (state := event_state(api, event)) > CL_COMPLETE and clcore_seconds() < deadline:
+                clcore_yield()
+        if state <= CL_COMPLETE:
+            status = api.clWaitForEvents(1, &event)
+    if state > CL_COMPLETE:
+        ticket = ticket_for(api, event)
+        if (helper := idle_helper()) is not None:
+            status = helper.wait(ticket, 0 if on_host else GPU_SPIN_SECONDS)
+        else:
+            await_briefly(api, event, float("inf"))
+            status = api.clWaitForEvents(1, &event)
+    # Drivers differ in which of the two reports a failure.
+    if status == 0 and event_state(api, event) < 0:
+        return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+    return status
+
+
+cdef bint await_briefly(const clcore_api *api, cl_event event, double seconds) except -1:
+    """Wait, for no longer than this, for a flushed command. Tells whether it is over."""
+    cdef double deadline = clcore_seconds() + seconds
+    while event_state(api, event) > CL_COMPLETE:
+        if clcore_seconds() >= deadline:
+            return False
+        PyErr_CheckSignals()
+        time.sleep(2e-4)
+    return True
+
+
+def _after_fork():
+    global main_thread
+    main_thread = PyThread_get_thread_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
