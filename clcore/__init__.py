@@ -90,8 +90,8 @@ __all__ = [
     "SVM", "AddressingMode", "AffinityDomain", "Buffer", "BuildError", "ChannelOrder", "ChannelType",
     "CommandType", "Context", "Device", "DeviceSummary", "DeviceType", "Error", "Event", "ExecutionStatus",
     "FilterMode", "FpConfig", "Image", "ImageFormat", "Kernel", "LocalMemory", "Mapping", "MemFlags",
-    "MemObjectType", "NoDeviceError", "OutOfMemoryError", "Parameter", "Pipe", "Placeholder", "Platform", "Pool",
-    "Program", "Queue", "QueueProperties", "QueueSet", "Recording", "ReleasedError", "Sampler", "Status",
-    "SvmCapabilities", "UnsupportedError", "UserEvent", "add", "compile", "default_device", "devices", "fill",
-    "is_available", "pinned_empty", "platforms", "stats", "wait",
+    "MemObjectType", "NoDeviceError", "OutOfMemoryError", "Parameter", "Pipe", "Placeholder", "Platform",
+    "Pool", "Program", "Queue", "QueueProperties", "QueueSet", "Recording", "ReleasedError", "Sampler",
+    "Status", "SvmCapabilities", "UnsupportedError", "UserEvent", "add", "compile", "default_device",
+    "devices", "fill", "is_available", "pinned_empty", "platforms", "stats", "wait",
 ]  # fmt: skip

@@ -1,5 +1,5 @@
 from clcore.runtime.cl cimport cl_ulong
-from clcore.runtime.handle cimport Handle
+from clcore.runtime.handle cimport Handle, Kind
 
 
 cdef class Context(Handle):
@@ -10,6 +10,6 @@ cdef class Context(Handle):
 
 
 cdef Context as_context(value)
-cdef list pools_of(Handle context)
+cdef list children_of(Handle context, Kind kind)
 cdef int reclaim(Handle context) except -1
 cdef bytes pack_handles(handles)

@@ -146,20 +146,20 @@ cdef Context as_context(value):
     return value
 
 
-cdef list pools_of(Handle context):
-    cdef list pools = []
+cdef list children_of(Handle context, Kind kind):
+    cdef list found = []
     cdef PyObject *child = NULL if context is None else context.newest_child
     while child != NULL:
-        if (<Handle>child).kind == POOL:
-            pools.append(<object>child)
+        if (<Handle>child).kind == kind:
+            found.append(<object>child)
         child = (<Handle>child).older
-    return pools
+    return found
 
 
 cdef int reclaim(Handle context) except -1:
     """When memory has run out: give back all that is held only for speed, or by garbage."""
     gc.collect()
-    for pool in pools_of(context):
+    for pool in children_of(context, POOL):
         pool._reclaim()
     return collect()
 

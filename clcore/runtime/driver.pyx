@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_RawCalloc
 from libc.stdio cimport sscanf
 
-from clcore.runtime.cl cimport CL_PLATFORM_VERSION
+from clcore.runtime.cl cimport CL_KERNEL_ARG_INFO_NOT_AVAILABLE, CL_PLATFORM_VERSION
 
 import atexit
 import os
@@ -92,7 +92,8 @@ cdef object failure(cl_int status, str call, str detail=""):
         code = Status(status)
         kind = OutOfMemoryError if is_out_of_memory(status) else Error
         error = kind(f"{call} failed with {code.name} ({status}): {code.reason} {detail}".strip(), code, call)
-    log.logger.error("%s", error)
+    if status != CL_KERNEL_ARG_INFO_NOT_AVAILABLE:  # That is an answer, which the caller expects.
+        log.logger.error("%s", str(error))  # A record that held the error would keep its traceback alive.
     return error
 
 

@@ -11,10 +11,11 @@ from clcore.runtime.cl cimport (
     CL_MEM_SIZE,
 )
 from clcore.runtime.command cimport Command, begin
-from clcore.runtime.context cimport pack_handles, reclaim
+from clcore.runtime.context cimport children_of, pack_handles, reclaim
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport KERNEL, alive, counters, same_context, unpin
 from clcore.runtime.ledger cimport admit
+from clcore.runtime.loans cimport private_list
 from clcore.runtime.svm cimport SVM
 
 from clcore.runtime import log
@@ -38,7 +39,7 @@ cdef class Kernel(Handle, KernelInfo):
 
     def __cinit__(self):
         self.kind = KERNEL
-        self.spares = []
+        self.spares = private_list()
 
     def __dealloc__(self):
         self.close()
@@ -141,10 +142,16 @@ cdef class Kernel(Handle, KernelInfo):
                 self.api.clReleaseProgram(self.program_ptr)
 
     cdef int attach(self) except -1:
+        cdef Kernel twin
         self.name = self.function_name
         with self.program as program:
             hold_program(self, program)
-            self._declare(program._parameters(self))
+            # The driver may know less than another wrapper does, which had them from the disk cache.
+            for twin in children_of(self.owner, KERNEL):
+                if twin.program_ptr == self.program_ptr and twin.name == self.name:
+                    self.declared = self.declared or twin.declared
+            if self.declared is None:
+                self._declare(program._parameters(self))
         return 0
 
     def _reported_parameters(self):

@@ -26,6 +26,7 @@ cdef extern from *:
     """
     int clcore_memory_was_freed
     clcore_on_memory clcore_note_freed
+    void PyObject_GC_UnTrack(void *)
 
 # For each queue's address, its (ticket, held object) pairs, oldest first.
 cdef dict by_queue = {}
@@ -71,6 +72,7 @@ cdef Ticket ticket_for(const clcore_api *api, cl_event event):
 
 
 @cython.final
+@cython.no_gc
 cdef class Visitors:
     """The queues that have used some memory, which must all be past it before it is reused."""
 
@@ -140,6 +142,13 @@ cdef int lend_to_memory(Handle memory, held) except -1:
           "clSetMemObjectDestructorCallback")
     by_memory.append(loan)
     return 0
+
+
+cdef list private_list():
+    """For handles that a destructor must still find: the garbage collector empties other lists before it."""
+    cdef list hidden = []
+    PyObject_GC_UnTrack(<void *>hidden)
+    return hidden
 
 
 cdef int collect() except -1:

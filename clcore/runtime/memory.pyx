@@ -15,9 +15,9 @@ from clcore.runtime.cl cimport (
     cl_int,
     cl_mem,
 )
-from clcore.runtime.context cimport as_context, pools_of, reclaim
+from clcore.runtime.context cimport as_context, children_of, reclaim
 from clcore.runtime.driver cimport check, failure, process
-from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, alive, to_size, unpin
+from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, POOL, alive, to_size, unpin
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.loans cimport collect, lend_to_memory
 
@@ -193,6 +193,11 @@ cdef class Pipe(Memory, PipeInfo):
         self.adopt(created, owner)
         self.nbytes = size * count
 
+    cdef int attach(self) except -1:
+        Memory.attach(self)
+        self.nbytes = self.packet_size * self.max_packets
+        return 0
+
 
 cdef cl_ulong access_flags(flags) except? 0:
     cdef cl_ulong bits = to_size(flags, "flags")
@@ -215,12 +220,12 @@ cdef void *create_buffer(
         reclaim(context)
         status = try_to_create(context, flags, nbytes, host, queue, &created)
     if is_exhausted(status):
-        pooled = sum([pool.used_bytes for pool in pools_of(context)])
+        pooled = sum([pool.used_bytes for pool in children_of(context, POOL)])
         error = OutOfMemoryError(
             f"cannot allocate {nbytes} bytes ({Status(status).name}): the device has "
             f"{context.members[0].global_mem_size} bytes, and {pooled} are in use from pools",
             status, "clCreateBuffer")
-        log.logger.error("%s", error)
+        log.logger.error("%s", str(error))
         raise error
     if status:
         raise failure(status, "clCreateBuffer", f"The size was {nbytes} and the flags {MemFlags(flags)!r}.")

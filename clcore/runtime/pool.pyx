@@ -7,7 +7,7 @@ from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int, cl_ulong
 from clcore.runtime.context cimport Context
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport POOL, alive, to_size, unpin
-from clcore.runtime.loans cimport Ticket, Visitors
+from clcore.runtime.loans cimport Ticket, Visitors, private_list
 from clcore.runtime.memory cimport create_buffer
 from clcore.runtime.queue cimport as_queue
 
@@ -97,7 +97,7 @@ cdef class Pool(Handle):
 
     def __cinit__(self):
         self.kind = POOL
-        self.held_back = []
+        self.held_back = private_list()
 
     def __init__(self, queue, limit=None):
         cdef Queue home = as_queue(queue)

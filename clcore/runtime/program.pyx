@@ -3,7 +3,7 @@
 cimport cython
 
 from clcore.runtime.cl cimport CL_PROGRAM_BINARIES, cl_device_id, cl_int, cl_program, cl_uint
-from clcore.runtime.context cimport Context, as_context, pack_handles
+from clcore.runtime.context cimport Context, as_context, children_of, pack_handles
 from clcore.runtime.driver cimport check, failure
 from clcore.runtime.handle cimport PROGRAM, Handle, alive, counters, same_context, unpin
 from clcore.runtime.host cimport HostView, view_host
@@ -108,6 +108,13 @@ cdef class Program(Handle, ProgramInfo):
         return self
 
     cdef int attach(self) except -1:
+        cdef Program twin
+        # The driver may know less than another wrapper does, which came from the disk cache.
+        for twin in children_of(self.owner, PROGRAM):
+            if twin.ptr == self.ptr and twin.sources:
+                self.sources, self.signatures = twin.sources, twin.signatures
+                self.cached_log = twin.cached_log
+                return 0
         if text := ProgramInfo.source.__get__(self):
             self.sources = [Source(text, self.build_info().options, False)]
         return 0
@@ -267,6 +274,8 @@ cdef Program link_parts(Context context, list parts, list options):
     for part in parts:
         same_context(part, context, "a part to link")
         program.sources += part.sources
+    if context.members[0].platform._is_pocl:  # No option of a link by the standard, but PoCL needs it again.
+        options = [*options, ARGUMENT_INFO]
     encoded, packed = " ".join(options).encode(), pack_handles(parts)
     cdef const char *flags = encoded
     cdef const cl_program *handles = <const cl_program *><char *>packed

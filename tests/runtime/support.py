@@ -1,0 +1,79 @@
+"""Kernels and small helpers that the runtime's tests share."""
+
+import ctypes
+import time
+
+import numpy as np
+
+import clcore as cl
+
+KERNELS = """
+kernel void add(global int *total, int amount) { total[get_global_id(0)] += amount; }
+
+kernel void twice(global int *target, global const int *source) {
+    target[get_global_id(0)] = 2 * source[get_global_id(0)];
+}
+
+kernel void spin(global uint *state, ulong turns) {
+    uint x = state[0];
+    for (ulong turn = 0; turn < turns; turn++) x = (x ^ (x >> 7)) * 1664525u + 1013904223u;
+    state[0] = x;
+}
+"""
+
+# What every script in a new process starts with.
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+import clcore as cl
+from tests.runtime.support import KERNELS, fetch, ints, turns_for
+context = cl.Context()
+queue = cl.Queue(context)
+program = cl.Program(context, KERNELS)
+add, spin = program.kernel("add"), program.kernel("spin")
+"""
+
+
+def ints(context, values):
+    return cl.Buffer.from_host(context, np.array(values, np.int32))
+
+
+def fetch(queue, memory, dtype=np.int32):
+    host = np.empty(memory.nbytes // np.dtype(dtype).itemsize, dtype)
+    queue.read(memory, host)
+    return host
+
+
+def turns_for(queue, spin, seconds):
+    """The count with which the kernel `spin` runs for at least about this long."""
+    state, turns, quickest = ints(queue.context, [1]), 2_000_000, float("inf")
+    for _ in range(5):
+        start = time.perf_counter()
+        spin(queue, 1, 1, state, turns)
+        queue.finish()
+        quickest = min(quickest, time.perf_counter() - start)
+    return int(turns * seconds / quickest)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.002)
+
+
+def has_svm(device, capability=cl.SvmCapabilities.COARSE_GRAIN_BUFFER):
+    return device._api_version >= (2, 0) and capability in device.svm_capabilities
+
+
+def has_pipes(device):
+    return device._api_version >= (2, 0) and device.max_pipe_args > 0
+
+
+def has_out_of_order(device):
+    return cl.QueueProperties.OUT_OF_ORDER_EXEC_MODE_ENABLE in device.queue_on_host_properties
+
+
+def dispatch_table(handle):
+    """The addresses of a driver's own entry points, which every handle points to."""
+    return ctypes.POINTER(ctypes.c_size_t).from_address(handle.int_ptr)
