@@ -1,5 +1,7 @@
 """The methods of Array that need not be compiled."""
 
+from clcore.array.protocols import Protocols
 
-class ArrayMethods:
+
+class ArrayMethods(Protocols):
     __slots__ = ()

@@ -14,10 +14,14 @@ from clcore.array.core.strided cimport (
     storage,
 )
 from clcore.array.core.writes cimport check_writeable, exclusive_storage
+from clcore.runtime.command cimport Command, begin
+from clcore.runtime.driver cimport process
 from clcore.runtime.handle cimport counters, same_context
 from clcore.runtime.loans cimport Visitors
 from clcore.runtime.memory cimport Buffer
 from clcore.runtime.queue cimport Queue
+
+import weakref
 
 import numpy as np
 
@@ -97,10 +101,22 @@ def export_buffer(Strided array not None):
     return node.buffer
 
 
-def import_buffer(Engine engine not None, Buffer buffer not None, dtype):
-    """A 1-D array over the whole of a Buffer that others may use too. Work on it is eager."""
+def import_buffer(Engine engine not None, Buffer buffer not None, dtype, lender=None):
+    """A 1-D array over the whole of a Buffer that others may use too. Work on it is eager.
+
+    `lender` is kept until the Buffer and the work on it have gone, since its library may then reuse the memory.
+    """
     same_context(buffer, engine.queue, "the buffer")
+    if lender is not None:
+        weakref.finalize(buffer, keep_until_idle, engine.queue, lender).atexit = False
     cdef Node node = buffer_node(engine, engine.code_of(dtype), buffer)
     cdef Py_ssize_t size = buffer.nbytes // ITEMSIZES[node.dtype]
     node.exported = True
     return dense_array(node, 1, &size)
+
+
+def keep_until_idle(Queue queue not None, held):
+    cdef Command command
+    if queue.live and not process.detached:
+        command = begin(queue, None)
+        command.end(command.mark(), "clEnqueueMarkerWithWaitList", False, held)

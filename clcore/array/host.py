@@ -1,0 +1,46 @@
+"""Copies to the host: those that the user asks for, and those that happen behind the user's back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from clcore.array.core.exchange import download
+from clcore.array.core.strided import Strided
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from clcore.array.core.ndarray import Array
+
+_forbidden = os.environ.get("CLCORE_FORBID_HOST_COPIES", "") not in ("", "0")
+
+
+def to_numpy(x: Array, /) -> NDArray[Any]:
+    """A new NumPy array with the values. It is allowed even where implicit copies are forbidden."""
+    if not isinstance(x, Strided):
+        raise TypeError(f"to_numpy() takes a clcore Array; got {type(x).__name__}")
+    return download(x)
+
+
+def implicit_copy(x: Array, cause: str) -> NDArray[Any]:
+    """to_numpy() for `cause`, the name of a function that works on the host."""
+    if _forbidden and x.size:
+        raise RuntimeError(
+            f"{cause} would copy a {x.dtype} array of shape {x.shape} to the host, and implicit copies are "
+            "forbidden; copy it with clcore.array.to_numpy()"
+        )
+    return download(x)
+
+
+@contextmanager
+def forbid_host_copies(enabled: bool = True) -> Iterator[None]:
+    """Within this block, and in every thread, an implicit copy to the host raises RuntimeError."""
+    global _forbidden
+    previous, _forbidden = _forbidden, enabled
+    try:
+        yield
+    finally:
+        _forbidden = previous
