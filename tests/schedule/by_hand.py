@@ -1,4 +1,4 @@
-"""Plans one scan, sort or scatter node without the planner, and runs it on the device or in the interpreter."""
+"""Plans one scan, sort or scatter node without the planner, and runs or interprets it."""
 
 import dataclasses
 

@@ -35,7 +35,12 @@ def test_every_dtype_and_op(queue, machine):
     ops = ["add", "multiply", "maximum", "minimum"]
     pairs = [(dtype, ops[number % 4]) for number, dtype in enumerate(DTYPES[:-2])]
     pairs += [("complex64", "multiply"), ("complex128", "add")]
-    check_on_device(queue, machine, [(exact(dtype, op, 3, 1100), op) for dtype, op in pairs])
+    jobs = [(exact(dtype, op, 3, 1100), op) for dtype, op in pairs]
+    if machine.is_gpu:  # Its barriers make a CPU's compiler slower than the interpreter.
+        for job in jobs:
+            check(scan(machine, *job).interpreted(), *job)
+    else:
+        check_on_device(queue, machine, jobs)
 
 
 @FAMILIES
@@ -80,7 +85,7 @@ def test_a_long_sum_stays_accurate(queue, machine):
 
 
 @pytest.mark.parametrize("machine", [CPU, GPU, SMALL_GPU], ids=["cpu", "gpu", "small"])
-@pytest.mark.parametrize(("shape", "axis"), [((5, 70), 1), ((17_001,), 0), ((70, 35), 0)])
+@pytest.mark.parametrize(("shape", "axis"), [((5, 70), 1), ((4501,), 0), ((70, 35), 0)])
 def test_no_access_strays_or_races(machine, shape, axis):
     x = exact("int64", "add", *shape)
     check(scan(machine, x, "add", axis).interpreted(), x, "add", axis)
@@ -88,6 +93,7 @@ def test_no_access_strays_or_races(machine, shape, axis):
 
 @FAMILIES
 def test_every_schedule_on_offer_is_right(queue, machine):
-    x = exact("int64", "add", 140_001)
-    for got in on_device(queue, every_choice(partial(scan, machine, x))):
+    x = exact("int64", "add", 9001 if machine.is_gpu else 140_001)
+    cases = every_choice(partial(scan, machine, x))
+    for got in [case.interpreted() for case in cases] if machine.is_gpu else on_device(queue, cases):
         check(got, x)

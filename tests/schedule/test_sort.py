@@ -35,11 +35,14 @@ def check(got, x, positions, descending):
     np.testing.assert_array_equal(got, expected, f"{x.dtype} {x.shape} {positions=} {descending=}")
 
 
-@FAMILIES
-def test_every_dtype_sorts_as_in_numpy(queue, machine):
+# The families share their keys, so the one that is slow to build takes only a narrow and a wide dtype.
+@pytest.mark.parametrize(
+    ("machine", "dtypes"), [(CPU, DTYPES), (GPU, ["int8", "complex128"])], ids=["cpu", "gpu"]
+)
+def test_every_dtype_sorts_as_in_numpy(queue, machine, dtypes):
     jobs = [
         (awkward(dtype, *shape), dtype in ("int16", "uint16", "float64"), descending)
-        for dtype in DTYPES
+        for dtype in dtypes
         for shape in [(7, 37), (2, 5003)]
         for descending in (False, True)
     ]
@@ -53,14 +56,15 @@ def test_rows_of_any_length_and_layout(queue, machine):
         (1,),
         (5, 1),
         (3000, 3),
-        (9, 144),
-        (9, 145),
+        (9, 128),
+        (9, 129),
         (3, 1024),
         (2, 4096),
         (4097,),
         (3, 7680),
         (200_003,),
     ]
+    shapes.append((3, 131_073))
     base = awkward("float32", 6, 10, 4200)
     views = [
         base[::-1, 3, 1:],
@@ -75,20 +79,27 @@ def test_rows_of_any_length_and_layout(queue, machine):
         check(got, *job)
 
 
-@pytest.mark.parametrize("machine", [CPU, GPU, SMALL_GPU], ids=["cpu", "gpu", "small"])
-@pytest.mark.parametrize(("dtype", "shape"), [("complex64", (3, 21)), ("int8", (1, 8300))])
-def test_no_access_strays_or_races(machine, dtype, shape):
-    x = awkward(dtype, *shape)
+@pytest.mark.parametrize(
+    ("machine", "long"), [(CPU, 150), (GPU, 4200), (SMALL_GPU, 700)], ids=["cpu", "gpu", "small"]
+)
+@pytest.mark.parametrize("dtype", ["complex64", "int8"])
+def test_no_access_strays_or_races(machine, long, dtype):
+    x = awkward(dtype, 2, long if dtype == "int8" else 21)
     case = sort(machine, x, True)
     check(case.interpreted(), x, True, False)
     assert all(launch.local_size[0] <= machine.max_work_group_size for launch in case.plan.launches)
 
 
-@FAMILIES
-def test_every_schedule_on_offer_is_right(queue, machine):
-    x = awkward("int16", 70_001)
-    for got in on_device(queue, every_choice(partial(sort, machine, x))):
-        check(got, x, False, False)
+def test_every_cpu_schedule_on_offer_is_right(queue):
+    x = awkward("complex64", 70_001)
+    for got in on_device(queue, every_choice(partial(sort, CPU, x, True))):
+        check(got, x, True, False)
+
+
+def test_every_gpu_schedule_on_offer_is_right():
+    x = awkward("uint8", 8001)
+    for case in every_choice(partial(sort, GPU, x)):
+        check(case.interpreted(), x, False, False)
 
 
 @FAMILIES

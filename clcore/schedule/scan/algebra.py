@@ -26,7 +26,7 @@ def identity(op: str, dtype: ir.DType) -> int | float:
 class Algebra:
     """A state is an element's parts, with 16-bit floats widened.
 
-    A `scaled` one is a product's mantissa and then its exponent. The product of a stretch of a row may overflow
+    A `scaled` one is a product's mantissa and then its exponent. The product of part of a row may overflow
     where no running product does: in 0 * 1 * 2 * ... * 999, zero times that infinity would be NaN.
     """
 

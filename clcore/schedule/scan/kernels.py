@@ -257,10 +257,10 @@ class Tiles:
             else:
                 before, slabs = over_team(_vector([run[-1] for run in runs]))
                 results = []
-                for vector, run in enumerate(runs):
-                    earlier = algebra.combine(carry.value, _lane(before, vector))
+                for number, run in enumerate(runs):
+                    earlier = algebra.combine(carry.value, _lane(before, number))
                     results.append(algebra.combine(earlier, _vector(run)))
-                    carry.value = algebra.combine(carry.value, _lane(slabs, vector))
+                    carry.value = algebra.combine(carry.value, _lane(slabs, number))
                 with build.when(whole):
                     for start, result in zip(starts, results, strict=True):
                         frame.write(Point([*batch, start], lanes, aligned=self.aligned), result)

@@ -1,4 +1,4 @@
-"""The scatter kernels. Their operands are one expression, whose results are a position, a value and a mask."""
+"""The scatter kernels. Their operands are one expression, which gives a position, a value and a mask."""
 
 from __future__ import annotations
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from clcore.schedule.group_scan import group_size
 from clcore.schedule.lines import ceil_div, dense, loading, size_class
-from clcore.schedule.plans import Argument, Memory, Offset, Plan, View
+from clcore.schedule.plans import ITEMSIZES, Argument, Memory, Offset, Plan, View
 from clcore.schedule.scan import scan_into
 from clcore.schedule.sort import cpu, gpu
 from clcore.schedule.sort.keys import Keys
@@ -17,12 +16,13 @@ from clcore.schedule.sort.pack import packed
 
 
 @dataclass(frozen=True)
-class ChunkSchedule:
+class CacheSchedule:
     bits: int  # Of a digit.
-    chunks: int  # For each compute unit, where there are too few rows to go round.
+    tile_bytes: int  # What a work-item sorts at once.
 
 
-class _Job(NamedTuple):
+@dataclass(frozen=True)
+class _Job:
     plan: Plan
     dtype: str
     keys: Keys
@@ -77,26 +77,40 @@ def _radix(job: _Job, bits: int, launch: Callable[[list[Argument], list[Argument
 
 def _on_cpu(job: _Job) -> None:
     plan, keys, machine = job.plan, job.keys, job.plan.machine
-    if job.length <= min(cpu.RANK_CAPACITY, 4 * keys.bits * keys.words + 16):
+    workers, whole = 4 * machine.compute_units, [*job.source, Memory(job.result), job.rows]
+    if job.length <= min(cpu.RANK_CAPACITY, 4 * keys.bits):
         run = ceil_div(1 << 12, job.length)
         recipe = cpu.RankSort(keys, job.positions, min(max(machine.vector_bytes * 8 // keys.bits, 2), 16))
-        plan.launch(recipe, [ceil_div(job.rows, run)], [1], [*job.source, Memory(job.result), job.rows, run])
+        plan.launch(recipe, [ceil_div(job.rows, run)], [1], [*whole, run])
         return
     chosen = plan.choose(
         job.problem,
-        ChunkSchedule(11 if keys.bits >= 32 and job.length >= 1 << 14 else 8, 2),
-        lambda: [ChunkSchedule(bits, n) for bits in (6, 8, 11) if bits <= keys.bits for n in (1, 2, 8)],
+        CacheSchedule(11 if keys.bits >= 32 and job.length >= 1 << 11 else 8, 1 << 19),
+        lambda: [
+            CacheSchedule(bits, 1 << n) for bits in (8, 11) if bits <= keys.bits for n in (17, 18, 19, 20)
+        ],
     )
-    chunks = max(min(chosen.chunks * machine.compute_units // job.rows, job.length >> chosen.bits + 4), 1)
-    cut: list[Argument] = [chunks, ceil_div(job.length, chunks)]
-    table = [Memory(plan.scratch(job.index, job.rows * chunks << chosen.bits))] if chunks > 1 else []
+    size = chosen.tile_bytes // (ITEMSIZES[job.dtype] + 4 * job.positions)
+
+    def scratch(count: int, index: str) -> list[Argument]:
+        return [Memory(plan.scratch(dtype, count)) for dtype in (job.dtype, index)[: 1 + job.positions]]
+
+    if job.length <= size:
+        run = ceil_div(job.rows, workers)
+        workers = ceil_div(job.rows, run)
+        halves = scratch(workers * (2 * job.length + cpu.GAP), "uint32")
+        plan.launch(cpu.SortRows(keys, job.positions, chosen.bits), [workers], [1], [*whole, run, *halves])
+        return
+    tiles = ceil_div(job.length, size)
+    run = ceil_div(tiles, ceil_div(2 * machine.compute_units, job.rows))
+    workers, cut = job.rows * ceil_div(tiles, run), [tiles, ceil_div(job.length, tiles)]
+    table = Memory(plan.scratch("uint32", job.rows * tiles << chosen.bits))
+    staging = scratch(workers * (cut[1] + (cpu.GAP << chosen.bits)), job.index)
 
     def launch(source: list[Argument], destination: list[Argument]) -> None:
-        items = [job.rows * chunks]
-        if table:
-            plan.launch(cpu.CountChunks(keys, job.index, chosen.bits), items, [1], [*source, *cut, *table])
-        move = cpu.MoveChunks(keys, job.index, chosen.bits, job.positions, alone=not table)
-        plan.launch(move, items, [1], [*source, *cut, *destination, *table])
+        plan.launch(cpu.CountTiles(keys, chosen.bits), [job.rows * tiles], [1], [*source, *cut, table])
+        move = cpu.MoveTiles(keys, job.index, chosen.bits, job.positions)
+        plan.launch(move, [workers], [1], [*source, *cut, *destination, table, run, *staging])
 
     _radix(job, chosen.bits, launch)
 

@@ -186,7 +186,7 @@ class MoveTiles:
         for slot, inside, tag, *values in zip(tile.slots, tile.inside, tags, *moved, strict=True):
             with build.when(inside):
                 at = tile.row_start + (places[tag >> 16] + slot.astype(self.index))
-                destination.store(at, values[: keys.words], values[keys.words :])
+                destination.store(at, ir.vectorize(*values[: keys.words]), values[keys.words :])
         return build.finish()
 
     def _places(self, build: ir.Builder, tile: _Tile, table: ir.Array) -> ir.Array:

@@ -131,11 +131,13 @@ class Destination:
         wanted = ~self._first if where is None else ~self._first & where
         return [self._before.load(row_start + column, where=wanted, other=column.astype(self._index))]
 
-    def store(self, at: ir.Value, words: list[ir.Value], position: list[ir.Value]) -> None:
+    def store(self, at: ir.Value, words: ir.Value, position: list[ir.Value]) -> None:
+        """One element or a run of them, whose words are the lanes of `words`."""
+        whole = words.lanes == self._keys.words
         if not self._positions:
-            return self._keys.store(self._target, at, words)
+            return self._target.store(at * self._keys.words, words, aligned=whole)
         with self._build.when(self._last):
-            self._result[at] = position[0].astype("int64")
+            self._result.store(at, position[0].astype("int64"))
         with self._build.otherwise():
-            self._keys.store(self._target, at, words)
-            self._after[at] = position[0]
+            self._target.store(at * self._keys.words, words, aligned=whole)
+            self._after.store(at, position[0])
