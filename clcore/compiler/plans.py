@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 import logging
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeAlias
 
 from clcore import codegen
 from clcore.compiler.build import compile_all, target_of
+from clcore.compiler.records import Records
 from clcore.runtime.errors import BuildError
 from clcore.schedule.graph import Graph
 from clcore.schedule.planner import schedule
@@ -16,7 +18,11 @@ from clcore.schedule.plans import Machine, Plan, Recipe
 
 if TYPE_CHECKING:
     from clcore.runtime.kernel import Kernel
+    from clcore.runtime.memory import Buffer
     from clcore.runtime.queue import Queue
+
+# By a leaf's number: its buffer, if any; the run's offset; and the bytes of its value, if it is a scalar.
+Leaves: TypeAlias = "Mapping[int, tuple[Buffer | None, int, bytes]]"
 
 _log = logging.getLogger("clcore")
 
@@ -44,9 +50,20 @@ class Planner:
             ptx=self.target.ptx,
         )
         self.kernels: dict[Recipe, Kernel] = {}
+        self.records = Records(
+            {
+                "platform": summary.platform_name,
+                "name": summary.name,
+                "driver": summary.driver_version,
+                "compute_units": summary.compute_units,
+                "ptx": self.target.ptx,
+            }
+        )
+        # A tuner's, which is shown each graph before it runs.
+        self.observer: Callable[[Graph, Leaves], None] | None = None
 
     def plan(self, graph: Graph) -> Plan:
-        plan = Plan(graph, self.machine)
+        plan = Plan(graph, self.machine, self.records.choose)
         schedule(plan)
         return plan
 
@@ -58,13 +75,19 @@ class Planner:
             self.kernels.update(zip(missing, built, strict=True))
         return [self.kernels[recipe] for recipe in recipes]
 
-    def prepare(self, graph: Graph) -> tuple[Plan, list[Kernel]]:
+    def prepare(self, graph: Graph, leaves: Leaves | None = None) -> tuple[Plan, list[Kernel]]:
         """A plan and its kernels. A vendor path that does not build gives way to the next, for good."""
+        if self.observer and leaves is not None:
+            self.observer(graph, leaves)
         while True:
             plan = self.plan(graph)
             try:
                 return plan, self.build(plan)
             except BuildError as error:
+                if self.records:
+                    _log.warning("a kernel did not build, so going on without tuned schedules: %s", error)
+                    self.records.forget()
+                    continue
                 if not self.machine.ptx:
                     raise
                 ptx = 80 if self.machine.ptx > 80 else 0
