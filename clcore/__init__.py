@@ -60,6 +60,7 @@ _LAZY = {
     "Sampler": "runtime.image",
     "Mapping": "runtime.mapping",
     "pinned_empty": "runtime.pinned",
+    "profile": "runtime.profiling",
     "Placeholder": "runtime.recording",
     "Recording": "runtime.recording",
     "QueueSet": "runtime.queue_set",
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from clcore.runtime.image import Image, Sampler
     from clcore.runtime.mapping import Mapping
     from clcore.runtime.pinned import pinned_empty
+    from clcore.runtime.profiling import profile
     from clcore.runtime.queue_set import QueueSet
     from clcore.runtime.recording import Placeholder, Recording
     from clcore.runtime.summary import DeviceSummary
@@ -93,5 +95,5 @@ __all__ = [
     "MemObjectType", "NoDeviceError", "OutOfMemoryError", "Parameter", "Pipe", "Placeholder", "Platform",
     "Pool", "Program", "Queue", "QueueProperties", "QueueSet", "Recording", "ReleasedError", "Sampler",
     "Status", "SvmCapabilities", "UnsupportedError", "UserEvent", "add", "compile", "default_device",
-    "devices", "fill", "is_available", "pinned_empty", "platforms", "stats", "wait",
+    "devices", "fill", "is_available", "pinned_empty", "platforms", "profile", "stats", "wait",
 ]  # fmt: skip

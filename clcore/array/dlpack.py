@@ -92,9 +92,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
         raise AttributeError(f"from_dlpack() takes an object with __dlpack__; got {type(x).__name__}")
     kind = x.__dlpack_device__()[0]
     if kind != DeviceKind.OPENCL and copy is False:
-        raise BufferError(
-            f"a tensor on DLPack's device type {kind} reaches OpenCL only as a copy, but copy=False"
-        )
+        raise BufferError(f"a tensor on DLPack's device type {kind} must be copied, but copy=False")
     request = {} if kind in (DeviceKind.CPU, DeviceKind.OPENCL) else {"dl_device": _HOST}
     try:
         tensor = Tensor(x.__dlpack__(max_version=(1, 0), **request))

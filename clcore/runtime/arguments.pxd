@@ -31,6 +31,7 @@ ctypedef struct Grid:
     cl_uint rank
     size_t[3] total, group, offset
     bint has_group, has_offset, is_empty
+    size_t footprint  # For a profile: the bytes that the launch touches, or 0 for all of its buffers.
 
 
 cdef class LocalMemory:

@@ -232,6 +232,7 @@ cdef int parse_grid(str name, total, group, offset, Grid *grid) except -1:
     grid.has_group = group is not None
     grid.has_offset = offset is not None
     grid.is_empty = False
+    grid.footprint = 0
     if grid.has_group and <cl_uint>parse_sizes(name, "the local size", group, grid.group) != grid.rank:
         raise ValueError(f"{name}(): the global size {total} and the local size {group} differ in their axes")
     if grid.has_offset and <cl_uint>parse_sizes(name, "the offset", offset, grid.offset) != grid.rank:

@@ -20,6 +20,11 @@ cdef class Kernel(Handle):
     cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, const Argument *frame)
 
 
+# Set while a profile is being taken. It is called in place of enqueue_grid().
+cdef cl_int (*tracer)(
+    Kernel, const Argument *, Queue, void *, const Grid *, cl_uint, const cl_event *, cl_event *,
+) noexcept nogil
+
 cdef Kernel create_kernel(Handle program, str name)
 
 
@@ -30,3 +35,13 @@ cdef inline cl_int enqueue_grid(
     return api.clEnqueueNDRangeKernel(
         queue, kernel, grid.rank, <size_t *>grid.offset if grid.has_offset else NULL, grid.total,
         <size_t *>grid.group if grid.has_group else NULL, count, waits, event)
+
+
+cdef inline cl_int launch_grid(
+    Kernel origin, const Argument *frame, Queue queue, void *kernel, const Grid *grid, cl_uint count,
+    const cl_event *waits, cl_event *event,
+) noexcept nogil:
+    hook = tracer  # Read once, since another thread may end the profile.
+    if hook != NULL:
+        return hook(origin, frame, queue, kernel, grid, count, waits, event)
+    return enqueue_grid(origin.api, queue.ptr, kernel, grid, count, waits, event)

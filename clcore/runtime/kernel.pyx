@@ -247,7 +247,7 @@ cdef inline cl_int attempt(
                 break
             index += 1
         else:
-            status = enqueue_grid(api, queue.ptr, kernel, grid, count, waits, event)
+            status = launch_grid(self, frame, queue, kernel, grid, count, waits, event)
     if is_own:
         self.busy = False
     elif svm is None:

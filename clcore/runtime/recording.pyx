@@ -13,7 +13,7 @@ from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport reclaim
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport RECORDING, Handle, alive, counters
-from clcore.runtime.kernel cimport Kernel, enqueue_grid
+from clcore.runtime.kernel cimport Kernel, launch_grid
 from clcore.runtime.memory cimport Storage
 from clcore.runtime.queue cimport Queue, as_queue
 from clcore.runtime.transfer cimport (
@@ -124,10 +124,10 @@ cdef class Launch(Step):
         if self.grid.is_empty:
             return 0
         with nogil:
-            status = enqueue_grid(queue.api, queue.ptr, self.kernel, &self.grid, 0, NULL, event)
+            status = launch_grid(self.origin, self.frame, queue, self.kernel, &self.grid, 0, NULL, event)
         if is_out_of_memory(status):
             reclaim(queue.owner)
-            status = enqueue_grid(queue.api, queue.ptr, self.kernel, &self.grid, 0, NULL, event)
+            status = launch_grid(self.origin, self.frame, queue, self.kernel, &self.grid, 0, NULL, event)
         if status:
             raise self.origin.explain(status, self.signature.count, queue, &self.grid, self.frame)
         counters.launches += 1

@@ -6,6 +6,7 @@ that the plan stores. Higher slots are scratch.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
@@ -109,6 +110,20 @@ class Plan:
         slot = len(self.graph.nodes) + len(self.allocations)
         self.allocations[slot] = size * ITEMSIZES[dtype]
         return slot
+
+    def footprint(self, launch: Launch) -> int:
+        """The bytes that a launch touches, each counted once: all of a new slot, and a leaf's largest view."""
+        slots = {each.slot for each in launch.arguments if isinstance(each, Memory)}
+        sizes = {slot: self.allocations.get(slot, 0) for slot in slots}
+        for node in self.graph.nodes:
+            for position, edge in enumerate(node.inputs):
+                if edge.source in slots and edge.source not in self.allocations:
+                    is_indexed = position == 0 and node.op in ("gather", "search", "scatter")
+                    axes = zip(node.domain, edge.strides, strict=True)
+                    count = math.prod(extent for extent, stride in axes if stride or is_indexed)
+                    nbytes = count * ITEMSIZES[self.graph.nodes[edge.source].dtype]
+                    sizes[edge.source] = max(sizes[edge.source], nbytes)
+        return sum(sizes.values())
 
     def launch(
         self,

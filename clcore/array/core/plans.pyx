@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t
 
 from clcore.array.core.nodes cimport INDEX_OP, Node
@@ -38,6 +39,7 @@ cdef class Step:
         cdef Patch *patch
         self.kernel, self.last_uses, self.arguments = kernel, [], len(launch.arguments)
         parse_grid(kernel.name, launch.global_size, launch.local_size, None, &self.grid)
+        self.grid.footprint = min(plan.footprint(launch), PY_SSIZE_T_MAX)
         kernel.declared.check_count(self.arguments)
         self.frame = <Argument *>PyMem_Calloc(1, kernel.declared.frame_size + 1)
         self.patches = <Patch *>PyMem_Calloc(self.arguments + 1, sizeof(Patch))
