@@ -180,6 +180,18 @@ def _ieee_remainder(x, y):
     return float(rest) or math.copysign(0, x)
 
 
+def _logb(x):
+    exact = Fraction(x)  # its denominator is a power of two
+    return exact.numerator.bit_length() - exact.denominator.bit_length() if x else -math.inf
+
+
+def _lgamma(x):
+    # SciPy overflows on subnormals, where gamma(x) is 1 / x.
+    if 0 < abs(x) < 1e-300:
+        return -math.log(abs(x))
+    return math.inf if math.isinf(x) else scipy.special.gammaln(x)
+
+
 def _ties_to_second(function):
     """NumPy leaves open which of 0.0 and -0.0 comes back, and the IR does not."""
     return lambda a, b: np.where(a == b, b, function(a, b))
@@ -205,9 +217,7 @@ _ANSWERS = {
     "round_away": _each_finite(lambda x: math.copysign(int(abs(Fraction(x)) + Fraction(1, 2)), x)),
     "fdim": lambda a, b: np.where(a == b, np.zeros_like(a), np.maximum(a - b, np.zeros_like(a))),
     "ieee_remainder": _in_float64(np.vectorize(_ieee_remainder)),
-    "logb": lambda a: _each_finite(lambda x: int(x.hex().split("p")[1]) if x > 1e-300 else _tiny_logb(x))(
-        abs(a)
-    ),
+    "logb": lambda a: _each_finite(_logb)(abs(a)),
     "rsqrt": _in_float64(lambda a: np.reciprocal(np.sqrt(a))),
     "exp10": _in_float64(scipy.special.exp10),
     "sinpi": _in_float64(_sinpi),
@@ -220,19 +230,8 @@ _ANSWERS = {
     "erf": _in_float64(scipy.special.erf),
     "erfc": _in_float64(np.vectorize(math.erfc)),
     "tgamma": _in_float64(scipy.special.gamma),
-    "lgamma": _in_float64(np.vectorize(lambda x: _lgamma(x))),
+    "lgamma": _in_float64(np.vectorize(_lgamma)),
 }
-
-
-def _tiny_logb(x):
-    return (
-        1 - Fraction(x).denominator.bit_length() + Fraction(x).numerator.bit_length() - 1 if x else -math.inf
-    )
-
-
-def _lgamma(x):
-    # SciPy overflows on subnormals, where gamma(x) is 1 / x.
-    return -math.log(abs(x)) if 0 < abs(x) < 1e-300 else abs(x) if math.isinf(x) else scipy.special.gammaln(x)
 
 
 def _cast(a, dtype):
