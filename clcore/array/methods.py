@@ -1,7 +1,356 @@
-"""The methods of Array that need not be compiled."""
+"""The methods of Array that need not be compiled.
 
+The compiled class imports this module before the namespace exists, so names are looked up there at each call.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import clcore.array as xp
+from clcore.array.core.exchange import download
+from clcore.array.core.primitives import cast, evaluate
+from clcore.array.printing import array_repr, array_str
 from clcore.array.protocols import Protocols
+
+if TYPE_CHECKING:
+    from clcore.array.core.ndarray import Array
+    from clcore.array.indexing import FlatView
+
+_OPERANDS = (np.ndarray, np.generic, list, tuple, range, int, float, complex)
+
+
+def _function(name: str) -> Callable[..., Array]:
+    """A method that is the namespace's function of the same name."""
+
+    def method(self: Array, *arguments: Any, **options: Any) -> Any:
+        return getattr(xp, name)(self, *arguments, **options)
+
+    method.__name__, method.__qualname__ = name, f"Array.{name}"
+    method.__doc__ = f"clcore.array.{name}() of this array."
+    return method
+
+
+def _operator(name: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Array, other: Any) -> Any:
+        if not isinstance(other, (ArrayMethods, *_OPERANDS)):
+            return NotImplemented
+        return getattr(xp, name)(other, self) if reflected else getattr(xp, name)(self, other)
+
+    return method
+
+
+def _packed(arguments: tuple[Any, ...]) -> Any:
+    """A shape or axes, given either as one argument or as several."""
+    return arguments[0] if len(arguments) == 1 else arguments
+
+
+class Flags:
+    """`Array.flags`: how an array lies in memory, and whether it may be written."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self._array._is_dense
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self._array.T._is_dense
+
+    @property
+    def owndata(self) -> bool:
+        return self._array.base is None
+
+    @property
+    def aligned(self) -> bool:
+        return True
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._writeable
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        x = self._array
+        repeats = any(extent > 1 and not step for extent, step in zip(x.shape, x._strides, strict=True))
+        if value and (repeats or (x.base is not None and not x.base._writeable)):
+            raise ValueError("cannot set WRITEABLE flag to True of this array")
+        x._writeable = bool(value)
+
+    contiguous = c_contiguous
+    _NAMES = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED")
+
+    def _attribute(self, key: str) -> str:
+        for name in self._NAMES:
+            if key in (name, name[0]):
+                return name.lower()
+        raise KeyError(f"unknown flag {key!r}")
+
+    def __getitem__(self, key: str) -> bool:
+        return bool(getattr(self, self._attribute(key)))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        setattr(self, self._attribute(key), value)
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name} : {self[name]}\n" for name in self._NAMES)
 
 
 class ArrayMethods(Protocols):
     __slots__ = ()
+
+    # Values on the host. Each of these waits for the device.
+
+    def item(self: Any, *index: Any) -> Any:
+        """One element as a Python number: the only one, or that at a place in C order or at some indices."""
+        if index:
+            key = _packed(index)
+            return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key, ...]).item()
+        if self.size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        return download(self).item()
+
+    def tolist(self: Any) -> Any:
+        """The values as nested lists of Python numbers."""
+        return download(self).tolist()
+
+    def tobytes(self: Any, order: Any = "C") -> bytes:
+        """The values as bytes."""
+        return download(self.ravel(order)).tobytes()
+
+    def _number(self: Any) -> Any:
+        if self.ndim:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return download(self).item()
+
+    def __bool__(self: Any) -> bool:
+        if self.size != 1:
+            amount = "more than one element" if self.size else "no elements"
+            raise ValueError(
+                f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()"
+            )
+        return bool(download(self))
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self: Any) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self._number())
+
+    def __round__(self: Any, ndigits: int | None = None) -> Any:
+        if self.ndim:
+            raise TypeError("only 0-dimensional arrays can be given to round(); use the method")
+        return round(self._number()) if ndigits is None else self.round(ndigits)
+
+    def __contains__(self: Any, value: Any) -> bool:
+        found = self == value
+        return found is not False and bool(found.any())
+
+    def __repr__(self: Any) -> str:
+        return array_repr(self)
+
+    def __str__(self: Any) -> str:
+        return array_str(self)
+
+    def __format__(self: Any, spec: str) -> str:
+        return format(self._number(), spec) if spec and not self.ndim else object.__format__(self, spec)
+
+    # Views.
+
+    @property
+    def T(self: Any) -> Array:
+        """A view with the axes reversed."""
+        view: Array = self._view(self.shape[::-1], self._strides[::-1], self._offset)
+        return view
+
+    @T.setter
+    def T(self: Any, value: Any) -> None:
+        self.T[...] = value
+
+    @property
+    def mT(self: Any) -> Array:
+        """A view with the last two axes exchanged."""
+        return xp.matrix_transpose(self)
+
+    @mT.setter
+    def mT(self: Any, value: Any) -> None:
+        self.mT[...] = value
+
+    @property
+    def real(self: Any) -> Array:
+        """A view of the real parts."""
+        return xp.real(self)
+
+    @real.setter
+    def real(self: Any, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self: Any) -> Array:
+        """A view of the imaginary parts."""
+        return xp.imag(self)
+
+    @imag.setter
+    def imag(self: Any, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self.imag[...] = value
+
+    @property
+    def flat(self: Any) -> FlatView:
+        """The elements in C order, to index and iterate over."""
+        return xp.indexing.FlatView(self)
+
+    @flat.setter
+    def flat(self: Any, value: Any) -> None:
+        self.flat[:] = value
+
+    @property
+    def flags(self: Any) -> Flags:
+        return Flags(self)
+
+    def setflags(self: Any, write: bool | None = None) -> None:
+        """Allow or forbid writes through this array."""
+        if write is not None:
+            self.flags.writeable = write
+
+    def __iter__(self: Any) -> Iterator[Array]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        evaluate(self)  # Or each item would need a plan of its own.
+        return map(self.__getitem__, range(len(self)))
+
+    def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        """The same elements under another shape: a view wherever the strides allow one."""
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        return xp.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def transpose(self: Any, *axes: Any) -> Array:
+        """A view with the axes in the order given, or reversed."""
+        return xp.transpose(self, _packed(axes) if axes else None)
+
+    def view(self: Any, dtype: Any = None) -> Array:
+        """The same memory, read as another dtype if one is given."""
+        is_same = dtype is None or dtype is type(self)
+        return xp.views.reinterpreted(self, self.dtype if is_same else dtype)
+
+    # Copies.
+
+    def astype(
+        self: Any,
+        dtype: Any,
+        order: str = "K",
+        casting: str = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
+        """The values in another dtype."""
+        return xp.creation.converted(self, dtype, order, casting, copy)
+
+    def copy(self: Any, order: str = "C") -> Array:
+        """A new array with the same values."""
+        return cast(self, self.dtype) if order == "C" else xp.copy(self, order)
+
+    def flatten(self: Any, order: str = "C") -> Array:
+        """A copy with one axis."""
+        return cast(xp.ravel(self, order), self.dtype)
+
+    def compress(self: Any, condition: Any, axis: int | None = None, out: Array | None = None) -> Array:
+        """The slices along an axis for which a vector is true."""
+        return xp.compress(condition, self, axis, out)
+
+    def conjugate(self: Any) -> Array:
+        """The complex conjugate."""
+        return xp.conjugate(self) if self.dtype.kind == "c" else xp.asarray(self)
+
+    conj = conjugate
+
+    def nonzero(self: Any) -> tuple[Array, ...]:
+        """For each axis, the indices of the elements that are true."""
+        return xp.nonzero(self)
+
+    def to_device(self: Any, device: Any, /, *, stream: None = None) -> Array:
+        """The array on a device: itself if it is there, or else a copy by way of the host."""
+        if stream is not None:
+            raise ValueError("to_device() takes no stream; give a Queue as the device")
+        return xp.asarray(self, device=device)
+
+    # Writes.
+
+    def fill(self: Any, value: Any) -> None:
+        """Set every element to one value."""
+        self[...] = xp.indexing.as_assigned(self, value, is_element=True)
+
+    def sort(self: Any, axis: int = -1, kind: str | None = None, **options: Any) -> None:
+        """Sort in place."""
+        self[...] = xp.sort(self, operator.index(axis), kind, **options)
+
+    def partition(self: Any, kth: Any, axis: int = -1) -> None:
+        """Partition in place."""
+        self[...] = xp.partition(self, kth, operator.index(axis))
+
+    def put(self: Any, indices: Any, values: Any, mode: str = "raise") -> None:
+        """Write values at places in C order."""
+        xp.put(self, indices, values, mode)
+
+    def __imatmul__(self: Any, other: Any) -> Any:
+        return (
+            xp.matmul(self, other, out=self)
+            if isinstance(other, (ArrayMethods, *_OPERANDS))
+            else NotImplemented
+        )
+
+    # The rest are the namespace's functions.
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in xp.inspection.API_VERSIONS:
+            raise ValueError(f"version {api_version!r} of the Array API standard is not supported")
+        return xp
+
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
+    __divmod__, __rdivmod__ = _operator("divmod"), _operator("divmod", reflected=True)
+    all = _function("all")
+    any = _function("any")
+    argmax = _function("argmax")
+    argmin = _function("argmin")
+    argpartition = _function("argpartition")
+    argsort = _function("argsort")
+    choose = _function("choose")
+    clip = _function("clip")
+    cumprod = _function("cumprod")
+    cumsum = _function("cumsum")
+    diagonal = _function("diagonal")
+    dot = _function("dot")
+    max = _function("max")
+    mean = _function("mean")
+    min = _function("min")
+    prod = _function("prod")
+    ravel = _function("ravel")
+    repeat = _function("repeat")
+    round = _function("round")
+    searchsorted = _function("searchsorted")
+    squeeze = _function("squeeze")
+    std = _function("std")
+    sum = _function("sum")
+    swapaxes = _function("swapaxes")
+    take = _function("take")
+    trace = _function("trace")
+    var = _function("var")

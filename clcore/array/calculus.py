@@ -1,0 +1,223 @@
+"""Differences, integrals, interpolation and filters, on sampled functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from clcore.array import ufuncs
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, evaluate
+from clcore.array.manipulation import concatenate
+from clcore.array.operands import (
+    BOOL,
+    KIND,
+    ArrayLike,
+    Axes,
+    as_array,
+    as_arrays,
+    as_dtype,
+    as_operand,
+    choose_where,
+    common_dtype,
+    default_float,
+    engine_of,
+    filled,
+    inexact_dtype,
+    promoted,
+)
+from clcore.array.padding import pad
+from clcore.array.positions import picked
+from clcore.array.products import contract
+from clcore.array.searching import searchsorted
+from clcore.array.sorting import argsort
+from clcore.array.views import along, atleast_1d, broadcast_to, lying_along, moveaxis, reshape
+
+__all__ = ["convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "polyval", "trapezoid", "unwrap"]
+
+_LATER, _EARLIER = slice(1, None), slice(None, -1)
+
+
+def diff(
+    a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
+) -> Array:
+    """The differences between neighbours along an axis, taken n times."""
+    x = as_array(a)
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n}")
+    if not x.ndim:
+        raise ValueError("diff requires input that is at least one dimensional")
+    axis = normalize_axis_index(axis, x.ndim)
+    if prepend is not None or append is not None:
+        edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        pieces = as_arrays(*[each for each in (prepend, x, append) if each is not None])
+        x = concatenate([each if each.ndim else broadcast_to(each, edge) for each in pieces], axis)
+    difference = ufuncs.not_equal if x.dtype == BOOL else ufuncs.subtract
+    for _ in range(min(n, x.shape[axis])):
+        x = difference(along(x, axis, _LATER), along(x, axis, _EARLIER))
+    return x
+
+
+def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Array:
+    """The differences between all elements in C order, with some values at either end."""
+    x = reshape(ary, -1)
+    pieces = [each for each in (to_begin, x[1:] - x[:-1], to_end) if each is not None]
+    return concatenate(pieces, None, dtype=x.dtype) if len(pieces) > 1 else as_array(pieces[0])
+
+
+def _slope(f: Array, before: Any, after: Any, place: int) -> Any:
+    """That of the parabola through three slices, which have these gaps between them, at one of them."""
+    span = before + after
+    weights = [
+        (-(before + span) / (before * span), span / (before * after), -before / (after * span)),
+        (-after / (before * span), (after - before) / (before * after), before / (after * span)),
+        (after / (before * span), -span / (before * after), (after + span) / (after * span)),
+    ][place]
+    return weights[0] * f[:-2] + weights[1] * f[1:-1] + weights[2] * f[2:]
+
+
+def _derivative(x: Array, axis: int, spacing: Any, edge_order: int) -> Array:
+    result = allocate(x._engine, x.shape, x.dtype)
+    f, slopes = moveaxis(x, axis, 0), moveaxis(result, axis, 0)
+    if len(f) <= edge_order:
+        raise ValueError("Shape of array too small to calculate a numerical gradient")
+    if getattr(spacing, "ndim", 0) == 0:
+        slopes[1:-1] = (f[2:] - f[:-2]) / (2.0 * spacing)
+        first = second = next_to_last = last = spacing
+    else:
+        if spacing.shape != f.shape[:1]:
+            raise ValueError("distances must be scalars, or match the length of the corresponding dimension")
+        gaps = lying_along(diff(as_dtype(spacing, inexact_dtype(spacing))), 0, f.ndim)
+        slopes[1:-1] = _slope(f, gaps[:-1], gaps[1:], 1)
+        first, second, next_to_last, last = gaps[:1], gaps[1:2], gaps[-2:-1], gaps[-1:]
+    if edge_order == 1:
+        slopes[:1], slopes[-1:] = (f[1:2] - f[:1]) / first, (f[-1:] - f[-2:-1]) / last
+    else:
+        slopes[:1], slopes[-1:] = _slope(f[:3], first, second, 0), _slope(f[-3:], next_to_last, last, 2)
+    return result
+
+
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
+    """Central differences along each axis, and one-sided ones at the ends. Takes spacings or coordinates."""
+    x = as_array(f, engine_of(f, *varargs))
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    spacings = [as_operand(each, x._engine) for each in varargs] or [1.0]
+    if len(spacings) == 1 and getattr(spacings[0], "ndim", 0) == 0:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError("invalid number of arguments")
+    if edge_order not in (1, 2):
+        raise ValueError("'edge_order' must be 1 or 2")
+    x = as_dtype(x, inexact_dtype(x))
+    results = tuple(_derivative(x, *each, edge_order) for each in zip(axes, spacings, strict=True))
+    return results[0] if len(results) == 1 else results
+
+
+def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
+    """The integral along an axis by the trapezoidal rule."""
+    y = as_array(y, engine_of(y, x))
+    axis = normalize_axis_index(axis, y.ndim)
+    if x is not None:
+        x = as_array(x, y._engine)
+        dx = lying_along(diff(x), axis, y.ndim) if x.ndim == 1 else diff(x, axis=axis - y.ndim)
+    areas: Array = dx * (along(y, axis, _LATER) + along(y, axis, _EARLIER)) / 2.0
+    return areas.sum(axis - y.ndim)
+
+
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: Any = None,
+    right: Any = None,
+    period: float | None = None,
+) -> Array:
+    """The piecewise linear function through the points (xp, fp), which rise in xp, at x."""
+    x, knots, values = as_arrays(x, xp, fp)
+    if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
+        raise ValueError(
+            f"xp and fp must be vectors of one length, not 0; got {knots.shape} and {values.shape}"
+        )
+    fine = default_float(x._engine)
+    dtype = common_dtype(x._engine, values, fine.type(0))
+    x, knots, values = as_dtype(x, fine), as_dtype(knots, fine), as_dtype(values, dtype)
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        period, left, right = abs(period), None, None
+        x, order = x % period, argsort(knots % period)
+        knots, values = picked(knots, order) % period, picked(values, order)
+        knots = concatenate([knots[-1:] - period, knots, knots[:1] + period])
+        values = concatenate([values[-1:], values, values[:1]])
+    result: Any = values[0, ...]
+    if len(knots) > 1:
+        index = (searchsorted(knots, x, "right") - 1).clip(0, len(knots) - 2)
+        start, base = picked(knots, index), picked(values, index)
+        slope = picked(diff(values) / diff(knots), index)
+        is_level = (x == start) | ((base == picked(values[1:], index)) & (x == x))
+        result = choose_where(is_level, base, slope * (x - start) + base)
+    result = choose_where(x >= knots[-1, ...], values[-1, ...], result)
+    if right is not None:
+        result = choose_where(x > knots[-1, ...], right, result, dtype)
+    return choose_where(x < knots[0, ...], values[0, ...] if left is None else left, result, dtype)
+
+
+def _vectors(a: ArrayLike, v: ArrayLike) -> list[Array]:
+    vectors = [atleast_1d(each) for each in promoted(a, v)]
+    if any(each.ndim != 1 or not each.size for each in vectors):
+        raise ValueError(f"need two vectors that are not empty; got shapes {[x.shape for x in vectors]}")
+    return vectors
+
+
+def _slid(signal: Array, taps: Array, mode: str) -> Array:
+    """The sum of products of the taps with each window of a signal that is no shorter."""
+    count = len(taps)
+    widths = {"valid": (0, 0), "same": (count // 2, (count - 1) // 2), "full": (count - 1, count - 1)}
+    if mode not in widths:
+        raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
+    if any(widths[mode]):
+        signal = pad(signal, widths[mode])
+        evaluate(signal)  # Every tap reads it.
+    shape = (len(signal) - count + 1, count)
+    return contract(signal._view(shape, signal._strides * 2, signal._offset), taps, shape, 1)
+
+
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+    """The discrete convolution of two vectors."""
+    signal, taps = sorted(_vectors(a, v), key=len, reverse=True)
+    return _slid(signal, taps[::-1], mode)
+
+
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
+    """The cross-correlation of two vectors, of which the second is conjugated."""
+    first, second = _vectors(a, v)
+    if len(first) >= len(second):
+        return _slid(first, second.conj(), mode)
+    return _slid(second.conj(), first, mode)[::-1].copy()
+
+
+def polyval(p: ArrayLike, x: ArrayLike) -> Array:
+    """The polynomial with these coefficients, the highest power's first, at x."""
+    coefficients, x = as_arrays(p, x)
+    result = filled(x._engine, x.shape, 0, x.dtype)
+    for coefficient in coefficients:
+        result = result * x + coefficient
+    return result
+
+
+def unwrap(
+    p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
+) -> Array:
+    """Phases without their jumps: each step along an axis becomes the smallest that differs by periods."""
+    x = as_array(p)
+    axis = normalize_axis_index(axis, x.ndim)
+    steps = diff(x, axis=axis, prepend=along(x, axis, slice(1)))
+    is_whole = KIND[common_dtype(x._engine, x, period)] in "iu"
+    half = period // 2 if is_whole else period / 2
+    smallest = (steps + half) % period - half
+    if not (is_whole and period % 2):
+        smallest = choose_where((smallest == -half) & (steps > 0), half, smallest)
+    correction = choose_where(abs(steps) < (period / 2 if discont is None else discont), 0, smallest - steps)
+    return x + correction.cumsum(axis, correction.dtype)

@@ -1,0 +1,253 @@
+"""New arrays: from host data, from other arrays, and filled with one value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from clcore.array.control import DeviceLike
+from clcore.array.core.engine import Engine, engine_for
+from clcore.array.core.exchange import download, upload
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, cast, constant
+from clcore.array.indexing import warn_of_lost_parts
+from clcore.array.operands import (
+    ArrayLike,
+    DType,
+    DTypeLike,
+    Shape,
+    ShapeLike,
+    as_array,
+    as_shape,
+    check_cast,
+    default_float,
+    from_host,
+    storable,
+)
+from clcore.array.views import broadcast_to, is_fortran, transpose
+
+__all__ = [
+    "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy",
+    "empty", "empty_like", "frombuffer", "fromiter", "full", "full_like", "loadtxt", "ones", "ones_like",
+    "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def engine_and_dtype(device: DeviceLike, dtype: DTypeLike) -> tuple[Engine, DType]:
+    engine = engine_for(device)
+    return engine, default_float(engine) if dtype is None else engine.dtype(dtype)
+
+
+def _copied(x: Array, dtype: DType, order: str | None) -> Array:
+    if order is not None and is_fortran(order, x) and x.ndim > 1:
+        return transpose(cast(transpose(x), dtype))
+    return cast(x, dtype)
+
+
+def _has_order(x: Array, order: str | None) -> bool:
+    return transpose(x)._is_dense if is_fortran(order) else order not in ("C", "c") or x._is_dense
+
+
+def asarray(
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+) -> Array:
+    """An Array with these values: `a` itself if it will do, unless `copy` is true."""
+    if type(a) is not Array:
+        if copy is False:
+            raise ValueError("Unable to avoid a copy: host data must be copied to the device")
+        x = from_host(a, None if device is None else engine_for(device), dtype)
+        return x if order is None or _has_order(x, order) else _copied(x, x.dtype, order)
+    if dtype is None and order is None and device is None and not copy:
+        return a
+    engine = a._engine if device is None else engine_for(device)
+    wanted = engine.dtype(a.dtype if dtype is None else dtype)
+    if engine is a._engine and wanted == a.dtype and not copy and _has_order(a, order):
+        return a
+    if copy is False:
+        raise ValueError("Unable to avoid a copy: the dtype, the order or the device differs")
+    warn_of_lost_parts(a, wanted)
+    if engine is a._engine:
+        x = _copied(a, wanted, order)
+    elif engine.float64 and not a._engine.float64:
+        x = asarray(upload(engine, download(a)), wanted, order)
+    else:
+        x = asarray(upload(engine, download(asarray(a, wanted))), None, order)
+    x._is_scalar = False
+    return x
+
+
+asanyarray = asarray
+
+
+def array(
+    object: ArrayLike,
+    dtype: DTypeLike = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    device: DeviceLike = None,
+) -> Array:
+    """A new Array with these values, and at least `ndmin` axes."""
+    x = asarray(object, dtype, order, device=device, copy=copy)
+    return x[(None,) * (ndmin - x.ndim)] if x.ndim < ndmin else x
+
+
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
+    """An array in C order, with at least one axis."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
+    """An array in Fortran order, with at least one axis."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Array:
+    """A new array with the same values."""
+    return asarray(a, None, order, copy=True)
+
+
+def converted(x: Array, dtype: DTypeLike, order: str, casting: str, copy: bool) -> Array:
+    wanted = default_float(x._engine) if dtype is None else x._engine.dtype(dtype)
+    if casting != "unsafe":
+        check_cast(x.dtype, wanted, casting)
+    if not copy and wanted == x.dtype and _has_order(x, order):
+        return x
+    warn_of_lost_parts(x, wanted)
+    return _copied(x, wanted, None if order == "K" else order)
+
+
+def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Array:
+    """The values in another dtype. A float that an integer dtype cannot hold gives the nearest, and NaN 0."""
+    if device is not None:
+        return asarray(x, dtype, device=device, copy=copy or None)
+    return converted(as_array(x), dtype, "K", "unsafe", copy)
+
+
+def _in_order(make: Callable[[Shape], Array], shape: ShapeLike, order: str | None) -> Array:
+    extents = as_shape(shape)
+    return transpose(make(extents[::-1])) if order != "C" and is_fortran(order) else make(extents)
+
+
+def empty(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: DeviceLike = None) -> Array:
+    """An array with undefined contents."""
+    engine, dtype = engine_and_dtype(device, dtype)
+    return _in_order(lambda extents: allocate(engine, extents, dtype), shape, order)
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: DeviceLike = None) -> Array:
+    """An array of zeros."""
+    engine, dtype = engine_and_dtype(device, dtype)
+    return _in_order(lambda extents: constant(engine, extents, dtype.type(0)), shape, order)
+
+
+def ones(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: DeviceLike = None) -> Array:
+    """An array of ones."""
+    engine, dtype = engine_and_dtype(device, dtype)
+    return _in_order(lambda extents: constant(engine, extents, dtype.type(1)), shape, order)
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """An array that holds one value, or an array broadcast to the shape."""
+    value = broadcast_to(asarray(fill_value, dtype, device=device), shape)
+    return _copied(storable(value), value.dtype, "F" if is_fortran(order) else None)
+
+
+def _like(a: ArrayLike, dtype: DTypeLike, order: str, shape: ShapeLike, device: DeviceLike) -> dict[str, Any]:
+    x = a if type(a) is Array or isinstance(a, np.ndarray) else as_array(a)
+    is_here = type(x) is Array
+    return {
+        "shape": x.shape if shape is None else shape,
+        "dtype": x.dtype if dtype is None else dtype,
+        "order": "F" if is_fortran(order, x if isinstance(x, Array) else None) else "C",
+        "device": x.device if device is None and is_here else device,
+    }
+
+
+def empty_like(
+    prototype: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """empty(), with another array's shape, dtype and device."""
+    return empty(**_like(prototype, dtype, order, shape, device))
+
+
+def zeros_like(
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """zeros(), with another array's shape, dtype and device."""
+    return zeros(**_like(a, dtype, order, shape, device))
+
+
+def ones_like(
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """ones(), with another array's shape, dtype and device."""
+    return ones(**_like(a, dtype, order, shape, device))
+
+
+def full_like(
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """full(), with another array's shape, dtype and device."""
+    return full(fill_value=fill_value, **_like(a, dtype, order, shape, device))
+
+
+def frombuffer(
+    buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0, *, device: DeviceLike = None
+) -> Array:
+    """A copy of the elements in a buffer on the host."""
+    return upload(engine_for(device), np.frombuffer(buffer, dtype, count, offset))
+
+
+def fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, device: DeviceLike = None) -> Array:
+    """An array of the numbers that an iterable gives."""
+    return upload(engine_for(device), np.fromiter(iter, dtype, count))
+
+
+def loadtxt(
+    fname: Any, dtype: DTypeLike = None, *arguments: Any, device: DeviceLike = None, **options: Any
+) -> Array:
+    """A text file's numbers, read by NumPy's loadtxt()."""
+    engine, dtype = engine_and_dtype(device, dtype)
+    return upload(engine, np.loadtxt(fname, dtype, *arguments, **options))

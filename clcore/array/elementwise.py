@@ -1,0 +1,189 @@
+"""Elementwise functions that are written in terms of the ufuncs."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clcore.array import ufuncs
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import cast
+from clcore.array.dtypes import finfo
+from clcore.array.operands import (
+    BOOL,
+    FLOAT16,
+    INT32,
+    KIND,
+    ArrayLike,
+    as_array,
+    as_dtype,
+    as_operand,
+    choose_where,
+    common_dtype,
+    complex_from,
+    compute,
+    default_float,
+    engine_of,
+    filled,
+    inexact_dtype,
+    into,
+    part_of,
+)
+
+__all__ = [
+    "angle", "around", "clip", "divmod", "fix", "frexp", "isclose", "iscomplex", "isneginf", "isposinf",
+    "isreal", "modf", "nan_to_num", "round", "sinc",
+]  # fmt: skip
+
+
+def clip(
+    a: ArrayLike,
+    min: ArrayLike = None,
+    max: ArrayLike = None,
+    out: Array | None = None,
+    *,
+    a_min: ArrayLike = None,
+    a_max: ArrayLike = None,
+    **options: Any,
+) -> Array:
+    """Each element, brought within bounds. Either bound may be None."""
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("a bound was given both as `min` or `max` and as `a_min` or `a_max`")
+    low, high = a_min if min is None else min, a_max if max is None else max
+    x = as_array(a, engine_of(a, low, high, out))
+    if KIND[x.dtype] in "iu":
+        limits = np.iinfo(x.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    if high is None:
+        return (
+            ufuncs.positive(x, out=out, **options)
+            if low is None
+            else ufuncs.maximum(x, low, out=out, **options)
+        )
+    return ufuncs.minimum(x if low is None else ufuncs.maximum(x, low), high, out=out, **options)
+
+
+def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
+    """Each element, rounded to some decimal places, with ties to even."""
+    x = as_array(a)
+    kind = KIND[x.dtype]
+    if kind == "c":
+        result = complex_from(round(part_of(x, "real"), decimals), round(part_of(x, "imag"), decimals))
+    elif kind in "iu" and decimals >= 0:
+        result = cast(x, x.dtype)
+    elif decimals == 0:
+        result = ufuncs.rint(x)
+    else:
+        scale = 10.0 ** abs(decimals)
+        result = ufuncs.rint(x * scale) / scale if decimals > 0 else ufuncs.rint(x / scale) * scale
+        result = as_dtype(result, x.dtype)
+    return into(out, result, "same_kind")
+
+
+around = round
+
+
+def fix(x: ArrayLike, out: Array | None = None) -> Array:
+    """Each element, rounded toward zero."""
+    return ufuncs.trunc(x, out=out)
+
+
+def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
+    """x1 // x2 and x1 % x2."""
+    engine = engine_of(x1, x2)
+    x1, x2 = as_operand(x1, engine), as_operand(x2, engine)
+    return ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
+
+
+def _as_float(value: ArrayLike) -> Array:
+    x = as_array(value)
+    if KIND[x.dtype] == "c":
+        raise TypeError(f"this function takes real numbers; got {x.dtype}")
+    return x if KIND[x.dtype] == "f" else cast(x, common_dtype(x._engine, x, FLOAT16.type(0)))
+
+
+def modf(x: ArrayLike, /) -> tuple[Array, Array]:
+    """The fractional and the whole parts, both with the element's sign."""
+    x = _as_float(x)
+    whole = ufuncs.trunc(x)
+    return ufuncs.copysign(choose_where(ufuncs.isinf(x), 0, x - whole), x), whole
+
+
+def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
+    """Mantissas of a magnitude from 0.5 up to 1, and the powers of two that they are scaled by."""
+    x = _as_float(x)
+    exponent = cast(compute("logb", x.dtype, (x,), (x.dtype,)), INT32) + 1
+    exponent = choose_where(ufuncs.isfinite(x) & (x != 0), exponent, 0)
+    return ufuncs.ldexp(x, -exponent), exponent
+
+
+def angle(z: ArrayLike, deg: bool = False) -> Array:
+    """The argument of each complex number."""
+    x = as_array(z)
+    parts = (part_of(x, "imag"), part_of(x, "real")) if KIND[x.dtype] == "c" else (0, x)
+    return ufuncs.arctan2(*parts) * (180 / math.pi) if deg else ufuncs.arctan2(*parts)
+
+
+def sinc(x: ArrayLike) -> Array:
+    """sin(pi * x) / (pi * x)."""
+    turned = math.pi * as_array(x)
+    return choose_where(turned == 0, 1, ufuncs.sin(turned) / turned)
+
+
+def isposinf(x: ArrayLike, out: Array | None = None) -> Array:
+    """Where the elements are +inf."""
+    return into(out, _as_float(x) == math.inf)
+
+
+def isneginf(x: ArrayLike, out: Array | None = None) -> Array:
+    """Where the elements are -inf."""
+    return into(out, _as_float(x) == -math.inf)
+
+
+def iscomplex(x: ArrayLike) -> Array:
+    """Where the imaginary part is not zero."""
+    x = as_array(x)
+    return part_of(x, "imag") != 0 if KIND[x.dtype] == "c" else filled(x._engine, x.shape, False, BOOL)
+
+
+def isreal(x: ArrayLike) -> Array:
+    """Where the imaginary part is zero."""
+    return ~iscomplex(x)
+
+
+def nan_to_num(
+    x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Array:
+    """With numbers for NaN and the infinities: by default, 0 and the dtype's extremes."""
+    array = result = as_array(x)
+    if KIND[array.dtype] == "c":
+        parts = [nan_to_num(part_of(array, part), True, nan, posinf, neginf) for part in ("real", "imag")]
+        result = complex_from(*parts)
+    elif KIND[array.dtype] == "f":
+        largest = finfo(array).max
+        for found, value in (
+            (array != array, nan),
+            (array == math.inf, largest if posinf is None else posinf),
+            (array == -math.inf, -largest if neginf is None else neginf),
+        ):
+            result = choose_where(found, as_operand(value, array._engine), result, array.dtype)
+    return cast(result, result.dtype) if copy else into(array, result)
+
+
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
+) -> Array:
+    """Where abs(a - b) <= atol + rtol * abs(b), or the two are equal."""
+    engine = engine_of(a, b, rtol, atol)
+    x, y, rtol, atol = (as_operand(each, engine) for each in (a, b, rtol, atol))
+    if type(y) is Array:
+        y = as_dtype(y, inexact_dtype(y))
+    else:
+        x = as_array(x, engine)
+        y = default_float(engine).type(y) if isinstance(y, np.integer | np.bool_) else y * 1.0
+    is_finite = ufuncs.isfinite(y) if type(y) is Array else np.isfinite(y)
+    close: Array = ((abs(x - y) <= atol + rtol * abs(y)) & is_finite) | (x == y)
+    return close | ((x != x) & (y != y)) if equal_nan else close

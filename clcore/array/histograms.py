@@ -1,0 +1,231 @@
+"""Counting elements into bins, with atomics."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import cast, constant, scatter
+from clcore.array.operands import (
+    BOOL,
+    INT64,
+    KIND,
+    PARTS,
+    UINT64,
+    ArrayLike,
+    as_array,
+    as_arrays,
+    as_dtype,
+    as_number,
+    check_cast,
+    common_dtype,
+    complex_from,
+    default_float,
+    engine_of,
+    part_of,
+    working_dtype,
+)
+from clcore.array.positions import compacted, counter_dtype, picked
+from clcore.array.quantiles import quantile
+from clcore.array.ranges import linspace
+from clcore.array.searching import searchsorted
+from clcore.array.views import dense_strides, lying_along, reshape
+
+__all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
+
+
+def _tally(index: Array, length: int, weights: Array | None, mask: Any = np.True_) -> Array:
+    """For each bin, the number of indices that name it, or the sum of their weights."""
+    engine = index._engine
+    if weights is None:
+        counts = constant(engine, (length,), counter_dtype(index.size).type(0))
+        scatter(counts, index.shape, index, counts.dtype.type(1), mask, "add")
+        return as_dtype(counts, INT64)
+    if weights.dtype in PARTS:
+        return complex_from(
+            *[_tally(index, length, part_of(weights, part), mask) for part in ("real", "imag")]
+        )
+    work = (
+        default_float(engine) if KIND[weights.dtype] == "f" else UINT64 if weights.dtype == UINT64 else INT64
+    )
+    sums = constant(engine, (length,), work.type(0))
+    scatter(sums, index.shape, index, as_dtype(weights, work), mask, "add")
+    return as_dtype(sums, weights.dtype)
+
+
+def _extremes(x: Array) -> tuple[Any, Any]:
+    """The least and the greatest element on the host, with one wait."""
+    low, high = as_array([x.min(), x.max()]).tolist()
+    return x.dtype.type(low), x.dtype.type(high)
+
+
+def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
+    """How often each integer from 0 occurs, or the sum of its weights. Waits for the greatest."""
+    index = as_array(x, engine_of(x, weights))
+    if index.ndim != 1:
+        raise ValueError(f"bincount takes a vector; got shape {index.shape}")
+    if operator.index(minlength) < 0:
+        raise ValueError("'minlength' must not be negative")
+    if index.size:
+        check_cast(index.dtype, INT64, "same_kind")
+    if weights is not None:
+        weights = as_array(weights, index._engine)
+        check_cast(weights.dtype, default_float(index._engine), "same_kind", "weights")
+        weights = as_dtype(weights, default_float(index._engine))
+        if weights.shape != index.shape:
+            raise ValueError("The weights and list don't have the same length.")
+    low, high = map(int, _extremes(index)) if index.size else (0, -1)
+    if low < 0:
+        raise ValueError("'list' argument must have no negative elements")
+    return _tally(as_dtype(index, INT64), max(high + 1, operator.index(minlength)), weights)
+
+
+def _limits(x: Array, given: Any) -> tuple[Any, Any]:
+    low, high = map(as_number, given) if given is not None else _extremes(x) if x.size else (0, 1)
+    if not (np.isfinite(low) and np.isfinite(high)):
+        raise ValueError(f"the range of [{low}, {high}] is not finite")
+    if low > high:
+        raise ValueError("max must be larger than min in range parameter.")
+    return (low - 0.5, high + 0.5) if low == high else (low, high)
+
+
+def _freedman_diaconis(x: Array, span: float) -> float:
+    lower, upper = quantile(x, [0.25, 0.75]).tolist()
+    return float(2 * (upper - lower) * x.size ** (-1 / 3))
+
+
+# From the elements and their span to a bin's width.
+_WIDTHS: dict[str, Callable[[Array, float], float]] = {
+    "sqrt": lambda x, span: span / math.sqrt(x.size),
+    "sturges": lambda x, span: span / (math.log2(x.size) + 1),
+    "rice": lambda x, span: span / (2 * x.size ** (1 / 3)),
+    "scott": lambda x, span: (24 * math.sqrt(math.pi) / x.size) ** (1 / 3) * float(x.std()),
+    "fd": _freedman_diaconis,
+    "auto": lambda x, span: min(
+        max(_WIDTHS["fd"](x, span), _WIDTHS["sqrt"](x, span) / 2), _WIDTHS["sturges"](x, span)
+    ),
+}
+
+
+def _estimated_count(name: str, x: Array, low: Any, high: Any) -> int:
+    if name not in _WIDTHS:
+        raise ValueError(f"{name!r} is not a valid estimator for `bins`; use one of {list(_WIDTHS)}")
+    (inside,) = compacted((x >= low) & (x <= high), x)
+    if not inside.size:
+        return 1
+    least, greatest = map(float, _extremes(inside))
+    width = _WIDTHS[name](inside, greatest - least)
+    width = max(width, 1) if width and KIND[x.dtype] in "iu" else width
+    return math.ceil((float(high) - float(low)) / width) if width else 1
+
+
+def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, tuple[Any, Any] | None]:
+    """The edges, and their limits if they are evenly spaced."""
+    if not isinstance(bins, str) and np.iterable(bins):
+        edges = as_array(bins, x._engine)
+        if edges.ndim != 1 or not edges.size or (edges[1:] < edges[:-1]).any():
+            raise ValueError("`bins` must be one-dimensional and increase monotonically, when an array")
+        return edges, None
+    low, high = _limits(x, given_range)
+    count = _estimated_count(bins, x, low, high) if isinstance(bins, str) else operator.index(bins)
+    if count < 1:
+        raise ValueError("`bins` must be positive, when an integer")
+    dtype = common_dtype(x._engine, low, high, x, 1.0)
+    return linspace(low, high, count + 1, dtype=dtype, device=x.device), (low, high)
+
+
+def _bin_of(x: Array, edges: Array, limits: tuple[Any, Any] | None) -> tuple[Array, Array]:
+    """Each element's bin, and whether it has one. The last bin takes its upper edge too."""
+    last = len(edges) - 2
+    is_inside = (x >= edges[0, ...]) & (x <= edges[-1, ...])
+    if limits is None:
+        return (searchsorted(edges, x, "right") - 1).clip(None, last), is_inside
+    low, high = map(float, limits)
+    values = as_dtype(x, edges.dtype)
+    scaled = (as_dtype(values, working_dtype(edges.dtype)) - low) / (high - low) * (last + 1)
+    guess = cast(scaled, INT64).clip(0, last)
+    # Rounding can leave an element one bin away from where the edges put it.
+    guess = guess - (values < picked(edges, guess)) + (values >= picked(edges, guess + 1))
+    return guess.clip(0, last), is_inside
+
+
+def _samples(a: ArrayLike, *others: Any) -> Array:
+    x = as_array(a, engine_of(a, *others))
+    if x.dtype in PARTS:
+        raise TypeError("a histogram takes real numbers")
+    return cast(x, "uint8") if x.dtype == BOOL else x
+
+
+def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None) -> Array:
+    """The edges that histogram() would use."""
+    return _edges(_samples(a, bins), bins, range)[0]
+
+
+def histogram(
+    a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
+) -> tuple[Array, Array]:
+    """The number or the weight of the elements in each bin, and the edges. Without a range, waits for one."""
+    x = _samples(a, bins, weights)
+    if weights is not None:
+        weights = as_array(weights, x._engine)
+        if weights.shape != x.shape:
+            raise ValueError("weights should have the same shape as a.")
+        if isinstance(bins, str):
+            raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
+    edges, limits = _edges(x, bins, range)
+    index, is_inside = _bin_of(x, edges, limits)
+    counts = _tally(index, len(edges) - 1, weights, is_inside)
+    if density:
+        counts = counts / as_dtype(edges[1:] - edges[:-1], default_float(x._engine)) / counts.sum()
+    return counts, edges
+
+
+def histogramdd(
+    sample: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike = None,
+) -> tuple[Array, list[Array]]:
+    """histogram() of points: the rows of an array, or a sequence with a vector for each coordinate."""
+    points = _samples(sample, weights)
+    columns = list(points[None] if points.ndim == 1 else points.T if hasattr(sample, "shape") else points)
+    engine, rank = points._engine, len(columns)
+    bins = list(bins) if np.iterable(bins) else [bins] * rank
+    ranges = [None] * rank if range is None else range
+    if len(bins) != rank or len(ranges) != rank:
+        raise ValueError("`bins` and `range` must have one entry for each dimension of the sample")
+    grids = [_edges(*each) for each in zip(columns, bins, ranges, strict=True)]
+    shape = [len(edges) - 1 for edges, _ in grids]
+    index: Any = 0
+    is_inside: Any = True
+    for column, grid, stride in zip(columns, grids, dense_strides(shape), strict=True):
+        place, has_place = _bin_of(column, *grid)
+        index, is_inside = index + place * stride, is_inside & has_place
+    fine = default_float(engine)
+    weights = None if weights is None else as_dtype(as_array(weights, engine), fine)
+    counts = as_dtype(reshape(_tally(index, math.prod(shape), weights, is_inside), shape), fine)
+    if density:
+        counts = counts / counts.sum()
+        for axis, (edges, _) in enumerate(grids):
+            counts = counts / lying_along(edges[1:] - edges[:-1], axis, rank)
+    return counts, [edges for edges, _ in grids]
+
+
+def histogram2d(
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike = None,
+) -> tuple[Array, Array, Array]:
+    """histogramdd() of two coordinates."""
+    is_shared = np.iterable(bins) and len(bins) != 2
+    counts, edges = histogramdd(as_arrays(x, y), [bins, bins] if is_shared else bins, range, density, weights)
+    return counts, edges[0], edges[1]

@@ -1,0 +1,335 @@
+"""Indexing by arrays and masks, for reading and writing, and the functions that do the same."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import assign, cast, iota
+from clcore.array.operands import (
+    BOOL,
+    INT64,
+    KIND,
+    ArrayLike,
+    Shape,
+    as_array,
+    as_arrays,
+    as_dtype,
+    as_operand,
+    check_cast,
+    choose_where,
+    common_dtype,
+    common_shape,
+    from_host,
+    into,
+)
+from clcore.array.positions import (
+    compacted,
+    counting,
+    numbered,
+    picked,
+    places_along,
+    remapped,
+    true_places,
+    winners,
+)
+from clcore.array.selection import Key, as_index, in_range, is_array
+from clcore.array.views import broadcast_to, diagonal_view, lying_along, ravel, reshape
+
+__all__ = [
+    "choose", "compress", "copyto", "extract", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
+    "take", "take_along_axis",
+]  # fmt: skip
+
+
+def parts_of(x: Array, key: Any) -> list[Any]:
+    return [as_index(part, x) for part in (key if isinstance(key, tuple) else (key,))]
+
+
+def get_advanced(x: Array, key: Any) -> Array:
+    """x[key], for a key that is not basic as it stands."""
+    parts = parts_of(x, key)
+    if not any(map(is_array, parts)):
+        # An Array that stands for a NumPy integer gives a view, as that does. One of no axes gives a copy.
+        given = key if isinstance(key, tuple) else (key,)
+        is_copy = any(is_array(part) and not getattr(part, "_is_scalar", False) for part in given)
+        return cast(x[tuple(parts)], x.dtype) if is_copy else x[tuple(parts)]
+    parsed = Key(x, parts)
+    if len(parsed.axes) == parsed.view.ndim and (mask := parsed.lone_mask()) is not None:
+        return compacted(mask, parsed.view)[0]
+    return parsed.select().places.read()
+
+
+def as_assigned(target: Array, value: Any, is_element: bool = False) -> Array:
+    """A value in the dtype of the array that it is assigned to."""
+    if type(value) is Array:
+        warn_of_lost_parts(value, target.dtype)
+        result = as_dtype(value, target.dtype)
+    else:
+        result = from_host(value, target._engine, target.dtype)
+    if is_element and result.ndim:
+        raise ValueError("setting an array element with a sequence.")
+    return result
+
+
+def warn_of_lost_parts(x: Array, dtype: np.dtype[Any]) -> None:
+    if KIND[x.dtype] == "c" and KIND[dtype] not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+
+
+def fitted(value: Array, shape: Shape) -> Array:
+    """A value with as many axes as the shape that it must broadcast to."""
+    extra = value.ndim - len(shape)
+    own = (1,) * -extra + value.shape[max(extra, 0) :]
+    if any(extent != 1 for extent in value.shape[: max(extra, 0)]) or any(
+        extent not in (1, wanted) for extent, wanted in zip(own, shape, strict=True)
+    ):
+        raise ValueError(
+            f"shape mismatch: value array of shape {value.shape} could not be broadcast to indexing result "
+            f"of shape {shape}"
+        )
+    return reshape(value, own)
+
+
+def set_advanced(x: Array, key: Any, value: Any) -> None:
+    """x[key] = value, for a key that is not basic as it stands."""
+    parts = parts_of(x, key)
+    if not any(map(is_array, parts)):
+        x[tuple(parts)] = value
+        return
+    parsed, value = Key(x, parts), as_assigned(x, value)
+    view, start, mask = parsed.view, parsed.start, parsed.lone_mask()
+    if mask is not None:
+        if mask.ndim == view.ndim and value.ndim > 1:
+            raise TypeError(f"boolean array indexing assignment needs 0 or 1 dimensions; got {value.ndim}")
+        later = view.ndim - start - mask.ndim
+        if value.ndim <= later or value.shape[-later - 1] == 1:
+            # Every selected place gets the same, so their number is not needed.
+            value = fitted(value, (*view.shape[:start], 1, *view.shape[start + mask.ndim :]))
+            value = reshape(value, (*value.shape[:start], *[1] * mask.ndim, *value.shape[start + 1 :]))
+            assign(view, choose_where(lying_along(mask, start, view.ndim), value, view, x.dtype))
+            return
+    selection = parsed.select()
+    value = fitted(value, selection.places.shape)
+    varies = any(extent != 1 for extent in value.shape[start : start + len(selection.indexed)])
+    if selection.may_repeat and varies:
+        selection.places.write(value, selection.spread(winners(*selection.slots(), "maximum")))
+    else:
+        selection.places.write(value)
+
+
+def _integers(indices: ArrayLike, x: Array) -> Any:
+    """Indices as an array of integers, which stays on the host if it is there."""
+    if not is_array(indices):
+        indices = as_index([indices], x)[0, ...]
+    check_cast(indices.dtype, INT64, "same_kind", "indices")
+    return indices
+
+
+def _by_mode(indices: Any, extent: int, axis: int, mode: str, x: Array) -> Array:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip'; got {mode!r}")
+    if mode == "raise" or not extent:
+        return in_range(indices, extent, axis, x)
+    index = as_dtype(as_array(indices, x._engine), INT64)
+    return index % extent if mode == "wrap" else index.clip(0, extent - 1)
+
+
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise"
+) -> Array:
+    """The elements at some indices along an axis. The modes "wrap" and "clip" do not wait for a check."""
+    x = as_array(a, indices._engine if type(indices) is Array else None)
+    x = reshape(x, -1) if axis is None or not x.ndim else x
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    index = _by_mode(_integers(indices, x), x.shape[axis], axis, mode, x)
+    result = remapped(x, {axis: reshape(index, -1)})
+    if index.ndim != 1:
+        result = reshape(result, (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))[()]
+    return into(out, result, "safe")
+
+
+def _check_along(x: Array, indices: Any, axis: int) -> None:
+    if KIND.get(indices.dtype, "") not in ("i", "u"):
+        raise IndexError("`indices` must be an integer array")
+    if indices.ndim != x.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    try:
+        common_shape((*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape)
+    except ValueError:
+        raise IndexError(f"shape mismatch: indices of shape {indices.shape} for shape {x.shape}") from None
+
+
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
+    """From each line along an axis, the elements that the same line of `indices` names."""
+    x = as_array(arr, indices._engine if type(indices) is Array else None)
+    x = reshape(x, -1) if axis is None else x
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    indices = indices if is_array(indices) else _integers(indices, x)
+    _check_along(x, indices, axis)
+    return places_along(x, in_range(indices, x.shape[axis], axis, x), axis).read()
+
+
+def _target(a: Any) -> Array:
+    if type(a) is not Array:
+        raise TypeError(f"the array to write to must be a clcore Array; got {type(a).__name__}")
+    return a
+
+
+def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
+    """Write to the elements that take_along_axis() reads."""
+    x = _target(arr)
+    if axis is None:
+        x.flat[indices] = values
+        return
+    axis = normalize_axis_index(axis, x.ndim)
+    indices = indices if is_array(indices) else _integers(indices, x)
+    _check_along(x, indices, axis)
+    key = [lying_along(counting(x._engine, extent), place, x.ndim) for place, extent in enumerate(x.shape)]
+    key[axis] = indices
+    x[tuple(key)] = values
+
+
+def cycled(values: Array, count: int) -> Array:
+    """The first `count` of the elements, repeated as often as it takes."""
+    values = reshape(values, -1)
+    if len(values) >= count:
+        return values[:count]
+    if not len(values):
+        raise ValueError("cannot repeat an empty array of values")
+    return reshape(broadcast_to(values, (-(-count // len(values)), len(values))), -1)[:count]
+
+
+def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
+    """Write values, repeated if they are too few, at places in C order."""
+    x = _target(a)
+    index, values = _integers(ind, x).reshape(-1), as_assigned(x, v)
+    index = index if mode == "raise" and index.dtype != BOOL else _by_mode(index, x.size, 0, mode, x)
+    if values.size:
+        flat = ravel(x)
+        flat[index] = values.reshape(1) if values.size == 1 else cycled(values, index.size)
+        if not x._is_dense:
+            assign(x, reshape(flat, x.shape))
+
+
+def _mask_like(mask: ArrayLike, x: Array) -> Array:
+    result = as_dtype(as_array(mask, x._engine), BOOL)
+    if result.size != x.size:
+        raise ValueError("mask and data must be the same size")
+    return reshape(result, x.shape)
+
+
+def putmask(a: Array, mask: ArrayLike, values: ArrayLike) -> None:
+    """Where a mask is true, write the value in the same place. Values are repeated if they are too few."""
+    x = _target(a)
+    repeated = reshape(cycled(as_assigned(x, values), x.size), x.shape)
+    assign(x, choose_where(_mask_like(mask, x), repeated, x, x.dtype))
+
+
+def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
+    """Where a mask is true, write the values in turn. They are repeated if they are too few."""
+    x = _target(arr)
+    mask, values = _mask_like(mask, x), reshape(as_assigned(x, vals), -1)
+    if values.size:
+        turn = reshape(mask.cumsum() - 1, x.shape) % values.size
+        assign(x, choose_where(mask, picked(values, turn), x, x.dtype))
+    elif mask.any():
+        raise ValueError("Cannot insert from an empty array!")
+
+
+def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
+    """dst[...] = src, under a casting rule and where a mask is true."""
+    x = _target(dst)
+    value = as_operand(src, x._engine)
+    dtype = value.dtype if hasattr(value, "dtype") else common_dtype(x._engine, x, value)
+    check_cast(dtype, x.dtype, casting)
+    if where is not True:
+        mask = as_array(where, x._engine)
+        check_cast(mask.dtype, BOOL, "safe", "`where`")
+        value = choose_where(mask, value, x, x.dtype)
+    x[...] = value
+
+
+def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
+    """Write to the main diagonal. With `wrap`, that of a tall matrix starts again below each square."""
+    x = _target(a)
+    if x.ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    if x.ndim > 2 and len(set(x.shape)) > 1:
+        raise ValueError("All dimensions of input must be of equal length")
+    if wrap and x.ndim == 2:
+        step = x.shape[1] + 1
+        put(x, iota(x._engine, (-(-x.size // step),), (step,)), val, "clip")
+        return
+    while x.ndim > 1:
+        x = diagonal_view(x, 0, 0, 1, writeable=True)
+    values = as_assigned(x, val)
+    assign(x, cycled(values, len(x)) if values.ndim else values)
+
+
+def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Array | None = None) -> Array:
+    """The slices along an axis for which a vector is true."""
+    x, mask = as_arrays(a, condition)
+    if mask.ndim != 1:
+        raise ValueError("condition must be a 1-d array")
+    return take(x, true_places(as_dtype(mask, BOOL)), axis, out)
+
+
+def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
+    """The elements, in C order, for which a condition is true."""
+    x, mask = as_arrays(arr, condition)
+    return compress(reshape(mask, -1), x)
+
+
+def choose(
+    a: ArrayLike, choices: Sequence[ArrayLike], out: Array | None = None, mode: str = "raise"
+) -> Array:
+    """At each place, the element of the choice that `a` names there."""
+    index = as_arrays(a, *choices)[0]
+    options = [as_operand(each, index._engine) for each in choices]
+    if not options:
+        raise ValueError("choose needs at least one choice")
+    index = as_dtype(_integers(index, index), INT64)
+    if mode != "raise":
+        index = _by_mode(index, len(options), 0, mode, index)
+    elif ((index < 0) | (index >= len(options))).any():
+        raise ValueError("invalid entry in choice array")
+    dtype, result = common_dtype(index._engine, *options), options[0]
+    for number, option in enumerate(options):
+        result = choose_where(index == number, option, result, dtype)
+    return into(out, result)
+
+
+class FlatView:
+    """`Array.flat`: the elements in C order, to index and iterate over."""
+
+    __slots__ = ("base",)
+
+    def __init__(self, base: Array) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Any:
+        return iter(ravel(self.base))
+
+    def __getitem__(self, key: Any) -> Array:
+        return cast(reshape(self.base, -1)[key], self.base.dtype)
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        x = self.base
+        values = as_assigned(x, value)
+        if x._is_dense and not values.ndim:
+            ravel(x)[key] = values
+        else:
+            put(x, numbered(x._engine, (x.size,))[key], values, "clip")
+
+    def copy(self) -> Array:
+        return self[:]

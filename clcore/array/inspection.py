@@ -1,0 +1,47 @@
+"""What the namespace can do, on which devices, and with which dtypes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from clcore.array.core.engine import all_dtypes, engine_for
+from clcore.array.dtypes import isdtype
+from clcore.array.operands import COMPLEX128, HALVES, INT64, DType, default_float, narrowed
+from clcore.runtime.selection import devices
+
+__all__ = ["__array_api_version__", "__array_namespace_info__"]
+
+__array_api_version__ = "2025.12"
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class __array_namespace_info__:
+    """The standard's inspection functions."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 32}
+
+    def default_device(self) -> Any:
+        return engine_for().device
+
+    def devices(self) -> tuple[Any, ...]:
+        return tuple(devices())
+
+    def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
+        engine = engine_for(device)
+        return {
+            "real floating": default_float(engine),
+            "complex floating": narrowed(COMPLEX128, engine),
+            "integral": INT64,
+            "indexing": INT64,
+        }
+
+    def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
+        """Only those that the standard names, so neither of the 16-bit floats."""
+        engine = engine_for(device)
+        return {
+            dtype.name: dtype
+            for dtype in all_dtypes()
+            if dtype not in HALVES and narrowed(dtype, engine) == dtype
+            if kind is None or isdtype(dtype, kind)
+        }

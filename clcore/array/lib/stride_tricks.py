@@ -1,0 +1,34 @@
+"""Views with strides of one's own choosing."""
+
+from __future__ import annotations
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from clcore.array.core.ndarray import Array
+from clcore.array.operands import ArrayLike, Axes, ShapeLike, as_array, as_shape
+
+__all__ = ["as_strided", "sliding_window_view"]
+
+
+def as_strided(x: ArrayLike, shape: ShapeLike = None, strides: ShapeLike = None) -> Array:
+    """A read-only view from the same first element, with strides in bytes. It must stay within the memory."""
+    x = as_array(x)
+    steps = x.strides if strides is None else as_shape(strides)
+    if any(step % x.itemsize for step in steps):
+        raise ValueError(f"strides must be multiples of the {x.itemsize} bytes of an element; got {steps}")
+    extents = x.shape if shape is None else as_shape(shape)
+    return x._view(extents, [step // x.itemsize for step in steps], x._offset, writeable=False)
+
+
+def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None) -> Array:
+    """A read-only view of every window of a shape. The window's own axes come last."""
+    x, window = as_array(x), as_shape(window_shape)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    if len(window) != len(axes):
+        raise ValueError(f"window_shape {window} must have one entry for each of {len(axes)} axes")
+    shape = list(x.shape)
+    for place, extent in zip(axes, window, strict=True):
+        if not 0 <= extent <= shape[place]:
+            raise ValueError(f"window shape {window} does not fit in shape {x.shape}")
+        shape[place] -= extent - 1
+    return as_strided(x, (*shape, *window), (*x.strides, *[x.strides[place] for place in axes]))

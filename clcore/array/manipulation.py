@@ -1,0 +1,359 @@
+"""Joining, splitting and repeating arrays."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, assign, cast, constant
+from clcore.array.indexing import as_assigned, cycled
+from clcore.array.operands import (
+    BOOL,
+    INT64,
+    ArrayLike,
+    Axes,
+    DTypeLike,
+    ShapeLike,
+    as_array,
+    as_arrays,
+    as_dtype,
+    as_operand,
+    as_shape,
+    check_cast,
+    checked_out,
+    choose_where,
+    common_dtype,
+    engine_of,
+    into,
+    storable,
+)
+from clcore.array.positions import counting, remapped, true_places
+from clcore.array.ranges import range_of
+from clcore.array.searching import searchsorted
+from clcore.array.sorting import argsort
+from clcore.array.views import (
+    along,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    broadcast_to,
+    expand_dims,
+    moveaxis,
+    ravel,
+    reshape,
+)
+
+__all__ = [
+    "append", "apply_along_axis", "array_split", "block", "c_", "column_stack", "concat", "concatenate",
+    "delete", "dsplit", "dstack", "hsplit", "hstack", "insert", "r_", "repeat", "resize", "roll", "split",
+    "stack", "tile", "trim_zeros", "vsplit", "vstack",
+]  # fmt: skip
+
+
+def concatenate(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int | None = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
+) -> Array:
+    """The arrays, joined along an axis that they have. With None, all their elements."""
+    pieces = as_arrays(*arrays)
+    if not pieces:
+        raise ValueError("need at least one array to concatenate")
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() takes either `out` or `dtype`, but both were given")
+    pieces = [reshape(piece, -1) for piece in pieces] if axis is None else pieces
+    engine, shape = pieces[0]._engine, pieces[0].shape
+    if not shape:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    axis = normalize_axis_index(axis or 0, len(shape))
+    before, after = shape[:axis], shape[axis + 1 :]
+    dtype = dtype if out is None else checked_out(out).dtype
+    for number, piece in enumerate(pieces):
+        if piece.ndim != len(shape) or (piece.shape[:axis], piece.shape[axis + 1 :]) != (before, after):
+            raise ValueError(
+                f"all the input array dimensions except for the concatenation axis must match exactly, but "
+                f"the array at index 0 has shape {shape} and the array at index {number} has {piece.shape}"
+            )
+        if dtype is not None:
+            check_cast(piece.dtype, engine.dtype(dtype), casting)
+    ends = [0, *itertools.accumulate(piece.shape[axis] for piece in pieces)]
+    dtype = common_dtype(engine, *pieces) if dtype is None else dtype
+    result = allocate(engine, (*before, ends[-1], *after), dtype)
+    for piece, bounds in zip(pieces, itertools.pairwise(ends), strict=True):
+        assign(along(result, axis, slice(*bounds)), piece)
+    return into(out, result)
+
+
+concat = concatenate
+
+
+def stack(arrays: Sequence[ArrayLike], axis: int = 0, out: Array | None = None, **options: Any) -> Array:
+    """Arrays of one shape, joined along a new axis. Takes `dtype` and `casting`."""
+    pieces = as_arrays(*arrays)
+    if len({piece.shape for piece in pieces}) != 1:
+        raise ValueError("stack() needs at least one array, and all must have the same shape")
+    axis = normalize_axis_index(axis, pieces[0].ndim + 1)
+    return concatenate([along(piece, axis, None) for piece in pieces], axis, out, **options)
+
+
+def vstack(tup: Sequence[ArrayLike], **options: Any) -> Array:
+    """Joined along the first axis. A vector is a row."""
+    return concatenate([atleast_2d(piece) for piece in as_arrays(*tup)], 0, **options)
+
+
+def hstack(tup: Sequence[ArrayLike], **options: Any) -> Array:
+    """Joined along the second axis, or the only one."""
+    pieces = [atleast_1d(piece) for piece in as_arrays(*tup)]
+    return concatenate(pieces, int(bool(pieces) and pieces[0].ndim > 1), **options)
+
+
+def dstack(tup: Sequence[ArrayLike]) -> Array:
+    """Joined along the third axis."""
+    return concatenate([atleast_3d(piece) for piece in as_arrays(*tup)], 2)
+
+
+def column_stack(tup: Sequence[ArrayLike]) -> Array:
+    """Joined along the second axis. A vector is a column."""
+    return concatenate([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in as_arrays(*tup)], 1)
+
+
+def block(arrays: Any) -> Array:
+    """An array from nested lists of blocks. The innermost lists join along the last axis."""
+
+    def leaves(value: Any, depth: int) -> list[tuple[Any, int]]:
+        if isinstance(value, tuple):
+            raise TypeError("only lists can arrange blocks, not tuples")
+        if not isinstance(value, list):
+            return [(value, depth)]
+        if not value:
+            raise ValueError("a list of blocks cannot be empty")
+        return [leaf for each in value for leaf in leaves(each, depth + 1)]
+
+    values, depths = zip(*leaves(arrays, 0), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError("List depths are mismatched")
+    blocks = as_arrays(*values)
+    rank, remaining = max(depths[0], *[each.ndim for each in blocks]), iter(blocks)
+
+    def joined(value: Any, depth: int) -> Array:
+        if depth:
+            return concatenate([joined(each, depth - 1) for each in value], -depth)
+        piece = next(remaining)
+        return piece[(*[None] * (rank - piece.ndim), ...)]
+
+    return joined(arrays, depths[0]) if depths[0] else blocks[0].copy()
+
+
+class _Joiner:
+    """r_ and c_: index with arrays, numbers and slices, to join them."""
+
+    def __init__(self, join: Callable[[list[Array]], Array]) -> None:
+        self._join = join
+
+    def __getitem__(self, key: Any) -> Array:
+        given = key if isinstance(key, tuple) else (key,)
+        engine = engine_of(*given)
+        parts = [range_of(part) if isinstance(part, slice) else as_operand(part, engine) for part in given]
+        dtype = common_dtype(engine, *parts)
+        return self._join([as_dtype(atleast_1d(as_array(part, engine)), dtype) for part in parts])
+
+
+r_ = _Joiner(concatenate)
+c_ = _Joiner(lambda pieces: concatenate([x if x.ndim > 1 else x[:, None] for x in pieces], -1))
+
+
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
+    """concatenate() of two arrays, by default of all their elements."""
+    return concatenate((arr, values), axis)
+
+
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Views between some indices along an axis, or a number of views of nearly equal length."""
+    x = as_array(ary)
+    axis = normalize_axis_index(axis, x.ndim)
+    if np.iterable(indices_or_sections):
+        ends = [0, *as_shape(indices_or_sections), x.shape[axis]]
+    else:
+        sections = int(indices_or_sections)
+        if sections <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        length, longer = divmod(x.shape[axis], sections)
+        ends = [number * length + min(number, longer) for number in range(sections + 1)]
+    return [along(x, axis, slice(*bounds)) for bounds in itertools.pairwise(ends)]
+
+
+def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """array_split(), but a number of sections must divide the length."""
+    pieces = array_split(ary, indices_or_sections, axis)
+    if not np.iterable(indices_or_sections) and pieces[0].shape != pieces[-1].shape:
+        raise ValueError("array split does not result in an equal division")
+    return pieces
+
+
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """split() into groups of rows."""
+    x = as_array(ary)
+    if x.ndim < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return split(x, indices_or_sections, 0)
+
+
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """split() along the second axis, or the only one."""
+    x = as_array(ary)
+    return split(x, indices_or_sections, int(x.ndim > 1))
+
+
+def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """split() along the third axis."""
+    return split(ary, indices_or_sections, 2)
+
+
+def _repeated(x: Array, counts: dict[int, int], *, is_inner: bool) -> Array:
+    """Repeat along some axes, either each element or the whole."""
+    shape, strides = [], []
+    for axis, (extent, stride) in enumerate(zip(x.shape, x._strides, strict=True)):
+        pairs = [(extent, stride), (counts.get(axis, 1), 0)][:: 1 if is_inner else -1]
+        shape += [length for length, _ in pairs if length != 1]
+        strides += [step for length, step in pairs if length != 1]
+    result = storable(x._view(shape, strides, x._offset)).copy()
+    return reshape(result, [extent * counts.get(axis, 1) for axis, extent in enumerate(x.shape)])
+
+
+def tile(A: ArrayLike, reps: ShapeLike) -> Array:
+    """The array, repeated some times along each axis."""
+    x, counts = as_array(A), as_shape(reps)
+    x = x[(*[None] * (len(counts) - x.ndim), ...)]
+    return _repeated(x, dict(enumerate(counts, x.ndim - len(counts))), is_inner=False)
+
+
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
+    """Each element repeated along an axis: all as often, or each as often as `repeats` says."""
+    x = as_array(a, engine_of(a, repeats))
+    x = reshape(x, -1) if axis is None or not x.ndim else x
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if isinstance(repeats, int | np.integer):
+        return _repeated(x, {axis: int(repeats)}, is_inner=True)
+    counts = as_array(repeats, x._engine)
+    if counts.size:
+        check_cast(counts.dtype, INT64, "same_kind", "repeats")
+    if counts.ndim > 1:
+        raise ValueError(f"repeats must have at most one axis; got shape {counts.shape}")
+    if counts.size == 1:
+        return _repeated(x, {axis: int(counts.item())}, is_inner=True)
+    counts = as_dtype(broadcast_to(counts, x.shape[axis]), INT64)
+    ends = counts.cumsum()
+    total = int(choose_where((counts < 0).any(), -1, ends[-1])) if len(ends) else 0
+    if total < 0:
+        raise ValueError("repeats may not contain negative values.")
+    return storable(remapped(x, {axis: searchsorted(ends, counting(x._engine, total), "right")}))
+
+
+def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
+    """An array of any shape, filled with the elements over and over."""
+    x, shape = as_array(a), as_shape(new_shape)
+    if min(shape, default=0) < 0:
+        raise ValueError("all elements of `new_shape` must be non-negative")
+    if not x.size:
+        return constant(x._engine, shape, x.dtype.type(0))
+    return reshape(storable(cycled(x, math.prod(shape))), shape).copy()
+
+
+def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Array:
+    """The elements moved along some axes, or in C order. Those that leave one end enter at the other."""
+    x = as_array(a)
+    if axis is None:
+        return reshape(roll(reshape(x, -1), shift, 0), x.shape)
+    shifts, axes = as_shape(shift), normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    totals = dict.fromkeys(axes, 0)
+    for amount, place in zip(
+        shifts * len(axes) if len(shifts) == 1 else shifts,
+        axes * len(shifts) if len(axes) == 1 else axes,
+        strict=True,
+    ):
+        totals[place] += amount
+    if not x.size or not totals:
+        return cast(x, x.dtype)
+    indices = {}
+    for place, amount in totals.items():
+        extent = x.shape[place]
+        source = counting(x._engine, extent, -(amount % extent))
+        indices[place] = choose_where(source < 0, source + extent, source, INT64)
+    return remapped(x, indices)
+
+
+def _line(arr: ArrayLike, axis: int | None) -> tuple[Array, int]:
+    x = ravel(arr) if axis is None else as_array(arr)
+    return x, normalize_axis_index(axis or 0, x.ndim)
+
+
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
+    """A copy without the slices along an axis that an index selects."""
+    x, axis = _line(arr, axis)
+    extent = x.shape[axis]
+    if isinstance(obj, int | np.integer) and -extent <= obj < extent:
+        place = counting(x._engine, extent - 1)
+        return remapped(x, {axis: place + (place >= obj % extent)})
+    if getattr(obj, "dtype", None) == BOOL and obj.shape != (extent,):
+        raise ValueError(f"a mask must have one axis, of length {extent}; got shape {obj.shape}")
+    is_kept = constant(x._engine, (extent,), np.True_)
+    is_kept[obj,] = False
+    return remapped(x, {axis: true_places(is_kept)})
+
+
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
+    """A copy with values put in before some indices along an axis."""
+    x, axis = _line(arr, axis)
+    engine, extent = x._engine, x.shape[axis]
+    given = counting(engine, extent)[obj] if isinstance(obj, slice) else as_array(obj, engine)
+    index = true_places(given) if given.dtype == BOOL else as_dtype(given, INT64)
+    if index.ndim > 1:
+        raise ValueError("index array argument obj to insert must be one dimensional or scalar")
+    if ((index < -extent) | (index > extent)).any():
+        raise IndexError(f"an index is out of bounds for axis {axis} with size {extent}")
+    index, new = choose_where(index < 0, index + extent, index), as_assigned(x, values)
+    shape = list(x.shape)
+    shape[axis] = index.size
+    if index.size == 1:  # Any number of slices go in at the one place.
+        new = new[(*[None] * (x.ndim - new.ndim), ...)]
+        new = new if index.ndim else moveaxis(new, 0, axis)
+        shape[axis] = new.shape[axis]
+    # The sort is stable, so new slices come before the old one that has their index.
+    order = argsort(concatenate([broadcast_to(index, shape[axis]), counting(engine, extent)]))
+    return remapped(concatenate([broadcast_to(new, shape), x], axis), {axis: order})
+
+
+def trim_zeros(filt: ArrayLike, trim: str = "fb") -> Array:
+    """A vector without the zeros at its front ("f") and its back ("b")."""
+    x = as_array(filt)
+    if x.ndim != 1:
+        raise ValueError(f"trim_zeros takes a vector; got shape {x.shape}")
+    is_set = x != 0
+    if not is_set.any():
+        return x[:0]
+    start = operator.index(is_set.argmax()) if "f" in trim.lower() else 0
+    return x[start : len(x) - operator.index(is_set[::-1].argmax()) if "b" in trim.lower() else None]
+
+
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
+) -> Array:
+    """A function of each line along an axis. It is called once for each, as in NumPy."""
+    x = as_array(arr)
+    axis = normalize_axis_index(axis, x.ndim)
+    lines = moveaxis(x, axis, -1)
+    results = [as_array(func1d(lines[at], *args, **kwargs), x._engine) for at in np.ndindex(lines.shape[:-1])]
+    shape = results[0].shape if results else ()
+    joined = reshape(concatenate([expand_dims(each) for each in results]), (*lines.shape[:-1], *shape))
+    return moveaxis(joined, range(-len(shape), 0), range(axis, axis + len(shape)))

@@ -1,0 +1,156 @@
+"""Reductions that leave out NaN. The quantiles that do are with the other quantiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from clcore.array import reductions, statistics
+from clcore.array.core.ndarray import Array
+from clcore.array.operands import KIND, ArrayLike, Axes, DTypeLike, as_array, choose_where, into
+from clcore.array.reductions import as_mask, reduce_fully
+
+__all__ = [
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd",
+    "nansum", "nanvar",
+]  # fmt: skip
+
+
+def _replaced(a: ArrayLike, value: float) -> Array:
+    x = as_array(a)
+    return choose_where(x != x, value, x, x.dtype) if KIND[x.dtype] in "fc" else x
+
+
+def _numbers_in(x: Array, where: ArrayLike) -> Any:
+    if KIND[x.dtype] not in "fc":
+        return where
+    return x == x if where is True else (x == x) & as_mask(where, x)
+
+
+def nansum(a: ArrayLike, *arguments: Any, **options: Any) -> Array:
+    """sum(), with NaN as 0."""
+    return reductions.sum(_replaced(a, 0), *arguments, **options)
+
+
+def nanprod(a: ArrayLike, *arguments: Any, **options: Any) -> Array:
+    """prod(), with NaN as 1."""
+    return reductions.prod(_replaced(a, 1), *arguments, **options)
+
+
+def nancumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Array | None = None
+) -> Array:
+    """cumsum(), with NaN as 0."""
+    return reductions.cumsum(_replaced(a, 0), axis, dtype, out)
+
+
+def nancumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Array | None = None
+) -> Array:
+    """cumprod(), with NaN as 1."""
+    return reductions.cumprod(_replaced(a, 1), axis, dtype, out)
+
+
+def nanmax(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The greatest element that is not NaN, or NaN if there is none."""
+    x = as_array(a)
+    op = "fmax" if KIND[x.dtype] in "fc" else "maximum"
+    return reduce_fully(op, x, axis, x.dtype, out, keepdims, initial, where)
+
+
+def nanmin(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The least element that is not NaN, or NaN if there is none."""
+    x = as_array(a)
+    op = "fmin" if KIND[x.dtype] in "fc" else "minimum"
+    return reduce_fully(op, x, axis, x.dtype, out, keepdims, initial, where)
+
+
+def _position(find: Callable[..., Array], x: Array, worst: float, axis: int | None, keepdims: bool) -> Array:
+    result = find(_replaced(x, worst), axis, keepdims=keepdims)
+    if KIND[x.dtype] in "fc" and (x != x).all(axis).any():
+        raise ValueError("All-NaN slice encountered")
+    return result
+
+
+def nanargmax(
+    a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """argmax(), without NaN. Waits, to raise ValueError if there is nothing else."""
+    return into(out, _position(reductions.argmax, as_array(a), -math.inf, axis, keepdims))
+
+
+def nanargmin(
+    a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """argmin(), without NaN. Waits, to raise ValueError if there is nothing else."""
+    return into(out, _position(reductions.argmin, as_array(a), math.inf, axis, keepdims))
+
+
+def nanmean(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Array:
+    """mean(), without NaN."""
+    x = as_array(a)
+    return statistics.mean(x, axis, dtype, out, keepdims, where=_numbers_in(x, where))
+
+
+def _spread(function: Callable[..., Array], x: Array, out: Any, where: ArrayLike, **options: Any) -> Array:
+    mask = _numbers_in(x, where)
+    result = function(x, where=mask, **options)
+    if KIND[x.dtype] in "fc":  # With too few numbers var() gives inf, but here NumPy gives NaN.
+        count = mask.sum(options["axis"], keepdims=options["keepdims"])
+        result = choose_where(count > (options.get("correction") or options["ddof"]), result, math.nan)
+    return into(out, result)
+
+
+def nanvar(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+    **options: Any,
+) -> Array:
+    """var(), without NaN."""
+    options.update(axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims)
+    return _spread(statistics.var, as_array(a), out, where, **options)
+
+
+def nanstd(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+    **options: Any,
+) -> Array:
+    """std(), without NaN."""
+    options.update(axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims)
+    return _spread(statistics.std, as_array(a), out, where, **options)

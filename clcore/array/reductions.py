@@ -1,0 +1,298 @@
+"""Reductions and running results over axes: what the graph's "reduce" and "scan" give directly."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, assign, cast, record
+from clcore.array.core.ufunc import ufunc
+from clcore.array.operands import (
+    BOOL,
+    FLOAT32,
+    HALVES,
+    INT64,
+    KIND,
+    UINT64,
+    ArrayLike,
+    Axes,
+    DType,
+    DTypeLike,
+    Shape,
+    as_array,
+    as_dtype,
+    as_operand,
+    as_scalar,
+    check_cast,
+    choose_where,
+    filled,
+    into,
+    working_dtype,
+)
+from clcore.array.views import along, broadcast_to, ravel
+
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "max", "min", "prod", "ptp", "sum",
+]  # fmt: skip
+
+SUM_DTYPES = {dtype: {"b": INT64, "i": INT64, "u": UINT64}.get(kind, dtype) for dtype, kind in KIND.items()}
+_IDENTITIES = {"add": 0, "multiply": 1, "bitwise_or": 0, "bitwise_xor": 0, "bitwise_and": -1}
+_ON_BOOL = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}
+
+
+class Layout(NamedTuple):
+    """An array seen with its reduced axes last."""
+
+    domain: Shape
+    strides: Shape | None  # None if the array is that view already.
+    reduced: int
+    shape: Shape  # Of the result.
+    terms: int  # Elements for each of the result's.
+
+
+@lru_cache(1024, typed=True)
+def _layout(shape: Shape, strides: Shape, axis: Any, keepdims: bool) -> Layout:
+    axes = range(len(shape)) if axis is None else sorted(normalize_axis_tuple(axis, len(shape)))
+    pairs = list(zip(shape, strides, strict=True))
+    kept = [(1, 0) if at in axes else pair for at, pair in enumerate(pairs) if keepdims or at not in axes]
+    moved = kept + [pairs[at] for at in axes]
+    domain = tuple(extent for extent, _ in moved)
+    steps = None if moved == pairs else tuple(stride for _, stride in moved)
+    return Layout(domain, steps, len(axes), domain[: len(kept)], math.prod(domain[len(kept) :]))
+
+
+def layout_of(x: Array, axis: Axes, keepdims: bool = False) -> Layout:
+    return _layout(x.shape, x._strides, tuple(axis) if type(axis) is list else axis, keepdims)
+
+
+def reduced_last(x: Array, layout: Layout) -> Array:
+    return x if layout.strides is None else x._view(layout.domain, layout.strides, x._offset)
+
+
+def _identity(op: str, dtype: DType) -> Any:
+    if op not in _IDENTITIES:
+        raise ValueError(f"zero-size array to reduction operation {op} which has no identity")
+    return ~dtype.type(0) if op == "bitwise_and" else _IDENTITIES[op]
+
+
+def reduce_axes(op: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Array:
+    """Combine elements, converted to `dtype`, with one of the ops that the graph's "reduce" takes."""
+    domain, strides, reduced, shape, terms = layout_of(x, axis, keepdims)
+    if not terms:
+        return filled(x._engine, shape, _identity(op, dtype), dtype)
+    if strides is not None:
+        x = x._view(domain, strides, x._offset)
+    if x.dtype is not dtype or not reduced:
+        x = cast(x, dtype)
+    if not reduced:
+        return x
+    if dtype is BOOL:
+        op = _ON_BOOL.get(op, op)
+    elif dtype in HALVES and op in _IDENTITIES:
+        return cast(record(x._engine, "reduce", FLOAT32, domain, (cast(x, FLOAT32),), reduced, op), dtype)
+    return record(x._engine, "reduce", dtype, domain, (x,), reduced, op)
+
+
+def as_mask(where: ArrayLike, x: Array) -> Array:
+    """A `where` argument, in the shape of the array that it selects from."""
+    mask = as_array(where, x._engine)
+    check_cast(mask.dtype, BOOL, "safe", "`where`")
+    return broadcast_to(mask, x.shape)
+
+
+def reduce_fully(
+    op: str, x: Array, axis: Axes, dtype: DType, out: Any, keepdims: bool, initial: Any, where: ArrayLike
+) -> Array:
+    """reduce_axes() with the rest of NumPy's options."""
+    if initial is not None:
+        initial = as_operand(initial, x._engine)
+        initial = as_dtype(initial, dtype) if type(initial) is Array else as_scalar(initial, dtype)
+    if where is not True:
+        if op not in _IDENTITIES and initial is None:
+            raise ValueError(f"reduction operation {op!r} has no identity, so `where` needs `initial`")
+        x = choose_where(as_mask(where, x), x, _identity(op, dtype) if op in _IDENTITIES else initial, dtype)
+    if initial is None:
+        result = reduce_axes(op, x, axis, keepdims, dtype)
+    elif (layout := layout_of(x, axis, keepdims)).terms:
+        result = ufunc(op, 2)(reduce_axes(op, x, axis, keepdims, dtype), initial)
+    else:
+        result = cast(broadcast_to(as_array(initial, x._engine), layout.shape), dtype)
+    return result if out is None else into(out, result)
+
+
+def sum_dtype(x: Array, dtype: DTypeLike) -> DType:
+    return SUM_DTYPES[x.dtype] if dtype is None else x._engine.dtype(dtype)
+
+
+def sum(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The sum over some axes, or over all. Small integers are summed in 64 bits."""
+    x = as_array(a)
+    return reduce_fully("add", x, axis, sum_dtype(x, dtype), out, keepdims, initial, where)
+
+
+def prod(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The product over some axes, or over all. Small integers are multiplied in 64 bits."""
+    x = as_array(a)
+    return reduce_fully("multiply", x, axis, sum_dtype(x, dtype), out, keepdims, initial, where)
+
+
+def max(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The greatest element, or NaN if there is one."""
+    x = as_array(a)
+    return reduce_fully("maximum", x, axis, x.dtype, out, keepdims, initial, where)
+
+
+def min(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The least element, or NaN if there is one."""
+    x = as_array(a)
+    return reduce_fully("minimum", x, axis, x.dtype, out, keepdims, initial, where)
+
+
+amax, amin = max, min
+
+
+def ptp(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    """The greatest element less the least."""
+    x = as_array(a)
+    return into(out, max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims))
+
+
+def all(
+    a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False, *, where: Any = True
+) -> Array:
+    """Whether every element is true."""
+    return reduce_fully("bitwise_and", as_array(a), axis, BOOL, out, keepdims, None, where)
+
+
+def any(
+    a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False, *, where: Any = True
+) -> Array:
+    """Whether some element is true."""
+    return reduce_fully("bitwise_or", as_array(a), axis, BOOL, out, keepdims, None, where)
+
+
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The number of elements that are true."""
+    return reduce_axes("add", as_dtype(as_array(a), BOOL), axis, keepdims, INT64)
+
+
+def _position(op: str, x: Array, axis: int | None, keepdims: bool) -> Array:
+    layout = layout_of(x, None if axis is None else normalize_axis_index(axis, x.ndim), keepdims)
+    if not layout.terms:
+        raise ValueError(f"attempt to get {op} of an empty sequence")
+    if layout.terms == 1:
+        return filled(x._engine, layout.shape, 0, INT64)
+    return record(x._engine, "reduce", INT64, layout.domain, (reduced_last(x, layout),), layout.reduced, op)
+
+
+def argmax(
+    a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """The index of the first greatest element, or of the first NaN."""
+    return into(out, _position("argmax", as_array(a), axis, keepdims))
+
+
+def argmin(
+    a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """The index of the first least element, or of the first NaN."""
+    return into(out, _position("argmin", as_array(a), axis, keepdims))
+
+
+def scan(op: str, x: Array, axis: int | None, dtype: DType) -> Array:
+    """The running result along an axis, or along all elements, of an op that the graph's "scan" takes."""
+    x = ravel(x) if axis is None or not x.ndim else x
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if dtype == BOOL:
+        op = {"add": "maximum", "multiply": "minimum"}.get(op, op)
+    x = as_dtype(as_dtype(x, dtype), working_dtype(dtype))
+    return as_dtype(record(x._engine, "scan", x.dtype, x.shape, (x,), 0, (op, axis)), dtype)
+
+
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Array | None = None) -> Array:
+    """The running sum along an axis, or along all elements."""
+    x = as_array(a)
+    return into(out, scan("add", x, axis, sum_dtype(x, dtype)))
+
+
+def cumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Array | None = None
+) -> Array:
+    """The running product along an axis, or along all elements."""
+    x = as_array(a)
+    return into(out, scan("multiply", x, axis, sum_dtype(x, dtype)))
+
+
+def _cumulative(op: str, x: Array, axis: int | None, dtype: DTypeLike, include_initial: bool) -> Array:
+    if axis is None and x.ndim > 1:
+        raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+    result = scan(op, x, axis, sum_dtype(x, dtype))
+    if not include_initial:
+        return result
+    axis = (axis or 0) % result.ndim
+    shape = tuple(extent + (place == axis) for place, extent in enumerate(result.shape))
+    longer = allocate(x._engine, shape, result.dtype)
+    along(longer, axis, slice(1))[...] = _IDENTITIES[op]
+    assign(along(longer, axis, slice(1, None)), result)
+    return longer
+
+
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """The running sum along an axis, optionally from 0."""
+    return into(out, _cumulative("add", as_array(x), axis, dtype, include_initial))
+
+
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """The running product along an axis, optionally from 1."""
+    return into(out, _cumulative("multiply", as_array(x), axis, dtype, include_initial))

@@ -1,0 +1,129 @@
+"""Finding elements, and choosing between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, assign, cast, record
+from clcore.array.indexing import take
+from clcore.array.operands import (
+    BOOL,
+    INT64,
+    KIND,
+    ArrayLike,
+    as_array,
+    as_arrays,
+    as_dtype,
+    as_operand,
+    choose_where,
+    common_dtype,
+    engine_of,
+    filled,
+    promoted,
+)
+from clcore.array.positions import coordinates_of, true_places
+
+__all__ = ["argwhere", "digitize", "flatnonzero", "nonzero", "piecewise", "searchsorted", "select", "where"]
+
+
+def flatnonzero(a: ArrayLike) -> Array:
+    """The places in C order of the elements that are true. Waits for their number."""
+    return true_places(as_dtype(as_array(a), BOOL))
+
+
+def nonzero(a: ArrayLike) -> tuple[Array, ...]:
+    """For each axis, the indices of the elements that are true. Waits for their number."""
+    x = as_array(a)
+    if not x.ndim:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d(scalar).nonzero().")
+    return tuple(coordinates_of(flatnonzero(x), x.shape))
+
+
+def argwhere(a: ArrayLike) -> Array:
+    """A row of indices for each element that is true."""
+    x = as_array(a)
+    flat = flatnonzero(x)
+    result = allocate(x._engine, (len(flat), x.ndim), INT64)
+    for axis, index in enumerate(coordinates_of(flat, x.shape)[: x.ndim]):
+        assign(result[:, axis], index)
+    return result
+
+
+@overload
+def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
+@overload
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array: ...
+def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
+    """x where a condition is true, and y elsewhere. Without them, nonzero()."""
+    if x is None or y is None:
+        if x is not y:
+            raise ValueError("either both or neither of x and y should be given")
+        return nonzero(condition)
+    mask = condition if type(condition) is Array else as_array(condition, engine_of(x, y))
+    engine = mask._engine
+    return choose_where(mask, as_operand(x, engine), as_operand(y, engine))
+
+
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
+    """At each place, the choice of the first condition that is true there."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError("select needs as many choices as conditions, and at least one")
+    engine = engine_of(*condlist, *choicelist)
+    *choices, result = (as_operand(each, engine) for each in (*choicelist, default))
+    dtype = common_dtype(engine, *choices, result)
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+        mask = as_array(condition, engine)
+        if mask.dtype != BOOL:
+            raise TypeError(f"a condition must be boolean; got {mask.dtype}")
+        result = choose_where(mask, choice, result, dtype)
+    return as_array(result)
+
+
+def piecewise(
+    x: ArrayLike, condlist: Any, funclist: Sequence[Callable[..., Any] | float], *args: Any, **kw: Any
+) -> Array:
+    """Each function of the elements for which its condition is true. One more function takes the rest."""
+    x = as_array(x)
+    masks = as_dtype(as_array(condlist, x._engine), BOOL)
+    masks = masks[None] if masks.ndim <= x.ndim else masks
+    if len(funclist) - len(masks) not in (0, 1):
+        raise ValueError(f"with {len(masks)} condition(s), {len(masks)} or one more functions are expected")
+    result = filled(x._engine, x.shape, 0, x.dtype)
+    for mask, function in zip([*masks, ~masks.any(0)], funclist, strict=False):
+        result[mask] = function(x[mask], *args, **kw) if callable(function) else function
+    return result
+
+
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None) -> Array:
+    """Where each value would go in a sorted vector: before its equals, or after them."""
+    if side not in ("left", "right"):
+        raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
+    table, values = promoted(a, v)
+    if table.ndim != 1:
+        raise ValueError(f"the sorted array must have one axis; got shape {table.shape}")
+    if sorter is not None:
+        order = as_array(sorter, table._engine)
+        if order.shape != table.shape:
+            raise ValueError("sorter.size must equal a.size")
+        table = take(table, order)
+    if not table.size:
+        return filled(table._engine, values.shape, 0, INT64)
+    inputs = (table if table._is_dense else cast(table, table.dtype), values, np.int64(table.size))
+    return record(table._engine, "search", INT64, values.shape, inputs, 0, side)
+
+
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
+    """The index of the bin that each value falls in. The edges may rise or fall."""
+    x, edges = as_arrays(x, bins)
+    if KIND[x.dtype] == "c":
+        raise TypeError("x may not be complex")
+    side = "left" if right else "right"
+    if not (edges[1:] < edges[:-1]).any():
+        return searchsorted(edges, x, side)
+    if (edges[1:] > edges[:-1]).any():
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return len(edges) - searchsorted(edges[::-1], x, side)

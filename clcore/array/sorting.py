@@ -1,0 +1,86 @@
+"""Sorting. Every sort is stable, whatever `kind` or `stable` asks for, and puts NaN last."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index
+
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import cast, record
+from clcore.array.operands import INT64, ArrayLike, as_array, as_arrays, as_shape, filled
+from clcore.array.positions import places_along
+from clcore.array.views import moveaxis, reshape
+
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort"]
+
+
+def _ordered(op: str, x: Array, axis: int | None, kind: str | None, descending: bool) -> Array:
+    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+        raise ValueError(f"sort kind must be 'quicksort', 'mergesort', 'heapsort' or 'stable'; got {kind!r}")
+    x = reshape(x, -1) if axis is None or (op == "argsort" and not x.ndim) else x
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if x.shape[axis] == 1:
+        return cast(x, x.dtype) if op == "sort" else filled(x._engine, x.shape, 0, INT64)
+    is_last = axis == x.ndim - 1
+    lines = x if is_last else moveaxis(x, axis, -1)
+    result = record(
+        x._engine, op, x.dtype if op == "sort" else INT64, lines.shape, (lines,), 0, bool(descending)
+    )
+    return result if is_last else moveaxis(result, -1, axis).copy()
+
+
+def sort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool = False,
+) -> Array:
+    """A copy that is sorted along an axis. With None, all the elements."""
+    return _ordered("sort", as_array(a), axis, kind, descending)
+
+
+def argsort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool = False,
+) -> Array:
+    """The indices along an axis that sort() takes its elements from."""
+    return _ordered("argsort", as_array(a), axis, kind, descending)
+
+
+def _partitioned(op: str, x: Array, kth: Any, axis: int | None) -> Array:
+    extent = x.size if axis is None else x.shape[normalize_axis_index(axis, x.ndim)]
+    for each in as_shape(kth):
+        if x.size and not -extent <= each < extent:
+            raise ValueError(f"kth(={each}) out of bounds ({extent})")
+    return _ordered(op, x, axis, None, False)
+
+
+def partition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
+    """A copy with the kth elements where sort() puts them, and none greater before. It is a full sort."""
+    return _partitioned("sort", as_array(a), kth, axis)
+
+
+def argpartition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
+    """The indices that partition() takes its elements from."""
+    return _partitioned("argsort", as_array(a), kth, axis)
+
+
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    """The indices that sort by the last key, then among equals by the one before, and so on."""
+    columns = as_arrays(*keys)
+    if not columns:
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    if len({column.shape for column in columns}) > 1:
+        raise ValueError("all keys need to be the same shape")
+    order = argsort(columns[0], axis)
+    axis = normalize_axis_index(axis, order.ndim)
+    for column in columns[1:]:
+        order = places_along(order, argsort(places_along(column, order, axis).read(), axis), axis).read()
+    return order

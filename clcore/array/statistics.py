@@ -1,0 +1,218 @@
+"""Means, variances and covariances, as plain expressions that fuse with their surroundings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from clcore.array import ufuncs
+from clcore.array.core.ndarray import Array
+from clcore.array.elementwise import clip
+from clcore.array.manipulation import concatenate
+from clcore.array.operands import (
+    INT64,
+    KIND,
+    PARTS,
+    ArrayLike,
+    Axes,
+    DType,
+    DTypeLike,
+    as_array,
+    as_arrays,
+    as_dtype,
+    common_dtype,
+    complex_from,
+    default_float,
+    inexact_dtype,
+    into,
+    part_of,
+    working_dtype,
+)
+from clcore.array.reductions import as_mask, layout_of, reduce_axes, reduce_fully
+from clcore.array.views import atleast_2d, broadcast_to, diagonal, reshape, squeeze, with_axes
+
+__all__ = ["average", "corrcoef", "cov", "mean", "std", "var"]
+
+
+def squared_magnitude(x: Array) -> Array:
+    if x.dtype in PARTS:
+        return ufuncs.square(part_of(x, "real")) + ufuncs.square(part_of(x, "imag"))
+    return ufuncs.square(x)
+
+
+def _count(x: Array, axis: Axes, keepdims: bool, where: ArrayLike, dtype: DType) -> Any:
+    """How many elements go into each of the result's, in a form that does not widen `dtype`."""
+    if where is True:
+        return layout_of(x, axis, keepdims).terms
+    count = reduce_axes("add", as_mask(where, x), axis, keepdims, INT64)
+    return as_dtype(count, PARTS.get(dtype, dtype))
+
+
+def _divided(total: Array, count: Any) -> Array:
+    if total.dtype in PARTS:  # Part by part, so that a NaN in one does not spread to the other.
+        return complex_from(part_of(total, "real") / count, part_of(total, "imag") / count)
+    return total / count
+
+
+def _mean(x: Array, axis: Axes, dtype: DType, keepdims: bool, where: ArrayLike) -> Array:
+    total = reduce_fully("add", x, axis, dtype, None, keepdims, None, where)
+    return _divided(total, _count(x, axis, keepdims, where, dtype))
+
+
+def mean(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Array:
+    """The arithmetic mean over some axes, or over all."""
+    x = as_array(a)
+    dtype = inexact_dtype(x) if dtype is None else x._engine.dtype(dtype)
+    return into(out, as_dtype(_mean(x, axis, working_dtype(dtype), keepdims, where), dtype))
+
+
+def _variance(
+    x: Array,
+    axis: Axes,
+    dtype: DTypeLike,
+    ddof: float,
+    keepdims: bool,
+    where: ArrayLike,
+    center: ArrayLike,
+    correction: float | None,
+) -> tuple[Array, DType]:
+    """In the working dtype, with the dtype that it is to be rounded to."""
+    if correction is not None and ddof:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    dtype = inexact_dtype(x) if dtype is None else x._engine.dtype(dtype)
+    work = working_dtype(dtype if KIND[dtype] in "fc" else inexact_dtype(x))
+    if x.dtype in PARTS:
+        work = common_dtype(x._engine, work.type(0), 1j)
+    x = as_dtype(x, work)
+    squares = squared_magnitude(x - (_mean(x, axis, work, True, where) if center is None else center))
+    total = reduce_fully("add", squares, axis, PARTS.get(work, work), None, keepdims, None, where)
+    freedom = _count(x, axis, keepdims, where, work) - float(ddof if correction is None else correction)
+    return total / (max(freedom, 0) if where is True else clip(freedom, 0)), PARTS.get(dtype, dtype)
+
+
+def var(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+    mean: ArrayLike = None,
+    correction: float | None = None,
+) -> Array:
+    """The sum of squared distances from the mean, over their number less `ddof` (or `correction`)."""
+    return into(out, as_dtype(*_variance(as_array(a), axis, dtype, ddof, keepdims, where, mean, correction)))
+
+
+def std(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+    mean: ArrayLike = None,
+    correction: float | None = None,
+) -> Array:
+    """The square root of var()."""
+    variance, dtype = _variance(as_array(a), axis, dtype, ddof, keepdims, where, mean, correction)
+    return into(out, as_dtype(ufuncs.sqrt(variance), dtype))
+
+
+def average(
+    a: ArrayLike,
+    axis: Axes = None,
+    weights: ArrayLike = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The weighted mean. On request also the sum of the weights."""
+    if weights is None:
+        x = as_array(a)
+        result = mean(x, axis, keepdims=keepdims)
+        total = as_array(result.dtype.type(layout_of(x, axis).terms), x._engine)
+    else:
+        x, w = as_arrays(a, weights)
+        if w.shape != x.shape:
+            if axis is None:
+                raise TypeError("Axis must be specified when shapes of a and weights differ.")
+            axes = normalize_axis_tuple(axis, x.ndim)
+            if w.shape != tuple(x.shape[place] for place in axes):
+                raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+            w = with_axes(w, sorted(range(w.ndim), key=axes.__getitem__))
+            w = reshape(w, [extent if place in axes else 1 for place, extent in enumerate(x.shape)])
+        dtype = common_dtype(x._engine, w, inexact_dtype(x).type(0))
+        total = w.sum(axis, dtype, keepdims=keepdims)
+        if (total == 0).any():
+            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+        result = (as_dtype(x, dtype) * w).sum(axis, keepdims=keepdims) / total
+    return (result, broadcast_to(total, result.shape).copy()) if returned else result
+
+
+def _weights(given: ArrayLike, name: str, rows: Array) -> Array:
+    weights = as_dtype(as_array(given, rows._engine), PARTS.get(rows.dtype, rows.dtype))
+    if weights.shape != rows.shape[1:]:
+        raise RuntimeError(f"{name} must have shape {rows.shape[1:]}; got {weights.shape}")
+    if (weights < 0).any():
+        raise ValueError(f"{name} cannot be negative")
+    return weights
+
+
+def cov(
+    m: ArrayLike,
+    y: ArrayLike = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: ArrayLike = None,
+    aweights: ArrayLike = None,
+    *,
+    dtype: DTypeLike = None,
+) -> Array:
+    """The covariance matrix of variables, which are rows unless `rowvar` is false."""
+    tables = as_arrays(m) if y is None else as_arrays(m, y)
+    engine = tables[0]._engine
+    if any(table.ndim > 2 for table in tables):
+        raise ValueError("cov takes arrays of at most 2 dimensions")
+    dtype = (
+        common_dtype(engine, *tables, default_float(engine).type(0)) if dtype is None else engine.dtype(dtype)
+    )
+    tables = [as_dtype(atleast_2d(x) if rowvar or x.ndim < 2 else x.T, dtype) for x in tables]
+    rows = tables[0] if y is None else concatenate(tables)
+    ddof = int(not bias) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        rows = weighted = rows - mean(rows, 1, keepdims=True)
+        freedom: Any = max(rows.shape[1] - ddof, 0)
+    else:
+        trust: Any = 1 if aweights is None else _weights(aweights, "aweights", rows)
+        weights = trust if fweights is None else _weights(fweights, "fweights", rows) * trust
+        total = weights.sum()
+        rows = rows - (rows * weights).sum(1, keepdims=True) / total
+        weighted, freedom = rows * weights, clip(total - ddof * (weights * trust).sum() / total, 0)
+    return squeeze(_divided(rows @ weighted.T.conj(), freedom))[()]
+
+
+def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike = None) -> Array:
+    """Pearson's correlation coefficients of variables, which are rows unless `rowvar` is false."""
+    covariance = cov(x, y, rowvar, dtype=dtype)
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = ufuncs.sqrt(part_of(diagonal(covariance), "real"))
+    result = covariance / spread[:, None] / spread
+    if result.dtype in PARTS:
+        return complex_from(*[clip(part_of(result, part), -1, 1) for part in ("real", "imag")])
+    return clip(result, -1, 1)
