@@ -1,4 +1,4 @@
-"""examples/axpy.py and examples/op_ir.py, each in a process of its own."""
+"""The three short examples, each in a process of its own."""
 
 import json
 from pathlib import Path
@@ -31,3 +31,10 @@ def test_op_ir_prints_its_source_and_matches_numpy(run_example):
     printed, result = run_example("op_ir.py")
     np.testing.assert_allclose(result, 2 * np.sqrt(np.arange(100)), rtol=1e-6)
     assert "void scaled_root(" in printed
+
+
+def test_softmax_explains_one_launch_and_its_rows_sum_to_one(run_python):
+    script = f"import runpy; print(runpy.run_path({str(EXAMPLES / 'softmax.py')!r})['p'].sum(1).tolist())"
+    printed = run_python(script).stdout
+    assert printed.startswith("1 launch\n")
+    np.testing.assert_allclose(json.loads(printed.splitlines()[-1]), np.ones(512), rtol=1e-5)
