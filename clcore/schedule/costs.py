@@ -9,6 +9,8 @@ from typing import NamedTuple
 from clcore import ir
 from clcore.schedule.graph import LEAVES, Graph, Node
 from clcore.schedule.plans import Machine
+from clcore.schedule.sampling import SAMPLER_COSTS
+from clcore.schedule.special import SPECIAL_COSTS
 
 # Any other op costs 1.
 COSTS = {
@@ -20,6 +22,8 @@ COSTS = {
     **dict.fromkeys(("cast", "real", "imag", "complex", "scalar"), 0),
     **dict.fromkeys(("buffer", "load", "store"), 4),
     "gather": 16,
+    **SPECIAL_COSTS,
+    **SAMPLER_COSTS,
 }
 STORING = 32  # To write an element to memory and read it back.
 SHORT = 4  # The longest axis that is unrolled.

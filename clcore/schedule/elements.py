@@ -12,6 +12,8 @@ from typing import TypeAlias
 from clcore import ir
 from clcore.schedule.complexes import COMPLEX, Complex, constant
 from clcore.schedule.exponentials import ON_CPU
+from clcore.schedule.sampling import SAMPLERS
+from clcore.schedule.special import SPECIAL
 
 __all__ = ["COMPLEX", "REAL", "Complex", "Element"]
 
@@ -122,6 +124,8 @@ REAL: dict[str, Callable[..., Element]] = {
     "isinf": _or_exact("isinf", _always(False)),
     "isfinite": _or_exact("isfinite", _always(True)),
     **{name: _or_exact(name, lambda x: x) for name in ("floor", "ceil", "trunc", "rint")},
+    **SPECIAL,
+    **SAMPLERS,
 }
 
 
