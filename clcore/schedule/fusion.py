@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 from clcore.schedule import costs, reductions
 from clcore.schedule.expression import ADDRESSED, COUNTER, Fused, Term
-from clcore.schedule.graph import LEAVES, Node
+from clcore.schedule.graph import LEAVES, Edge, Node
 from clcore.schedule.indexing import Loop, Place, Split, dense_strides, follow
 from clcore.schedule.plans import ITEMSIZES, Plan, View
 
 _HALVES = ("float16", "bfloat16")
+_EMBEDDED_ARGUMENTS = 40
 _OWN_ARGUMENTS = 16  # Beside three for each axis: what a kernel may declare that is not its expression's.
 
 
@@ -38,37 +39,40 @@ def view_of(plan: Plan, number: int, strides: tuple[int, ...], offset: int) -> V
     return View(number, node.dtype, strides, offset, math.gcd(alignment, offset))
 
 
-def fuse(
-    plan: Plan, start: Loop, stored: set[int], *, may_cut: bool = True, given: int = -1
-) -> Fusion | None:
-    """The kernel for a loop's roots. It adds its cuts to `stored`, or if it may not cut, gives None instead.
+def fuse(plan: Plan, start: Loop, stored: set[int]) -> Fusion:
+    """The kernel for a loop's roots. Its cuts are added to `stored`."""
+    while not isinstance(found := attempt(plan, start, stored), Fusion):
+        stored.update(found)
+    return found
 
-    Node `given` is supplied by the kernel, whose loop then stays as it is.
-    """
-    roots = [number for number, _ in start.roots]
-    while True:
-        estimates = costs.estimate(plan.graph, roots, stored)
-        walk = _Walk(plan, start, stored, estimates, given)
-        while (reshaped := walk.descend()) is not None:
-            if given >= 0:
-                return None
-            walk = _Walk(plan, reshaped, stored, estimates, given)
-        if not walk.cuts:
-            fusion = walk.emit()
-            walk.cuts = walk.unsuitable_reductions(fusion.fused) or walk.excess_arguments(fusion.fused)
-            if not walk.cuts:
-                return fusion
-        if not may_cut:
-            return None
-        stored.update(walk.cuts)
+
+def attempt(plan: Plan, loop: Loop, stored: set[int]) -> Fusion | list[int]:
+    """The kernel for a loop's roots, or else the nodes that must be cut first."""
+    estimates = costs.estimate(plan.graph, [number for number, _ in loop.roots], stored)
+    walk = _Walk(plan, loop, estimates)
+    while (reshaped := walk.descend()) is not None:
+        walk = _Walk(plan, reshaped, estimates)
+    if walk.cuts:
+        return walk.cuts
+    fused = walk.emit().collapsed()
+    cuts = walk.unsuitable_reductions(fused) or walk.excess_arguments(fused)
+    return cuts or Fusion(walk.loop, fused, walk.evaluations, walk.loads)
+
+
+def embed(plan: Plan, edge: Edge, shape: tuple[int, ...], stored: set[int], given: int = -1) -> Fused | None:
+    """An edge's value over exactly this shape, for another kind of kernel, which supplies node `given`."""
+    strides = tuple([stride if extent > 1 else 0 for stride, extent in zip(edge.strides, shape, strict=True)])
+    loop = Loop(shape, ((edge.source, Place(strides, edge.offset)),))
+    walk = _Walk(plan, loop, costs.estimate(plan.graph, [edge.source], stored))
+    if walk.descend() is not None or walk.cuts:
+        return None
+    fused = walk.emit(given, stores=False)
+    return fused if len(fused.describe(plan)[1]) <= _EMBEDDED_ARGUMENTS else None
 
 
 class _Walk:
-    def __init__(
-        self, plan: Plan, loop: Loop, stored: set[int], estimates: dict[int, costs.Estimate], given: int
-    ) -> None:
-        self.plan, self.nodes, self.loop, self.stored = plan, plan.graph.nodes, loop, stored
-        self.estimates, self.given = estimates, given
+    def __init__(self, plan: Plan, loop: Loop, estimates: dict[int, costs.Estimate]) -> None:
+        self.plan, self.nodes, self.loop, self.estimates = plan, plan.graph.nodes, loop, estimates
         self.kept_size = math.prod(loop.shape[: loop.first_row])
         self.row_size = math.prod(loop.shape[loop.first_row :])
         self.roots: dict[int, list[Place]] = {}
@@ -78,6 +82,7 @@ class _Walk:
             self.roots.setdefault(number, []).append(place)
             self.wanted.setdefault(number, {})[place] = []
         self.evaluations: dict[int, int] = {}
+        self.loads: dict[int, list[Place]] = {}
         self.cuts: list[int] = []
         self.terms: dict[Term, int] = {}
         self.views: list[View] = []
@@ -110,7 +115,8 @@ class _Walk:
         self.evaluations[number] = evaluations
         if is_root and len(places) > len(self.roots[number]):
             return False
-        if not is_root and len(places) > 1 and len(places) * estimate.terms > costs.MAX_COPIED_TERMS:
+        copies = len(places) * len(self.roots) // len(loop.roots)  # An unrolled axis has been allowed for.
+        if not is_root and copies > 1 and copies * estimate.terms > costs.MAX_COPIED_TERMS:
             return False
         needs_row = node.op in ("reduce", "contract") and not estimate.is_unrolled
         if evaluations <= node.size and not needs_row:
@@ -130,8 +136,8 @@ class _Walk:
             return True
         # Across a short axis, such as x, y and z, one work-item can share the value among its results.
         if 1 < repeats <= costs.SHORT and self.kept_size >= costs.MANY_ROWS:
-            terms = sum([self.estimates[root].terms for root, _ in loop.roots])
-            if terms * repeats <= 2 * costs.MAX_COPIED_TERMS:
+            copies = repeats * len(loop.roots) // len(self.roots)
+            if copies * len(self.estimates) <= 2 * costs.MAX_COPIED_TERMS:
                 return loop.unrolled(still[-1])
         return False
 
@@ -166,13 +172,12 @@ class _Walk:
 
     # From the leaves up
 
-    def emit(self) -> Fusion:
-        loads: dict[int, list[Place]] = {}
+    def emit(self, given: int = -1, *, stores: bool = True) -> Fused:
         results: list[int] = []
         for number in sorted(self.wanted):
             node = self.nodes[number]
             for place, inputs in self.wanted[number].items():
-                if number == self.given:
+                if number == given:
                     value = self._term("given", node.dtype)
                 elif node.op == "scalar":
                     if number not in self.scalars:
@@ -181,14 +186,14 @@ class _Walk:
                 elif number not in self.evaluations:
                     value = self._addressed("index" if node.op == "index" else "load", number, place)
                     if node.op not in LEAVES:
-                        loads.setdefault(number, []).append(place)
+                        self.loads.setdefault(number, []).append(place)
                 elif node.op == "scatter":
                     results += self._operands(node, inputs, 1)
                     continue
                 else:
                     value = self._compute(number, inputs)
                     if node.op in ("gather", "search") and self.nodes[node.inputs[0].source].op != "buffer":
-                        loads.setdefault(node.inputs[0].source, [])
+                        self.loads.setdefault(node.inputs[0].source, [])
                 self.values[number, place] = value
         for number, place in self.loop.roots:
             node = self.nodes[number]
@@ -196,8 +201,8 @@ class _Walk:
                 value = self.values[number, place]
                 if node.op == "assign":
                     number, place = node.inputs[0].source, self.wanted[number][place][0]
-                results.append(value if self.given >= 0 else self._addressed("store", number, place, [value]))
-        fused = Fused(
+                results.append(self._addressed("store", number, place, [value]) if stores else value)
+        return Fused(
             self.loop.shape,
             tuple(self.terms),
             tuple(results),
@@ -205,7 +210,6 @@ class _Walk:
             tuple(self.scalars),
             self.loop.row_rank if self.reductions else 0,
         )
-        return Fusion(self.loop, fused if self.given >= 0 else fused.collapsed(), self.evaluations, loads)
 
     def _term(
         self, op: str, dtype: str, inputs: Iterable[int] = (), place: int = 0, attribute: Hashable = None

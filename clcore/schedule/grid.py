@@ -148,7 +148,12 @@ def cpu_lanes(fused: Fused, machine: Machine, extent: int) -> int:
     widest = max([ITEMSIZES[term.dtype] for term in fused.terms])
     is_complex = any(term.dtype.startswith("complex") for term in fused.terms)
     lanes = max(min(2 * machine.vector_bytes // widest, 8 if is_complex else 16), 1)
-    return min(lanes, floor_power(extent)) if extent >= 4 and fused.size >= SMALL_ON_CPU else lanes
+    if not 4 <= extent < 64 or lanes <= 4 or fused.size < SMALL_ON_CPU:
+        return lanes
+    # What is left after the whole vectors takes a step for each element.
+    return min(
+        [count for count in (16, 8, 4) if count <= lanes], key=lambda count: sum(divmod(extent, count))
+    )
 
 
 def gpu_lanes(fused: Fused, axis: int, most: int = 8) -> int:

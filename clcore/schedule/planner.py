@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple, TypeGuard
 
 from clcore.schedule import costs, maps, matmul, reductions, scan, scatter, sort
 from clcore.schedule.expression import Epilogue, Fused, Term
-from clcore.schedule.fusion import Fusion, fuse, view_of
-from clcore.schedule.graph import LEAVES, WRITES, Edge, Node
+from clcore.schedule.fusion import Fusion, attempt, embed, fuse, view_of
+from clcore.schedule.graph import LEAVES, WRITES, Edge, Graph, Node
 from clcore.schedule.indexing import Loop, Place, covers_once, dense_strides
 from clcore.schedule.plans import Plan, View
 
-_MAX_EPILOGUE_ARGUMENTS = 40
 _MERGES_TRIED = 3  # For each kernel, which keeps planning linear.
 
 # A fused kernel, or the number of a node whose kernel takes its operands from memory.
 _Step = Fusion | int
+
+
+class _Extended(NamedTuple):
+    """A matrix product with its epilogue, or a scan with its operand."""
+
+    number: int
+    extra: Epilogue | Fused
 
 
 def schedule(plan: Plan) -> None:
@@ -27,9 +34,8 @@ def schedule(plan: Plan) -> None:
     for number, node in enumerate(nodes):
         edges = node.inputs if number in unfused else node.inputs[: node.op in ("gather", "search")]
         stored.update([edge.source for edge in edges if nodes[edge.source].op not in LEAVES])
-        if node.reused and node.op not in LEAVES and not costs.is_cheap_broadcast(graph, number, stored):
-            kept.add(number)
-            stored.add(number)
+    kept |= _worth_keeping(graph, stored)
+    stored |= kept
 
     fusions: dict[int, Fusion] = {}
     while True:
@@ -40,19 +46,33 @@ def schedule(plan: Plan) -> None:
             break
         stored.update(repeated)
 
-    epilogues = _epilogues(plan, steps, stored, kept)
-    absorbed = {product for product, _ in epilogues.values()}
-    for at, step in enumerate(steps):
-        if at in epilogues:
-            _launch_unfused(plan, *epilogues[at])
-        elif isinstance(step, Fusion):
+    for step in _absorbed(plan, steps, stored, kept) if unfused else steps:
+        if isinstance(step, Fusion):
             _launch_fused(plan, step)
-        elif step not in absorbed:
+        elif isinstance(step, int):
             _launch_unfused(plan, step)
+        elif isinstance(step.extra, Epilogue):
+            _launch_unfused(plan, step.number, step.extra)
+        else:
+            scan.schedule_scan(plan, step.number, step.extra)
 
 
 def _reads_memory(node: Node) -> bool:
     return node.op in ("scan", "sort", "argsort") or (node.op == "contract" and matmul.is_matmul(node))
+
+
+def _worth_keeping(graph: Graph, stored: set[int]) -> set[int]:
+    """The reused nodes that new work reads. Those that only lead to them are not likely to be wanted again."""
+    nodes = graph.nodes
+    pending = {edge.source for node in nodes if not node.reused for edge in node.inputs}
+    found = set()
+    for number in range(len(nodes) - 1, -1, -1):
+        if number in pending and nodes[number].reused and nodes[number].op not in LEAVES:
+            if costs.is_cheap_broadcast(graph, number, stored):
+                pending.update([edge.source for edge in nodes[number].inputs])
+            else:
+                found.add(number)
+    return found
 
 
 def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int, Fusion]) -> None:
@@ -64,9 +84,7 @@ def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int
             if number in stored and number not in unfused:
                 fusion = fusions.get(number)
                 if fusion is None or len(stored.intersection(fusion.evaluations)) > 1:
-                    fusion = fuse(plan, Loop.over(number, nodes[number].shape), stored)
-                    assert fusion is not None
-                    fusions[number] = fusion
+                    fusions[number] = fuse(plan, Loop.over(number, nodes[number].shape), stored)
 
 
 def _reads(plan: Plan, step: _Step) -> set[int]:
@@ -95,8 +113,8 @@ def _merge_into(plan: Plan, done: list[_Step], late: Fusion, stored: set[int]) -
         early = done[at]
         may_sink = read_between.isdisjoint(_writes(early))
         if isinstance(early, Fusion) and (may_rise or may_sink) and (loop := _joint_loop(plan, early, late)):
-            joint = fuse(plan, loop, stored, may_cut=False)
-            if joint is not None and _stores_once(joint.loop):
+            joint = attempt(plan, loop, stored)
+            if isinstance(joint, Fusion) and _stores_once(joint.loop):
                 del done[at]
                 done.insert(at if may_rise else len(done), joint)
                 return True
@@ -163,32 +181,48 @@ def _repeated(plan: Plan, steps: list[_Step], stored: set[int]) -> list[int]:
     return found
 
 
-def _epilogues(
-    plan: Plan, steps: list[_Step], stored: set[int], kept: set[int]
-) -> dict[int, tuple[int, Epilogue]]:
-    """For each step that a matrix product can do as it stores its result, the product and the epilogue."""
+def _absorbed(plan: Plan, steps: list[_Step], stored: set[int], kept: set[int]) -> list[_Step | _Extended]:
+    """The steps, with each map that only follows a matrix product, or only feeds a scan, moved into it."""
     nodes = plan.graph.nodes
-    found: dict[int, tuple[int, Epilogue]] = {}
-    for product in steps:
-        if isinstance(product, Fusion) or nodes[product].op != "contract" or product in kept:
+    readers: dict[int, list[int]] = {}
+    for at, step in enumerate(steps):
+        for number in _reads(plan, step):
+            readers.setdefault(number, []).append(at)
+    result: dict[int, _Step | _Extended] = dict(enumerate(steps))
+    for at, step in enumerate(steps):
+        number, *others = _writes(step)
+        if others or number in kept or len(readers.get(number, ())) != 1:
             continue
-        at, *others = [at for at, step in enumerate(steps) if product in _reads(plan, step)]
-        reader, shape = steps[at], nodes[product].shape
-        if others or at in found or not isinstance(reader, Fusion) or reader.fused.row_rank:
+        (later,) = readers[number]
+        reader, joint = steps[later], None
+        if result[at] is not step or result[later] is not reader:
             continue
-        root, *others = reader.roots
-        if others or nodes[root].op in WRITES or nodes[root].size != nodes[product].size:
-            continue
-        if reader.loads[product] == [place for _, place in reader.loop.roots]:
-            loop = Loop(shape, ((root, Place(dense_strides(shape))),))
-            fusion = fuse(plan, loop, stored, may_cut=False, given=product)
-            if (
-                fusion is not None
-                and product not in fusion.loads
-                and len(fusion.fused.describe(plan)[1]) <= _MAX_EPILOGUE_ARGUMENTS
-            ):
-                found[at] = product, Epilogue(root, fusion.fused)
-    return found
+        if isinstance(step, int) and nodes[step].op == "contract" and _is_map(reader):
+            joint = _with_epilogue(plan, step, reader, stored)
+        elif isinstance(reader, int) and nodes[reader].op == "scan" and _is_map(step):
+            # A scan may read its operand twice.
+            fused = embed(plan, nodes[reader].inputs[0], nodes[reader].shape, stored)
+            joint = _Extended(reader, fused) if fused and fused.cost <= costs.STORING else None
+        if joint:
+            result[later] = joint
+            del result[at]
+    return list(result.values())
+
+
+def _is_map(step: _Step) -> TypeGuard[Fusion]:
+    return isinstance(step, Fusion) and not step.fused.row_rank and len(step.roots) == 1
+
+
+def _with_epilogue(plan: Plan, product: int, reader: Fusion, stored: set[int]) -> _Extended | None:
+    nodes, (root,) = plan.graph.nodes, reader.roots
+    in_step = reader.loads[product] == [place for _, place in reader.loop.roots]
+    if not in_step or nodes[root].op in WRITES or nodes[root].size != nodes[product].size:
+        return None
+    shape = nodes[product].shape
+    fused = embed(plan, Edge(root, dense_strides(shape)), shape, stored, product)
+    if fused is None or any(view.slot == product for view in fused.views):
+        return None
+    return _Extended(product, Epilogue(root, fused))
 
 
 def _launch_fused(plan: Plan, fusion: Fusion) -> None:

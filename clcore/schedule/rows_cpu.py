@@ -101,11 +101,10 @@ class _CpuRows(Rows):
             with build.when(first > start):
                 for variable, array in zip(variables, memory, strict=True):
                     variable.value = array.load(column - left, count)
-            with build.loop(first, ir.minimum(first + band, stop), unroll=False) as at:
-                found = known.copy()
-                self.evaluator.evaluate(
-                    each.operands + each.stores, Point([*outer, column, at], count, -2), found
-                )
+            is_unrolled = count > 1 and len(self.terms) <= 12
+            with build.loop(band, unroll=is_unrolled) as step, build.when(first + step < stop):
+                found, at = known.copy(), Point([*outer, column, first + step], count, -2)
+                self.evaluator.evaluate(each.operands + each.stores, at, found)
                 self.accumulate(accumulators, found)
             for number, accumulator in accumulators.items():
                 accumulator.flush()

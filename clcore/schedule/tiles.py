@@ -178,19 +178,10 @@ def _schedules(plan: Plan, fused: Fused, element_bytes: int) -> list[TileSchedul
             and rows < 2 * height
             and columns < 2 * width
         ]
-    lanes = min(grid.cpu_lanes(fused, machine, width), 8)
+    lanes, line = min(grid.cpu_lanes(fused, machine, width), 8), 16 if element_bytes >= 4 else 32
     return [
         TileSchedule(rows, columns, lanes, 1)
-        for rows, columns in (
-            (64, 64),
-            (32, 128),
-            (32, 32),
-            (16, 128),
-            (128, 16),
-            (16, 16),
-            (8, 128),
-            (128, 8),
-        )
+        for rows, columns in ((line, line), (16, 128), (128, 16), (64, 64), (8, 8))
         if rows * columns * element_bytes <= _CPU_TILE_BYTES and rows <= height and columns <= width
     ]
 
