@@ -34,6 +34,8 @@ def private_cache(tmp_path_factory):
 
 def live_handles():
     """All but those that the array layer keeps for each device, which would cost a rebuild for every test."""
+    if transforms := sys.modules.get("clcore.array.fft.lines"):
+        transforms.forget_tables()
     live = Counter(cl.stats().live)
     layer = sys.modules.get("clcore.array.core.engine")
     for engine in layer.all_engines() if layer else ():

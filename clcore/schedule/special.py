@@ -61,7 +61,7 @@ def _digamma(x: ir.Value) -> ir.Value:
     z = ir.select(x < 0, 1 - x, x)
     # Step up to where the asymptotic series converges.
     steps = 10 if x.dtype.bits == 64 else 5
-    skipped = sum([1 / (z + k) for k in reversed(range(steps - 1))], 1 / (z + (steps - 1)))
+    skipped = sum([1 / (z + k if k else z) for k in reversed(range(steps - 1))], 1 / (z + (steps - 1)))
     far = z + steps
     series = polynomial(1 / (far * far), [0, *[number / (2 * k + 2) for k, number in enumerate(_BERNOULLI)]])
     value = ir.log(far) - 0.5 / far - series - skipped

@@ -1,5 +1,62 @@
-"""Linear algebra."""
+"""Linear algebra on stacks of matrices. What comes from lapack.py runs on the host; the rest, on the device."""
 
+from numpy.linalg import LinAlgError
+
+from clcore.array.linalg.factored import cholesky, det, inv, slogdet, solve
+from clcore.array.linalg.lapack import (
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    lstsq,
+    matrix_rank,
+    pinv,
+    qr,
+    svd,
+    svdvals,
+)
 from clcore.array.linalg.norms import matrix_norm, norm, vector_norm
+from clcore.array.linalg.products import (
+    cond,
+    cross,
+    diagonal,
+    matrix_power,
+    multi_dot,
+    outer,
+    trace,
+)
+from clcore.array.products import matmul, tensordot, vecdot
+from clcore.array.views import matrix_transpose
 
-__all__ = ["matrix_norm", "norm", "vector_norm"]
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cond",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "lstsq",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "multi_dot",
+    "norm",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]

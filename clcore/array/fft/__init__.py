@@ -1,0 +1,205 @@
+"""Discrete Fourier transforms of any length, on the device, with NumPy's arguments."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+import clcore.array as xp
+from clcore.array.core.engine import engine_for
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, iota
+from clcore.array.fft import lines
+from clcore.array.kernels import real_dtype, wide_dtype
+from clcore.array.operands import default_float
+
+__all__ = [
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
+]
+
+_Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
+_Ints: TypeAlias = Sequence[int] | None
+
+# The power of the length that divides the forward transform. The inverse has the rest.
+_POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
+
+
+def _power(norm: _Norm, inverse: bool) -> float:
+    if norm not in _POWERS:
+        raise ValueError(f'norm must be "backward", "ortho" or "forward"; got {norm!r}')
+    return 1 - _POWERS[norm] if inverse else _POWERS[norm]
+
+
+def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, real: bool = False) -> Array:
+    """Along one axis. With `real`, the input of a forward transform is real, as is the result of an inverse."""
+    x = xp.asarray(x)
+    axis = normalize_axis_index(axis, x.ndim)
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    n = operator.index(n) if n is not None else 2 * (length - 1) if real and inverse else length
+    if n < 1:
+        raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
+    if real and not inverse and x.dtype.kind == "c":
+        raise TypeError(f"a real transform cannot take {x.dtype}; use fft(), or pass the real part")
+    spectral = np.result_type(wide_dtype(x), np.complex64)
+    # The length and dtype of the signal, then of its spectrum.
+    sides = [(n, real_dtype(spectral)), (n // 2 + 1, spectral)] if real else [(n, spectral)] * 2
+    (count, dtype), (result_count, result_dtype) = sides[::-1] if inverse else sides
+    shape, outer, inner = (*before, result_count, *after), math.prod(before), math.prod(after)
+    if 0 in shape:
+        return allocate(x._engine, shape, result_dtype)
+    x, scale = lines.resized(x.astype(dtype, copy=False).reshape(outer, length, inner), count), n**-power
+    if not real:
+        return lines.complex_to_complex(x, inverse, scale).reshape(shape)
+    return (lines.complex_to_real(x, n, scale) if inverse else lines.real_to_complex(x, scale)).reshape(shape)
+
+
+def _transform_axes(x: Any, s: _Ints, axes: _Ints, norm: _Norm, inverse: bool, real: bool = False) -> Array:
+    array, power = xp.asarray(x), _power(norm, inverse)
+    if axes is None:
+        axes = range(array.ndim) if s is None else range(-len(s), 0)
+    axes = [normalize_axis_index(axis, array.ndim) for axis in axes]
+    if s is not None and len(s) != len(axes):
+        raise ValueError(f"s and axes have different lengths: {len(s)} and {len(axes)}")
+    if real and not axes:
+        raise ValueError("a real transform needs at least one axis")
+    if not axes:
+        return array.astype(np.result_type(wide_dtype(array), np.complex64))
+    lengths = [
+        None if s is None else array.shape[axis] if s[at] == -1 else s[at] for at, axis in enumerate(axes)
+    ]
+    for at in range(len(axes)) if real and inverse else reversed(range(len(axes))):
+        array = _transform(array, lengths[at], axes[at], power, inverse, real and at == len(axes) - 1)
+    return array
+
+
+def fft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+    """The transform along an axis, which is first cut or padded with zeros to length n."""
+    return _transform(x, n, axis, _power(norm, False), False)
+
+
+def ifft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+    """The inverse of fft()."""
+    return _transform(x, n, axis, _power(norm, True), True)
+
+
+def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+    """The first n // 2 + 1 frequencies of a real signal."""
+    return _transform(x, n, axis, _power(norm, False), False, real=True)
+
+
+def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+    """The inverse of rfft(): n real samples, by default an even number."""
+    return _transform(x, n, axis, _power(norm, True), True, real=True)
+
+
+def hfft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+    """The real spectrum of a signal with Hermitian symmetry, from its first half."""
+    return _transform(xp.conj(xp.asarray(x)), n, axis, _power(norm, False), True, real=True)
+
+
+def ihfft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+    """The inverse of hfft()."""
+    return xp.conj(_transform(x, n, axis, _power(norm, True), False, real=True))
+
+
+def fftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:
+    """The transform over several axes, by default all, with lengths s."""
+    return _transform_axes(x, s, axes, norm, False)
+
+
+def ifftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:
+    """The inverse of fftn()."""
+    return _transform_axes(x, s, axes, norm, True)
+
+
+def rfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:
+    """rfft() along the last of the axes, then fft() along the others."""
+    return _transform_axes(x, s, axes, norm, False, real=True)
+
+
+def irfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:
+    """The inverse of rfftn()."""
+    return _transform_axes(x, s, axes, norm, True, real=True)
+
+
+def fft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward") -> Array:
+    """fftn(), by default over the last two axes."""
+    return fftn(x, s, axes, norm)
+
+
+def ifft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward") -> Array:
+    """The inverse of fft2()."""
+    return ifftn(x, s, axes, norm)
+
+
+def rfft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward") -> Array:
+    """rfftn(), by default over the last two axes."""
+    return rfftn(x, s, axes, norm)
+
+
+def irfft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward") -> Array:
+    """The inverse of rfft2()."""
+    return irfftn(x, s, axes, norm)
+
+
+def _frequencies(n: int, d: float, device: Any, dtype: DTypeLike | None, real: bool) -> Array:
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise ValueError(f"n must be a positive integer; got {n!r}")
+    engine, n = engine_for(device), int(n)
+    dtype = default_float(engine) if dtype is None else engine.dtype(dtype)
+    if not xp.isdtype(dtype, "real floating"):
+        raise TypeError(f"frequencies are real floating-point numbers; got dtype {dtype}")
+    k = iota(engine, (n // 2 + 1 if real else n,), (1,))
+    if not real:
+        k = xp.where(k < (n + 1) // 2, k, k - n)
+    return (k.astype(default_float(engine)) * (1 / (n * float(d)))).astype(dtype, copy=False)
+
+
+def fftfreq(n: int, /, d: float = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
+    """The frequencies of fft()'s results, for n samples that are d apart."""
+    return _frequencies(n, d, device, dtype, real=False)
+
+
+def rfftfreq(n: int, /, d: float = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
+    """The frequencies of rfft()'s results."""
+    return _frequencies(n, d, device, dtype, real=True)
+
+
+def _shift(x: Any, axes: int | _Ints, direction: int) -> Array:
+    array = xp.asarray(x)
+    chosen = range(array.ndim) if axes is None else np.atleast_1d(axes).tolist()
+    shifts = [direction * (array.shape[normalize_axis_index(axis, array.ndim)] // 2) for axis in chosen]
+    return xp.roll(array, tuple(shifts), axis=tuple(chosen)) if shifts else array.copy()
+
+
+def fftshift(x: Any, /, axes: int | _Ints = None) -> Array:
+    """Move frequency 0 to the middle of the axes, by default all."""
+    return _shift(x, axes, 1)
+
+
+def ifftshift(x: Any, /, axes: int | _Ints = None) -> Array:
+    """The inverse of fftshift()."""
+    return _shift(x, axes, -1)

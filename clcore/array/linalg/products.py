@@ -1,0 +1,95 @@
+"""The functions of linalg that are expressions in those of the main namespace."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+import clcore.array as xp
+from clcore.array.core.ndarray import Array
+from clcore.array.linalg.checks import matrices
+from clcore.array.linalg.factored import inv
+from clcore.array.linalg.lapack import svdvals
+from clcore.array.linalg.norms import matrix_norm
+from clcore.array.operands import as_arrays
+
+
+def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+    """The cross product of vectors of three elements, which lie along `axis`."""
+    return xp.cross(x1, x2, axis=axis)
+
+
+def outer(x1: Any, x2: Any, /) -> Array:
+    """The outer product of two vectors."""
+    a, b = as_arrays(x1, x2)
+    if (a.ndim, b.ndim) != (1, 1):
+        raise ValueError(f"outer() needs two 1-dimensional arrays; got shapes {a.shape} and {b.shape}")
+    return a[:, None] * b
+
+
+def diagonal(x: Any, /, *, offset: int = 0) -> Array:
+    """A read-only view of a diagonal of each matrix; above the main one if the offset is positive."""
+    return xp.diagonal(matrices(x, "diagonal"), offset, -2, -1)
+
+
+def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
+    """The sum of diagonal()."""
+    return xp.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
+
+
+def matrix_power(x: Any, n: int, /) -> Array:
+    """Each matrix to an integer power, by repeated squaring."""
+    square, n = matrices(x, "matrix_power", square=True), operator.index(n)
+    if n == 0:
+        identity = xp.eye(square.shape[-1], dtype=square.dtype, device=square.device)
+        return xp.broadcast_to(identity, square.shape).copy()
+    power = base = inv(square) if n < 0 else square.copy()
+    for digit in f"{abs(n):b}"[1:]:
+        power = xp.matmul(power, power)
+        if digit == "1":
+            power = xp.matmul(power, base)
+    return power
+
+
+def multi_dot(arrays: Sequence[Any], /) -> Array:
+    """The product of matrices, in the order that costs least. The first and the last may be vectors."""
+    chain = as_arrays(*arrays)
+    if (
+        len(chain) < 2
+        or any(x.ndim != 2 for x in chain[1:-1])
+        or not {chain[0].ndim, chain[-1].ndim} <= {1, 2}
+    ):
+        raise ValueError(f"multi_dot() needs two or more matrices; got shapes {[x.shape for x in chain]}")
+    sizes = [math.prod(chain[0].shape[:-1]), *[x.shape[0] for x in chain[1:]], math.prod(chain[-1].shape[1:])]
+
+    @cache
+    def cheapest(start: int, stop: int) -> tuple[int, int]:
+        """The multiplications that a run of the chain takes, and where to split it."""
+        costs = [
+            (cheapest(start, at)[0] + cheapest(at, stop)[0] + sizes[start] * sizes[at] * sizes[stop], at)
+            for at in range(start + 1, stop)
+        ]
+        return min(costs, default=(0, start))
+
+    return _product(chain, cheapest, 0, len(chain))
+
+
+def _product(chain: Sequence[Array], cheapest: Any, start: int, stop: int) -> Array:
+    if stop - start == 1:
+        return chain[start]
+    at = cheapest(start, stop)[1]
+    return xp.matmul(_product(chain, cheapest, start, at), _product(chain, cheapest, at, stop))
+
+
+def cond(x: Any, /, p: float | str | None = None) -> Array:
+    """The condition number in the norm of order p, by default 2. Other orders need an invertible matrix."""
+    if p in (None, 2, -2):
+        values = svdvals(x)
+        largest, least = values[..., 0], values[..., -1]
+        return xp.where(largest == 0, math.inf, least / largest if p == -2 else largest / least)
+    return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)

@@ -1,0 +1,169 @@
+"""Transforms agree with NumPy's, which are taken in double precision."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+
+import clcore as cl
+import clcore.array as xp
+from clcore import codegen, ir
+from clcore.array.core.engine import engine_for
+from clcore.schedule.fft import schedule_fft, tables
+from clcore.schedule.plans import Machine
+
+GPU = Machine(is_gpu=True, compute_units=2)
+
+
+def signal(shape, dtype="complex64"):
+    re, im = np.random.default_rng(0).standard_normal((2, *np.atleast_1d(shape)))
+    return (re + 1j * im if np.dtype(dtype).kind == "c" else re).astype(dtype)
+
+
+def assert_close(found, expected, epsilons):
+    """In the mean and at the worst point, relative to the typical magnitude."""
+    assert found.shape == expected.shape
+    error, bound = (
+        abs(found - expected),
+        epsilons * np.finfo(found.dtype).eps * np.sqrt(np.mean(abs(expected) ** 2)),
+    )
+    assert np.sqrt(np.mean(error**2)) <= bound
+    assert error.max() <= 5 * bound
+
+
+def check(name, host, *arguments, epsilons=4, **options):
+    function, x = getattr(np.fft, name), xp.asarray(host)
+    found = xp.to_numpy(getattr(xp.fft, name)(x, *arguments, **options))
+    assert found.dtype == function(host, *arguments, **options).dtype
+    assert_close(
+        found, function(host.astype(np.result_type(host, "float64")), *arguments, **options), epsilons
+    )
+    np.testing.assert_array_equal(xp.to_numpy(x), host)
+
+
+def test_every_short_length():
+    for n in range(1, 71):
+        check("fft" if n % 3 else "ifft", signal((19, n)))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((33, 1024), 1),
+        ((17, 4096), 1),
+        ((1, 2 * 3 * 5 * 7 * 16), 1),
+        ((3, 60, 37), 1),
+        ((2, 5040, 3), 1),
+        ((243, 32), 0),
+    ],
+)
+def test_layouts_and_passes(shape, axis, dtype):
+    for name in ("fft", "ifft"):
+        check(name, signal(shape, dtype), axis=axis, epsilons=3)
+
+
+def test_a_long_transform_keeps_its_accuracy():
+    check("fft", signal(1 << 20), epsilons=2)
+    check("fft", signal(10007, "complex128"), epsilons=6)
+
+
+def test_lengths_share_a_kernel():
+    xp.evaluate(xp.fft.fft(xp.asarray(signal(8))))
+    before = cl.stats()
+    for shape in (7, 360, (5, 49), (3, 4, 5)):
+        xp.evaluate(xp.fft.ifft(xp.asarray(signal(shape)), axis=0, norm="ortho"))
+    assert (cl.stats().builds, cl.stats().host_copies) == (before.builds, before.host_copies)
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
+def test_lengths_and_norms(name):
+    host = signal((3, 20), "float32" if name in ("rfft", "ihfft") else "complex64")
+    for n, norm in zip((None, 1, 2, 9, 22, 40, 45), itertools.cycle([None, "ortho", "forward", "backward"])):
+        check(name, host, n=n, norm=norm)
+
+
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
+def test_several_axes(name):
+    host = signal((6, 5, 8), "float32" if name == "rfftn" else "complex64")
+    check(name, host)
+    check(name, host, s=(-1, 8), axes=(2, 0), norm="ortho")
+    check(name.replace("n", "2"), host)
+
+
+def test_views_and_other_dtypes():
+    host = signal((12, 10))
+    assert_close(xp.to_numpy(xp.fft.fft(xp.asarray(host).T[::-1])), np.fft.fft(host.T[::-1]), 4)
+    line = host.real.ravel()
+    assert_close(xp.to_numpy(xp.fft.rfft(xp.asarray(line)[1:-1])), np.fft.rfft(line[1:-1]), 4)
+    check("fft", np.arange(6))
+
+
+def test_a_nan_stays_in_its_own_transform():
+    host = signal((20, 16))
+    host[7, 3] = np.nan
+    assert np.flatnonzero(np.isnan(xp.to_numpy(xp.fft.fft(xp.asarray(host)))).any(axis=1)).tolist() == [7]
+
+
+def test_empty_arrays():
+    assert xp.fft.rfft(xp.zeros((0, 6), dtype="float32")).shape == (0, 4)
+    np.testing.assert_array_equal(xp.to_numpy(xp.fft.fft(xp.zeros(0, dtype="complex64"), n=3)), [0, 0, 0])
+
+
+@pytest.mark.parametrize("n", [1, 8, 9])
+def test_frequencies_and_shifts(n):
+    for name in ("fftfreq", "rfftfreq"):
+        np.testing.assert_array_equal(
+            xp.to_numpy(getattr(xp.fft, name)(n, d=0.1)), getattr(np.fft, name)(n, 0.1)
+        )
+    host = signal((n, 5))
+    for name, axes in (("fftshift", None), ("ifftshift", 0)):
+        found = getattr(xp.fft, name)(xp.asarray(host), axes=axes)
+        np.testing.assert_array_equal(xp.to_numpy(found), getattr(np.fft, name)(host, axes))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: xp.fft.fft(x, n=0), ValueError, "number of FFT data points"),
+        (lambda x: xp.fft.irfft(x[:1]), ValueError, "number of FFT data points"),
+        (lambda x: xp.fft.fft(x, axis=1), IndexError, "axis 1"),
+        (lambda x: xp.fft.fft(x, norm="unit"), ValueError, "norm must be"),
+        (lambda x: xp.fft.rfft(x), TypeError, "cannot take complex64"),
+        (lambda x: xp.fft.fftn(x, s=(2, 2), axes=(0,)), ValueError, "different lengths"),
+        (lambda x: xp.fft.fftfreq(2.5), ValueError, "positive integer"),
+    ],
+)
+def test_bad_arguments(call, error, message):
+    with pytest.raises(error, match=message):
+        call(xp.asarray(signal(4)))
+
+
+@pytest.mark.parametrize("machine", [Machine(float64=False), dataclasses.replace(GPU, float64=False)])
+def test_single_precision_needs_no_double(machine):
+    assert "double" not in codegen.render(schedule_fft(machine, "float32", 1, 60, 1)[0].recipe.build())
+
+
+@pytest.mark.parametrize("shape", [(5, 210, 1), (2, 60, 7), (1, 5040, 1), (2, 1 << 17, 1), (2501, 105, 1)])
+def test_a_gpu_s_passes_on_this_device(shape, monkeypatch):
+    planner = engine_for().planner
+    monkeypatch.setattr(planner, "machine", dataclasses.replace(planner.machine, is_gpu=True))
+    check("ifft", signal(shape), axis=1, epsilons=2)
+
+
+@pytest.mark.parametrize("machine", [Machine(vector_bytes=16), dataclasses.replace(GPU, local_mem_size=512)])
+@pytest.mark.parametrize("shape", [(5, 6, 1), (1, 280, 1), (2, 18, 5)])
+def test_passes_stay_within_their_memory_in_the_interpreter(machine, shape):
+    values = host = signal(shape)
+    for step in schedule_fft(machine, "float32", *shape):
+        source, values = values, np.empty_like(host)
+        twiddles, roots = tables.twiddles(step.radices), tables.split_roots(shape[1], False)
+        flat = [
+            x.astype("complex64", copy=False).ravel().view("float32")
+            for x in (source, values, twiddles, roots)
+        ]
+        flat.insert(3, tables.order(step.radices, False))
+        tail = step.tail or [np.empty(step.scratch, "float32")]
+        ir.interpret(step.recipe.build(), step.global_size, step.local_size, *flat, *step.numbers, 1.0, *tail)
+    assert_close(values, np.fft.fft(host.astype(complex), axis=1), 2)
