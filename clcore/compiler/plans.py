@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from clcore import codegen
 from clcore.compiler.build import compile_all, target_of
@@ -30,7 +30,11 @@ _log = logging.getLogger("clcore")
 class Planner:
     """Plans graphs for one queue's device, and builds each recipe once."""
 
+    # While a tuner collects work, it is shown each graph before that runs, on any device.
+    observer: ClassVar[Callable[[Planner, Graph, Leaves], None] | None] = None
+
     def __init__(self, queue: Queue) -> None:
+        self.queue = queue
         self.context = queue.context
         self.summary = summary = queue.device.summary
         self.target = target_of(*self.context.devices)
@@ -59,8 +63,6 @@ class Planner:
                 "ptx": self.target.ptx,
             }
         )
-        # A tuner's, which is shown each graph before it runs.
-        self.observer: Callable[[Graph, Leaves], None] | None = None
 
     def plan(self, graph: Graph) -> Plan:
         plan = Plan(graph, self.machine, self.records.choose)
@@ -77,8 +79,8 @@ class Planner:
 
     def prepare(self, graph: Graph, leaves: Leaves | None = None) -> tuple[Plan, list[Kernel]]:
         """A plan and its kernels. A vendor path that does not build gives way to the next, for good."""
-        if self.observer and leaves is not None:
-            self.observer(graph, leaves)
+        if (observer := Planner.observer) and leaves is not None:
+            observer(self, graph, leaves)
         while True:
             plan = self.plan(graph)
             try:

@@ -164,19 +164,30 @@ cdef class Walker:
                 name, dtype, domain[:kept], tuple(inputs), domain[kept:], attribute, reused=bool(flag)))
         return graphs.Graph(tuple(nodes), tuple(words[at + 1::2]))
 
+    cdef dict leaves(self):
+        """Each leaf's buffer, offset and scalar bytes, for a tuner to copy."""
+        cdef Py_ssize_t number
+        cdef Node node
+        found = {}
+        for number in range(self.count):
+            node = <Node>self.slots[number].node
+            if node.op <= INDEX_OP:
+                found[number] = node.buffer, self.slots[number].offset, (<char *>node.value)[:16]
+        return found
+
     cdef int run(self, Engine engine) except -1:
         cdef Py_ssize_t number
+        for number in range(self.count):
+            if (<Node>self.slots[number].node).visitors is not None:
+                await_visitors(<Node>self.slots[number].node)
         key = PyBytes_FromStringAndSize(<char *>self.words, self.length * sizeof(Py_ssize_t))
         plan = engine.plans.get(key)
         if plan is None:
-            plan = Plan(engine, *engine.planner.prepare(self.decode()))
+            plan = Plan(engine, *engine.planner.prepare(self.decode(), self.leaves()))
             if len(engine.plans) >= MOST_PLANS:
                 for old in list(engine.plans)[:MOST_PLANS // 4]:
                     del engine.plans[old]
             engine.plans[key] = plan
-        for number in range(self.count):
-            if (<Node>self.slots[number].node).visitors is not None:
-                await_visitors(<Node>self.slots[number].node)
         return (<Plan>plan).run(engine, self.slots)
 
 
