@@ -62,6 +62,7 @@ from clcore.array.sets import *
 from clcore.array.sorting import *
 from clcore.array.statistics import *
 from clcore.array.subscripts import *
+from clcore.array.tuning import tune
 from clcore.array.ufuncs import *
 from clcore.array.utility import *
 from clcore.array.views import *
@@ -85,6 +86,7 @@ __all__ = [
     "special",
     "synchronize",
     "to_numpy",
+    "tune",
 ]
 __all__ += calculus.__all__
 __all__ += creation.__all__

@@ -6,7 +6,7 @@ import numbers
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from clcore.array.core.engine import all_engines
 from clcore.array.core.ndarray import Array
@@ -58,7 +58,7 @@ def tune(
 
 
 def _given(work: object) -> list[Array]:
-    given = list(work) if isinstance(work, Iterable) and not isinstance(work, Array) else [work]
+    given: list[Any] = list(work) if isinstance(work, Iterable) and not isinstance(work, Array) else [work]
     for each in given:
         if not isinstance(each, Array):
             got = type(work).__name__ + (f" of {type(each).__name__}" if each is not work else "")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -44,7 +44,7 @@ class Trial:
         """Free all but the inputs."""
         self._memory.clear()
 
-    def _argument(self, argument: Argument) -> object:
+    def _argument(self, argument: Argument) -> Any:
         if isinstance(argument, Memory):
             return (self._memory if argument.slot in self._memory else self._inputs)[argument.slot]
         if isinstance(argument, Offset):
@@ -66,15 +66,21 @@ class Trial:
         """The time of each of so many runs."""
         self._allocate(plan)
         steps = [
-            (kernel, launch.global_size, launch.local_size, *map(self._argument, launch.arguments))
+            partial(
+                kernel,
+                self._queue,
+                launch.global_size,
+                launch.local_size,
+                *map(self._argument, launch.arguments),
+            )
             for kernel, launch in zip(kernels, plan.launches, strict=True)
         ]
-        events = []
+        events: list[list[Any]] = []
         for _ in range(runs):
             # What a run writes may be what it reads, and positions were checked only as they first were.
             if self._target is not None:
                 self._queue.copy(self._inputs[self._target], self._memory[self._target])
-            events.append([kernel(self._queue, *arguments, event=True) for kernel, *arguments in steps])
+            events.append([step(event=True) for step in steps])
         self._queue.finish()
         return [sum(event.duration_ns * 1e-9 + _LAUNCH_SECONDS for event in run) for run in events]
 
@@ -95,7 +101,7 @@ class Trial:
     def agree(self, found: list[NDArray[Any]], expected: list[NDArray[Any]]) -> bool:
         """Whether they differ by no more than another order of summing explains."""
         floats = {part_dtype(node.dtype) for node in self.graph.nodes if "float" in part_dtype(node.dtype)}
-        tolerance = max([float(ml_dtypes.finfo(dtype).eps) ** 0.5 for dtype in floats], default=0.0)
+        tolerance = max([float(np.spacing(np.ones((), dtype))) ** 0.5 for dtype in floats], default=0.0)
         return all(_close(one, other, tolerance) for one, other in zip(found, expected, strict=True))
 
 

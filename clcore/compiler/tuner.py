@@ -158,7 +158,11 @@ def _search(problem: _Problem, deadline: float, advance: Callable[[], object]) -
         if trial.agree(trial.results(entry.plan, entry.kernels), expected):
             planner.records.store(name, entry.schedule)
             return Tuned(
-                problem=name, schedule=str(entry.schedule), speedup=1 / ratio, tried=tried, offered=len(others)
+                problem=name,
+                schedule=str(entry.schedule),
+                speedup=1 / ratio,
+                tried=tried,
+                offered=len(others),
             )
         _log.warning("%s: passed over %s, whose result is not the default's", name, entry.schedule)
     planner.records.remove(name)
