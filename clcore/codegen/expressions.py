@@ -75,6 +75,8 @@ class Expressions:
                 return call(self.library.shuffle(), [*args, Expression(str(op.attr))])
             case "wmma":
                 return call(self.library.wmma(self.ops[op.args[0]].dtype), args)
+            case "load_matrices":
+                return call(self.library.load_matrices(op.attr), [prefix("&", element(args[0], args[1]))])
         assert op.code in ATOMICS, op
         function = self.library.atomic(op.code, op.dtype, SPACES[self.ops[op.args[0]].code])
         return call(function, [prefix("&", element(args[0], args[1])), *args[2:]])

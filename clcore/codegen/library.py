@@ -39,6 +39,12 @@ asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.@.@.f32 "
 return (float4)(d0, d1, d2, d3);"""
 _PTX_FLOATS = {FLOAT16: "f16", BFLOAT16: "bf16"}
 
+_LOAD_MATRICES = """\
+uint d0, d1, d2, d3;
+asm volatile("ldmatrix.sync.aligned.m8n8.x4@.shared.b16 {%0, %1, %2, %3}, [%4];"
+             : "=r"(d0), "=r"(d1), "=r"(d2), "=r"(d3) : "r"((uint)(size_t)a) : "memory");
+return (uint4)(d0, d1, d2, d3);"""
+
 _SHUFFLE_PTX = """\
 uint d;
 asm volatile("shfl.sync.idx.b32 %0, %1, %2, %3, 0xffffffff;"
@@ -170,6 +176,12 @@ class Library:
     def wmma(self, dtype: DType) -> str:
         body = _WMMA.replace("@", _PTX_FLOATS[dtype])
         return self._define(f"wmma_{dtype}_float4", "float4", ["ushort8", "ushort4", "float4"], body)
+
+    def load_matrices(self, transposed: bool) -> str:
+        body = _LOAD_MATRICES.replace("@", ".trans" * transposed)
+        return self._define(
+            "load_matrices_" + "transposed_" * transposed + "uint4", "uint4", ["local uint *"], body
+        )
 
     def sections(self, fast_math: bool) -> list[str]:
         pragmas = [f"#pragma OPENCL EXTENSION {name} : enable" for name in self.extensions]

@@ -1,7 +1,7 @@
 """Rewrites the ops that a target lacks into ones that it has, by building the kernel again.
 
 Afterwards a 16-bit float is only moved, or cast to and from float32; a shuffle is of a scalar uint32 and uses
-the device's own sub-groups; a wmma is for tensor cores; and there is no subgroup_reduce.
+the device's own sub-groups; wmma, load_matrices and rings are for NVIDIA; and there is no subgroup_reduce.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from clcore.codegen.lower_rings import PortableRings
 from clcore.codegen.target import Target
 from clcore.ir.builder import Builder
 from clcore.ir.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT32, UINT16, UINT32, UINT64, UNSIGNED, DType
 from clcore.ir.fragments import fragment_layout
 from clcore.ir.kernel import Kernel, Op
 from clcore.ir.memory import Array
-from clcore.ir.table import ELEMENTWISE, INDICES, ROLES
+from clcore.ir.table import ELEMENTWISE, INDICES, RING_OPS, ROLES
 from clcore.ir.values import Value
 from clcore.ir.verifier import WMMA_WIDTH, Verifier
 
@@ -49,6 +50,7 @@ class _Lowering(Builder):
         self._verifier = _Trusting(kernel.name, kernel.local_size)
         self._kernel, self._target = kernel, target
         self._scratch: dict[tuple[DType, int], Array] = {}
+        self._rings = PortableRings(self)
 
     def _emit(
         self, code: str, dtype: DType, lanes: int, args: Sequence[Value] = (), attr: Any = None
@@ -70,6 +72,10 @@ class _Lowering(Builder):
             return self._vectorize([self._reduce(attr[0], lane, attr[1]) for lane in args[0]], dtype)
         elif code == "wmma" and self._target.ptx < 80:
             return self._portable_wmma(*args)
+        elif code == "load_matrices" and self._target.ptx < 80:
+            return self._portable_matrices(Array(args[0]), args[1], attr)
+        elif code in RING_OPS and not self._target._is_hopper:
+            return self._rings.emit(code, dtype, args, attr)
         return super()._emit(code, dtype, lanes, args, attr)
 
     def _half_elementwise(self, code: str, dtype: DType, args: Sequence[Value]) -> Value:
@@ -153,6 +159,18 @@ class _Lowering(Builder):
                 values = [self._apply(combine, values[at], values[at + half]) for at in range(half)]
             value = values[0]
         return value
+
+    def _portable_matrices(self, array: Array, index: Value, transposed: bool) -> Value:
+        item = self.subgroup_lane(WMMA_WIDTH)
+        places = [(item // 4, item % 4 * 2 + lane)[:: -1 if transposed else 1] for lane in range(2)]
+        first = self.flat_local_id() - item
+        sources = [first + 8 * matrix + row for matrix in range(4) for row, _ in places]
+        starts = self._exchange(index.astype(INT32), sources)
+        halves = [
+            array[start + column // 2] >> (column % 2 * 16).astype(UINT32) & 0xFFFF
+            for start, (_, column) in zip(starts, places * 4, strict=True)
+        ]
+        return self._vectorize([halves[at] | halves[at + 1] << 16 for at in range(0, 8, 2)], UINT32)
 
     def _portable_wmma(self, a: Value, b: Value, c: Value) -> Value:
         # A sub-group's memory holds the 16 rows of A and then the 8 columns of B, each as 16 floats along k.

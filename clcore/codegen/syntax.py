@@ -69,7 +69,9 @@ def infix(operator: str, a: Expression, b: Expression) -> Expression:
 
 
 def choice(condition: Expression, a: Expression, b: Expression) -> Expression:
-    return Expression(f"{condition.within(OTHER)} ? {a.within(SUM)} : {b.within(SUM)}", CHOICE)
+    # Clang warns of `a & b ? c : d`, and PoCL prints that it did.
+    loosest = SUM if " & " in condition.text or " | " in condition.text else OTHER
+    return Expression(f"{condition.within(loosest)} ? {a.within(SUM)} : {b.within(SUM)}", CHOICE)
 
 
 def vector(dtype: DType, lanes: int, parts: list[Expression]) -> Expression:

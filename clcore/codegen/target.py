@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from clcore.codegen import hopper
 from clcore.ir.dtypes import FLOAT64
 from clcore.ir.kernel import Kernel, VerifyError
 from clcore.ir.ranges import MAX_LOCAL_SIZE
 from clcore.ir.table import ATOMICS
-from clcore.ir.verifier import check_local_memory
+from clcore.ir.verifier import check_local_memory, local_bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,11 @@ class Target:
     sub_group_sizes: tuple[int, ...] = ()  # those that a kernel can require, and shuffle within
     faulty_vector_math: bool = False  # PoCL: a few built-ins must be checked, or called lane by lane
     ptx: int = 0  # NVIDIA's compute capability, such as 90, to use inline PTX
+
+    @property
+    def _is_hopper(self) -> bool:
+        """Its wgmma is in no earlier chip, and in no later one."""
+        return self.ptx == hopper.CAPABILITY
 
     def _hardware_width(self, kernel: Kernel, width: int) -> int:
         """The size of the device's own sub-groups in which ours of `width` fit, or 0 to use local memory."""
@@ -57,5 +63,12 @@ class Target:
                     )
                 if op.code in ATOMICS and op.dtype.bits == 64 and not self.int64_atomics:
                     raise VerifyError(f"{kernel._describe(position)}: {self.name} has no 64-bit atomics")
+        rings = sum(hopper.ring_bytes(op.attr) for op in kernel.ops if op.code == "ring")
+        total = rings + sum(size for _, size in local_bytes(kernel))
+        if rings and self._is_hopper and total > hopper.LOCAL_MEM_SIZE:
+            raise VerifyError(
+                f"kernel {kernel.name!r}: its rings bring local memory to {total} bytes; "
+                f"the limit is {hopper.LOCAL_MEM_SIZE}"
+            )
         if self.local_mem_size is not None:
             check_local_memory(kernel, self.local_mem_size)

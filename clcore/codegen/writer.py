@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
-from clcore.codegen import syntax
+from clcore.codegen import hopper, syntax
 from clcore.codegen.expressions import Expressions, aligned_vector, element
 from clcore.codegen.library import Library
 from clcore.codegen.liveness import analyze
 from clcore.codegen.names import Names
-from clcore.codegen.syntax import SUM, WIDTHS, Expression, c_type
+from clcore.codegen.syntax import ATOM, SUM, WIDTHS, Expression, c_type
 from clcore.ir.dtypes import BOOL, FLOAT64
 from clcore.ir.kernel import Kernel, Op
 from clcore.ir.ranges import Ranges
-from clcore.ir.table import INDICES, ROLES
+from clcore.ir.table import INDICES, RING_OPS, ROLES
 
 _FENCES = {"local": "CLK_LOCAL_MEM_FENCE", "all": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
 _LINE = 110
@@ -39,6 +39,8 @@ class Writer:
                 self.alignments[op.args[0]] = max(
                     self.alignments[op.args[0]], value.lanes * value.dtype.itemsize
                 )
+            elif op.code == "load_matrices":
+                self.alignments[op.args[0]] = max(self.alignments[op.args[0]], 16)
 
     def write(self, name: str) -> str:
         uses, inlined, deaths = analyze(self.ops)
@@ -180,10 +182,32 @@ class Writer:
         ptx = self.library.target.ptx
         self._line('asm volatile("membar.gl;" ::: "memory");' if ptx else "mem_fence(CLK_GLOBAL_MEM_FENCE);")
 
+    def _ring_op(self, position: int, op: Op, *operands: Expression) -> str:
+        name = self.names.claim(op.attr.name if op.code == "ring" else op.code) if op.lanes else ""
+        args, sources = [operand.within(ATOM) for operand in operands], [self.ops[arg] for arg in op.args]
+        assert self.kernel.local_size
+        match op.code:
+            case "ring":
+                lines = hopper.ring(name, op.attr)
+            case "tensor":
+                lines = hopper.tensor(name, *args)
+            case "fetch_block":
+                lines = hopper.fetch_block(sources[0].attr, op.attr, self.kernel.local_size[0] // 32, *args)
+            case "wait_blocks":
+                lines = hopper.wait_blocks(sources[0].attr, *args)
+            case "wgmma":
+                lines = hopper.wgmma(op, sources[0], sources[1], *args)
+            case _:
+                lines = hopper.wait_wgmma(op.attr, sources[0], *args)
+        for line in lines:
+            self._line(line)
+        return name
+
 
 _STATEMENTS: dict[str, Callable[..., str | None]] = {
     **{code: getattr(Writer, f"_{code}") for code, role in ROLES.items() if role == "control"},
     **dict.fromkeys(INDICES, Writer._index),
+    **dict.fromkeys(RING_OPS, Writer._ring_op),
     "buffer": Writer._buffer,
     "scalar": Writer._scalar,
     "local": Writer._array,

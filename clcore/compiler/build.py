@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from clcore import codegen, ir
+from clcore.codegen import hopper
 from clcore.runtime.context import Context
 from clcore.runtime.program import Program
 
@@ -44,6 +45,17 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
     )
 
 
+def _build(context: Context, source: codegen.Source) -> list[Kernel]:
+    program = Program(context, source.text, options=list(source.options))
+    kernels = [program.kernel(name) for name in source.names]
+    if hopper.MARK not in source.text:
+        return kernels
+    program = Program.from_binaries(
+        context, map(hopper.retarget, program.binaries), options=list(source.options)
+    )
+    return [program.kernel(kernel.name).declare(kernel.parameters) for kernel in kernels]
+
+
 def compile_all(
     context: Context,
     kernels: Iterable[ir.Kernel],
@@ -63,9 +75,8 @@ def compile_all(
         for kernel in missing:
             _log.debug("%s", kernel)
         source = codegen.generate(missing, target or target_of(*context.devices), fast_math=fast_math)
-        program = Program(context, source.text, options=list(source.options))
-        for kernel, name in zip(missing, source.names, strict=True):
-            built[kernel] = launchable = program.kernel(name)
+        for kernel, launchable in zip(missing, _build(context, source), strict=True):
+            built[kernel] = launchable
             context._keep((kernel, target, fast_math), launchable)
     return [launchable for kernel in kernels if (launchable := built[kernel]) is not None]
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+BLOCK = 64  # the side of a ring's blocks
+WGMMA_WIDTH = 128
+
 # For each lane of a fragment, its row and column relative to the work-item's first element.
 # Lanes come in pairs that are neighbours along k (in a and b) or along a row (in c).
 _OFFSETS = {
@@ -23,3 +26,8 @@ def fragment_layout(tile: str, item: Any) -> list[tuple[Any, Any]]:
     quad, pair = item // 4, item % 4 * 2
     first_row, first_column = (pair, quad) if tile == "b" else (quad, pair)
     return [(first_row + row, first_column + column) for row, column in _OFFSETS[tile]]
+
+
+def wgmma_layout(item: Any, number: Any) -> tuple[Any, Any]:
+    """The (row, column) of sum `number` of work-item `item`, from 0 to 127: "c" fragments side by side."""
+    return item // 32 * 16 + number // 2 % 2 * 8 + item % 32 // 4, number // 4 * 8 + item % 4 * 2 + number % 2

@@ -20,6 +20,7 @@ from clcore.ir.evaluate import elementwise, evaluate
 from clcore.ir.fragments import fragment_layout
 from clcore.ir.kernel import PARAMETERS, Kernel, Op, block_ends
 from clcore.ir.reference import NDArray
+from clcore.ir.ring_interpreter import RingOps
 from clcore.ir.table import ATOMICS, INDICES, ROLES
 from clcore.ir.verifier import WMMA_WIDTH
 
@@ -42,6 +43,7 @@ class _Memory:
     base: NDArray  # where each work-item's view of it starts in `data`
     writer: NDArray | None = None
     reader: NDArray | None = None
+    last_product: NDArray | None = None  # the latest wgmma that adds to it, for each work-group
 
 
 @dataclass
@@ -92,7 +94,7 @@ def interpret(
             _Batch(kernel, counts, local, range(first, min(first + batch, math.prod(counts))), given).run()
 
 
-class _Batch:
+class _Batch(RingOps):
     """Some whole work-groups, in flight."""
 
     def __init__(
@@ -122,6 +124,7 @@ class _Batch:
         self.locals: list[_Memory] = []
         self.ends = block_ends(kernel.ops)
         self.position = 0
+        self._start_rings()
 
     def run(self) -> None:
         ops, values = self.kernel.ops, self.values
@@ -137,6 +140,7 @@ class _Batch:
                     op, *args
                 )
             self.position += 1
+        self._check_fetches_done()
 
     def _refuse(self, bad: NDArray, complaint: str, detail: Any = 0, error: type = InterpretError) -> None:
         """Raise for the first active work-item that is `bad`, with its `detail` put into the complaint."""
@@ -180,6 +184,7 @@ class _Batch:
         access = "index {}" + (f" with {lanes} lanes" if lanes > 1 else "")
         complaint = f"{access} is out of bounds for {name!r}, of {memory.size} elements"
         self._refuse((index < 0) | (index > memory.size - lanes), complaint, index, OutOfBoundsError)
+        self._check_products_done(memory.last_product)
         if op.attr:
             self._refuse(index % lanes != 0, f"{access} is not aligned", index)
         first: NDArray = (memory.base + index.astype(np.int64))[self.active]
@@ -255,6 +260,7 @@ class _Batch:
     def _barrier(self, op: Op) -> None:
         arrived = np.zeros(self.groups, bool)
         arrived[self.group[self.active]] = True
+        self._release_stages(arrived)
         for memory in self.locals:
             for touched in (memory.writer, memory.reader):
                 assert touched is not None
@@ -331,6 +337,13 @@ class _Batch:
         while distance := distance // 2:
             value = elementwise(combine, op.dtype, [value, self._for_all(value)[self.items ^ distance]])
         return value
+
+    def _load_matrices(self, op: Op, memory: _Memory, index: NDArray) -> Any:
+        matrices = self._load(op._replace(attr=True), memory, index).view(np.uint16).reshape(-1, 4, 8, 8)
+        if memory.reader is not None:  # other work-items receive what this one points to
+            memory.reader[self._slots(op, memory, index, 4)] = _SEVERAL
+        matrices = matrices.swapaxes(2, 3) if op.attr else matrices
+        return matrices.reshape(-1, 4, WMMA_WIDTH, 2).swapaxes(1, 2).reshape(-1, 8).view(np.uint32)
 
     def _wmma(self, op: Op, *fragments: NDArray) -> Any:
         subgroup, item = np.divmod(self.items, WMMA_WIDTH)

@@ -32,6 +32,12 @@ class Declaration(NamedTuple):
     bounds: tuple[int, int] | None = None
 
 
+class RingShape(NamedTuple):
+    name: str
+    stages: int
+    blocks: int  # in each stage
+
+
 class Op(NamedTuple):
     """One step. An op with no result has no lanes, and its dtype means nothing."""
 

@@ -364,6 +364,25 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
         "summed in float32. Tensor cores order and round that sum in their own way, which shows only where "
         "it is inexact.",
     ),
+    "load_matrices": (
+        "collective",
+        "Internal. Work-item i of 32 gives the aligned index of row i % 8 of matrix i // 8, in a local array "
+        "of uint32 that hold two 16-bit elements each. Its lane j is pair i % 4 of row i // 4 of matrix j, "
+        "or of its transpose.",
+    ),
+    "tensor": ("effect", "Internal. Three axes of a buffer of 16-bit floats, to fetch blocks from."),
+    "ring": ("effect", "Internal. Stages of 64 x 64 blocks in local memory, which turns use in rotation."),
+    "fetch_block": (
+        "effect",
+        "Internal. Starts to copy a block of a tensor into a turn's stage, with zeros for what lies outside.",
+    ),
+    "wait_blocks": ("effect", "Internal. Waits until all of a turn's blocks have arrived."),
+    "wgmma": (
+        "effect",
+        "Internal. Starts to add A @ B.T to float32 sums that are spread over 128 work-items. A is a block, "
+        "and B one to four; each block may be transposed first. It rounds as wmma does.",
+    ),
+    "wait_wgmma": ("effect", "Internal. Waits for all but the latest few of this work-item's wgmmas."),
     **{
         name: ("effect", f"Replaces an element by {row.combine}(element, value), and gives the old one.")
         for name, row in ATOMICS.items()
@@ -378,4 +397,6 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
 }
 
 ROLES = dict.fromkeys(ELEMENTWISE, "pure") | {name: role for name, (role, _) in STRUCTURAL.items()}
+# As with a barrier, the whole work-group must reach these.
+RING_OPS = frozenset({"tensor", "ring", "fetch_block", "wait_blocks", "wgmma", "wait_wgmma"})
 INDICES = frozenset({"local_id", "local_size", "group_id", "group_count", "global_id", "global_size"})

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 
 from clcore.ir.kernel import LOOPS, OPENERS, Kernel, VerifyError
-from clcore.ir.table import ATOMICS, ROLES
+from clcore.ir.table import ATOMICS, RING_OPS, ROLES
 
-_SOURCES = frozenset({"local_id", "global_id", "shuffle", "subgroup_reduce", "wmma", *ATOMICS})
+_SOURCES = frozenset(
+    {"local_id", "global_id", "shuffle", "subgroup_reduce", "wmma", "load_matrices", "wgmma", *ATOMICS}
+)
+_TOGETHER = frozenset({"barrier", *RING_OPS, *(code for code, role in ROLES.items() if role == "collective")})
 
 
 def check_uniformity(kernel: Kernel) -> None:
     ops = kernel.ops
-    if not any(op.code == "barrier" or ROLES[op.code] == "collective" for op in ops):
+    if not any(op.code in _TOGETHER for op in ops):
         return
 
     # A graph of what makes what differ between work-items. Node p is the value of op p, and node ~p is
@@ -34,8 +37,10 @@ def check_uniformity(kernel: Kernel) -> None:
         elif op.code == "write" or (op.code == "store" and ops[op.args[0]].code == "register"):
             # Shared memory is different: work-items that load the same element see the same value.
             causes, effect = causes + inside, op.args[0]
-        elif blocks and (op.code == "barrier" or ROLES[op.code] == "collective"):
+        elif blocks and op.code in _TOGETHER:
             guarded.append((position, blocks[-1]))
+        if op.code == "wgmma":
+            taints[position].append(op.args[0])
         for cause in causes:
             taints[cause].append(effect)
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from clcore.ir.dtypes import BOOL, FLOAT32, INT32, INT64, MAX_LANES, DType
+from clcore.ir.dtypes import BOOL, FLOAT32, INT32, INT64, MAX_LANES, UINT32, UINT64, DType
+from clcore.ir.fragments import WGMMA_WIDTH
 from clcore.ir.kernel import LOOPS, OPENERS, Kernel, Op, VerifyError
-from clcore.ir.table import ATOMICS, ELEMENTWISE, INDICES, REDUCTIONS, ROLES
+from clcore.ir.table import ATOMICS, ELEMENTWISE, INDICES, REDUCTIONS, RING_OPS, ROLES
 from clcore.ir.uniformity import check_uniformity
 
 ARRAYS = frozenset({"buffer", "local", "register"})
 WMMA_WIDTH = 32
-_NOT_VALUES = ARRAYS | {"variable"}
+_NOT_VALUES = ARRAYS | {"variable", "tensor", "ring"}
 _KIND_NAMES = {"b": "bool", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 
 
@@ -153,6 +154,58 @@ def _wmma(op: Op, a: Op, b: Op, c: Op) -> None:
     _expect(op, FLOAT32, 4, "the result")
 
 
+def _load_matrices(op: Op, array: Op, index: Op) -> None:
+    _element(array, index, False)
+    _need(array.code == "local" and array.dtype is UINT32, "needs a local array of uint32")
+    _expect(op, UINT32, 4, "the result")
+
+
+def _scalars(operands: Sequence[Op], *dtypes: DType) -> None:
+    _need(len(operands) == len(dtypes), f"takes {len(dtypes)} numbers, not {len(operands)}")
+    for operand, dtype in zip(operands, dtypes, strict=True):
+        _expect(operand, dtype, 1, "a number")
+
+
+def _tensor(op: Op, source: Op, scratch: Op, *numbers: Op) -> None:
+    _need(source.code == "buffer" and source.dtype.is_half, "needs a buffer of float16 or bfloat16")
+    _need(
+        scratch.code == "buffer" and scratch.dtype is UINT64 and not scratch.attr.readonly,
+        "its scratch must be a writable buffer of uint64",
+    )
+    _expect(op, source.dtype, 1, "the result")
+    _scalars(numbers, *[INT64] * 4, *[INT32] * 3)
+
+
+def _ring(op: Op) -> None:
+    _need(op.dtype.is_half, f"holds float16 or bfloat16, not {op.dtype}")
+    _need(0 < op.attr.stages <= WGMMA_WIDTH and op.attr.blocks > 0, "needs 1 to 128 stages, and some blocks")
+
+
+def _wait_blocks(op: Op, ring: Op, turn: Op) -> None:
+    _need(ring.code == "ring", "needs a ring")
+    _scalars([turn], UINT32)
+
+
+def _fetch_block(op: Op, ring: Op, tensor: Op, turn: Op, *corner: Op) -> None:
+    _wait_blocks(op, ring, turn)
+    _need(tensor.code == "tensor" and tensor.dtype is ring.dtype, f"needs a tensor of {ring.dtype}")
+    _need(0 <= op.attr < ring.attr.blocks, f"a stage has no block {op.attr}")
+    _scalars(corner, *[INT32] * 3)
+
+
+def _sums(op: Op, sums: Op) -> None:
+    _need(
+        sums.code == "register" and sums.dtype is FLOAT32 and sums.attr.size in (32, 64, 96, 128),
+        "the sums must be a register array of 32, 64, 96 or 128 float32",
+    )
+
+
+def _wgmma(op: Op, sums: Op, ring: Op, turn: Op, *blocks: Op) -> None:
+    _sums(op, sums)
+    _wait_blocks(op, ring, turn)
+    _scalars(blocks, UINT32, UINT32)
+
+
 def _array(op: Op) -> None:
     _need(op.attr.size > 0, f"the size must be positive, not {op.attr.size}")
 
@@ -190,14 +243,30 @@ _RULES: dict[str, Callable[..., None]] = {
     "shuffle": _shuffle,
     "subgroup_reduce": _subgroup_reduce,
     "wmma": _wmma,
+    "load_matrices": _load_matrices,
+    "tensor": _tensor,
+    "ring": _ring,
+    "fetch_block": _fetch_block,
+    "wait_blocks": _wait_blocks,
+    "wgmma": _wgmma,
+    "wait_wgmma": _sums,
 }
-_TAKE_MEMORY = frozenset({"load", "store", "read", "write", *ATOMICS})
+# How many of an op's first operands are memory rather than values.
+_TAKE_MEMORY = {
+    **dict.fromkeys(
+        ("load", "store", "read", "write", "load_matrices", "wait_blocks", "wait_wgmma", *ATOMICS), 1
+    ),
+    **dict.fromkeys(("tensor", "fetch_block", "wgmma"), 2),
+}
 _NO_RESULT = frozenset({"store", "write", "forever", "break_if", "if", "else", "end", "barrier", "fence"})
+_NO_RESULT |= RING_OPS - _NOT_VALUES
 
 
 def subgroup_width(op: Op) -> int:
     """How many work-items take part in a collective op."""
-    return WMMA_WIDTH if op.code == "wmma" else int(op.attr if op.code == "shuffle" else op.attr[1])
+    if op.code in ("wmma", "load_matrices"):
+        return WMMA_WIDTH
+    return int(op.attr if op.code == "shuffle" else op.attr[1])
 
 
 class Verifier:
@@ -249,7 +318,7 @@ class Verifier:
             if not self.visible[arg]:
                 reason = "was made in a block that has ended; carry it out in a variable"
                 raise _Broken(f"%{arg} ({ops[arg].code}) {reason if ops[arg].lanes else 'has no value'}")
-            if ops[arg].code in _NOT_VALUES and (number or code not in _TAKE_MEMORY):
+            if ops[arg].code in _NOT_VALUES and number >= _TAKE_MEMORY.get(code, 0):
                 raise _Broken(f"%{arg} ({ops[arg].code}) is not a value; load or read it")
         try:
             _RULES[code](op, *[ops[arg] for arg in op.args])
@@ -267,6 +336,12 @@ class Verifier:
             _need(self.blocks and self.blocks[-1][0] == "if", "does not follow an if")
         elif op.code == "break_if":
             _need(any(code in LOOPS for code, _ in self.blocks), "is not in a loop")
+        elif op.code in RING_OPS:
+            _need(op.code != "ring" or not self.blocks, "must be declared outside every block")
+            _need(
+                self.local_size and self.local_size[0] % WGMMA_WIDTH == 0 and self.local_size[1:] == (1, 1),
+                f"needs Builder(local_size=...) with a multiple of {WGMMA_WIDTH} work-items, on one axis",
+            )
         elif ROLES[op.code] == "collective":
             width = subgroup_width(op)
             _need(width > 0 and width.bit_count() == 1, f"the width must be a power of two, not {width}")

@@ -17,7 +17,7 @@ _WIDTH_FREE = frozenset(
     | INDICES
 )
 # The operand, if any, that may be an integer of any width.
-_ANY_WIDTH = dict.fromkeys(("load", "store", "shuffle", *ATOMICS), 1) | {"cast": 0}
+_ANY_WIDTH = dict.fromkeys(("load", "store", "shuffle", "load_matrices", *ATOMICS), 1) | {"cast": 0}
 
 
 def narrow_indices(kernel: Kernel, max_work_group_size: int = MAX_LOCAL_SIZE) -> Kernel:
