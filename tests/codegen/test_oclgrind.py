@@ -56,7 +56,7 @@ def past_the_end(queue):
     on_device(queue, *reversal(True, 1))
 
 
-def findings(scenario, folder):
+def findings(scenario, folder, module="tests.codegen.test_oclgrind"):
     """Oclgrind exits with 0 whatever it finds, so its log is the verdict."""
     log = folder / "oclgrind.log"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
@@ -64,7 +64,7 @@ def findings(scenario, folder):
     # Unoptimized, every access in the source is made. Oclgrind also miscomputes some optimized vector code.
     options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
     result = subprocess.run(
-        ["oclgrind", *options, sys.executable, "-m", "tests.codegen.test_oclgrind", scenario.__name__],
+        ["oclgrind", *options, sys.executable, "-m", module, scenario.__name__],
         cwd=Path(__file__).parents[2],
         env=environment,
         capture_output=True,

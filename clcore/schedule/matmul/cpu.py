@@ -20,7 +20,7 @@ from clcore.schedule.matmul.problem import MAX_EXTENT, Problem, divide_up, round
 from clcore.schedule.plans import Machine, Memory, Plan
 
 _MAX_BLOCK = 1 << 12
-_PANEL_BYTES = 384 << 10  # Of one packed block of b.
+_PANEL_BYTES = 512 << 10  # Of one packed block of b.
 _STRIP_ROW_BYTES = 1 << 10
 _MIN_TASK = 1 << 19  # Multiply-adds that are worth waking another core for.
 
@@ -124,7 +124,7 @@ class _Kernel:
     def runs(
         self, count: ir.Value, stop: ir.Operand, lanes: int, body: Callable[[ir.Value, int], None]
     ) -> None:
-        """Call `body(at, lanes)` for the whole vectors among `count` elements, then `body(at, 1)` to `stop`."""
+        """Call `body(at, lanes)` for the whole vectors in `count`, and then `body(at, 1)` up to `stop`."""
         whole: ir.Operand = 0
         if lanes > 1:
             whole = count // lanes * lanes
@@ -224,7 +224,9 @@ def _default(problem: Problem, machine: Machine) -> Blocks:
     sums = (24 if machine.vector_bytes >= 64 else 12) // parts
     while lanes >= 2 * n:
         lanes //= 2
-    vectors = 1 if n <= lanes else 2
+    # Wide tiles need the fewest loads, unless much of the last panel would be padding.
+    choices = range(1, sums // 6 + 1) if sums >= 12 else (1, 2)
+    vectors = min(choices, key=lambda count: round_up(n, count * lanes) * (1 + 0.25 / count))
     rows = min(sums // vectors, 12)
     if m < 4 * rows:
         rows = min(round_up(divide_up(m, divide_up(m, rows)), 2), rows)
@@ -269,16 +271,16 @@ def schedule_on_cpu(plan: Plan, problem: Problem, destination: Destination) -> N
     # A small result of a long sum is shared out by k, so that each core packs only its own part.
     splits = min(cores, k // (4 * blocks.depth)) if batch * m * n <= cores << 14 else 1
     split = destination.split(max(splits, 1), blocks.depth, blocks.lanes, aligned=False)
-    rows, columns = _partition(problem, blocks, divide_up(cores, split.count))
-    workers = min(batch * divide_up(m, rows) * divide_up(n, columns), divide_up(cores, split.count))
+    rows, columns = _partition(problem, blocks, divide_up(cores, split.ways))
+    workers = min(batch * divide_up(m, rows) * divide_up(n, columns), divide_up(cores, split.ways))
     # Sums wait in `totals` from one slice of k to the next. With a single slice, one strip's room will do.
     kept_rows = rows if split.depth > blocks.depth else blocks.rows
-    line = workers * split.count * columns * part_count(problem.dtype)
+    line = workers * split.ways * columns * part_count(problem.dtype)
     dtype = numbers.sum_dtype(problem.dtype)
     scratch = [Memory(plan.scratch(dtype, line * count)) for count in (blocks.depth, kept_rows)]
     plan.launch(
         CpuMatmul(Form.of(problem), split.output, replace(blocks, block_rows=0, block_columns=0)),
-        (workers, split.count),
+        (workers, split.ways),
         (1, 1),
         [*operand_arguments(problem), *scratch, rows, columns, kept_rows, *split.arguments],
     )

@@ -11,24 +11,32 @@ from clcore.schedule.plans import Machine
 
 _BAND = 2048  # Rows. The tiles that run together form a near square, whose operands stay in the cache.
 _BUSY_ITEMS = 256  # With fewer work-items than this a compute unit waits for memory.
-_MIN_SPLIT_DEPTH = 64
+
+
+def _small(value: ir.Value, least: int = 0) -> ir.Value:
+    return ir.assume(value, least, MAX_EXTENT)
+
+
+def _tiles(operands: Operands, rows: int, columns: int) -> tuple[ir.Value, ir.Value]:
+    return (operands.m.size + (rows - 1)) // rows, (operands.n.size + (columns - 1)) // columns
+
+
+def count_tiles(operands: Operands, rows: int, columns: int) -> ir.Value:
+    down, across = _tiles(operands, rows, columns)
+    return _small(_small(down * across) * operands.batch.size)
 
 
 def locate_tile(
-    build: ir.Builder, operands: Operands, rows: int, columns: int
+    operands: Operands, number: ir.Value, rows: int, columns: int
 ) -> tuple[ir.Value, ir.Value, ir.Value]:
-    """The batch, first row and first column of this work-group's tile."""
-
-    def small(value: ir.Value, least: int = 0) -> ir.Value:
-        return ir.assume(value, least, MAX_EXTENT)
-
-    down, across = (operands.m.size + (rows - 1)) // rows, (operands.n.size + (columns - 1)) // columns
-    group, count, band = small(build.group_id(0)), small(down * across, 1), max(_BAND // rows, 1)
-    tile, in_band = group % count, small(ir.minimum(down, band) * across, 1)
-    first = small(tile // in_band * band)
+    """The batch, first row and first column of a tile."""
+    down, across = _tiles(operands, rows, columns)
+    number, count, band = _small(number), _small(down * across, 1), max(_BAND // rows, 1)
+    tile, in_band = number % count, _small(ir.minimum(down, band) * across, 1)
+    first = _small(tile // in_band * band)
     height = ir.assume(ir.minimum(down - first, band), 1, band)
     tile %= in_band
-    return group // count, small((first + tile % height) * rows), small(tile // height * columns)
+    return number // count, _small((first + tile % height) * rows), _small(tile // height * columns)
 
 
 class Grid(NamedTuple):
@@ -53,7 +61,7 @@ def fill_device(
             cost += overhead * (splits * batch * m * n / units + (1 << 14))
         return Grid(tiles, splits, cost)
 
-    most = min(k // _MIN_SPLIT_DEPTH, 4 * units // tiles)
+    most = min(k // (2 * overhead), 4 * units // tiles)
     filling = (rounds * units // tiles for rounds in range(1, 5))
     return min(
         (grid(splits) for splits in {1, most, *filling} if splits == 1 or 1 < splits <= most), key=_cost

@@ -38,7 +38,8 @@ def access(problem: Problem, side: Side, lanes: int = 1) -> Access:
     if getattr(inner, side) != 1:
         return Access(along_k, unit=False)
     others = [getattr(axis, side) for axes in problem.groups for axis in axes if axis is not inner]
-    whole = math.gcd(getattr(problem, side).alignment, inner.size, *others) % lanes == 0
+    length = 0 if problem.is_padded else inner.size
+    whole = math.gcd(getattr(problem, side).alignment, length, *others) % lanes == 0
     return Access(along_k, unit=True, lanes=lanes if whole else 1)
 
 
@@ -101,12 +102,12 @@ class Index:
     def offset(self, side: str, index: ir.Value) -> ir.Value:
         """How many elements into a or b the value `index` leads."""
         pairs = zip(unravel(index, self._inner_sizes), self.strides[side], strict=True)
-        first, *others = [coordinate * stride for coordinate, stride in pairs]
+        first, *others = [coordinate.astype("int64") * stride for coordinate, stride in pairs]
         return sum(others, first)
 
     def clamp(self, index: ir.Value, lanes: int = 1) -> ir.Value:
         """An index that is safe to read `lanes` from. What a tile computes past the edge is never stored."""
-        return ir.minimum(index, self.size - lanes)
+        return ir.minimum(index, (self.size - 1) // lanes * lanes)
 
 
 class Matrix:
@@ -129,16 +130,23 @@ class Matrix:
     def position(self, outer: ir.Value, k: ir.Value) -> ir.Value:
         return self._start + self.outer.offset(self.side, outer) + self.k.offset(self.side, k)
 
-    def load(self, outer: ir.Value, k: ir.Value, lanes: int = 1, *, aligned: bool = False) -> Number:
-        return numbers.load(self.array, self.dtype, self.position(outer, k), lanes, aligned=aligned)
+    def distance(self, old_k: ir.Value, new_k: ir.Value, step: ir.Value) -> ir.Value:
+        """From the element at `old_k + step` to that at `new_k + step`."""
+        if len(self.k.strides[self.side]) == 1:
+            return self.k.offset(self.side, new_k - old_k)
+        return self.k.offset(self.side, new_k + step) - self.k.offset(self.side, old_k + step)
+
+    def load(self, outer: ir.Value, k: ir.Value, lanes: int = 1) -> Number:
+        return numbers.load(self.array, self.dtype, self.position(outer, k), lanes)
 
 
 class Operands:
-    def __init__(self, build: ir.Builder, form: Form) -> None:
+    def __init__(self, build: ir.Builder, form: Form, held_as: str | None = None) -> None:
+        """`held_as` is the buffers' dtype, for a kernel that moves several elements in one."""
         self.form = form
         self.buffers = {
             side: (
-                build.buffer(side, part_dtype(form.dtype), readonly=True, restrict=True),
+                build.buffer(side, held_as or part_dtype(form.dtype), readonly=True, restrict=True),
                 build.scalar(f"{side}_offset", "int64"),
             )
             for side in "ab"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -93,14 +94,14 @@ class SumSplits:
         store = Store(build, self.output)
         with build.loop(build.global_id(0), size, build.global_size(0)) as at:
             total = Sum(build, self.dtype)
-            with build.loop(splits, unroll=8) as split:
+            with build.loop(splits) as split:
                 total.add(numbers.load(partials, self.dtype, split * size + at))
             store.store(at // n // m, at // n % m, at % n, total.value)
         return build.finish()
 
 
 class Split(NamedTuple):
-    count: int
+    ways: int
     depth: int  # The steps of k in each.
     output: Output
     arguments: list[Argument]  # For the parameters that a `Writer` declares.
@@ -146,7 +147,7 @@ class Destination:
             SumSplits(split.partials.dtype, output),
             [round_up(batch * m * n, items) if items > 1 else 1],
             [items],
-            [Memory(split.partials.slot), split.count, batch * m * n, m, n, *arguments],
+            [Memory(split.partials.slot), split.ways, batch * m * n, m, n, *arguments],
         )
 
     def _describe(
@@ -163,9 +164,11 @@ class Destination:
         )
         if any(term.dtype.startswith("complex") for term in fused.terms):
             lanes = min(lanes, 8)
-        whole = fused.shape[-1] % lanes == 0
-        if not (whole and fused.is_aligned(lanes) if aligned else whole or len(parts[-1].shape) == 1):
-            lanes = 1
+        if aligned:
+            while fused.shape[-1] % lanes or not fused.is_aligned(lanes):
+                lanes //= 2
+        elif len(parts[-1].shape) > 1:  # A run must not cross from one line of n to the next.
+            lanes = math.gcd(lanes, fused.shape[-1])
         expression, arguments = fused.describe(self._plan)
         output = Output(expression, dtype, tuple(len(part.shape) for part in parts), lanes, aligned)
         return output, [*(size for part in parts for size in part.shape[1:]), *arguments]

@@ -87,6 +87,7 @@ class Problem(NamedTuple):
     m_axes: Axes
     n_axes: Axes
     k_axes: Axes
+    is_padded: bool = False  # Whether a vector may overhang the end of a line, and finds zeros there.
 
     @classmethod
     def of(cls, node: Node, a: View, b: View) -> Problem:

@@ -1,0 +1,216 @@
+"""Matrix kernels against NumPy's einsum, on the device and in the interpreter.
+
+The interpreter also finds reads out of bounds, unaligned vectors and missing barriers.
+"""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from clcore import ir
+from clcore.compiler import target_of
+from clcore.compiler.plans import Planner
+from clcore.schedule import matmul
+from clcore.schedule.matmul import gpu, is_matmul
+from clcore.schedule.matmul.cpu import Blocks
+from clcore.schedule.matmul.gpu import Tiles
+from clcore.schedule.matmul.mma import MmaTiles
+from clcore.schedule.matmul.wgmma import WgmmaTiles
+from tests.schedule.matmul_cases import AMPERE, AVX2, AVX512, GPU, HOPPER, Case, on_device, product, whole
+
+DTYPES = [*map(str, ir.DTYPES), "complex64", "complex128"]
+ORDERS = ["NN", "TN", "NT", "TT"]
+
+
+@pytest.fixture
+def machine(queue):
+    return Planner(queue).machine
+
+
+@pytest.fixture
+def every_path(monkeypatch):
+    """Small products take the paths that are meant for large ones."""
+    monkeypatch.setattr(matmul, "_ALIGNING_VOLUME", 0)
+    monkeypatch.setattr(matmul, "_WGMMA_VOLUME", 0)
+    monkeypatch.setattr(gpu, "_ALIGNING_SIDE", 0)
+
+
+def check_on_device(queue, cases, machine, target=None):
+    for case, result in zip(cases, on_device(queue, cases, machine, target), strict=True):
+        case.check(result)
+
+
+def recipes(case, machine):
+    return [launch.recipe for launch in case.plan(machine).launches]
+
+
+def offered(case, machine):
+    """The schedules that a tuner would try."""
+    found = []
+    case.plan(machine, lambda problem, default, others: found.extend(others()) or default)
+    return found
+
+
+def strided(dtype="float32", side=11, **options):
+    """Layouts beyond the transposes. No group of axes in the second collapses."""
+    return [
+        Case(
+            "bmk,bkn->bnm",
+            whole((3, side, 30), dtype)[:, ::-1, ::2],
+            whole((3, 15, side + 9), dtype)[..., 1:],
+            **options,
+        ),
+        Case(
+            "gamjhk,hbkgjn->gamhbn",
+            whole((2, 2, side, 3, 2, 6), dtype)[:, :, 1:],
+            whole((2, 2, 6, 2, 3, side), dtype),
+            bias=whole((side - 1, 1, 1, side)),
+            **options,
+        ),
+        Case(
+            "mkb,knb->mnb",
+            np.broadcast_to(whole((side, 1, 2), dtype), (side, 7, 2)),
+            whole((7, side, 2), dtype),
+            **options,
+        ),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "a", "b", "expected"),
+    [
+        ("mk,kn->mn", (20, 30), (30, 40), True),
+        ("bmk,kn->bmn", (50, 2, 30), (30, 40), True),
+        ("bmk,bkn->bmn", (5, 16, 16), (5, 16, 16), True),
+        ("bmk,bkn->bmn", (5000, 3, 3), (5000, 3, 3), False),
+        ("mk,k->m", (300, 300), (300,), False),
+        ("mk,mk->m", (300, 300), (300, 300), False),
+        ("mk,kn->mn", (300, 1), (1, 300), False),
+    ],
+)
+def test_only_products_that_fill_a_tile_are_taken(spec, a, b, expected):
+    node = Case(spec, whole(a), whole(b)).node
+    assert is_matmul(node) == expected
+    assert not is_matmul(node._replace(op="reduce"))
+
+
+def test_every_dtype_on_the_device(queue, machine):
+    dtypes = [dtype for dtype in DTYPES if machine.float64 or dtype not in ("float64", "complex128")]
+    check_on_device(
+        queue, [product(13, 21, 19, dtype, ORDERS[at % 4]) for at, dtype in enumerate(dtypes)], machine
+    )
+
+
+def test_sizes_and_layouts_on_the_device(queue, machine):
+    cases = [product(m, 250, k, order=order) for m, k in ((48, 8), (203, 601)) for order in ("NN", "TT")]
+    cases += [
+        product(1100, 250, 300, bias=whole((250,))),
+        product(9, 10, 40000, bias=whole((9, 1))),
+        *strided(),
+    ]
+    assert len(recipes(cases[5], machine)) == 2 or machine.compute_units == 1
+    check_on_device(queue, cases, machine)
+
+
+def test_sums_are_accurate_and_padding_adds_nothing(queue, machine):
+    generator = np.random.default_rng(0)
+    a, b = np.full((210, 1010), np.nan, "float32"), np.full((1010, 260), np.nan, "float32")
+    a[3:206, 4:1005], b[4:1005, 4:254] = generator.random((203, 1001)), generator.random((1001, 250))
+    a[205, 1004] = b[1004, 253] = np.inf
+    case = Case("mk,kn->mn", a[3:206, 4:1005], b[4:1005, 4:254])
+    (result,) = on_device(queue, [case], machine)
+    np.testing.assert_allclose(result, case.a.astype("float64") @ case.b.astype("float64"), rtol=3e-6)
+
+
+def test_the_portable_gpu_kernel_on_the_device(queue, device):
+    schedules = offered(product(70, 140, 37), GPU) if device.summary.is_gpu else [Tiles(32, 32, 4, 4, 4)]
+    cases = [
+        product(70, 140, 37, order=order, schedule=tiles) for tiles in schedules for order in ("NN", "TT")
+    ]
+    check_on_device(queue, cases, GPU, dataclasses.replace(target_of(device), ptx=0))
+
+
+@pytest.mark.usefixtures("every_path")
+def test_tensor_cores_on_the_device(queue, machine):
+    """NVIDIA's GPUs run each schedule that they can. Other devices run one of each kind, lowered."""
+    for family, lowered in ((AMPERE, MmaTiles(32, 32, 32, 1, 2)), (HOPPER, WgmmaTiles(64, 64, 2))):
+        if family.ptx in (machine.ptx, min(machine.ptx, 80)):
+            cases = strided("float16", 70)
+            for at, tiles in enumerate(offered(product(64, 64, 64, "float16"), family)):
+                cases.append(product(600, 1032, 328, "float16", ORDERS[at % 4], schedule=tiles))
+                cases.append(
+                    product(67, 75, 3100, "bfloat16", ORDERS[~at % 4], schedule=tiles, bias=whole((75,)))
+                )
+        else:
+            cases = [product(72, 136, 136, "bfloat16", "TT", schedule=lowered)]
+        if machine.local_mem_size >= 48 << 10 or family is AMPERE:
+            check_on_device(queue, cases, family)
+
+
+def test_cpu_blocks_in_the_interpreter():
+    blocks = Blocks(rows=2, vectors=2, lanes=2, depth=4, block_rows=4, block_columns=4)
+    cases = [product(5, 7, 7, order=order, schedule=blocks) for order in ("NN", "TT")]
+    for case in [*cases, product(4, 5, 5, "complex64", schedule=blocks)]:
+        case.check(case.interpreted(AVX2))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_dtype_for_a_gpu(dtype):
+    case = product(12, 20, 12, dtype, ORDERS[DTYPES.index(dtype) % 4], schedule=Tiles(8, 8, 4, 2, 2))
+    case.check(case.interpreted(GPU))
+
+
+def test_every_gpu_schedule():
+    for at, tiles in enumerate(offered(product(64, 64, 64), AMPERE)):
+        size = 132 + at % 2
+        case = product(size, size, 20 + at % 3, order=ORDERS[at // 2 % 4], schedule=tiles)
+        case.check(case.interpreted(AMPERE))
+
+
+def test_layouts_and_split_sums_for_a_gpu():
+    split = product(9, 10, 700, "int16", bias=whole((10,)))
+    assert len(recipes(split, dataclasses.replace(GPU, compute_units=100))) == 2
+    for case in [*strided(), split]:
+        case.check(case.interpreted(dataclasses.replace(GPU, compute_units=100)))
+
+
+@pytest.mark.usefixtures("every_path")
+def test_unaligned_operands_are_copied_for_a_gpu():
+    for case in [product(13, 18, 21), product(13, 18, 21, order="TT"), *strided()]:
+        assert "aligned copy" in str(recipes(case, GPU)[0])
+        case.check(case.interpreted(GPU))
+
+
+@pytest.mark.usefixtures("every_path")
+@pytest.mark.parametrize(("machine", "name"), [(AMPERE, "mma.sync"), (HOPPER, "wgmma")])
+def test_every_tensor_core_schedule(machine, name):
+    cases = [product(67, 75, 2100, "bfloat16", bias=whole((75,)))]
+    for at, tiles in enumerate(offered(product(64, 64, 64, "float16"), machine)):
+        cases.append(product(264, 264 + at % 2, 72, "float16", ORDERS[at % 4], schedule=tiles))
+    cases.append(
+        Case("bmk,bkn->bmn", whole((9, 64, 72), "float16"), whole((9, 72, 80), "float16")[::-1, :, 8:])
+    )
+    for case in cases:
+        assert any(f": {name}," in str(recipe) for recipe in recipes(case, machine))
+        case.check(case.interpreted(machine))
+
+
+@pytest.mark.parametrize(("items", "memory"), [(256, 32 << 10), (64, 16 << 10), (16, 4 << 10), (1, 4 << 10)])
+def test_a_small_gpu_is_not_overfilled(items, memory):
+    machine = dataclasses.replace(GPU, max_work_group_size=items, local_mem_size=memory)
+    for dtype in ("float32", "complex128"):
+        (launch,) = product(512, 512, 64, dtype).plan(machine).launches
+        assert launch.local_size[0] <= items
+        ir.verify(launch.recipe.build(), local_mem_size=memory)
+
+
+@pytest.mark.parametrize("machine", [AVX2, AVX512, GPU, AMPERE, HOPPER])
+def test_many_sizes_share_a_few_kernels(machine):
+    cases = [product(size, size + 24, size - 40, "float16") for size in range(400, 720, 8)]
+    assert len({recipe for case in cases for recipe in recipes(case, machine)}) <= 5
+
+
+def test_a_schedule_tuned_for_a_longer_sum_is_not_used():
+    case = product(20, 20, 9, schedule=Tiles(32, 32, 16, 4, 4))
+    case.check(case.interpreted(GPU))
