@@ -1,6 +1,7 @@
 """Softmax as a NumPy user writes it, which becomes one kernel."""
 
 import numpy as np
+
 import clcore.array as xp
 
 x = xp.asarray(np.random.default_rng(0).random((512, 1024), "float32"))

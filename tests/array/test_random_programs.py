@@ -24,7 +24,7 @@ VIEWS = [
     "{}[...]",
     "{}[..., ::-1]",
 ]
-# A reshape is not among the views: whether it copies depends on memory order, where NumPy's results may differ.
+# A reshape is not among the views: whether it copies depends on memory order, where NumPy may differ.
 VALUES = [
     "{} + {}",
     "{} * {}",

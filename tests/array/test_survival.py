@@ -77,7 +77,7 @@ def test_a_forked_child_is_told_to_spawn_and_the_parent_goes_on(run_python):
         x = xp.asarray(np.ones(4, "int32"))
         pending = x + 1
         if (child := os.fork()) == 0:
-            for use in (lambda: np.asarray(x), lambda: np.asarray(pending), lambda: xp.zeros(1), xp.synchronize):
+            for use in (x.tolist, pending.tolist, lambda: xp.zeros(1), xp.synchronize):
                 try:
                     use()
                 except cl.Error as error:
