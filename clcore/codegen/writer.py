@@ -69,6 +69,10 @@ class Writer:
         lines, target = [], self.library.target
         if self.kernel.local_size:
             lines.append(f"__attribute__((reqd_work_group_size{self.kernel.local_size}))")
+        if self.kernel.local_size == (1, 1, 1):
+            # This stops Intel's CPU runtime vectorizing across work-items, which here gains nothing and can
+            # crash its compiler.
+            lines.append("__attribute__((vec_type_hint(float4)))")
         widths = [target._hardware_width(self.kernel, op.attr) for op in self.ops if op.code == "shuffle"]
         if widths and not target.ptx:
             lines.append(f"__attribute__((intel_reqd_sub_group_size({max(widths)})))")
