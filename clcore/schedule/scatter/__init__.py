@@ -11,6 +11,7 @@ from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, View
 from clcore.schedule.scatter.kernels import Direct, Histogram, Merge, Update, Walk
 
 _LINE = 16  # Elements that surely span a cache line, which two cores must not share.
+_FEW_BINS = 512  # Four copies still fit the first-level cache.
 _LOCAL_BYTES = 32 << 10
 
 
@@ -63,10 +64,11 @@ def _in_walks(
         plan.launch(recipe, [max(workers, 1)], [1], [*arguments, *target])
         return
     pitch, group = extent + 1 + _LINE, group_size(machine, 1, most=64)
-    partial = Memory(plan.scratch(update.dtype, workers * pitch))
-    plan.launch(recipe, [workers], [1], [*arguments, partial, pitch])
+    ways = min(chosen.lanes, 4) if extent <= _FEW_BINS else 1
+    partial = Memory(plan.scratch(update.dtype, workers * ways * pitch))
+    plan.launch(recipe, [workers], [1], [*arguments, partial, pitch, ways])
     items = ceil_div(extent * update.parts, group) * group
-    plan.launch(Merge(update, group), [items], [group], [*target, partial, extent, pitch, workers])
+    plan.launch(Merge(update, group), [items], [group], [*target, partial, extent, pitch, workers * ways])
 
 
 def _in_tiles(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from clcore import ir
 from clcore.schedule import elements
@@ -12,6 +13,8 @@ from clcore.schedule.evaluator import Evaluator, Point
 from clcore.schedule.expression import NARROW_LIMIT, Expression
 from clcore.schedule.lines import COUNT, coordinates
 from clcore.schedule.scan.algebra import identity
+
+_Element: TypeAlias = tuple[ir.Value, list[ir.Value], ir.Value]  # A position, a value's parts and a mask.
 
 _ATOMICS = {"add": "atomic_add", "maximum": "atomic_max", "minimum": "atomic_min"}
 
@@ -73,14 +76,12 @@ class _Operands:
         ]
         self.count = build.scalar("count", "int64", bounds=self.bounds)
 
-    def at(self, point: Point) -> list[tuple[ir.Value, list[ir.Value], ir.Value]]:
-        """Each lane's position, value parts and mask."""
+    def at(self, point: Point) -> _Element:
         position, value, mask = map(elements.parts, self._evaluator.results(point))
-        wanted = mask[0] if point.where is None else mask[0] & point.where
-        return [(position[0][at], [part[at] for part in value], wanted[at]) for at in range(point.lanes)]
+        return position[0], value, mask[0] if point.where is None else mask[0] & point.where
 
     def walk(self, lanes: int, visit: Callable[[ir.Value, list[ir.Value], ir.Value], None]) -> None:
-        """Visit a work-item's share of the elements, in C order."""
+        """Visit a work-item's share of the elements in C order, a vector at a time."""
         build = self.build
         span = (self.count - 1) // build.group_count() + 1
         width = self.extents[-1] if self.extents else self.count
@@ -91,21 +92,21 @@ class _Operands:
             whole = first + ir.maximum(last - first, 0) // lanes * lanes
             for start, stop, step in (first, whole, lanes), (whole, last, 1):
                 with build.loop(start, stop, step, unroll=False) as column:
-                    for operands in self.at(Point([*outer, column], step)):
-                        visit(*operands)
+                    visit(*self.at(Point([*outer, column], step)))
 
-    def tile(
-        self, number: ir.Value, group: int, items: int
-    ) -> list[tuple[ir.Value, list[ir.Value], ir.Value]]:
+    def tile(self, number: ir.Value, group: int, items: int) -> list[_Element]:
         """A work-item's elements of a tile. All are loaded before any is used, so the loads overlap."""
         first = ir.assume(number * (group * items), 0, self.bounds[1]) + self.build.local_id()
         places = [first + turn * group for turn in range(items)]
-        return [self.at(Point(coordinates(at, self.extents), where=at < self.count))[0] for at in places]
+        return [self.at(Point(coordinates(at, self.extents), where=at < self.count)) for at in places]
 
 
 @dataclass(frozen=True)
 class Walk:
-    """For CPUs, with no atomics. Work-items update the target itself, or a `private` copy each."""
+    """For CPUs, with no atomics. Work-items update the target itself, or `private` copies of their own.
+
+    Lanes take turns among `ways` copies, so that updates of one position need not wait for each other.
+    """
 
     expression: Expression
     update: Update
@@ -122,22 +123,21 @@ class Walk:
         operands = _Operands(build, self.expression)
         target = build.buffer("target", update.part, restrict=True)
         if self.private:
-            pitch = build.scalar("pitch", "int64", bounds=COUNT)
-            offset = build.group_id() * pitch
-            with build.loop(pitch * update.parts) as at:
+            pitch, ways = (build.scalar(name, "int64", bounds=COUNT) for name in ("pitch", "ways"))
+            offset = build.group_id() * ways * pitch
+            with build.loop(ways * pitch * update.parts) as at:
                 target[offset * update.parts + at] = update.identity(build)
         else:
             offset = build.scalar("offset", "int64")
 
-        def apply(position: ir.Value, value: list[ir.Value]) -> None:
-            for part, number in enumerate(value):
-                update.plainly(target, (offset + position) * update.parts + part, number)
-
         def visit(position: ir.Value, value: list[ir.Value], mask: ir.Value) -> None:
             if self.private:  # The last place takes what is masked off, which spares a branch.
-                return apply(ir.select(mask, position, pitch - 1), value)
-            with build.when(mask):
-                apply(position, value)
+                way = build.const(range(position.lanes), "int64") & ways - 1
+                position = ir.select(mask, position, pitch - 1) + way * pitch
+            for lane, at in enumerate((position + offset) * update.parts):
+                with nullcontext() if self.private else build.when(mask[lane]):
+                    for part, numbers in enumerate(value):
+                        update.plainly(target, at + part, numbers[lane])
 
         operands.walk(self.lanes, visit)
         return build.finish()
