@@ -238,11 +238,14 @@ class Tinygrad(Library):
         os.environ["DEV"] = "CL"
         self.tinygrad = tinygrad = _imported("tinygrad")
         try:
+            # By itself it takes the first platform, whichever that is.
+            backend = importlib.import_module("tinygrad.runtime.ops_cl")
+            backend.CLDevice.device_ids = [ctypes.cast(bench.device.int_ptr, backend.cl.cl_device_id)]
             device = tinygrad.Device["CL"]
         except Exception as error:
-            raise Absent(f"it found no OpenCL device: {error}") from None
+            raise Absent(f"it could not open the device: {error}") from None
         same = (device.device_name, device.driver_version) == (bench.device.name, bench.device.driver_version)
-        _need(same, f"it got {device.device_name}, since it takes the first platform in OCL_ICD_VENDORS")
+        _need(same, f"it got {device.device_name}")
         self.version = importlib.metadata.version("tinygrad")
         self.drain, self.tidy, tensor = device.synchronize, device.allocator.free_cache, tinygrad.Tensor
 
