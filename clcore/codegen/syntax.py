@@ -11,6 +11,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from clcore.ir.dtypes import DTYPES, FLOAT32, FLOAT64, UINT32, UNSIGNED, DType, decode
 
 WIDTHS = (1, 2, 3, 4, 8, 16)
@@ -96,8 +98,8 @@ def literal(dtype: DType, stored: int) -> Expression:
             return Expression(f"as_{name}({stored:#x}{'u' if dtype is FLOAT32 else 'UL'})")
         if math.isinf(number):
             text = "-" * bool(number < 0) + "(double)" * (dtype is FLOAT64) + "INFINITY"
-        else:  # NumPy prints the fewest digits that give the same float back
-            text = f"{number!s}f" if dtype is FLOAT32 else repr(float(number))
+        else:  # the fewest digits that give the same float back; str() would obey NumPy's print options
+            text = repr(float(np.format_float_scientific(number))) + "f" * (dtype is FLOAT32)
     elif name not in _SUFFIXES:
         text = f"({name}){stored}"
     elif stored == dtype.limits[0] < 0:  # C would read the digits first, and they do not fit

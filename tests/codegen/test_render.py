@@ -28,6 +28,13 @@ def test_constants_are_exact(queue):
     assert [array.tobytes() for array in got] == [array.tobytes() for array in expected]
 
 
+def test_constants_ignore_numpys_print_options():
+    build = ir.Builder("k")
+    build.buffer("x", "float32")[0] = 1 / 3
+    with np.printoptions(legacy="1.13"):
+        assert "= 0.33333334f;" in codegen.render(build.finish())
+
+
 def test_scalars_of_every_dtype_arrive(queue):
     build, numbers = ir.Builder("scalars"), []
     for dtype in ir.DTYPES:
