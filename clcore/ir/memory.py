@@ -67,12 +67,15 @@ class Array:
         else:
             with builder._when(where):
                 self.store(index, value, aligned=aligned)
+            builder._verifier.forbid_else()  # this `if` is not one that the user wrote
 
     def _each_lane(
         self, index: Value, where: Operand | None, lanes: int
     ) -> list[tuple[Value, Operand | None]]:
         if not {_lanes(index), _lanes(where)} <= {1, lanes}:
             raise ValueError(f"{_lanes(index)} indices and {_lanes(where)} masks do not fit {lanes} lanes")
+        if index.lanes == 1 and index.dtype.is_integer:
+            index = index.astype(INT64)  # or stepping to the next lane could wrap
         masks = list(where) if isinstance(where, Value) and where.lanes > 1 else [where] * lanes
         return [(index[lane] if index.lanes > 1 else index + lane, masks[lane]) for lane in range(lanes)]
 

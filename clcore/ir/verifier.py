@@ -299,6 +299,9 @@ class Verifier:
         self.visible.append(op.lanes > 0)
         return position
 
+    def forbid_else(self) -> None:
+        self._if_ended_at = -1
+
     def reopen_if(self) -> None:
         """Take back the `end` of an `if`, for an `else` to stand in its place."""
         if not self.ops or self._if_ended_at != len(self.ops) - 1:

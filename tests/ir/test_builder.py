@@ -124,3 +124,18 @@ def test_parameters_made_inside_a_block_serve_outside_it():
     kernel = build.finish()
     ir.verify(kernel)
     assert interpreted(kernel, 2, 1, np.zeros(2, "int64"), 7)[0].tolist() == [7, 7]
+
+
+def test_lanes_under_a_vector_mask_do_not_wrap_with_a_narrow_index():
+    build = ir.Builder("k")
+    x, at, mask = build.buffer("x", "int32"), build.scalar("at", "uint8"), build.const(True, lanes=4)
+    x.store(at, -x.load(at, where=mask), where=mask)
+    got = interpreted(build.finish(), 1, 1, np.arange(258, dtype="int32"), 254)[0]
+    assert got.tolist() == [*range(254), -254, -255, -256, -257]
+
+
+def test_otherwise_does_not_attach_itself_to_a_masked_store():
+    build = ir.Builder("k")
+    build.buffer("x", "int32").store(0, 1, where=build.global_id(0) == 0)
+    with pytest.raises(ir.VerifyError, match="straight after a when"):
+        build.otherwise()
