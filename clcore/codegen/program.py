@@ -43,6 +43,7 @@ def generate(
         if lowered is not kernel:
             target._check(lowered)  # it may have taken local memory
         optimized = optimize(lowered, max_work_group_size=target.max_work_group_size)
+        target._check_registers(optimized)  # unrolling may have copied some
         functions.append(Writer(optimized, library).write(name))
 
     options = []

@@ -21,6 +21,7 @@ class Target:
     max_work_group_size: int = MAX_LOCAL_SIZE
     max_work_item_sizes: tuple[int, ...] = (MAX_LOCAL_SIZE,) * 3
     local_mem_size: int | None = None
+    register_mem_size: int | None = None  # for the register arrays of a whole work-group
     float64: bool = True
     int64_atomics: bool = True
     native_half: bool = False  # cl_khr_fp16, used only to convert
@@ -44,6 +45,20 @@ class Target:
             size for size in self.sub_group_sizes if size >= width and kernel.local_size[0] % size == 0
         ]
         return min(fitting, default=0)
+
+    def _check_registers(self, kernel: Kernel) -> None:
+        if self.register_mem_size is None:
+            return
+        items, total = math.prod(kernel.local_size or [self.max_work_group_size]), 0
+        for position, op in enumerate(kernel.ops):
+            if op.code == "register":
+                total += op.attr.size * op.dtype.itemsize
+                if total * items > self.register_mem_size:
+                    raise VerifyError(
+                        f"{kernel._describe(position)}: brings register arrays to {total} bytes for each of "
+                        f"{items} work-items, and {self.name} has {self.register_mem_size} for a work-group; "
+                        "give the Builder a smaller local_size, or use a buffer"
+                    )
 
     def _check(self, kernel: Kernel) -> None:
         size = kernel.local_size

@@ -19,6 +19,8 @@ _log = logging.getLogger("clcore.ir")
 
 _INT64_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
 _SIZED_SHUFFLES = {"cl_khr_subgroup_shuffle", "cl_intel_required_subgroup_size"}
+# PoCL keeps a work-group's register arrays on one thread's stack, usually of 8 MiB, and crashes past its end.
+_POCL_REGISTER_BYTES = 4 << 20
 
 
 def target_of(device: Device, *others: Device) -> codegen.Target:
@@ -30,17 +32,19 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
     # A sub-group whose size the kernel cannot fix is no use to a shuffle of a given width. Nor are those of
     # Intel's CPU runtime: in a kernel that it fails to vectorize, a shuffle silently does nothing.
     shuffles = extensions >= _SIZED_SHUFFLES and all(each.is_gpu for each in facts)
+    pocl = any(each.platform_name == "Portable Computing Language" for each in facts)
     return codegen.Target(
         name=" and ".join(each.name for each in facts),
         max_work_group_size=min(each.max_work_group_size for each in facts),
         max_work_item_sizes=tuple(map(min, zip(*(each.max_work_item_sizes for each in facts), strict=False))),
         local_mem_size=min(each.local_mem_size for each in facts),
+        register_mem_size=_POCL_REGISTER_BYTES if pocl else None,
         float64=all("float64" in each.dtypes for each in facts),
         int64_atomics=extensions >= _INT64_ATOMICS,
         native_half=all(each.has_native_half for each in facts),
         correctly_rounded=all(each.has_correctly_rounded_divide_sqrt for each in facts),
         sub_group_sizes=tuple(sorted(sizes)) if shuffles else (),
-        faulty_vector_math=any(each.platform_name == "Portable Computing Language" for each in facts),
+        faulty_vector_math=pocl,
         ptx=10 * major + minor,
     )
 

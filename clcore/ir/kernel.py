@@ -17,6 +17,9 @@ OPENERS = frozenset({"loop", "forever", "if"})
 LOOPS = frozenset({"loop", "forever"})
 PARAMETERS = frozenset({"buffer", "scalar"})
 
+MAX_OPS = 250_000  # a device's compiler would take many minutes
+MAX_DEPTH = 200  # of blocks; Clang, which most drivers use, stops at 256
+
 
 class VerifyError(ValueError):
     """A kernel breaks a rule of the IR, or needs something that its target lacks."""

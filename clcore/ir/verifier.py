@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 
 from clcore.ir.dtypes import BOOL, FLOAT32, INT32, INT64, MAX_LANES, UINT32, UINT64, DType
 from clcore.ir.fragments import WGMMA_WIDTH
-from clcore.ir.kernel import LOOPS, OPENERS, Kernel, Op, VerifyError
+from clcore.ir.kernel import LOOPS, MAX_DEPTH, MAX_OPS, OPENERS, Kernel, Op, VerifyError
 from clcore.ir.table import ATOMICS, ELEMENTWISE, INDICES, REDUCTIONS, RING_OPS, ROLES
 from clcore.ir.uniformity import check_uniformity
 
 ARRAYS = frozenset({"buffer", "local", "register"})
 WMMA_WIDTH = 32
+_MAX_UNROLL = 1024
 _NOT_VALUES = ARRAYS | {"variable", "tensor", "ring"}
 _KIND_NAMES = {"b": "bool", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 
@@ -131,8 +132,8 @@ def _loop(op: Op, start: Op, stop: Op, step: Op) -> None:
         _expect(bound, op.dtype, 1, "each of start, stop and step")
     _need(step.code != "const" or step.attr != 0, "the step must not be zero")
     _need(
-        op.attr in (None, "full") or (isinstance(op.attr, int) and op.attr > 0),
-        f"unroll is True, False or a positive count, not {op.attr!r}",
+        op.attr in (None, "full") or (isinstance(op.attr, int) and 0 < op.attr <= _MAX_UNROLL),
+        f"unroll is True, False or a positive count up to {_MAX_UNROLL}, not {op.attr!r}",
     )
 
 
@@ -313,6 +314,8 @@ class Verifier:
         code, ops = op.code, self.ops
         if code not in _RULES:
             raise _Broken("there is no such op")
+        if len(ops) >= MAX_OPS and code != "end":  # an error's way out of a `with` ends its block
+            raise _Broken(f"a kernel has at most {MAX_OPS} ops; use build.loop() for a long Python loop")
         if not (0 < op.lanes <= MAX_LANES or (op.lanes == 0 and code in _NO_RESULT)):
             raise _Broken(f"a value has 1 to {MAX_LANES} lanes, not {op.lanes}")
         for number, arg in enumerate(op.args):
@@ -333,6 +336,8 @@ class Verifier:
     def _check_place(self, op: Op, everywhere: bool) -> None:
         if op.code in ("buffer", "scalar", "local"):
             _need(everywhere or not self.blocks, "must be declared outside every block")
+        elif op.code in OPENERS:
+            _need(len(self.blocks) < MAX_DEPTH, f"blocks nest at most {MAX_DEPTH} deep")
         elif op.code == "end":
             _need(self.blocks, "there is no block to end")
         elif op.code == "else":

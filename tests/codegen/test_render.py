@@ -123,8 +123,9 @@ def test_a_chain_of_1000_ops_declares_a_handful(queue):
     np.testing.assert_array_equal(checked(queue, kernel, 8, 8, data)[0], chain(data, 1000))
 
 
-def test_nothing_recurses_over_a_chain_or_a_nest():
+def test_nothing_recurses_over_a_chain_or_a_nest(monkeypatch):
     depth = sys.getrecursionlimit() + 100
+    monkeypatch.setattr("clcore.ir.verifier.MAX_DEPTH", depth)
     build = ir.Builder("deep")
     x = build.buffer("x", "int32")
     value = chain(x[0], 4 * depth)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from clcore.ir.kernel import LOOPS, OPENERS, Kernel, Op, VerifyError, block_ends, renumber
-
-MAX_OPS = 1 << 20  # far more than any device's compiler could finish
+from clcore.ir.kernel import LOOPS, MAX_OPS, OPENERS, Kernel, Op, VerifyError, block_ends, renumber
 
 
 def _loops_to_unroll(ops: tuple[Op, ...]) -> dict[int, range]:
@@ -30,11 +28,26 @@ def _loops_to_unroll(ops: tuple[Op, ...]) -> dict[int, range]:
     return chosen
 
 
+def _check_size(kernel: Kernel, chosen: dict[int, range]) -> None:
+    """Refuse before making any copy, and name the loop that is copied most."""
+    copies, total, most = [1], 0, (0, 0)
+    for position, op in enumerate(kernel.ops):
+        if position in chosen:
+            copies.append(copies[-1] * len(chosen[position][: MAX_OPS + 1]))
+            most = max(most, (copies[-1], position))
+        elif op.code in OPENERS:
+            copies.append(copies[-1])
+        total += copies.pop() if op.code == "end" else copies[-1]
+    if total > MAX_OPS and most[0] > 1:
+        raise VerifyError(f"{kernel._describe(most[1])}: unrolling gives over {MAX_OPS} ops")
+
+
 def unroll(kernel: Kernel) -> Kernel:
     """Gives `kernel` itself if there is nothing to unroll."""
     chosen = _loops_to_unroll(kernel.ops)
     if not chosen:
         return kernel
+    _check_size(kernel, chosen)
     ends = block_ends(kernel.ops)
     ops: list[Op] = []
     moved = [-1] * len(kernel.ops)
@@ -46,8 +59,6 @@ def unroll(kernel: Kernel) -> Kernel:
             position = ends[position]
         if running and position == ends[running[-1][0]]:
             loop, counts = running[-1]
-            if len(ops) > MAX_OPS:
-                raise VerifyError(f"{kernel._describe(loop)}: unrolling gives over {MAX_OPS} ops")
             count = next(counts, None)
             if count is None:
                 running.pop()
