@@ -10,7 +10,7 @@ from clcore.codegen.lower import lower
 from clcore.codegen.names import Names
 from clcore.codegen.target import Target
 from clcore.codegen.writer import Writer
-from clcore.ir.kernel import Kernel
+from clcore.ir.kernel import Kernel, require_kernel
 from clcore.ir.passes import optimize
 
 
@@ -29,8 +29,7 @@ def generate(
     target = target or Target()
     kernels = list(kernels) if isinstance(kernels, Iterable) else [kernels]
     for kernel in kernels:
-        if not isinstance(kernel, Kernel):
-            raise TypeError(f"expected an ir.Kernel, as Builder.finish() gives; got {type(kernel).__name__}")
+        require_kernel(kernel)
     if not isinstance(target, Target):
         raise TypeError(f"the target must be a codegen.Target; got {type(target).__name__}")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from clcore import codegen, ir
 from clcore.codegen import hopper
+from clcore.ir.kernel import require_kernel
 from clcore.runtime.context import Context
 from clcore.runtime.program import Program
 
@@ -72,8 +73,7 @@ def compile_all(
         raise TypeError(f"the first argument must be a Context; got {type(context).__name__}")
     kernels = list(kernels)
     for kernel in kernels:
-        if not isinstance(kernel, ir.Kernel):
-            raise TypeError(f"expected an ir.Kernel, as Builder.finish() gives; got {type(kernel).__name__}")
+        require_kernel(kernel)
     built = {kernel: context._kept((kernel, target, fast_math)) for kernel in kernels}
     if missing := [kernel for kernel, found in built.items() if found is None]:
         for kernel in missing:

@@ -13,7 +13,7 @@ from clcore.ir.fragments import fragment_layout
 from clcore.ir.kernel import Declaration, Kernel, Op, VerifyError, reorder
 from clcore.ir.memory import Array, Variable
 from clcore.ir.uniformity import check_uniformity
-from clcore.ir.values import Operand, Value
+from clcore.ir.values import Operand, Value, require_value
 from clcore.ir.verifier import WMMA_WIDTH
 
 
@@ -46,7 +46,8 @@ class Builder(Emitter):
         verifier = self._verifier
         if verifier.blocks:
             raise VerifyError(
-                f"kernel {verifier.name!r}: finish() was called inside a {verifier.blocks[-1][0]}"
+                f"kernel {verifier.name!r}: finish() was called inside an open {verifier.blocks[-1][0]}; "
+                "every block needs a `with`, and finish() comes after them all"
             )
         declared = set(self._declared)
         order = self._declared + [at for at in range(len(verifier.ops)) if at not in declared]
@@ -86,6 +87,7 @@ class Builder(Emitter):
     ) -> Variable:
         """A variable that starts as `value`: the way to carry a result around a loop or out of a block."""
         dtype = common_dtype([value]) if dtype is None else as_dtype(dtype)
+        lanes = operator.index(lanes)
         value = self._coerce(value, dtype, lanes)
         lanes = value.lanes if lanes == 1 else lanes
         return Variable(self._emit("variable", dtype, lanes, (value,), Declaration(_name(name))))
@@ -95,6 +97,9 @@ class Builder(Emitter):
     ) -> Value:
         """A constant, or a vector of them. Without a dtype, an int is int64 and a float is float32."""
         numbers = number if isinstance(number, Sequence) else [number]
+        lanes = operator.index(lanes)
+        if len(numbers) != 1 and lanes not in (1, len(numbers)):
+            raise ValueError(f"{len(numbers)} numbers do not make {lanes} lanes")
         dtype = common_dtype(numbers) if dtype is None else as_dtype(dtype)
         return (
             self._vectorize(numbers, dtype) if len(numbers) != 1 else self._coerce(numbers[0], dtype, lanes)
@@ -177,19 +182,24 @@ class Builder(Emitter):
 
     def subgroup_lane(self, width: int = 32) -> Value:
         """The work-item's number in its sub-group."""
+        if operator.index(width).bit_count() != 1 or width < 0:
+            raise ValueError(f"the width must be a power of two, not {width}")
         return self.flat_local_id() % width
 
     def shuffle(self, value: Value, source: Operand, width: int = 32) -> Value:
         """`value` as the sub-group's work-item number `source % width` has it."""
+        require_value("shuffle", value)
         args = (value, self._value(source, INT64))
         return self._emit("shuffle", value.dtype, value.lanes, args, operator.index(width))
 
     def subgroup_reduce(self, op: str, value: Value, width: int = 32) -> Value:
         """`value` combined over the sub-group by "add", "maximum" or the like, for all its work-items."""
+        require_value("subgroup_reduce", value)
         return self._emit("subgroup_reduce", value.dtype, value.lanes, (value,), (op, operator.index(width)))
 
     def wmma(self, a: Value, b: Value, c: Operand = 0) -> Value:
         """The fragment of A (16 x 16) @ B (16 x 8) + C, from this work-item's fragments of the three."""
+        require_value("wmma", a, b)
         return self._emit("wmma", FLOAT32, 4, (a, b, self._coerce(c, FLOAT32, 4)))
 
     def _fragment_indices(self, tile: str, start: Operand, strides: tuple[Operand, Operand]) -> list[Value]:
@@ -226,6 +236,7 @@ class Builder(Emitter):
         aligned: bool = False,
     ) -> None:
         """Store this work-item's part of a result tile. The arguments are `load_fragment`'s."""
+        require_value("store_fragment", value)
         if value.lanes != 4:
             raise ValueError(f"a result fragment has 4 lanes, not {value.lanes}")
         indices = self._fragment_indices("c", start, strides)

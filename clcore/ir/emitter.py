@@ -63,7 +63,10 @@ class Emitter:
         """Bring an operand to a type where that loses nothing. The verifier reports what is left."""
         if isinstance(operand, Value):
             if operand.dtype is not dtype and holds(dtype, operand.dtype):
-                operand = operand.astype(dtype)
+                op = operand._builder._verifier.ops[operand._position]
+                # A constant stays one, as a loop's negative step must.
+                constant = op.code == "const"
+                operand = self._declare(op._replace(dtype=dtype)) if constant else operand.astype(dtype)
             return operand.broadcast(lanes) if operand.lanes == 1 != lanes else operand
         if not isinstance(operand, int | float | np.generic):
             raise TypeError(f"an operand is an IR value or a number; got {operand!r}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from clcore.ir.emitter import Emitter, common_dtype
 from clcore.ir.table import ELEMENTWISE, REDUCTIONS
-from clcore.ir.values import Operand, Value
+from clcore.ir.values import Operand, Value, require_value
 
 
 def _builder_of(name: str, operands: Sequence[Operand]) -> Emitter:
@@ -42,11 +42,13 @@ def vectorize(*parts: Operand) -> Value:
 
 def devectorize(vector: Value) -> list[Value]:
     """The lanes, as scalars."""
+    require_value("devectorize", vector)
     return list(vector)
 
 
 def reduce_lanes(op: str, vector: Value) -> Value:
     """The lanes combined into a scalar by "add", "maximum" or the like, half against half."""
+    require_value("reduce_lanes", vector)
     if op not in REDUCTIONS:
         raise ValueError(f"reduce_lanes() combines with one of {', '.join(REDUCTIONS)}, not {op!r}")
     while vector.lanes > 1:
@@ -58,5 +60,6 @@ def reduce_lanes(op: str, vector: Value) -> Value:
 
 def assume(value: Value, low: int, high: int) -> Value:
     """`value`, promised to lie from `low` to `high` inclusive, so that arithmetic on it can be cheaper."""
+    require_value("assume", value)
     bounds = operator.index(low), operator.index(high)
     return value._builder._emit("assume", value.dtype, value.lanes, (value,), bounds)

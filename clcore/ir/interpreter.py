@@ -18,7 +18,7 @@ from clcore.ir.builder import three_axes
 from clcore.ir.dtypes import BOOL, decode, encode
 from clcore.ir.evaluate import elementwise, evaluate
 from clcore.ir.fragments import fragment_layout
-from clcore.ir.kernel import PARAMETERS, Kernel, Op, block_ends
+from clcore.ir.kernel import PARAMETERS, Kernel, Op, block_ends, require_kernel
 from clcore.ir.reference import NDArray
 from clcore.ir.ring_interpreter import RingOps
 from clcore.ir.table import ATOMICS, INDICES, ROLES
@@ -74,6 +74,7 @@ def interpret(
     kernel: Kernel, global_size: int | Sequence[int], local_size: int | Sequence[int] | None, *arguments: Any
 ) -> None:
     """Run `kernel` as a launch would, with NumPy arrays for buffers. It writes to them in place."""
+    require_kernel(kernel)
     total = three_axes(global_size, "global_size", least=0)
     local = (kernel.local_size or (1, 1, 1)) if local_size is None else three_axes(local_size, "local_size")
     if kernel.local_size not in (None, local):

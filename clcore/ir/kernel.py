@@ -111,6 +111,11 @@ class Kernel:
         return "\n".join(lines)
 
 
+def require_kernel(kernel: object) -> None:
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"expected an ir.Kernel, as Builder.finish() gives; got {type(kernel).__name__}")
+
+
 def renumber(op: Op, moved: Sequence[int]) -> Op:
     """`op`, with each argument replaced by its entry in `moved`."""
     code, dtype, lanes, args, attr = op

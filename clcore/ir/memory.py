@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from clcore.ir.dtypes import BOOL, INT64, DType
 from clcore.ir.values import Operand, Value
 
@@ -37,7 +39,7 @@ class Array:
         `aligned` promises that `index` is a multiple of `lanes`, which gets a GPU its widest access. Where
         `where` is false, nothing is read and the result is `other`; a vector masks each lane by itself.
         """
-        builder = self._builder
+        builder, lanes = self._builder, operator.index(lanes)
         index = builder._value(index, INT64)
         if _lanes(index, where) > 1:
             lanes = max(lanes, _lanes(index, where))

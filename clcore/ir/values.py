@@ -29,6 +29,12 @@ def _unary(name: str) -> Callable[[Value], Value]:
     return lambda self: self._builder._apply(name, self)
 
 
+def require_value(function: str, *values: object) -> None:
+    for value in values:
+        if not isinstance(value, Value):
+            raise TypeError(f"{function}() needs an IR value, such as a build.const(); got {value!r}")
+
+
 class Value:
     """A scalar or a vector that a kernel computes. It never changes, and lives to the end of its block."""
 
@@ -87,6 +93,7 @@ class Value:
 
     def broadcast(self, lanes: int) -> Value:
         """A vector with this scalar in every lane."""
+        lanes = operator.index(lanes)
         if lanes == self.lanes:
             return self
         op: Op = self._builder._verifier.ops[self._position]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from clcore.ir.dtypes import BOOL, FLOAT32, INT32, INT64, MAX_LANES, UINT32, UINT64, DType
 from clcore.ir.fragments import WGMMA_WIDTH
-from clcore.ir.kernel import LOOPS, MAX_DEPTH, MAX_OPS, OPENERS, Kernel, Op, VerifyError
+from clcore.ir.kernel import LOOPS, MAX_DEPTH, MAX_OPS, OPENERS, Kernel, Op, VerifyError, require_kernel
 from clcore.ir.table import ATOMICS, ELEMENTWISE, INDICES, REDUCTIONS, RING_OPS, ROLES
 from clcore.ir.uniformity import check_uniformity
 
@@ -316,8 +316,8 @@ class Verifier:
             raise _Broken("there is no such op")
         if len(ops) >= MAX_OPS and code != "end":  # an error's way out of a `with` ends its block
             raise _Broken(f"a kernel has at most {MAX_OPS} ops; use build.loop() for a long Python loop")
-        if not (0 < op.lanes <= MAX_LANES or (op.lanes == 0 and code in _NO_RESULT)):
-            raise _Broken(f"a value has 1 to {MAX_LANES} lanes, not {op.lanes}")
+        if not (isinstance(op.lanes, int) and 0 < op.lanes <= MAX_LANES) and code not in _NO_RESULT:
+            raise _Broken(f"a value has 1 to {MAX_LANES} lanes, not {op.lanes!r}")
         for number, arg in enumerate(op.args):
             if not 0 <= arg < len(ops):
                 raise _Broken(f"uses %{arg} before it is defined")
@@ -333,9 +333,22 @@ class Verifier:
         if ROLES[code] != "pure":
             self._check_place(op, everywhere)
 
+    def _check_constant_index(self, op: Op) -> None:
+        """For an access that is sure to run. It catches Python's x[-1] before a device does."""
+        array, index = self.ops[op.args[0]], self.ops[op.args[1]]
+        if index.code == "const":
+            last = index.attr + (op.lanes or self.ops[op.args[2]].lanes) - 1
+            _need(index.attr >= 0, f"index {index.attr} is negative; indices do not count from the end")
+            _need(
+                array.code == "buffer" or last < array.attr.size,
+                f"index {last} is out of bounds for {array.attr.name!r}, of {array.attr.size} elements",
+            )
+
     def _check_place(self, op: Op, everywhere: bool) -> None:
         if op.code in ("buffer", "scalar", "local"):
             _need(everywhere or not self.blocks, "must be declared outside every block")
+        elif op.code in ("load", "store") and not self.blocks and len(op.args) < 4:
+            self._check_constant_index(op)
         elif op.code in OPENERS:
             _need(len(self.blocks) < MAX_DEPTH, f"blocks nest at most {MAX_DEPTH} deep")
         elif op.code == "end":
@@ -376,6 +389,7 @@ def check_local_memory(kernel: Kernel, limit: int) -> None:
 
 def verify(kernel: Kernel, *, local_mem_size: int | None = None) -> None:
     """Raise `VerifyError`, naming the op, if `kernel` breaks a rule or needs more local memory than given."""
+    require_kernel(kernel)
     verifier = Verifier(kernel.name, kernel.local_size)
     for op in kernel.ops:
         verifier.add(op)

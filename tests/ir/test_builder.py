@@ -139,3 +139,37 @@ def test_otherwise_does_not_attach_itself_to_a_masked_store():
     build.buffer("x", "int32").store(0, 1, where=build.global_id(0) == 0)
     with pytest.raises(ir.VerifyError, match="straight after a when"):
         build.otherwise()
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "message"),
+    [
+        (lambda build, x: x[-1], ir.VerifyError, "do not count from the end"),
+        (lambda build, x: build.register("r", "int8", 4).load(1, 4), ir.VerifyError, "index 4 is out of"),
+        (lambda build, x: build.local("l", "int8", 4).store(4, 0), ir.VerifyError, "index 4 is out of"),
+        (lambda build, x: x.load(0, 2.0), TypeError, "'float' object cannot be interpreted as an integer"),
+        (lambda build, x: build.const([1, 2], lanes=4), ValueError, "2 numbers do not make 4 lanes"),
+        (lambda build, x: build.subgroup_lane(3), ValueError, "power of two"),
+        (lambda build, x: build.shuffle(1.0, 0), TypeError, r"shuffle\(\) needs an IR value"),
+        (lambda build, x: build.subgroup_reduce("add", build.variable(0)), TypeError, r"use its \.value"),
+        (lambda build, x: ir.reduce_lanes("add", build.variable(0)), TypeError, r"use its \.value"),
+        (lambda build, x: build.wmma(x, x), TypeError, "index it for a value"),
+        (lambda build, x: ir.assume(3, 0, 4), TypeError, r"assume\(\) needs an IR value"),
+        (lambda build, x: (build.loop(4), build.finish()), ir.VerifyError, "needs a `with`"),
+        (lambda build, x: ir.interpret(build, 1, 1), TypeError, r"finish\(\) gives; got Builder"),
+        (lambda build, x: ir.optimize(build), TypeError, "got Builder"),
+        (lambda build, x: ir.verify(build), TypeError, "got Builder"),
+    ],
+)
+def test_misuse_names_its_cause(misuse, error, message):
+    build = ir.Builder("k", local_size=32)
+    with pytest.raises(error, match=message):
+        misuse(build, build.buffer("x", "float32"))
+
+
+def test_a_narrow_constant_can_be_a_negative_step():
+    build = ir.Builder("k")
+    x = build.buffer("x", "int64")
+    with build.loop(build.scalar("n", "int64"), 0, build.const(-1, "int32")) as i:
+        x[i] = i
+    assert interpreted(build.finish(), 1, 1, np.zeros(3, "int64"), 2)[0].tolist() == [0, 1, 2]

@@ -75,7 +75,7 @@ def test_a_value_dies_with_its_block(k):
 
 
 def test_finishing_inside_a_block_is_refused(k):
-    with k.build.loop(2), pytest.raises(ir.VerifyError, match="inside a loop"):
+    with k.build.loop(2), pytest.raises(ir.VerifyError, match="inside an open loop"):
         k.build.finish()
 
 

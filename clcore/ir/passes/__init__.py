@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from clcore.ir.kernel import Kernel
+from clcore.ir.kernel import Kernel, require_kernel
 from clcore.ir.passes.common import share_common
 from clcore.ir.passes.dead import remove_dead
 from clcore.ir.passes.fold import fold
@@ -14,6 +14,7 @@ from clcore.ir.ranges import MAX_LOCAL_SIZE
 
 def optimize(kernel: Kernel, *, max_work_group_size: int = MAX_LOCAL_SIZE) -> Kernel:
     """`kernel` after every pass. The renderer calls this itself."""
+    require_kernel(kernel)
     kernel = fold(kernel, max_work_group_size)
     # Unrolling one loop can make the bounds of a loop inside it constant.
     while (unrolled := unroll(kernel)) is not kernel:
