@@ -133,7 +133,7 @@ class Expressions:
         if form[-1] == ";":
             return call(self.library.elementwise(op.code, dtype, op.lanes), args)
         if form[0].isalpha():
-            value = call(self.library.built_in(form, dtype, op.lanes, len(args)), args)
+            value = call(self.library.built_in(form, dtype, op.lanes, row.operands), args)
             return _truth(value, op.lanes) if row.result == "B" else value
         if form == "+" and _NEGATIVE_INTEGER.fullmatch(args[1].text):  # folding turns x - 1 into x + -1
             form, args = "-", [args[0], Expression(args[1].text[1:])]

@@ -7,7 +7,7 @@ import textwrap
 
 from clcore.codegen.syntax import PADDED, c_type, suffix, wrapping_type
 from clcore.codegen.target import Target
-from clcore.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, UNSIGNED, DType
+from clcore.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT32, UNSIGNED, DType
 from clcore.ir.table import ATOMICS, ELEMENTWISE
 
 _PLACEHOLDER = re.compile(r"(?<![A-Za-z])(T|U|W|BITS)\b")
@@ -25,7 +25,7 @@ _TO_FLOAT16 = "ushort# bits;\nvstore_half#_rte(a, 0, (private half *)&bits);\nre
 # and tan of the small ones. The others fail on ordinary numbers (with AVX-512, in 3.1), so have no condition.
 _VECTOR_FAULTS = {
     **{(name, FLOAT32): "any(!(fabs(a) < 0x1p23f))" for name in ("sin", "cos", "tan")},
-    **{(name, FLOAT64): None for name in ("pow", "fmod", "remainder")},
+    **{(name, FLOAT64): None for name in ("pow", "pown", "powr", "rootn", "fmod", "remainder")},
 }
 
 _WMMA = """\
@@ -76,14 +76,16 @@ class Library:
             self.functions[name] = f"{heading} {{\n{textwrap.indent(body, '    ')}\n}}"
         return name
 
-    def built_in(self, function: str, dtype: DType, lanes: int, arity: int) -> str:
+    def built_in(self, function: str, dtype: DType, lanes: int, operands: str) -> str:
         """The built-in function itself, or a stand-in where the target's is faulty."""
         if lanes == 1 or not self.target.faulty_vector_math or (function, dtype) not in _VECTOR_FAULTS:
             return function
-        kind, body = c_type(dtype, lanes), _by_lane(function, arity, dtype, lanes)
+        kind, arity = c_type(dtype, lanes), len(operands)
+        body = _by_lane(function, arity, dtype, lanes)
         if fault := _VECTOR_FAULTS[function, dtype]:
             body = f"if (!{fault}) return {function}({', '.join('abc'[:arity])});\n{body}"
-        return self._define(f"checked_{function}_{kind}", kind, [kind] * arity, body)
+        parameters = [kind if role == "T" else c_type(INT32, lanes) for role in operands]
+        return self._define(f"checked_{function}_{kind}", kind, parameters, body)
 
     def elementwise(self, code: str, dtype: DType, lanes: int) -> str:
         """The function for a row of the op table that gives a body."""
@@ -96,7 +98,7 @@ class Library:
         if lanes > 1 and "for (" in body:
             body = _by_lane(self.elementwise(code, dtype, 1), len(parameters), dtype, lanes)
         elif "fmod(" in body:
-            body = body.replace("fmod", self.built_in("fmod", dtype, lanes, 2))
+            body = body.replace("fmod", self.built_in("fmod", dtype, lanes, "TT"))
         words = {
             "T": kind,
             "U": c_type(UNSIGNED[dtype.bits], lanes),

@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING
 from clcore.ir.builder import Builder
 from clcore.ir.dtypes import DTYPES, DType, as_dtype
 from clcore.ir.fragments import fragment_layout
-from clcore.ir.functions import apply, assume, devectorize, elementwise_function, reduce_lanes, vectorize
+from clcore.ir.functions import (
+    apply,
+    assume,
+    devectorize,
+    elementwise_function,
+    fract,
+    frexp,
+    ilogb,
+    modf,
+    reduce_lanes,
+    vectorize,
+)
 from clcore.ir.interpreter import InterpretError, OutOfBoundsError, interpret
 from clcore.ir.kernel import Kernel, VerifyError
 from clcore.ir.memory import Array, Variable
@@ -31,8 +42,12 @@ __all__ = [
     "as_dtype",
     "assume",
     "devectorize",
+    "fract",
     "fragment_layout",
+    "frexp",
+    "ilogb",
     "interpret",
+    "modf",
     "optimize",
     "reduce_lanes",
     "vectorize",

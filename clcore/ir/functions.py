@@ -5,6 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
+import ml_dtypes
+
+from clcore.ir.dtypes import INT32
 from clcore.ir.emitter import Emitter, common_dtype
 from clcore.ir.table import ELEMENTWISE, REDUCTIONS
 from clcore.ir.values import Operand, Value, require_value
@@ -63,3 +66,30 @@ def assume(value: Value, low: int, high: int) -> Value:
     require_value("assume", value)
     bounds = operator.index(low), operator.index(high)
     return value._builder._emit("assume", value.dtype, value.lanes, (value,), bounds)
+
+
+# Math built-ins that a row of the op table cannot describe, since they give an integer or two results.
+
+
+def ilogb(a: Value) -> Value:
+    """`logb` as an int32: the least int32 for zero, and the greatest for an infinity or NaN."""
+    return apply("select", apply("isnan", a), INT32.limits[1], apply("logb", a).astype(INT32))
+
+
+def frexp(a: Value) -> tuple[Value, Value]:
+    """A mantissa of magnitude in [0.5, 1) and an int32 exponent; `a` and 0 for zero, an infinity or NaN."""
+    exponent = apply("select", apply("isfinite", a) & (a != 0), apply("logb", a) + 1, 0).astype(INT32)
+    return apply("ldexp", a, -exponent), exponent
+
+
+def modf(a: Value) -> tuple[Value, Value]:
+    """The fractional part and the whole part, both with the sign of `a`."""
+    whole = apply("trunc", a)
+    return apply("copysign", apply("select", apply("isinf", a), 0, a - whole), a), whole
+
+
+def fract(a: Value) -> tuple[Value, Value]:
+    """`a - floor(a)`, kept below 1, and `floor(a)`. Zeros and infinities give a zero of their own sign."""
+    whole = apply("floor", a)
+    fraction = apply("minimum", a - whole, 1 - float(ml_dtypes.finfo(a.dtype.numpy).epsneg))
+    return apply("select", apply("isinf", a) | (a == 0), apply("copysign", 0, a), fraction), whole

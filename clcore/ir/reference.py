@@ -36,6 +36,19 @@ def power(a: NDArray, b: NDArray) -> Any:
     return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b)))
 
 
+def powr(a: NDArray, b: NDArray) -> Any:
+    return np.where(np.isnan(b * np.log(a)), np.nan, np.power(np.abs(a), b))
+
+
+def rootn(a: NDArray, b: NDArray) -> Any:
+    # The exponent is divided exactly: a large a would magnify the rounding of 1 / b.
+    mantissa, exponent = np.frexp(np.abs(a))
+    whole, rest = np.divmod(exponent, b)
+    root = np.ldexp((2 * mantissa) ** (1 / b) * np.exp2((rest - 1.0) / b), whole)
+    odd = b % 2 == 1
+    return np.where((b == 0) | ((a < 0) & ~odd), np.nan, np.where(odd, np.copysign(root, a), root))
+
+
 def multiply_high(a: NDArray, b: NDArray) -> Any:
     return each(lambda x, y: x * y >> 8 * a.itemsize)(a, b)
 

@@ -176,6 +176,21 @@ _row(
     f="return (a < b || b != b) ? a : b;",
 )
 
+_row(
+    "maxmag",
+    "TT>T",
+    lambda a, b: np.where((abs(a) > abs(b)) | (b != b) | ((a == -b) & (a > b)), a, b),
+    "The one of greater magnitude; otherwise fmax(a, b).",
+    f="return (fabs(a) > fabs(b) || b != b || (a == -b && a > b)) ? a : b;",
+)
+_row(
+    "minmag",
+    "TT>T",
+    lambda a, b: np.where((abs(a) < abs(b)) | (b != b) | ((a == -b) & (a < b)), a, b),
+    "The one of lesser magnitude; otherwise fmin(a, b).",
+    f="return (fabs(a) < fabs(b) || b != b || (a == -b && a < b)) ? a : b;",
+)
+
 _row("less", "TT>B", np.less, "a < b; false with a NaN.", biuf="<")
 _row("less_equal", "TT>B", np.less_equal, "a <= b; false with a NaN.", biuf="<=")
 _row("greater", "TT>B", np.greater, "a > b; false with a NaN.", biuf=">")
@@ -238,6 +253,16 @@ _math("sqrt", np.sqrt, "The square root.")
 _math("rsqrt", lambda a: 1 / np.sqrt(a), "1 / sqrt(a).", 2)
 _math("cbrt", np.cbrt, "The cube root.", 2)
 _math("hypot", np.hypot, "sqrt(a * a + b * b), without overflow on the way.", 4, arity=2)
+_row("pown", "TI>T", np.power, "a ** b, for an int32 b.", 16, f="pown")
+_math("powr", reference.powr, "exp(b * log(a)): NaN for a < 0, 0 ** 0, inf ** 0 and 1 ** inf.", 16, arity=2)
+_row(
+    "rootn",
+    "TI>T",
+    reference.rootn,
+    "a ** (1 / b), for an int32 b. An odd root keeps the sign; NaN for b = 0.",
+    16,
+    f="rootn",
+)
 _math("exp", np.exp, "e ** a.", 3)
 _math("exp2", np.exp2, "2 ** a.", 3)
 _math("exp10", lambda a: np.power(10.0, a), "10 ** a.", 3)

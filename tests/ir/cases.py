@@ -1,5 +1,6 @@
 """Every op on every dtype: the inputs, a kernel that runs them all, and answers from outside the IR."""
 
+import decimal
 import functools
 import itertools
 import math
@@ -68,7 +69,9 @@ def inputs(dtype):
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             rest[2, -100:] = -(rest[0, -100:] * rest[1, -100:])  # leaves only what an unfused product loses
-    exponents = random.choice([0, 1, -1, 10, -10, -24, 127, -149, -1074, 1100], COUNT).astype("int32")
+    exponents = random.choice([0, 1, -1, 2, 3, -3, 10, -10, -24, 127, -149, -1074, 1100], COUNT).astype(
+        "int32"
+    )
     # Unlike values become neighbours, since a vector built-in may let one lane spoil another.
     return *np.ascontiguousarray(random.permutation(rest, axis=1)), random.random(COUNT) < 0.5, exponents
 
@@ -192,6 +195,25 @@ def _lgamma(x):
     return math.inf if math.isinf(x) else scipy.special.gammaln(x)
 
 
+def _by_magnitude(better, tie):
+    def chosen(a, b):
+        return np.where(better(abs(a), abs(b)), a, np.where(better(abs(b), abs(a)), b, tie(a, b)))
+
+    return chosen
+
+
+def _powr(x, y):
+    undefined = x < 0 or (y == 0 and x in (0, math.inf)) or (x == 1 and math.isinf(y))
+    return math.nan if undefined or math.isnan(x) or math.isnan(y) else np.power(abs(x), y)
+
+
+def _rootn(x, n):
+    if n == 0 or math.isnan(x) or (x < 0 and n % 2 == 0):
+        return math.nan
+    root = float(decimal.Decimal(abs(x)) ** (1 / decimal.Decimal(n)))
+    return math.copysign(root, x) if n % 2 else root
+
+
 def _ties_to_second(function):
     """NumPy leaves open which of 0.0 and -0.0 comes back, and the IR does not."""
     return lambda a, b: np.where(a == b, b, function(a, b))
@@ -214,6 +236,11 @@ _ANSWERS = {
         name: _ties_to_second(getattr(np, name))
         for name in ("maximum", "minimum", "fmax", "fmin", "nextafter")
     },
+    "maxmag": _by_magnitude(np.greater, _ties_to_second(np.fmax)),
+    "minmag": _by_magnitude(np.less, _ties_to_second(np.fmin)),
+    "pown": _in_float64(np.power),
+    "powr": _in_float64(np.vectorize(_powr)),
+    "rootn": _in_float64(np.vectorize(_rootn)),
     "round_away": _each_finite(lambda x: math.copysign(int(abs(Fraction(x)) + Fraction(1, 2)), x)),
     "fdim": lambda a, b: np.where(a == b, np.zeros_like(a), np.maximum(a - b, np.zeros_like(a))),
     "ieee_remainder": _in_float64(np.vectorize(_ieee_remainder)),
