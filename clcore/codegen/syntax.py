@@ -93,7 +93,7 @@ def literal(dtype: DType, stored: int) -> Expression:
     if dtype.is_half:
         return Expression(f"(ushort){stored:#06x}", PREFIX)
     if dtype.kind == "f":
-        number = decode(dtype, stored)[()]
+        number = decode(dtype, stored).flat[0]
         if math.isnan(number):
             return Expression(f"as_{name}({stored:#x}{'u' if dtype is FLOAT32 else 'UL'})")
         if math.isinf(number):

@@ -5,9 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
-import ml_dtypes
-
-from clcore.ir.dtypes import INT32
+from clcore.ir.dtypes import INT32, decode, encode
 from clcore.ir.emitter import Emitter, common_dtype
 from clcore.ir.table import ELEMENTWISE, REDUCTIONS
 from clcore.ir.values import Operand, Value, require_value
@@ -91,5 +89,6 @@ def modf(a: Value) -> tuple[Value, Value]:
 def fract(a: Value) -> tuple[Value, Value]:
     """`a - floor(a)`, kept below 1, and `floor(a)`. Zeros and infinities give a zero of their own sign."""
     whole = apply("floor", a)
-    fraction = apply("minimum", a - whole, 1 - float(ml_dtypes.finfo(a.dtype.numpy).epsneg))
+    below_one = decode(a.dtype, encode(a.dtype, 1) - 1).flat[0]
+    fraction = apply("minimum", a - whole, below_one)
     return apply("select", apply("isinf", a) | (a == 0), apply("copysign", 0, a), fraction), whole

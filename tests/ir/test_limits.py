@@ -29,8 +29,7 @@ def test_the_deepest_nest_builds(queue):
 def test_a_runaway_python_loop_is_stopped():
     build = ir.Builder("k")
     with pytest.raises(ir.VerifyError, match=r"op fence \(%250000\).*at most 250000 ops"), build.loop(2):
-        while True:
-            build.fence()
+        list(iter(build.fence, "for ever"))
 
 
 @pytest.mark.parametrize("counts", [[2**63 - 1], [100, 100, 100]])
