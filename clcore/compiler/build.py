@@ -51,7 +51,8 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
 
 
 def _build(context: Context, source: codegen.Source) -> list[Kernel]:
-    program = Program(context, source.text, options=list(source.options))
+    # Nobody can act on a warning about generated code, and PoCL counts them aloud on stderr.
+    program = Program(context, source.text, options=[*source.options, "-w"])
     kernels = [program.kernel(name) for name in source.names]
     if hopper.MARK not in source.text:
         return kernels

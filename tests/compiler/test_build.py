@@ -1,12 +1,13 @@
 """cl.compile: from op IR to something to launch."""
 
 import logging
+import uuid
 
 import numpy as np
 import pytest
 
 import clcore as cl
-from clcore import ir
+from clcore import codegen, ir
 from clcore.compiler import compile_all, target_of
 
 
@@ -69,3 +70,14 @@ def test_the_ir_is_logged(context, caplog):
     with caplog.at_level(logging.DEBUG, "clcore.ir"):
         cl.compile(context, setter(12345))
     assert "const int32 12345" in caplog.text
+
+
+def test_compiling_prints_no_warnings(context, capfd):
+    build = ir.Builder("k")
+    x, i = build.buffer("x", "int32"), build.global_id(0)
+    x[0] = x.load(i, where=(i > 2) & (i < 9)) + (x[1] < x[1]).astype("int32")
+    x[1] = uuid.uuid4().int % 2**31  # a driver is silent about what it has cached
+    kernel = build.finish()
+    assert "((global_id0 > 2L) & (global_id0 < 9L)) ?" in codegen.render(kernel)
+    cl.compile(context, kernel)
+    assert capfd.readouterr().err == ""
