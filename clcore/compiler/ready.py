@@ -15,6 +15,7 @@ from clcore.runtime.queue import Queue
 
 if TYPE_CHECKING:
     from clcore.runtime.event import Event
+    from clcore.runtime.summary import DeviceSummary
 
 _GROUP = 256  # larger groups gain nothing on a kernel that only streams memory
 
@@ -43,6 +44,10 @@ def _kernel(name: str, dtype: ir.DType, lanes: int, group: int, aligned: bool) -
     with build.otherwise(), build.loop(start, count) as at:
         compute(at, 1)
     return build.finish()
+
+
+def _group_size(device: DeviceSummary) -> int:
+    return min(_GROUP, device.max_work_group_size, device.max_work_item_sizes[0])
 
 
 def _launch(
@@ -76,7 +81,7 @@ def _launch(
     device = queue.device.summary
     # A GPU wants 16 aligned bytes a work-item. A CPU wants a cache line, and may have unaligned host memory.
     lanes = min((16 if device.is_gpu else 64) // dtype.itemsize, MAX_LANES)
-    group = min(_GROUP, *(each.summary.max_work_item_sizes[0] for each in queue.context.devices))
+    group = min(_group_size(each.summary) for each in queue.context.devices)
     kernel = compile(queue.context, _kernel(name, dtype, lanes, group, device.is_gpu))
     groups = -(-count // (lanes * group))
     launched: Event | None = kernel(

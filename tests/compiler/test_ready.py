@@ -5,6 +5,7 @@ import pytest
 
 import clcore as cl
 from clcore import ir
+from clcore.compiler import ready
 from tests.codegen.running import assert_same
 from tests.ir import cases
 
@@ -58,3 +59,8 @@ def test_bad_arguments_are_named(queue):
         cl.fill(queue, small, 300, "int8")
     with pytest.raises(TypeError, match="no dtype 'complex64'"):
         cl.fill(queue, large, 1, "complex64")
+
+
+def test_the_group_fits_a_device_whose_axes_allow_more_than_its_total(device):
+    small = device.summary._replace(max_work_group_size=64, max_work_item_sizes=(1024, 1024, 1024))
+    assert ready._group_size(small) == 64
