@@ -1,4 +1,4 @@
-"""What fft, linalg, special and random share: kernels that take Arrays directly, and the dtypes they work in."""
+"""What the extensions share: kernels that take Arrays directly, and the dtypes that they work in."""
 
 from __future__ import annotations
 

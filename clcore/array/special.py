@@ -1,4 +1,4 @@
-"""The common functions of scipy.special, for real arguments. They fuse like any other elementwise function."""
+"""The common functions of scipy.special, for real arguments. They fuse like any elementwise function."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ def _select(condition: ir.Value, a: Element, b: Element) -> Element:
 
 
 class _Stack:
-    """The first parameters of every kernel. A work-item, or a team of them, takes `chunk` of `count` tasks."""
+    """The first parameters of every kernel. A work-item takes `chunk` of the `count` tasks."""
 
     def __init__(self, build: ir.Builder, dtype: str, readonly: bool = False) -> None:
         self.build, self.parts = build, part_count(dtype)
@@ -76,7 +76,7 @@ class _Stack:
 
 @dataclass(frozen=True)
 class Panel:
-    """Factors columns `start` to `stop`, from the diagonal down, once earlier panels have been taken from them.
+    """Factors columns `start` to `stop`, from the diagonal down, once earlier panels have been applied.
 
     It goes by Crout's order, in which an element is written once, after a run of reads that do not wait on
     each other. LU swaps whole rows, of `width` elements, so that right-hand sides beside a matrix follow it.
@@ -221,9 +221,9 @@ class _Team:
 
 @dataclass(frozen=True)
 class Substitution:
-    """Solves with the triangle of rows and columns `start` to `stop`, for columns `first` to `last` of those rows.
+    """Solves with the triangle of rows and columns `start` to `stop`, for columns `first` to `last`.
 
-    Forward it is the lower triangle with ones on the diagonal; backward, the upper. A task is `lanes` columns.
+    Forward it is the lower triangle, with a unit diagonal; backward, the upper. A task is `lanes` columns.
     """
 
     dtype: str

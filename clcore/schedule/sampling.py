@@ -20,6 +20,7 @@ from clcore.schedule.special import polynomial
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 _FRACTION_BITS = {32: 23, 64: 52}
+_MANY = 10  # The least mean for which the rejection methods hold.
 
 
 def philox(counter: Sequence[ir.Value], key: Sequence[ir.Value]) -> list[ir.Value]:
@@ -114,11 +115,11 @@ class _Stream:
             self.build.break_if(~ir.reduce_lanes("bitwise_or", pending.value))
             yield pending
 
-    def gamma(self, shape: ir.Value, wanted: ir.Value) -> ir.Value:
+    def gamma(self, shape: ir.Value) -> ir.Value:
         """Marsaglia and Tsang's, for a shape of at least 1. Any other, or NaN, ends the loop at once."""
         d, result = shape - 1 / 3, self.variable(shape, self.dtype)
         c, bits = 1 / ir.sqrt(9 * d), self.dtype.bits
-        with self.repeat(wanted & (shape >= 1) & (shape < math.inf)) as pending:
+        with self.repeat((shape >= 1) & (shape < math.inf)) as pending:
             is_open = pending.value
             x, slack = (
                 _normal(self.block(is_open), bits),
@@ -138,51 +139,99 @@ class _Stream:
             )
         return result.value
 
-    def binomial(self, trials: ir.Value, chance: ir.Value) -> ir.Value:
-        """How many of so many uniform numbers fall below `chance`: draw their median, and go on with a half."""
-        count, left, p = (
-            self.variable(0, "int64"),
-            self.variable(trials, "int64"),
-            self.variable(chance, self.dtype),
+    def uniforms(self, wanted: ir.Value) -> list[ir.Value]:
+        return [_uniform(number) for number in _numbers(self.block(wanted), self.dtype.bits)[:2]]
+
+    def search(self, wanted: ir.Value, decay: ir.Value, ratio: Callable[[ir.Value], ir.Value]) -> ir.Value:
+        """A small count, by inversion. P(0) is exp(-decay), and ratio(k) is P(k) / P(k - 1)."""
+        first = polynomial(
+            decay * (-1 / 16), [1 / math.factorial(k) for k in range(self.dtype.bits // 4 + 3)]
         )
-        with self.repeat(trials > 0) as pending:
-            is_open, n = pending.value, left.value
-            rank = n - (n >> 1)
-            under, over = (self.gamma(k.astype(self.dtype), is_open) for k in (rank, n - rank + 1))
-            median = under / (under + over)
-            is_below = (median < p.value) | (p.value >= 1)
-            count.value += ir.select(is_open & is_below, rank, 0)
-            p.value = ir.select(
-                p.value >= 1, 1, ir.select(is_below, (p.value - median) / (1 - median), p.value / median)
+        for _ in range(4):
+            first *= first
+        count = self.variable(0, self.dtype)
+        with self.repeat(wanted) as pending:
+            is_open = pending.value
+            left, chance = (
+                self.variable(self.uniforms(is_open)[0], self.dtype),
+                self.variable(first, self.dtype),
             )
-            left.value = ir.select(is_below, n - rank, rank - 1)
-            pending.value = is_open & (left.value > 0)
-        return count.value
+            count.value = ir.select(is_open, 0, count.value)
+            with self.repeat(is_open & (left.value >= first)) as going:
+                k = count.value + going.value.astype(self.dtype)
+                left.value = ir.select(going.value, left.value - chance.value, left.value)
+                count.value, chance.value = k, ir.select(going.value, chance.value * ratio(k), chance.value)
+                going.value &= (left.value >= chance.value) & (chance.value > 2.0**-self.dtype.bits)
+            # Rounding can leave the chances short of 1. What falls in the gap is drawn again.
+            pending.value = is_open & (left.value >= chance.value)
+        return count.value.astype("int64")
+
+    def reject(
+        self,
+        wanted: ir.Value,
+        hat: tuple[ir.Value, ir.Value, ir.Value, ir.Value],
+        log_chance: Callable[[ir.Value], ir.Value],
+    ) -> ir.Value:
+        """Hoermann's transformed rejection (1993). It gives the count less the floor of the mean, which a
+        float holds exactly however large the mean is."""
+        (a, b, centre, height), result = hat, self.variable(0, self.dtype)
+        with self.repeat(wanted) as pending:
+            is_open = pending.value
+            u, v = self.uniforms(is_open)
+            margin = 0.5 - abs(u - 0.5)
+            k = ir.floor((2 * a / margin + b) * (u - 0.5) + centre)
+            level = _log((1 - v) * height / (a / (margin * margin) + b))
+            is_accepted = is_open & (margin > 0) & (level <= log_chance(k))
+            result.value, pending.value = ir.select(is_accepted, k, result.value), is_open & ~is_accepted
+        return result.value.astype("int64")
+
+
+def _log_poisson(k: ir.Value, mean: ir.Value, excess: ir.Value) -> ir.Value:
+    """log(P(k)), by Stirling's series, arranged so that nothing large cancels. `excess` is k - mean."""
+    z, t = k + 1, (excess + 1) / mean
+    series = polynomial(t, [(-1) ** n / (n * (n - 1)) for n in range(2, k.dtype.bits // 4)]) * (t * t)
+    deviance = mean * ir.select(abs(t) < 0.1, series, (1 + t) * _log(z / mean) - t)
+    error = polynomial(1 / (z * z), [1 / 12, -1 / 360, 1 / 1260, -1 / 1680]) / z
+    for n in (1, 2, 3):
+        error = ir.select(
+            z == n, math.lgamma(n) - (n - 0.5) * math.log(n) + n - math.log(math.tau) / 2, error
+        )
+    return ir.select(k < 0, -math.inf, _log(z / mean / mean / math.tau) * 0.5 - deviance - error)
 
 
 def _gamma(position: ir.Value, key: ir.Value, shape: ir.Value) -> ir.Value:
-    return _Stream(position, key, [shape]).gamma(shape, shape == shape)
-
-
-def _binomial(position: ir.Value, key: ir.Value, trials: ir.Value, chance: ir.Value) -> ir.Value:
-    return _Stream(position, key, [trials, chance]).binomial(trials, chance)
+    return _Stream(position, key, [shape]).gamma(shape)
 
 
 def _poisson(position: ir.Value, key: ir.Value, mean: ir.Value) -> ir.Value:
-    """Arrivals within a time. Leap to some later arrival; if it is too late, those before it are uniform."""
-    stream = _Stream(position, key, [mean])
-    count, skipped = stream.variable(0, "int64"), stream.variable(0, "int64")
-    time, share = stream.variable(mean, mean.dtype), stream.variable(0, mean.dtype)
-    with stream.repeat((mean > 0) & (mean < 2.0**63)) as pending:
-        is_open, left = pending.value, time.value
-        leap = ir.maximum(ir.floor(left - 3 * ir.sqrt(left)), 1)
-        wait = stream.gamma(leap, is_open)
-        is_within, is_late = is_open & (wait < left), is_open & ~(wait < left)
-        count.value += ir.select(is_within, leap.astype("int64"), 0)
-        skipped.value = ir.select(is_late, leap.astype("int64") - 1, skipped.value)
-        share.value, time.value = ir.select(is_late, left / wait, share.value), left - wait
-        pending.value = is_within
-    return count.value + stream.binomial(skipped.value, share.value)
+    stream, whole = _Stream(position, key, [mean]), ir.floor(mean)
+    few = stream.search((mean > 0) & (mean < _MANY), mean, lambda k: mean / k)
+    b, part = 0.931 + 2.53 * ir.sqrt(mean), mean - whole
+    hat = -0.059 + 0.02483 * b, b, part + 0.43, 1.1239 + 1.1328 / (b - 3.4)
+    is_many = (mean >= _MANY) & (mean < 2.0**63)
+    many = stream.reject(is_many, hat, lambda k: _log_poisson(whole + k, mean, k - part))
+    return ir.select(is_many, whole.astype("int64") + many, few)
+
+
+def _binomial(position: ir.Value, key: ir.Value, trials: ir.Value, chance: ir.Value) -> ir.Value:
+    """Counts the rarer outcome."""
+    stream = _Stream(position, key, [trials, chance])
+    n, p = trials.astype(chance.dtype), ir.minimum(chance, 1 - chance)
+    mean, s = n * p, p / (2 - p)
+    decay = n * s * polynomial(s * s, [2 / (2 * k + 1) for k in range(p.dtype.bits // 4)])  # -n log(1 - p)
+    few = stream.search((mean > 0) & (mean < _MANY), decay, lambda k: (n - k + 1) * (p / (1 - p)) / k)
+    whole, spread = ir.floor(mean), ir.sqrt(mean * (1 - p))
+    b, part = 1.15 + 2.53 * spread, mean - whole
+    hat = -0.0873 + 0.0248 * b + 0.01 * p, b, part + 0.5, (2.83 + 5.1 / b) * spread
+
+    def log_chance(k: ir.Value) -> ir.Value:
+        """But for a constant, since two Poisson counts with a given sum are binomial."""
+        return _log_poisson(whole + k, mean, k - part) + _log_poisson(n - whole - k, n - mean, part - k)
+
+    at_mode = log_chance(ir.floor(part + p))
+    many = stream.reject(mean >= _MANY, hat, lambda k: log_chance(k) - at_mode)
+    count = ir.select(mean >= _MANY, whole.astype("int64") + many, few)
+    return ir.select(chance > 0.5, trials - count, count)
 
 
 def _of_first(

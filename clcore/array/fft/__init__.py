@@ -54,7 +54,7 @@ def _power(norm: _Norm, inverse: bool) -> float:
 
 
 def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, real: bool = False) -> Array:
-    """Along one axis. With `real`, the input of a forward transform is real, as is the result of an inverse."""
+    """Along one axis. With `real`, the signal is real: the input going forward, the result going back."""
     x = xp.asarray(x)
     axis = normalize_axis_index(axis, x.ndim)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]

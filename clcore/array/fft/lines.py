@@ -115,7 +115,7 @@ def real_to_complex(x: Array, scale: float) -> Array:
 
 
 def complex_to_real(x: Array, n: int, scale: float) -> Array:
-    """From the first n // 2 + 1 frequencies. As in NumPy, the imaginary parts that should be 0 are ignored."""
+    """From the first n // 2 + 1 frequencies. As in NumPy, imaginary parts that should be 0 are ignored."""
     engine, (outer, _, inner), half = x._engine, x.shape, n // 2
     first = xp.real(x[:, :1])
     if n % 2:

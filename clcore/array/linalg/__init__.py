@@ -1,4 +1,4 @@
-"""Linear algebra on stacks of matrices. What comes from lapack.py runs on the host; the rest, on the device."""
+"""Linear algebra on stacks of matrices. What comes from lapack.py runs on the host, and nothing else."""
 
 from numpy.linalg import LinAlgError
 

@@ -43,7 +43,7 @@ def _middle(start: int, stop: int) -> int:
 
 
 class _Work:
-    """A copy of square matrices, not empty, with any right-hand sides beside them. It is factored in place."""
+    """A copy of square matrices, not empty, to factor in place, with any right-hand sides beside them."""
 
     def __init__(self, a: Array, b: Array | None = None) -> None:
         self.engine, self.dtype = a._engine, wide_dtype(a) if b is None else wide_dtype(a, b)
@@ -141,7 +141,7 @@ def _solve(a: Array, b: Array) -> Array:
 
 
 def solve(a: Any, b: Any, /) -> Array:
-    """The x with a @ x == b, where b is one vector or a stack of matrices. Raises LinAlgError if a is singular."""
+    """The x with a @ x == b, for one vector b or a stack of matrices. A singular a is a LinAlgError."""
     a, b = as_arrays(a, b)
     a = matrices(a, "solve", square=True)
     if b.ndim == 0 or b.shape[max(b.ndim - 2, 0)] != a.shape[-1]:

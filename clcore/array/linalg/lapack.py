@@ -1,4 +1,4 @@
-"""The decompositions that run on the host, in NumPy's LAPACK. Their copies are counted, and can be forbidden."""
+"""The decompositions that run on the host, in NumPy's LAPACK. Their copies count, and can be forbidden."""
 
 from __future__ import annotations
 

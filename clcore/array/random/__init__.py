@@ -47,7 +47,7 @@ standard_normal, uniform = _shared.standard_normal, _shared.uniform
 
 
 def default_rng(seed: Any = None, *, device: Any = None) -> Generator:
-    """A Generator from anything that NumPy's SeedSequence takes, or from fresh entropy. One is passed through."""
+    """A Generator from anything that NumPy's SeedSequence takes, or from fresh entropy."""
     return seed if isinstance(seed, Generator) else Generator(seed, device=device)
 
 

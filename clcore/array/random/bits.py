@@ -56,7 +56,11 @@ class Philox:
         """A pending array of one of the ops in schedule/sampling.py."""
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         with self._lock:
-            inputs = [iota(engine, shape, strides, self._position), np.uint64(self._key), *parameters]
+            inputs: list[Any] = [
+                iota(engine, shape, strides, self._position),
+                np.uint64(self._key),
+                *parameters,
+            ]
             values = record(engine, f"random_{op}", dtype, shape, inputs)
             self._position = (self._position + values.size) % _PERIOD
         return values

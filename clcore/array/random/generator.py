@@ -40,7 +40,7 @@ def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:
     shapes = [getattr(each, "shape", ()) for each in parameters]
     if size is None:
         return np.broadcast_shapes(*shapes)
-    shape = tuple(map(operator.index, size)) if np.iterable(size) else (operator.index(size),)  # type: ignore[arg-type]
+    shape = tuple(map(operator.index, size)) if np.iterable(size) else (operator.index(size),)
     if any(shapes) and np.broadcast_shapes(shape, *shapes) != shape:
         raise ValueError(f"parameters of shapes {shapes} do not broadcast to size {shape}")
     return shape
@@ -129,7 +129,7 @@ class Generator:
 
     def _shifted(self, draw: Callable[[tuple[int, ...]], Array], loc: Any, scale: Any, size: Size) -> Array:
         loc, scale = self._parameter("loc", loc), self._parameter("scale", scale, "at least 0")
-        return draw(_shape(size, loc, scale)) * scale + loc
+        return xp.add(draw(_shape(size, loc, scale)) * scale, loc)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Array:
         low, high = self._parameter("low", low), self._parameter("high", high)
@@ -172,7 +172,7 @@ class Generator:
 
     def weibull(self, a: Any, size: Size = None) -> Array:
         a = self._parameter("a", a, "above 0")
-        return self.standard_exponential(_shape(size, a)) ** (1 / a)
+        return xp.pow(self.standard_exponential(_shape(size, a)), 1 / a)
 
     def pareto(self, a: Any, size: Size = None) -> Array:
         a = self._parameter("a", a, "above 0")
@@ -201,7 +201,7 @@ class Generator:
             self._parameter("shape", shape, "at least 0"),
             self._parameter("scale", scale, "at least 0"),
         )
-        return self._gamma(shape, _shape(size, shape, scale)) * scale
+        return xp.multiply(self._gamma(shape, _shape(size, shape, scale)), scale)
 
     def beta(self, a: Any, b: Any, size: Size = None) -> Array:
         a, b = self._parameter("a", a, "above 0"), self._parameter("b", b, "above 0")
@@ -236,7 +236,7 @@ class Generator:
         if np.any(variances < -slack) or np.any(np.abs(cov - cov.T) > slack):
             raise ValueError("cov must be symmetric and positive-semidefinite")
         factor = self._parameter("cov", (directions * np.sqrt(np.maximum(variances, 0))).T)
-        return xp.matmul(self.standard_normal((*_shape(size), mean.size)), factor) + mean
+        return xp.add(xp.matmul(self.standard_normal((*_shape(size), mean.size)), factor), mean)
 
     def geometric(self, p: Any, size: Size = None) -> Array:
         p = self._parameter("p", p, "above 0 and at most 1")
@@ -271,7 +271,7 @@ class Generator:
             for bound in ((0, low) if high is None else (low, high))
         )
         shape, stop = _shape(size, low, high), high + bool(endpoint)
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype.name).min, np.iinfo(dtype.name).max)
         if 0 not in shape and (_any(low < least) or _any(stop > most + 1)):
             raise ValueError(f"{'low' if _any(low < least) else 'high'} is out of bounds for {dtype}")
         if 0 not in shape and _any(low >= stop):
@@ -280,7 +280,7 @@ class Generator:
             self._placed(np.array(each % (1 << 64), np.uint64), np.dtype("uint64"))
             for each in (stop - low, low)
         )
-        return (self._draw("below", "uint64", shape, span) + start).astype(dtype)
+        return xp.add(self._draw("below", "uint64", shape, span), start).astype(dtype)
 
     def bytes(self, length: int) -> builtins.bytes:
         """Random bytes, on the host."""
@@ -295,7 +295,7 @@ class Generator:
         return x if isinstance(x, Array) else xp.asarray(x, device=self._engine.device)
 
     def permutation(self, x: Any, axis: int = 0) -> Array:
-        """A copy with its slices along an axis in random order; or, of an integer n, range(n) in random order."""
+        """A copy with its slices along an axis in random order. An integer n stands for range(n)."""
         if isinstance(x, int | np.integer):
             return self._order((max(int(x), 0),))
         x = self._array(x)
@@ -323,7 +323,7 @@ class Generator:
         axis: int = 0,
         shuffle: bool = True,
     ) -> Array:
-        """A sample of the slices along an axis, or of range(a), with probabilities p. It is always shuffled."""
+        """A sample, always shuffled, of the slices along an axis or of range(a), with probabilities p."""
         pool = None if isinstance(a, int | np.integer) else self._array(a)
         population = int(a) if pool is None else pool.shape[normalize_axis_index(axis, pool.ndim)]
         shape = _shape(size)
@@ -333,22 +333,22 @@ class Generator:
         if not replace and count > population:
             raise ValueError("cannot take a larger sample than the population when replace is False")
         if p is not None:
-            picks = self._weighted(self._array(p), population, shape, replace)
+            picks = self._weighted(p if isinstance(p, Array) else np.asarray(p), population, shape, replace)
         elif replace or not count:
             picks = self.integers(population, size=shape)
         else:
             picks = self._order((population,))[:count].reshape(shape).copy()
         return picks if pool is None else xp.take(pool, picks, axis=axis)
 
-    def _weighted(self, given: Array, population: int, shape: tuple[int, ...], replace: bool) -> Array:
+    def _weighted(self, given: Any, population: int, shape: tuple[int, ...], replace: bool) -> Array:
         if given.shape != (population,):
             raise ValueError(f"p must have shape ({population},); got {given.shape}")
-        p, count = given.astype(self._float(), copy=False), math.prod(shape)
+        p, count = self._placed(given, self._float()), math.prod(shape)
         slack = math.sqrt(np.finfo(np.float32 if given.itemsize < 8 else p.dtype).eps)
         if not xp.all(p >= 0) & (abs(xp.sum(p) - 1) <= slack):
             raise ValueError("probabilities must be at least 0 and sum to 1")
         if replace:
-            # Sums of integers are exact in any order, so a probability of 0 is an interval with nothing in it.
+            # Sums of integers are exact in any order, so a probability of 0 is an empty interval.
             ends = xp.cumulative_sum((p * 2.0**62).astype("uint64"))
             return xp.searchsorted(ends, self._draw("below", "uint64", shape, ends[-1]), side="right")
         if count > int(xp.count_nonzero(p)):

@@ -19,7 +19,7 @@ _POINTS_PER_ITEM = 1 << 14  # On a CPU, fewer are not worth another thread.
 
 
 class Step(NamedTuple):
-    """A launch. Its arguments are five arrays (see Pass), `numbers`, the scale, then `tail` or the scratch."""
+    """A launch. It takes five arrays (see Pass), `numbers`, the scale, then `tail` or the scratch."""
 
     recipe: Recipe
     global_size: int

@@ -76,7 +76,7 @@ class _Tile:
     ) -> None:
         """Share out range(total) for each column; `share` points go to each number.
 
-        visit(number, lane) only reads, and gives what writes. So an unrolled sweep has all its reads in flight.
+        visit(number, lane) only reads, and gives what writes. So an unrolled sweep overlaps all its reads.
         """
         build = self.build
 

@@ -1,0 +1,273 @@
+"""The generator gives Philox's published bits, the same values everywhere, and the right distributions."""
+
+import copy
+import hashlib
+import pickle
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import clcore as cl
+import clcore.array as xp
+from clcore import ir
+from clcore.schedule.sampling import philox
+from tests.codegen.running import checked
+
+# Counter, key and result: the rows for philox4x32 with 10 rounds in Random123's tests/kat_vectors.
+KNOWN_ANSWERS = [
+    ([0, 0, 0, 0], [0, 0], [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]),
+    ([0xFFFFFFFF] * 4, [0xFFFFFFFF] * 2, [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]),
+    (
+        [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344],
+        [0xA4093822, 0x299F31D0],
+        [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
+    ),
+]
+COUNT = 50_000
+# Seeds are fixed, so a test that passes once always does; a wrong distribution gives far less than this.
+SIGNIFICANCE = 1e-4
+
+
+def plain_philox(position, key):
+    a, b, c, d, low, high = position % 2**32, position >> 32, 0, 0, key % 2**32, key >> 32
+    for _ in range(10):
+        (p1, p0), (q1, q0) = divmod(a * 0xD2511F53, 2**32), divmod(c * 0xCD9E8D57, 2**32)
+        a, b, c, d = q1 ^ b ^ low, q0, p1 ^ d ^ high, p0
+        low, high = (low + 0x9E3779B9) % 2**32, (high + 0xBB67AE85) % 2**32
+    return a + (b << 32), c + (d << 32)
+
+
+def at(position, key):
+    rng = xp.random.default_rng()
+    rng.bit_generator.state = {**rng.bit_generator.state, "key": key, "position": position}
+    return rng
+
+
+def test_the_published_vectors(queue):
+    build = ir.Builder("known")
+    given, found, row = build.buffer("given", "uint32"), build.buffer("found", "uint32"), build.global_id(0)
+    words = [given[row * 6 + column] for column in range(6)]
+    found.store(row * 4, ir.vectorize(*philox(words[:4], words[4:])))
+    inputs = np.array([counter + key for counter, key, _ in KNOWN_ANSWERS], "uint32").ravel()
+    _, results = checked(queue, build.finish(), 3, 1, inputs, np.zeros(12, "uint32"))
+    assert results.reshape(3, 4).tolist() == [answer for _, _, answer in KNOWN_ANSWERS]
+    assert at(0, 0).bytes(7) == np.array(KNOWN_ANSWERS[0][2], "<u4").tobytes()[:7]
+
+
+def test_values_follow_from_the_bits_across_a_carry_in_the_counter():
+    start, key, span = 2**32 - 20, 0x0123456789ABCDEF, 3 * 2**62 + 1
+    blocks = [plain_philox(start + step, key) for step in range(40)]
+    first, second = np.array(blocks, "uint64").T
+    np.testing.assert_array_equal(xp.to_numpy(at(start, key).random(40)), (first >> 11) * 2.0**-53)
+    np.testing.assert_array_equal(
+        xp.to_numpy(at(start, key).random(40, "float32")), (first % 2**32 >> 8) * 2.0**-24
+    )
+    found = xp.to_numpy(at(start, key).integers(span, size=40, dtype="uint64"))
+    assert found.tolist() == [((high << 64) + low) * span >> 128 for high, low in blocks]
+    normal = np.sqrt(-2 * np.log(first * 2.0**-64)) * np.sin(np.pi * (second * 2.0**-64 - 0.5))
+    np.testing.assert_allclose(xp.to_numpy(at(start, key).standard_normal(40)), normal, rtol=0, atol=4e-15)
+
+
+def test_a_seed_gives_these_values_on_every_device():
+    """Recorded once. A change here breaks users' results, and needs a new version of the state."""
+    rng = xp.random.default_rng(2024)
+    draws = [
+        rng.standard_normal(COUNT),
+        rng.standard_normal(COUNT, "float32"),
+        rng.standard_exponential(COUNT, "float32"),
+        rng.standard_gamma(2.5, COUNT),
+        rng.poisson(30, COUNT),
+        rng.binomial(20, 0.3, COUNT),
+    ]
+    digests = [hashlib.sha256(xp.to_numpy(x).tobytes()).hexdigest()[:12] for x in draws]
+    assert digests == [
+        "8916263ee130",
+        "97509b7251dc",
+        "46635d005540",
+        "3102a738fbcf",
+        "a1f50e091650",
+        "75e326a6135d",
+    ]
+
+
+def test_values_do_not_depend_on_how_they_are_asked_for():
+    whole, rng = xp.to_numpy(xp.random.default_rng(1).standard_gamma(1, COUNT)), xp.random.default_rng(1)
+    pieces = [rng.standard_gamma(1, size) for size in (None, (3, 5), 0, COUNT - 16)]
+    np.testing.assert_array_equal(np.concatenate([xp.to_numpy(x).ravel() for x in pieces[::-1]][::-1]), whole)
+
+
+def test_draws_fuse_and_a_new_seed_or_position_builds_nothing():
+    def estimate(rng):
+        x, y = rng.random(COUNT, "float32"), rng.random(COUNT, "float32")
+        return 4 * xp.mean(x * x + y * y < 1)
+
+    float(estimate(xp.random.default_rng(0)))
+    before, found = cl.stats().builds, set()
+    for rng in (xp.random.default_rng(1), at(12345, 7), at(2**61 + 1, 2**64 - 1)):
+        found |= {float(estimate(rng)), float(estimate(rng))}
+    assert cl.stats().builds == before
+    assert len(found) == 6
+    assert max(abs(x - np.pi) for x in found) < 0.04
+    assert xp.explain(xp.sqrt(rng.random(100) + rng.normal(size=100) ** 2)).startswith("1 launch\n")
+
+
+CONTINUOUS = [
+    ("random", {"dtype": "float32"}, stats.uniform()),
+    ("uniform", {"low": -2, "high": 5}, stats.uniform(-2, 7)),
+    ("standard_normal", {"dtype": "float32"}, stats.norm()),
+    ("normal", {"loc": 3, "scale": 2}, stats.norm(3, 2)),
+    ("lognormal", {"sigma": 0.5}, stats.lognorm(0.5)),
+    ("standard_exponential", {"dtype": "float32"}, stats.expon()),
+    ("exponential", {"scale": 3}, stats.expon(0, 3)),
+    ("rayleigh", {"scale": 2}, stats.rayleigh(0, 2)),
+    ("laplace", {"loc": 1, "scale": 2}, stats.laplace(1, 2)),
+    ("logistic", {}, stats.logistic()),
+    ("gumbel", {}, stats.gumbel_r()),
+    ("standard_cauchy", {}, stats.cauchy()),
+    ("weibull", {"a": 1.5}, stats.weibull_min(1.5)),
+    ("pareto", {"a": 3}, stats.lomax(3)),
+    ("standard_gamma", {"shape": 1}, stats.gamma(1)),
+    ("standard_gamma", {"shape": 1e6, "dtype": "float32"}, stats.gamma(1e6)),
+    ("gamma", {"shape": 0.2, "scale": 2}, stats.gamma(0.2, 0, 2)),
+    ("beta", {"a": 0.5, "b": 3}, stats.beta(0.5, 3)),
+    ("chisquare", {"df": 5}, stats.chi2(5)),
+    ("standard_t", {"df": 4}, stats.t(4)),
+]
+DISCRETE = [
+    ("integers", {"low": -3, "high": 8}, stats.randint(-3, 8)),
+    ("integers", {"low": 5, "endpoint": True}, stats.randint(0, 6)),
+    ("geometric", {"p": 0.2}, stats.geom(0.2)),
+    *[("poisson", {"lam": lam}, stats.poisson(lam)) for lam in (0.3, 9.9, 10, 140.5, 1e9)],
+    *[
+        ("binomial", {"n": n, "p": p}, stats.binom(n, p))
+        for n, p in ((1, 0.3), (10, 0.8), (19, 0.5), (20, 0.5), (99, 0.7), (10**7, 1e-3))
+    ],
+]
+
+
+def assert_frequencies(counts, probabilities):
+    assert stats.chisquare(counts, np.asarray(probabilities) * np.sum(counts)).pvalue > SIGNIFICANCE
+
+
+@pytest.mark.parametrize(("name", "options", "law"), CONTINUOUS, ids=[row[0] for row in CONTINUOUS])
+def test_continuous_distributions(name, options, law):
+    found = xp.to_numpy(getattr(xp.random.default_rng(3), name)(size=COUNT, **options))
+    assert found.dtype == options.get("dtype", "float64")
+    assert stats.kstest(found, law.cdf).pvalue > SIGNIFICANCE
+    assert stats.spearmanr(found[1:], found[:-1]).pvalue > SIGNIFICANCE
+    tails = law.ppf([1e-3, 1 - 1e-3])
+    assert_frequencies(np.bincount(np.searchsorted(tails, found), minlength=3), [1e-3, 0.998, 1e-3])
+
+
+@pytest.mark.parametrize(("name", "options", "law"), DISCRETE, ids=[row[0] for row in DISCRETE])
+def test_discrete_distributions(name, options, law):
+    found = xp.to_numpy(getattr(xp.random.default_rng(4), name)(size=COUNT, **options))
+    assert found.dtype == "int64"
+    assert law.support()[0] <= found.min() <= found.max() <= law.support()[1]
+    edges = np.unique(law.ppf(np.linspace(0.002, 0.998, 40)))
+    edges = edges[edges < law.support()[1]]
+    assert_frequencies(
+        np.bincount(np.searchsorted(edges, found)), np.diff(law.cdf(edges), prepend=0, append=1)
+    )
+
+
+def test_parameters_at_their_limits_and_as_arrays():
+    rng = xp.random.default_rng(5)
+    for found, expected in (
+        (rng.binomial(9, 0, COUNT), 0),
+        (rng.binomial(9, 1, COUNT), 9),
+        (rng.poisson(0, COUNT), 0),
+        (rng.gamma(0, 1, COUNT), 0),
+        (rng.standard_gamma(np.inf, COUNT), np.inf),
+        (rng.geometric(1, COUNT), 1),
+    ):
+        assert np.all(xp.to_numpy(found) == expected)
+    wide = xp.to_numpy(rng.integers(-(2**63), 2**63, COUNT))
+    assert_frequencies(np.bincount((wide >> 61) + 4), [1 / 8] * 8)
+    rows = xp.to_numpy(rng.integers([[-128], [126]], 127, (2, 5000), "int8", endpoint=True))
+    assert (rows.min(axis=1).tolist(), rows.max(axis=1).tolist()) == ([-128, 126], [127, 127])
+    columns = xp.to_numpy(rng.normal(xp.asarray([0.0, 100.0]), [1, 0.01], (5000, 2)))
+    np.testing.assert_allclose(
+        [columns.mean(axis=0) + 1, columns.std(axis=0)], [[1, 101], [1, 0.01]], rtol=0.06
+    )
+
+
+def test_vector_distributions():
+    rng, cov = xp.random.default_rng(6), [[4, 1, 0], [1, 1, 0], [0, 0, 0]]
+    points = xp.to_numpy(rng.multivariate_normal([1, 2, 3], cov, COUNT))
+    np.testing.assert_allclose([points.mean(axis=0), *np.cov(points.T)], [[1, 2, 3], *cov], atol=0.08)
+    shares = xp.to_numpy(rng.dirichlet([0.5, 2, 3], 5000))
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    assert stats.kstest(shares[:, 0], stats.beta(0.5, 5).cdf).pvalue > SIGNIFICANCE
+
+
+def test_permutations():
+    rng, host = xp.random.default_rng(7), np.arange(600).reshape(200, 3)
+    order = xp.to_numpy(rng.permutation(200))
+    assert sorted(order) == list(range(200)) != order.tolist()
+    x = xp.asarray(host)
+    xp.random.default_rng(7).shuffle(x)
+    np.testing.assert_array_equal(xp.to_numpy(x), host[order])
+    rows = xp.to_numpy(rng.permuted(np.tile(np.arange(3), (3000, 1)), axis=1))
+    assert_frequencies(np.unique(rows, axis=0, return_counts=True)[1], [1 / 6] * 6)
+
+
+def test_choice():
+    rng, p = xp.random.default_rng(8), [0, 0.5, 0, 0.2, 0.3, 0]
+    counts = np.bincount(xp.to_numpy(rng.choice(6, 5000, p=p)), minlength=6)
+    assert not counts[[0, 2, 5]].any()
+    assert_frequencies(counts[[1, 3, 4]], [0.5, 0.2, 0.3])
+    assert set(xp.to_numpy(rng.choice([10, 20], (4, 10))).ravel()) == {10, 20}
+    assert len(set(xp.to_numpy(rng.choice(200, 150, replace=False)))) == 150
+    draws = np.array([xp.to_numpy(rng.choice(6, 3, replace=False, p=p)) for _ in range(300)])
+    assert np.all(np.sort(draws) == [1, 3, 4])
+    assert_frequencies(np.bincount(draws[:, 0])[[1, 3, 4]], [0.5, 0.2, 0.3])
+
+
+def test_state_survives_pickling_and_has_a_version():
+    rng = xp.random.default_rng([1, 2])
+    rng.random(5)
+    twins = [pickle.loads(pickle.dumps(rng)), copy.deepcopy(rng)]
+    assert {each.bytes(16) for each in twins} == {rng.bytes(16)}
+    assert len({each.bytes(16) for each in (rng, *rng.spawn(2), xp.random.default_rng())}) == 4
+    assert rng.bit_generator.__getstate__()["version"] == 1
+    with pytest.raises(ValueError, match="reads version 1"):
+        rng.bit_generator.state = {**rng.bit_generator.state, "version": 2}
+
+
+def test_the_older_functions_share_a_generator():
+    xp.random.seed(9)
+    rng, out = xp.random.default_rng(9), xp.empty((2, 3))
+    assert rng.random(out=out) is out
+    for found, expected in (
+        (xp.random.rand(2, 3), out),
+        (xp.random.randn(40), rng.standard_normal(40)),
+        (xp.random.randint(3, 9, 40), rng.integers(3, 9, 40)),
+        (xp.random.random(), rng.random()),
+    ):
+        np.testing.assert_array_equal(xp.to_numpy(found), xp.to_numpy(expected), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda rng: rng.random(-1), ValueError, "negative dimensions"),
+        (lambda rng: rng.random(2, "int32"), TypeError, "float32 or float64"),
+        (lambda rng: rng.normal(0, -1), ValueError, "scale must be at least 0"),
+        (lambda rng: rng.normal([0, 1], 1, 1), ValueError, "do not broadcast"),
+        (lambda rng: rng.uniform(0, np.inf), OverflowError, "finite"),
+        (lambda rng: rng.integers(3, 3), ValueError, "low >= high"),
+        (lambda rng: rng.integers(257, dtype="uint8"), ValueError, "high is out of bounds for uint8"),
+        (lambda rng: rng.poisson(np.nan), ValueError, "lam must be"),
+        (lambda rng: rng.binomial(3, 1.5), ValueError, "p must be from 0 to 1"),
+        (lambda rng: rng.choice(3, 4, replace=False), ValueError, "larger sample"),
+        (lambda rng: rng.choice(2, p=[0.5, 0.6]), ValueError, "sum to 1"),
+        (lambda rng: rng.multivariate_normal([0, 0], [[1, 2], [2, 1]]), ValueError, "semidefinite"),
+        (lambda rng: rng.shuffle([1, 2]), TypeError, "got list"),
+        (lambda rng: xp.random.default_rng(-1), ValueError, "non-negative"),
+    ],
+)
+def test_bad_arguments(call, error, message):
+    with pytest.raises(error, match=message):
+        call(xp.random.default_rng(0))
