@@ -32,6 +32,13 @@ def private_cache(tmp_path_factory):
     os.environ.setdefault("CLCORE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def lasting_context():
+    """PoCL drops its built-in library with the last context, and takes half a second to load it again."""
+    with cl.Context(cl.default_device()):
+        yield
+
+
 def live_handles():
     """All but those that the array layer keeps for each device, which would cost a rebuild for every test."""
     if transforms := sys.modules.get("clcore.array.fft.lines"):
