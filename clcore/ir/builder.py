@@ -14,7 +14,7 @@ from clcore.ir.kernel import Declaration, Kernel, Op, VerifyError, reorder
 from clcore.ir.memory import Array, Variable
 from clcore.ir.uniformity import check_uniformity
 from clcore.ir.values import Operand, Value, require_value
-from clcore.ir.verifier import WMMA_WIDTH
+from clcore.ir.verifier import WMMA_WIDTH, check_loops_end
 
 
 def three_axes(size: int | Sequence[int], what: str, least: int = 1) -> tuple[int, int, int]:
@@ -52,6 +52,7 @@ class Builder(Emitter):
         declared = set(self._declared)
         order = self._declared + [at for at in range(len(verifier.ops)) if at not in declared]
         kernel = Kernel(verifier.name, tuple(reorder(verifier.ops, order)), verifier.local_size)
+        check_loops_end(kernel)
         check_uniformity(kernel)
         return kernel
 

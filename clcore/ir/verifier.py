@@ -372,6 +372,21 @@ class Verifier:
             )
 
 
+def check_loops_end(kernel: Kernel) -> None:
+    """A device cannot be interrupted, so refuse a `forever` that nothing leaves."""
+    if not any(op.code == "forever" for op in kernel.ops):
+        return
+    blocks: list[int] = []
+    left: set[int] = set()
+    for position, op in enumerate(kernel.ops):
+        if op.code in OPENERS:
+            blocks.append(position)
+        elif op.code == "break_if":
+            left.add(next(at for at in reversed(blocks) if kernel.ops[at].code in LOOPS))
+        elif op.code == "end" and kernel.ops[opener := blocks.pop()].code == "forever" and opener not in left:
+            raise VerifyError(f"{kernel._describe(opener)}: has no break_if, so it would never end")
+
+
 def local_bytes(kernel: Kernel) -> list[tuple[int, int]]:
     """The position and size of each local array."""
     return [(at, op.attr.size * op.dtype.itemsize) for at, op in enumerate(kernel.ops) if op.code == "local"]
@@ -395,6 +410,7 @@ def verify(kernel: Kernel, *, local_mem_size: int | None = None) -> None:
         verifier.add(op)
     if verifier.blocks:
         raise VerifyError(f"kernel {kernel.name!r}, op {verifier.blocks[-1][0]}: its block has no end")
+    check_loops_end(kernel)
     check_uniformity(kernel)
     if local_mem_size is not None:
         check_local_memory(kernel, local_mem_size)

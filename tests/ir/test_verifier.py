@@ -174,3 +174,10 @@ def test_an_atomics_result_differs_between_work_items(k):
         k.build.barrier()
     with pytest.raises(ir.VerifyError, match="may diverge"):
         k.build.finish()
+
+
+def test_a_forever_needs_a_break_of_its_own(k):
+    with k.build.forever(), k.build.loop(2):
+        k.build.break_if(k.n > 0)
+    with pytest.raises(ir.VerifyError, match=r"forever.*has no break_if"):
+        k.build.finish()
