@@ -143,19 +143,18 @@ class Pass:
         self,
         radix: int,
         length: ir.Value,
-        block: ir.Value,
         j: ir.Value,
         read: Callable[[ir.Value], Complex],
         write: Callable[[ir.Value, Complex], None],
     ) -> None:
-        """Butterfly j of the `length` points from `block` on."""
+        """Butterfly j of a block of `length` points. `read` and `write` count rows from the block's row j."""
         span = length // radix
-        rows = [block + j + span * t for t in range(radix)]
+        rows = [span * t for t in range(radix)]
         first, *others = dft([read(row) for row in rows])
         write(rows[0], first)
         with self.build.when(span > 1):
             for t, value in enumerate(others):
-                write(rows[t + 1], multiply(value, load(self.twiddles, self.points - length + span * t + j)))
+                write(rows[t + 1], multiply(value, load(self.twiddles, self.points - length + rows[t] + j)))
         with self.build.otherwise():
             for row, value in zip(rows[1:], others, strict=True):
                 write(row, value)

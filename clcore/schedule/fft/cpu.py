@@ -48,7 +48,7 @@ class CpuPass:
                 block.twiddle()
             for radix, length in work.stages():
                 with build.loop(0, work.points, length) as start, build.loop(length // radix) as j:
-                    work.butterfly(radix, length, start, j, block.read, block.write)
+                    block.butterfly(radix, length, start, j)
             block.deliver()
         return build.finish()
 
@@ -135,6 +135,12 @@ class _Block:
             with build.loop(ir.minimum(work.points - start, NEAR)) as offset:
                 root = multiply(factor, self.read(work.points + offset))
                 self.write(start + offset, multiply(self.read(start + offset), root))
+
+    def butterfly(self, radix: int, length: ir.Value, start: ir.Value, j: ir.Value) -> None:
+        first = start + j
+        self.work.butterfly(
+            radix, length, j, lambda row: self.read(first + row), lambda row, x: self.write(first + row, x)
+        )
 
     def deliver(self) -> None:
         build, work, lanes, half = self.build, self.work, self.lanes, self.lanes // 2

@@ -145,16 +145,24 @@ class _Tile:
         self._either(work.source_width == 1, fixed.reads_rows if fixed else None, emit)
 
     def stage(self, radix: int, length: ir.Value) -> None:
+        is_binary = self.fixed is not None and all(each % 2 == 0 for each in self.fixed.radices)
         span = ir.assume(length // radix, 1, 1 << 16) if not self.fixed else length // radix
 
         def visit(number: ir.Value, lane: ir.Value) -> Callable[[], None]:
+            j = number % span
+            first = number // span * length + j
+
+            def at(row: ir.Value) -> ir.Value:
+                if is_binary:  # The two rows share no bit, and _at distributes over xor: one op, not five.
+                    return self._at(first, lane) ^ self._at(row, self.build.const(0))
+                return self._at(first + row, lane)
+
             return lambda: self.work.butterfly(
                 radix,
                 length,
-                number // span * length,
-                number % span,
-                lambda row: load(self.memory, self._at(row, lane)),
-                lambda row, value: store(self.memory, self._at(row, lane), value),
+                j,
+                lambda row: load(self.memory, at(row)),
+                lambda row, x: store(self.memory, at(row), x),
             )
 
         self._sweep(self.work.points // radix, False, visit, radix)
