@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import clcore as cl
+from tests import faulty
 
 ROOT = Path(__file__).parents[1]
 
@@ -100,3 +101,11 @@ def run_python():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def faulty_driver(tmp_path_factory):
+    """Settings for run_python, with which clcore reaches the driver through the library in tests/faulty."""
+    if "FAULTY_DRIVER" in os.environ:
+        return {}
+    return faulty.build(tmp_path_factory.mktemp("faulty"))

@@ -28,8 +28,8 @@ MAX_BYTES = 1 << 30
 FORMAT = 1
 
 # PoCL keeps a cache of its own, and asking it for a binary compiles every kernel once more.
-# Oclgrind's reports need the source.
-_UNCACHED_PLATFORMS = ("Portable Computing Language", "Oclgrind")
+# NVIDIA's own cache is faster than this one. Oclgrind's reports need the source.
+_UNCACHED_PLATFORMS = ("Portable Computing Language", "NVIDIA CUDA", "Oclgrind")
 
 
 class Entry(NamedTuple):

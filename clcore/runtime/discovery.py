@@ -78,6 +78,9 @@ def _open(path: str | None, place: str, searched: list[str]) -> list[Found]:
         if list_platforms(len(addresses), addresses, ctypes.byref(count)) == 0
         else []
     )
+    if "OCL_ICD_FILENAMES" in os.environ:
+        # Khronos's loader cuts this at its first colon, in place, and child processes would inherit that.
+        os.putenv("OCL_ICD_FILENAMES", os.environ["OCL_ICD_FILENAMES"])
     searched.append(f"{place}: {len(found) or 'no'} platform{'' if len(found) == 1 else 's'}")
     return [Found(address, find_symbol if exports_api else None) for address in found]
 

@@ -3,10 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clcore as cl
+from tests.runtime.seeded import seeded
 from tests.runtime.support import fetch
 
 INTEGERS = {
@@ -55,9 +56,6 @@ class Echo:
 def echo():
     with cl.Context() as context:
         yield Echo(context)
-
-
-seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
 
 @pytest.mark.parametrize(("name", "dtype"), INTEGERS.items())
@@ -166,9 +164,10 @@ def test_parameters_are_described_behind_their_typedefs(echo):
     assert (value.type, value.kind, value.element, value.nbytes) == ("real", "value", "float", 4)
 
 
+ARRAYS = [np.zeros(()), np.zeros((0, 2)), np.ones(3), np.zeros(1, RECORD)]
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.complex_numbers() | st.text(max_size=3)
-    | st.binary(max_size=30) | st.sampled_from([np.zeros(()), np.zeros((0, 2)), np.ones(3), np.zeros(1, RECORD)]),
+    | st.binary(max_size=30) | st.sampled_from(ARRAYS),
     lambda inner: st.lists(inner, max_size=4) | st.tuples(inner, inner, inner),
     max_leaves=5,
 )  # fmt: skip

@@ -9,14 +9,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clcore as cl
 from clcore.runtime import selection, source
 from clcore.runtime.signature import VALUE_TYPES, parse_parameters
-
-seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+from tests.runtime.seeded import seeded
 
 
 def prepared(path, **defines):

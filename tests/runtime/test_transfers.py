@@ -5,8 +5,11 @@ import weakref
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import clcore as cl
+from tests.runtime.seeded import seeded
 from tests.runtime.support import eventually, fetch, ints
 
 
@@ -185,3 +188,35 @@ def test_a_sub_buffer_must_be_aligned_and_must_fit(context, device):
         whole.sub_buffer(4, 12)
     with pytest.raises(ValueError, match="33 bytes at offset 0 does not fit in 32"):
         whole.sub_buffer(0, 33)
+
+
+sizes = st.none() | st.integers(0, 40) | st.sampled_from([-1, 2**63 - 1, 2**63, 2**64 + 4])
+
+
+@settings(seeded, max_examples=300)
+@given(st.sampled_from(["write", "read", "copy", "overlap", "fill"]), sizes, sizes, st.integers(0, 40))
+def test_a_range_moves_exactly_its_bytes_or_nothing(context, queue, kind, start, other_start, size):
+    contents = np.arange(32, dtype=np.uint8)
+    buffer, expected = cl.Buffer.from_host(context, contents), contents.copy()
+    host, at, other_at = np.full(size, 200, np.uint8), start or 0, other_start or 0
+    is_valid = 0 <= at <= 32 - size
+    if kind in ("write", "read"):
+        is_valid &= start is not None or size == 32
+        move, incoming = (lambda: getattr(queue, kind)(buffer, host, offset=start)), host.copy()
+    elif kind == "fill":
+        is_valid &= at % 2 == size % 2 == 0
+        move, incoming = (lambda: queue.fill(buffer, b"\xc8\xc8", offset=start, nbytes=size)), host
+    else:
+        source = buffer if kind == "overlap" else cl.Buffer.from_host(context, contents)
+        is_valid &= 0 <= other_at <= 32 - size and (kind == "copy" or abs(at - other_at) >= size)
+        where = {"source_offset": other_start, "target_offset": start, "nbytes": size}
+        move, incoming = (lambda: queue.copy(source, buffer, **where)), contents[other_at : other_at + size]
+    if not is_valid:
+        with pytest.raises((ValueError, OverflowError)):
+            move()
+        assert (host == 200).all()
+    elif move() or kind == "read":
+        np.testing.assert_array_equal(host, contents[at : at + size])
+    else:
+        expected[at : at + size] = incoming
+    np.testing.assert_array_equal(fetch(queue, buffer, np.uint8), expected)

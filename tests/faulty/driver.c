@@ -1,0 +1,150 @@
+/* An OpenCL library for tests, which forwards to a real driver. It can fail chosen calls, it counts
+ * references, and it can pose as a small OpenCL 1.2 device. __init__.py builds and controls it. */
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "clcore_cl.h"
+
+enum { POSED_GROUP_SIZE = 64, POSED_LOCAL_BYTES = 8192 };
+enum { INVALID_VALUE = -30, INVALID_WORK_GROUP_SIZE = -54 };
+
+static clcore_api real;
+static cl_int (*list_platforms)(cl_uint, cl_platform_id *, cl_uint *);
+static int is_posing, is_gpu;
+
+/* Of the calls whose names start with faulty_prefix, faulty_count fail, from number faulty_first on. */
+char faulty_prefix[64];
+long faulty_first, faulty_count;
+cl_int faulty_status;
+_Atomic long faulty_calls;
+const char *faulty_failed;
+/* Launches succeed and do nothing, and their events fail. */
+int faulty_skips_launches;
+
+/* References that the caller holds, by the noun of their clRetain and clRelease calls. */
+#define NOUNS(X) X(Device) X(Context) X(CommandQueue) X(MemObject) X(Sampler) X(Program) X(Kernel) X(Event) X(SVM)
+#define BALANCE(noun) _Atomic long faulty_held_##noun;
+NOUNS(BALANCE)
+
+__attribute__((constructor)) static void open_driver(void) {
+    const char *path = getenv("FAULTY_DRIVER"), *pose = getenv("FAULTY_POSE");
+    void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+    void *(*find)(const char *) = library ? dlsym(library, "clGetExtensionFunctionAddress") : NULL;
+    list_platforms = find ? find("clIcdGetPlatformIDsKHR") : NULL;
+    is_posing = pose && *pose;
+    is_gpu = is_posing && !strcmp(pose, "gpu");
+}
+
+cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
+    cl_platform_id first;
+    if (!list_platforms || list_platforms(1, &first, NULL)) return INVALID_VALUE;
+    void **table = *(void ***)first;
+#define FIND(name, slot, since, result, failure, parameters) real.name = table[slot];
+    CLCORE_ENTRY_POINTS(FIND)
+    return list_platforms(room, platforms, count);
+}
+
+/* The status with which this call is to fail, or 0. */
+static cl_int fault(const char *name, int since) {
+    if (is_posing && since > 12) {
+        fprintf(stderr, "%s was called on OpenCL 1.2\n", name);
+        abort();
+    }
+    /* A release that failed could be neither repeated nor reported. */
+    if (!strncmp(name, "clRelease", 9) || !strcmp(name, "clSVMFree")) return 0;
+    if (strncmp(name, faulty_prefix, strlen(faulty_prefix))) return 0;
+    long number = faulty_calls++;
+    if (number < faulty_first || number - faulty_first >= faulty_count) return 0;
+    faulty_failed = name;
+    return faulty_status;
+}
+
+static cl_int answer(const void *data, size_t length, size_t size, void *value, size_t *needed) {
+    if (needed) *needed = length;
+    if (value && size < length) return INVALID_VALUE;
+    if (value) memcpy(value, data, length);
+    return 0;
+}
+
+#define ANSWER(type, ...) answer((type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}), size, value, needed)
+#define ANSWER_TEXT(text) answer(text, strlen(text) + 1, size, value, needed)
+
+static cl_int posed_clGetPlatformInfo(cl_platform_id platform, CLCORE_INFO) {
+    char version[1024];
+    if (!is_posing || code != CL_PLATFORM_VERSION) return real.clGetPlatformInfo(platform, code, size, value, needed);
+    cl_int status = real.clGetPlatformInfo(platform, code, sizeof version, version, NULL);
+    memcpy(version, "OpenCL 1.2", 10);
+    return status ? status : ANSWER_TEXT(version);
+}
+
+static cl_int posed_clGetDeviceInfo(cl_device_id device, CLCORE_INFO) {
+    switch (is_posing ? code : 0) {
+    case 0x1000: /* type */
+        if (is_gpu) return ANSWER(cl_ulong, 4);
+        break;
+    case 0x1004: return ANSWER(size_t, POSED_GROUP_SIZE);
+    case 0x1005: return ANSWER(size_t, POSED_GROUP_SIZE, POSED_GROUP_SIZE, POSED_GROUP_SIZE);
+    case 0x100B: case 0x1034: case 0x103B: case 0x103C: /* vector widths of double and half */
+    case 0x1016: /* image support */
+        return ANSWER(cl_uint, 0);
+    case 0x1017: return ANSWER(size_t, 1024); /* bytes of arguments */
+    case 0x1023: return ANSWER(cl_ulong, POSED_LOCAL_BYTES);
+    case 0x102F: return ANSWER_TEXT("OpenCL 1.2 posed");
+    case 0x1030:
+        return ANSWER_TEXT(
+            "cl_khr_byte_addressable_store cl_khr_global_int32_base_atomics "
+            "cl_khr_global_int32_extended_atomics cl_khr_local_int32_base_atomics "
+            "cl_khr_local_int32_extended_atomics");
+    case 0x1032: return ANSWER(cl_ulong, 0); /* double's capabilities */
+    case 0x103D: return ANSWER_TEXT("OpenCL C 1.2 ");
+    }
+    return real.clGetDeviceInfo(device, code, size, value, needed);
+}
+
+static cl_int posed_clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, CLCORE_INFO) {
+    if (is_posing && code == 0x11B0) return ANSWER(size_t, POSED_GROUP_SIZE);
+    if (is_posing && code == 0x11B3) return ANSWER(size_t, 16); /* the preferred multiple */
+    return real.clGetKernelWorkGroupInfo(kernel, device, code, size, value, needed);
+}
+
+#define NO_DOUBLE(lanes) "#define double" #lanes " this_device_has_no_fp64\n"
+
+static cl_program posed_clCreateProgramWithSource(
+    cl_context context, cl_uint count, const char **texts, const size_t *sizes, cl_int *status) {
+    if (!is_posing || count != 1) return real.clCreateProgramWithSource(context, count, texts, sizes, status);
+    const char *both[] = {
+        "#undef cl_khr_fp64\n#undef cl_khr_fp16\n" NO_DOUBLE() NO_DOUBLE(2) NO_DOUBLE(3) NO_DOUBLE(4) NO_DOUBLE(8)
+            NO_DOUBLE(16) "#line 1\n",
+        texts[0]};
+    size_t lengths[] = {strlen(both[0]), sizes ? sizes[0] : strlen(texts[0])};
+    return real.clCreateProgramWithSource(context, 2, both, lengths, status);
+}
+
+static cl_int posed_clEnqueueNDRangeKernel(
+    cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset, const size_t *total,
+    const size_t *group, CLCORE_EVENTS) {
+    if (faulty_skips_launches) {
+        cl_context context;
+        real.clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+        if (event) real.clSetUserEventStatus(*event = real.clCreateUserEvent(context, NULL), -1);
+        return 0;
+    }
+    if (is_posing) {
+        size_t items = 1;
+        cl_ulong local_bytes = 0;
+        for (cl_uint axis = 0; group && axis < rank; axis++) {
+            if (total[axis] % group[axis]) return INVALID_WORK_GROUP_SIZE;
+            items *= group[axis];
+        }
+        if (items > POSED_GROUP_SIZE) return INVALID_WORK_GROUP_SIZE;
+        real.clGetKernelWorkGroupInfo(kernel, NULL, 0x11B2, sizeof local_bytes, &local_bytes, NULL);
+        if (local_bytes > POSED_LOCAL_BYTES) return CL_OUT_OF_RESOURCES;
+    }
+    return real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, total, group, waits, wait_list, event);
+}
+
+/* A function for each entry point, which __init__.py writes from the rows of clcore_cl.h. */
+#include "forwarding.h"

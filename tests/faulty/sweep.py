@@ -1,0 +1,131 @@
+"""Fail each driver call of a workload in turn. Run with the library's settings, as `python -m`."""
+
+import gc
+import threading
+
+import numpy as np
+
+import clcore as cl
+from clcore.runtime import loans
+from clcore.runtime.enums import PartitionProperty
+from tests import faulty
+from tests.runtime.support import KERNELS, eventually, fetch, has_pipes, has_svm, ints
+
+DATA = np.arange(64, dtype=np.int32)
+FLOAT4 = (cl.ChannelOrder.RGBA, cl.ChannelType.FLOAT)
+
+
+def contexts(context, queue, add):
+    device = queue.device
+    if PartitionProperty.EQUALLY in device.partition_properties:
+        assert device.partition(equally=1)[0].max_compute_units == 1
+    with cl.Context(device) as own:
+        assert cl.Queue.from_int_ptr(cl.Queue(own).int_ptr).context == own
+
+
+def programs(context, queue, add):
+    total = ints(context, [1])
+    cl.Program(context, KERNELS).kernel("add")(queue, 1, 1, total, 2)
+    cl.Kernel.from_int_ptr(add.int_ptr)(queue, 1, 1, total, 4)
+    assert fetch(queue, total)[0] == 7
+
+
+def transfers(context, queue, add):
+    first, second = cl.Buffer.from_host(context, DATA.copy(), copy=False), cl.Buffer(context, DATA.nbytes)
+    queue.copy(first, second, blocking=False)
+    queue.write(second.sub_buffer(0, 8), np.int32([7, 8]), blocking=False)
+    queue.fill(second, np.int32(9), offset=8, nbytes=4)
+    queue.write_rect(second, np.int32([[5], [6]]), (8, 8), (0, 3))
+    queue.migrate(second).wait()
+    with queue.map(second, np.int32) as array:
+        array[4] = -1
+    assert fetch(queue, second)[:12].tolist() == [7, 8, 9, 5, -1, 5, 6, 7, 8, 9, 10, 6]
+    pinned = cl.pinned_empty(context, 64, np.int32)
+    queue.read(first, pinned)
+    assert pinned.tolist() == DATA.tolist()
+
+
+def events(context, queue, add):
+    timed, gate, total = cl.Queue(context, profiling=True), cl.UserEvent(context), ints(context, [1])
+    event, called = add(timed, 1, 1, total, 2, wait_for=[gate], event=True), threading.Event()
+    queue.barrier(wait_for=[event])
+    gate.complete()
+    assert event.duration_ns >= 0
+    event.on_complete(lambda status: called.set())
+    assert called.wait(30)
+    assert fetch(queue, total)[0] == 3
+
+
+def pools(context, queue, add):
+    pool, other = cl.Pool(queue), cl.Queue(context)
+    pool.allocate(4)
+    total = pool.allocate(4)
+    other.fill(total, np.int32(1))
+    recording = cl.Recording(queue)
+    recording.launch(add, 1, 1, total, cl.Placeholder("amount", 2))
+    recording.replay(amount=4, event=True).wait()
+    with cl.QueueSet(context) as queues:
+        queues.launch(add, 1, 1, total, 8)
+        queues.finish()
+    assert fetch(queue, total)[0] == 13
+
+
+def extras(context, queue, add):
+    if queue.device.image_support:
+        image, host = cl.Image(context, (2, 2), FLOAT4), np.zeros(16, np.float32)
+        image.fill(queue, (3, 3, 3, 3))
+        image.read(queue, host)
+        assert (host == 3).all()
+        assert not cl.Sampler(context).normalized_coords
+    if has_svm(queue.device):
+        block = cl.SVM(context, 4)
+        queue.fill(block, np.int32(1))
+        add(queue, 1, 1, block, 2, svm=[block])
+        with queue.map(block, np.int32) as array:
+            assert array[0] == 3
+    if has_pipes(queue.device):
+        assert cl.Pipe(context, 4, 4).max_packets == 4
+
+
+def attempt(scene, context, add, first, status):
+    """Tells whether the scene ran to its end with no call failed."""
+    queue = cl.Queue(context)
+    with faulty.failing("cl", first, 1, status):
+        try:
+            scene(context, queue, add)
+        except cl.Error:
+            assert faulty.failed_call()
+    try:
+        queue.finish()
+    except cl.Error:  # The scene's exception dropped a user event, and so abandoned what waited for it.
+        assert faulty.failed_call()
+    assert fetch(queue, ints(context, [5]))[0] == 5
+    return faulty.failed_call() is None
+
+
+def main():
+    gc.collect()
+    gc.freeze()  # Each failure for want of memory runs the collector.
+    failed = set()
+    with cl.Context() as context:
+        add = cl.Program(context, KERNELS).kernel("add")
+        held, live = faulty.held(), cl.stats().live
+        for scene in (contexts, programs, transfers, events, pools, extras):
+            for first in range(10_000):
+                status = (cl.Status.OUT_OF_RESOURCES, cl.Status.OUT_OF_HOST_MEMORY)[first % 2]
+                is_last = attempt(scene, context, add, first, status)
+                failed.add(faulty.failed_call())
+                try:
+                    eventually(lambda: not loans.outstanding() and faulty.held() == held, 10)
+                finally:
+                    assert faulty.held() == held, f"{scene.__name__}, call {first}, {faulty.failed_call()}"
+                assert cl.stats().live == live
+                if is_last:
+                    print(f"{scene.__name__}: {first} calls")
+                    break
+    assert not any(faulty.held().values())
+    print(*sorted(filter(None, failed)))
+
+
+if __name__ == "__main__":
+    main()

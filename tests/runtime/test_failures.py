@@ -1,0 +1,115 @@
+"""Work that was abandoned, or could not run, is never passed over in silence."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import clcore as cl
+from tests.runtime.support import eventually, fetch, ints
+
+WAITS = {
+    "finish": lambda queue, buffer: queue.finish(),
+    "read": fetch,
+    "map": lambda queue, buffer: queue.map(buffer).release(),
+    "later event": lambda queue, buffer: queue.marker().wait(),
+}
+
+
+@pytest.fixture
+def gated(context, queue, add):
+    """A gate, a buffer that holds 1, and the event of adding 10 to it behind the gate."""
+    gate, total = cl.UserEvent(context), ints(context, [1])
+    return gate, total, add(queue, 1, None, total, 10, wait_for=[gate], event=True)
+
+
+@pytest.mark.parametrize("wait", WAITS.values(), ids=WAITS)
+def test_the_next_wait_raises_once_and_the_queue_stays_usable(queue, add, gated, wait):
+    gate, total, event = gated
+    event.release()
+    gate.fail(-5)
+    with pytest.raises(cl.Error, match=r"wait_for failed with status -\d+, so work behind it was skipped"):
+        wait(queue, total)
+    add(queue, 1, None, total, 2)
+    assert fetch(queue, total).tolist() == [3]
+
+
+def test_a_wait_in_progress_raises_when_the_gate_fails(queue, gated):
+    timer = threading.Timer(0.05, gated[0].fail)
+    timer.start()
+    with pytest.raises(cl.Error, match="skipped"):
+        fetch(queue, gated[1])
+    timer.join()
+
+
+def test_the_failed_event_shows_it_in_every_way(queue, gated):
+    gate, _, event = gated
+    statuses = []
+    event.on_complete(statuses.append)
+    gate.fail(-5)
+    for _ in range(2):
+        with pytest.raises(cl.Error, match="clWaitForEvents"):
+            event.wait()
+    eventually(lambda: statuses)
+    assert event.done
+    assert event.status < 0
+    assert statuses[0] < 0
+    with pytest.raises(ValueError, match="negative"):
+        gate.fail(0)
+
+
+def test_an_earlier_command_is_not_blamed(context, queue):
+    gate, earlier = cl.UserEvent(context), queue.marker()
+    earlier.wait()
+    queue.marker(wait_for=[gate])
+    gate.fail()
+    earlier.wait()
+    with pytest.raises(cl.Error, match="skipped"):
+        queue.finish()
+
+
+def test_a_failure_reaches_each_queue_that_depends_on_it(context, queue, add, gated):
+    gate, total, _ = gated
+    second, third, unrelated = (cl.Queue(context) for _ in range(3))
+    later = add(queue, 1, None, total, 100, event=True)  # Some drivers run this one all the same.
+    third.marker(wait_for=[second.marker(wait_for=[later])])
+    gate.fail()
+    unrelated.finish()
+    for each in (queue, third, second):
+        with pytest.raises(cl.Error, match="skipped"):
+            each.finish()
+        each.finish()
+
+
+def test_nothing_is_enqueued_behind_an_event_that_has_already_failed(queue, add, gated):
+    gate, total, event = gated
+    gate.fail()
+    with pytest.raises(cl.Error):
+        event.wait()
+    for failed in (gate, event):
+        with pytest.raises(cl.Error, match=r"wait_for\[0\] has failed .* not enqueued"):
+            add(queue, 1, None, total, 100, wait_for=[failed])
+    assert fetch(queue, total).tolist() == [1]
+
+
+def test_dropping_a_user_event_fails_what_waits_for_it(context, queue):
+    host = np.zeros(1, np.int32)
+    queue.read(ints(context, [1]), host, blocking=False, wait_for=[cl.UserEvent(context)])
+    with pytest.raises(cl.Error, match="skipped"):
+        queue.finish()
+
+
+def test_with_no_linker_a_kernel_runs_or_the_error_says_what_is_missing(run_python, device, tmp_path):
+    script = """
+        import clcore as cl
+        from tests.runtime.support import KERNELS, fetch, ints
+        queue = cl.Queue(cl.Context())
+        total = ints(queue.context, [1])
+        try:
+            cl.Program(queue.context, KERNELS).kernel("add")(queue, 1, 1, total, 2)
+            print(fetch(queue, total))
+        except cl.Error as error:
+            print(error)
+    """
+    output = run_python(script, PATH="", POCL_CACHE_DIR=tmp_path).stdout
+    assert output == "[3]\n" or (device.platform._is_pocl and "`ld` on PATH, and libgcc" in output)
