@@ -47,4 +47,21 @@ static void clcore_restore_signals(clcore_signals *saved) {
 }
 #endif
 
+/* A driver's own exit handlers wait for threads that a forked child does not have. Only glibc tells a handler
+ * the exit status, with which this one, registered last and so run first, can end the child before them. */
+#ifdef __GLIBC__
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void clcore_exit_now(int status, void *unused) {
+    fflush(NULL);
+    _exit(status);
+}
+
+static void clcore_skip_exit_handlers(void) { on_exit(clcore_exit_now, NULL); }
+#else
+static void clcore_skip_exit_handlers(void) {}
+#endif
+
 #endif

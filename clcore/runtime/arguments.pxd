@@ -49,6 +49,7 @@ cdef class Signature:
     cdef int check_count(self, Py_ssize_t given) except -1
     cdef int convert(self, int index, value, Handle queue, Argument *frame) except -1
     cdef int convert_all(self, tuple values, Handle queue, Argument *frame) except -1
+    cdef int convert_each(self, PyObject **values, Py_ssize_t given, Handle queue, Argument *frame) except -1
     cdef str label(self, int index)
 
 

@@ -4,6 +4,7 @@ cimport cython
 from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.string cimport memcpy
 
 from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, SAMPLER, SVM_BLOCK, Kind, same_context, to_size
@@ -85,11 +86,14 @@ cdef class Signature:
 
     cdef int convert_all(self, tuple values, Handle queue, Argument *frame) except -1:
         """Fill a frame. On success its handles are pinned, until unpin_frame()."""
+        return self.convert_each(PySequence_Fast_ITEMS(values), len(values), queue, frame)
+
+    cdef int convert_each(self, PyObject **values, Py_ssize_t given, Handle queue, Argument *frame) except -1:
         cdef int index = 0
-        self.check_count(len(values))
+        self.check_count(given)
         try:
             for index in range(self.count):
-                self.convert(index, values[index], queue, frame)
+                self.convert(index, <object>values[index], queue, frame)
         except BaseException:
             unpin_frame(frame, index)
             raise

@@ -116,7 +116,8 @@ cdef class Context(Handle, ContextInfo):
         self.kept[key] = value
 
     def _kept_kernels(self):
-        return len({id(value) for value in self.kept.values() if isinstance(value, Handle) and not value.released})
+        handles = [value for value in self.kept.values() if isinstance(value, Handle)]
+        return len({id(handle) for handle in handles if not handle.released})
 
     cdef str describe(self):
         return "on " + ", ".join([repr(device.name) for device in self.members])

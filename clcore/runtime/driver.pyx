@@ -29,6 +29,7 @@ cdef extern from "clcore_driver.h":
     const clcore_entry_point *clcore_entry_points
     void clcore_save_signals(clcore_signals *)
     void clcore_restore_signals(clcore_signals *)
+    void clcore_skip_exit_handlers()
 
 process.log_launches = "launch" in log.debugged
 process.log_memory = "memory" in log.debugged
@@ -131,6 +132,7 @@ cdef bint started = False
 def _after_fork():
     if started:
         process.forked = process.detached = True
+        clcore_skip_exit_handlers()
 
 
 def _at_exit():

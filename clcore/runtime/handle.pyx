@@ -100,7 +100,7 @@ cdef class Handle:
         self.context_ptr = owner.ptr
         self.owner = owner
         self.parent = <PyObject *>owner
-        self.older = owner.newest_child
+        self.older, self.newer = owner.newest_child, NULL
         if self.older != NULL:
             (<Handle>self.older).newer = <PyObject *>self
         owner.newest_child = <PyObject *>self

@@ -11,6 +11,7 @@ cdef class Kernel(Handle):
     # OpenCL keeps arguments in the kernel object, so each launch in progress needs an object to itself.
     cdef bint busy
     cdef list spares
+    cdef void *vectorcall
 
     cdef int check_queue(self, queue) except -1
     cdef void *clone(self) except NULL

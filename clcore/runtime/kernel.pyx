@@ -2,6 +2,8 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 
 from clcore.runtime.arguments cimport POINTER, parse_grid, unpin_frame
 from clcore.runtime.cl cimport (
@@ -23,6 +25,13 @@ from clcore.runtime.errors import Error, ReleasedError, UnsupportedError
 from clcore.runtime.info import KernelInfo
 from clcore.runtime.signature import parse_parameters, read_parameters
 
+
+cdef extern from "clcore_python.h":
+    void clcore_enable_vectorcall(object sample, void *field)
+    object clcore_call_with_tuple(object callable, tuple arguments, dict keywords)
+    bint clcore_is_only_thread()
+    Py_ssize_t PyVectorcall_NARGS(size_t)
+
 cdef enum:
     STACK_ARGUMENTS = 48
 
@@ -40,6 +49,9 @@ cdef class Kernel(Handle, KernelInfo):
     def __cinit__(self):
         self.kind = KERNEL
         self.spares = private_list()
+        self.vectorcall = <void *>call_without_tuple
+        if type(self) is Kernel:
+            clcore_enable_vectorcall(self, &self.vectorcall)
 
     def __dealloc__(self):
         self.close()
@@ -48,31 +60,9 @@ cdef class Kernel(Handle, KernelInfo):
         self, queue, global_size, local_size, *arguments, offset=None, wait_for=None, bint event=False,
         svm=None,
     ):
-        cdef Argument[STACK_ARGUMENTS] on_stack
-        cdef Argument *frame = on_stack
-        cdef Grid grid
-        self.check_queue(queue)
-        cdef Signature signature = self.declared
-        parse_grid(self.name, global_size, local_size, offset, &grid)
-        if process.log_launches:
-            log.debug(
-                "launch", "%s over %s in groups of %s: %r", self.name, global_size, local_size, arguments)
-        if signature.frame_size > sizeof(on_stack):
-            frame = <Argument *>PyMem_Malloc(signature.frame_size)
-            if frame == NULL:
-                raise MemoryError()
-        try:
-            signature.convert_all(arguments, <Queue>queue, frame)
-            try:
-                if event or wait_for is not None or svm is not None:
-                    return launch_command(self, queue, &grid, frame, wait_for, event, svm)
-                if not grid.is_empty:
-                    self.enqueue(<Queue>queue, &grid, frame, 0, NULL, NULL)
-            finally:
-                unpin_frame(frame, signature.count)
-        finally:
-            if frame != on_stack:
-                PyMem_Free(frame)
+        return launch(
+            self, queue, global_size, local_size, PySequence_Fast_ITEMS(arguments), len(arguments),
+            offset, wait_for, event, svm)
 
     cdef int check_queue(self, queue) except -1:
         if not self.live and not process.forked:
@@ -215,6 +205,49 @@ cdef class Kernel(Handle, KernelInfo):
         return f"{self.name}(?)" if self.declared is None else self.signature
 
 
+cdef object call_without_tuple(Kernel self, PyObject **given, size_t flagged_count, PyObject *keywords):
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
+    cdef Py_ssize_t at
+    if keywords == NULL and count >= 3:
+        return launch(
+            self, <object>given[0], <object>given[1], <object>given[2], given + 3, count - 3,
+            None, None, False, None)
+    names = () if keywords == NULL else <tuple>keywords
+    options = {names[at]: <object>given[count + at] for at in range(len(names))}
+    return clcore_call_with_tuple(self, tuple([<object>given[at] for at in range(count)]), options)
+
+
+cdef inline object launch(
+    Kernel self, queue, global_size, local_size, PyObject **values, Py_ssize_t given,
+    offset, wait_for, bint event, svm,
+):
+    cdef Argument[STACK_ARGUMENTS] on_stack
+    cdef Argument *frame = on_stack
+    cdef Grid grid
+    self.check_queue(queue)
+    cdef Signature signature = self.declared
+    parse_grid(self.name, global_size, local_size, offset, &grid)
+    if process.log_launches:
+        arguments = tuple([<object>values[at] for at in range(given)])
+        log.debug("launch", "%s over %s in groups of %s: %r", self.name, global_size, local_size, arguments)
+    if signature.frame_size > sizeof(on_stack):
+        frame = <Argument *>PyMem_Malloc(signature.frame_size)
+        if frame == NULL:
+            raise MemoryError()
+    try:
+        signature.convert_each(values, given, <Queue>queue, frame)
+        try:
+            if event or wait_for is not None or svm is not None:
+                return launch_command(self, queue, &grid, frame, wait_for, event, svm)
+            if not grid.is_empty:
+                self.enqueue(<Queue>queue, &grid, frame, 0, NULL, NULL)
+        finally:
+            unpin_frame(frame, signature.count)
+    finally:
+        if frame != on_stack:
+            PyMem_Free(frame)
+
+
 cdef inline cl_int attempt(
     Kernel self, Queue queue, const Grid *grid, const Argument *frame, cl_uint count, const cl_event *waits,
     cl_event *event, bytes svm, int *reached,
@@ -222,7 +255,6 @@ cdef inline cl_int attempt(
     """Gives the driver's status, and in `reached` the number of arguments that it took."""
     cdef const clcore_api *api = self.api
     cdef cl_int status = 0
-    cdef int index = 0, total = self.declared.count
     cdef bint is_own = not self.busy and svm is None
     cdef void *kernel = self.ptr
     if not (self.live and queue.live) or process.forked:
@@ -240,14 +272,12 @@ cdef inline cl_int attempt(
             raise failure(status, "clSetKernelExecInfo")
     self.pins += 1
     queue.pins += 1
-    with nogil:
-        while index < total:
-            status = set_argument(api, kernel, index, &frame[index])
-            if status:
-                break
-            index += 1
-        else:
-            status = launch_grid(self, frame, queue, kernel, grid, count, waits, event)
+    # Letting go of the GIL costs as much as converting the arguments, and with one thread it helps no one.
+    if clcore_is_only_thread():
+        status = set_and_launch(self, kernel, queue, grid, frame, count, waits, event, reached)
+    else:
+        with nogil:
+            status = set_and_launch(self, kernel, queue, grid, frame, count, waits, event, reached)
     if is_own:
         self.busy = False
     elif svm is None:
@@ -256,8 +286,22 @@ cdef inline cl_int attempt(
         api.clReleaseKernel(kernel)
     unpin(queue)
     unpin(self)
-    reached[0] = index
     return status
+
+
+cdef inline cl_int set_and_launch(
+    Kernel self, void *kernel, Queue queue, const Grid *grid, const Argument *frame, cl_uint count,
+    const cl_event *waits, cl_event *event, int *reached,
+) noexcept nogil:
+    cdef cl_int status
+    cdef int index
+    for index in range(self.declared.count):
+        status = set_argument(self.api, kernel, index, &frame[index])
+        if status:
+            reached[0] = index
+            return status
+    reached[0] = self.declared.count
+    return launch_grid(self, frame, queue, kernel, grid, count, waits, event)
 
 
 cdef list buffer_sizes(Kernel kernel, const Argument *frame):

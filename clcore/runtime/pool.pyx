@@ -2,6 +2,8 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF
 
 from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int, cl_ulong
 from clcore.runtime.context cimport Context
@@ -14,20 +16,27 @@ from clcore.runtime.queue cimport as_queue
 from clcore.runtime import log
 from clcore.runtime.errors import OutOfMemoryError
 
+
+cdef extern from "clcore_python.h":
+    ctypedef void (*destructor)(PyObject *) noexcept
+    destructor clcore_replace_destructor(object type, destructor replacement)
+    bint clcore_has_weak_references(PyObject *)
+    int clcore_bit_length(size_t)
+    void PyObject_GC_UnTrack(void *)
+    void Py_SET_REFCNT(PyObject *, Py_ssize_t)
+
 # Eight bins for each power of two, so that at most an eighth of a block is wasted.
 cdef enum:
     BIN_BITS = 3
     SMALLEST_BLOCK = 256
     UNLIMITED = 0
+    SPARE_WRAPPERS = 64
 
 
 cdef inline int bin_index(size_t nbytes) noexcept:
-    cdef size_t leading = (max(nbytes, <size_t>SMALLEST_BLOCK) - 1) >> 4
-    cdef int shift = 4
-    while leading >> (BIN_BITS + 1):
-        leading >>= 1
-        shift += 1
-    return (shift << BIN_BITS) + leading - (1 << BIN_BITS)
+    cdef size_t last = max(nbytes, <size_t>SMALLEST_BLOCK) - 1
+    cdef int shift = clcore_bit_length(last) - (BIN_BITS + 1)
+    return (shift << BIN_BITS) + (last >> shift) - (1 << BIN_BITS)
 
 
 cdef size_t checked_limit(value) except 0:
@@ -49,6 +58,10 @@ cdef class PooledBuffer(Buffer):
 
     def __dealloc__(self):
         self.close()
+
+    cdef inline bint is_plain(self) noexcept:
+        """Whether closing it needs no driver, and so can neither raise nor let another thread in."""
+        return self.visitors is None and (self.pool is None or self.pool.live)
 
     cdef int visit(self, Handle queue) except -1:
         cdef cl_event marker = NULL
@@ -87,6 +100,42 @@ cdef class PooledBuffer(Buffer):
             self.pool = None
 
 
+# Making and destroying an object through five levels of classes costs more than all else in a pool's hit. So
+# the wrapper of a freed buffer is kept, with one reference, and used again. It stays out of the garbage
+# collector's sight, which is safe since it refers only to its pool and its context.
+cdef PyObject *spare_wrappers[SPARE_WRAPPERS]
+cdef int spare_count = 0
+
+
+cdef void recycle(PyObject *wrapper) noexcept:
+    global spare_count
+    PyObject_GC_UnTrack(wrapper)
+    if not ((<PooledBuffer>wrapper).aliased or clcore_has_weak_references(wrapper) or process.detached):
+        Py_SET_REFCNT(wrapper, 1)
+        if (<PooledBuffer>wrapper).is_plain():
+            (<PooledBuffer>wrapper).close()
+            if spare_count < SPARE_WRAPPERS:
+                spare_wrappers[spare_count] = wrapper
+                spare_count += 1
+                return
+        Py_SET_REFCNT(wrapper, 0)
+    destroy(wrapper)
+
+
+cdef destructor destroy = clcore_replace_destructor(PooledBuffer, recycle)
+
+
+cdef inline PooledBuffer new_wrapper():
+    global spare_count
+    if spare_count == 0:
+        return PooledBuffer.__new__(PooledBuffer)
+    spare_count -= 1
+    cdef PooledBuffer wrapper = <PooledBuffer>spare_wrappers[spare_count]
+    Py_DECREF(wrapper)
+    wrapper.reused = False
+    return wrapper
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Pool(Handle):
@@ -114,12 +163,13 @@ cdef class Pool(Handle):
     def __dealloc__(self):
         self.close()
 
+    @cython.binding(False)  # The interpreter calls a built-in method more directly.
     def allocate(self, nbytes, /):
         """A Buffer with undefined contents. If the pool has a block for it, the driver is not called."""
         return self.take(to_size(nbytes, "nbytes"))
 
     cdef Buffer take(self, size_t nbytes):
-        cdef PooledBuffer buffer = PooledBuffer.__new__(PooledBuffer)
+        cdef PooledBuffer buffer = new_wrapper()
         alive(self)
         if nbytes == 0 or nbytes > self.max_block:
             return Buffer(self.owner, nbytes)  # Needs no memory, or raises.

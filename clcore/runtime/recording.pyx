@@ -6,6 +6,8 @@ Command buffers (cl_khr_command_buffer) are not used: no driver that has them me
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 
 from clcore.runtime.arguments cimport Argument, Grid, Signature, parse_grid, set_argument, unpin_frame
 from clcore.runtime.cl cimport cl_event, cl_int
@@ -60,6 +62,8 @@ cdef inline object resolve(value, dict replaced):
 
 
 cdef class Step:
+    cdef bint is_launch  # And not an empty one.
+
     cdef int prepare(self, Command command, dict replaced) except -1:
         """Check and convert what may change from one replay to the next."""
         return 0
@@ -84,6 +88,7 @@ cdef class Launch(Step):
         self.origin = kernel
         self.signature = kernel.declared
         parse_grid(kernel.name, global_size, local_size, offset, &self.grid)
+        self.is_launch = not self.grid.is_empty
         self.frame = <Argument *>PyMem_Malloc(self.signature.frame_size + 1)
         if self.frame == NULL:
             raise MemoryError()
@@ -117,6 +122,9 @@ cdef class Launch(Step):
             self.set(index)
         return 0
 
+    cdef cl_int enqueue(self, Queue queue, cl_event *event) noexcept nogil:
+        return launch_grid(self.origin, self.frame, queue, self.kernel, &self.grid, 0, NULL, event)
+
     cdef int run(self, Queue queue) except -1:
         cdef cl_event watched = NULL
         cdef cl_event *event = &watched if queue.ledger.watches_launches else NULL
@@ -124,16 +132,32 @@ cdef class Launch(Step):
         if self.grid.is_empty:
             return 0
         with nogil:
-            status = launch_grid(self.origin, self.frame, queue, self.kernel, &self.grid, 0, NULL, event)
+            status = self.enqueue(queue, event)
         if is_out_of_memory(status):
             reclaim(queue.owner)
-            status = launch_grid(self.origin, self.frame, queue, self.kernel, &self.grid, 0, NULL, event)
+            with nogil:
+                status = self.enqueue(queue, event)
         if status:
             raise self.origin.explain(status, self.signature.count, queue, &self.grid, self.frame)
         counters.launches += 1
         if watched != NULL:
             queue.ledger.add_launch(queue.api, watched, self.origin.name)
         return 0
+
+
+cdef Py_ssize_t run_launches(Queue queue, PyObject **steps, Py_ssize_t count) noexcept:
+    """Enqueue the launches that come first, without taking the GIL between them. Gives their number.
+
+    One that fails is left for Launch.run() to try again, and to explain.
+    """
+    cdef Py_ssize_t done = 0
+    with nogil:
+        while done < count and (<Step>steps[done]).is_launch:
+            if (<Launch>steps[done]).enqueue(queue, NULL):
+                break
+            done += 1
+    counters.launches += done
+    return done
 
 
 @cython.final
@@ -229,6 +253,7 @@ cdef class Recording(Handle):
     def replay(self, /, *, wait_for=None, bint event=False, **replaced):
         """Enqueue every command, or none if an argument is wrong. Placeholders are replaced by name."""
         cdef Step step
+        cdef Py_ssize_t at
         alive(self)
         if not self.names.issuperset(replaced):
             raise TypeError(
@@ -246,8 +271,14 @@ cdef class Recording(Handle):
                 check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, command.count, command.waits, NULL),
                       "clEnqueueBarrierWithWaitList")
             queue.ledger.position += len(self.steps)
-            for step in self.steps:
-                step.run(queue)
+            at = 0
+            while at < len(self.steps):
+                if not (queue.out_of_order or queue.ledger.watches_launches):
+                    at += run_launches(queue, PySequence_Fast_ITEMS(self.steps) + at, len(self.steps) - at)
+                    if at == len(self.steps):
+                        break
+                (<Step>self.steps[at]).run(queue)
+                at += 1
                 if queue.out_of_order:
                     check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, 0, NULL, NULL),
                           "clEnqueueBarrierWithWaitList")

@@ -19,8 +19,8 @@ def contexts(context, queue, add):
     device = queue.device
     if PartitionProperty.EQUALLY in device.partition_properties:
         assert device.partition(equally=1)[0].max_compute_units == 1
-    with cl.Context(device) as own:
-        assert cl.Queue.from_int_ptr(cl.Queue(own).int_ptr).context == own
+    with cl.Context(device) as own, cl.Queue(own) as first:
+        assert cl.Queue.from_int_ptr(first.int_ptr).context == own
 
 
 def programs(context, queue, add):

@@ -31,13 +31,14 @@ def test_memory_that_runs_out_at_first_use_is_reclaimed_once_and_then_reported(r
         }
         for call, use in uses.items():
             pool.allocate(4096)
-            with faulty.failing(call, count=1, status=-4):
+            tries = 3 if use == recording.replay else 2  # Its quick path tries once before the usual one.
+            with faulty.failing(call, count=tries - 1, status=-4):
                 use()
             assert pool.cached_bytes == 0, call
             with faulty.failing(call, count=9, status=-4) as calls:
                 with pytest.raises(cl.OutOfMemoryError, match="100.? bytes"):
                     use()
-                assert calls.value == 2
+                assert calls.value == tries
         assert fetch(queue, total)[:4].tolist() == [2, 5, 6, 2]
     """)
 

@@ -1,3 +1,4 @@
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -29,6 +30,18 @@ def test_a_block_is_large_enough_and_wastes_at_most_an_eighth(pool):
         with pool.allocate(nbytes) as buffer:
             assert nbytes <= buffer.size == pool.used_bytes <= max(256, nbytes * 1.125)
     assert pool.allocate(0).nbytes == pool.used_bytes == 0
+
+
+def test_a_freed_buffer_leaves_nothing_to_the_next(context, queue, pool):
+    first = pool.allocate(4)
+    watcher = weakref.ref(first)
+    del first
+    cl.Queue(context).fill(pool.allocate(8), 0)
+    many = [pool.allocate(12) for _ in range(200)]
+    assert watcher() is None
+    assert len({each.int_ptr for each in many}) == 200
+    del many
+    assert (pool.used_bytes, repr(pool.allocate(16))) == (0, "<clcore.Buffer of 16 bytes>")
 
 
 def test_transfers_go_by_the_size_that_was_asked_for(pool, queue):
