@@ -1,6 +1,7 @@
 # make         build in place, into .venv      make lint    check style, types, stubs and imports
 # make demo    find the edges of IMAGE=...     make bench   time clcore beside its peers; BENCH_ARGS=...
 # make test    run the tests; PYTEST_ARGS=...  make clean   remove what was built, but not .venv
+# make sanitize    run the core's tests under AddressSanitizer and UBSan
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -18,7 +19,7 @@ has_oclgrind := command -v oclgrind
 ABSENT = $(strip $(foreach marker,$(MARKERS),$(shell $(has_$(marker)) >/dev/null 2>&1 || echo $(marker))))
 DESELECT = $(if $(ABSENT),-m 'not ($(subst $() ,$() or ,$(ABSENT)))')
 
-.PHONY: all demo test lint bench clean
+.PHONY: all demo test sanitize lint bench clean
 .NOTPARALLEL:
 
 all: $(VENV)/.built
@@ -28,6 +29,20 @@ demo: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-demo
 
 test: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test
 	$(BIN)/python -m pytest -n auto $(DESELECT) $(PYTEST_ARGS)
+
+# A copy of the tree is built, so that the usual build stays as it is. Python itself has no sanitizer, so the
+# runtimes are preloaded, and libstdc++ with them, or a driver's first C++ exception would stop the process.
+SANITIZED := build/sanitize
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+sanitize: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test
+	mkdir -p $(SANITIZED)
+	tar c --exclude='*.so' --exclude=__pycache__ clcore include tests setup.py pyproject.toml README.md \
+		| tar x -C $(SANITIZED)
+	cd $(SANITIZED) && CLCORE_CFLAGS='-O1 -g1 -fno-omit-frame-pointer $(SANITIZERS)' LDFLAGS='$(SANITIZERS)' \
+		$(abspath $(BIN))/python setup.py --quiet build_ext --inplace
+	cd $(SANITIZED) && PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:handle_sigfpe=0 \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+		$(abspath $(BIN))/python -m pytest -n auto -m 'not (footprint or oclgrind or clinfo)' tests/runtime $(PYTEST_ARGS)
 
 lint: $(VENV)/.built $(VENV)/.extra-lint
 	$(BIN)/ruff check .

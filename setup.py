@@ -9,6 +9,8 @@ from setuptools import Extension, setup
 JOBS = os.cpu_count() or 1
 # Debug information doubles the build time, and -O3 gains nothing on code that mostly calls a driver.
 FLAGS = [] if os.name == "nt" else ["-O2", "-g0"]
+# These come last on the command line, unlike CFLAGS, so they can undo the above.
+FLAGS += os.environ.get("CLCORE_CFLAGS", "").split()
 
 extensions = [
     Extension(

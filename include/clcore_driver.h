@@ -47,8 +47,8 @@ static void clcore_restore_signals(clcore_signals *saved) {
 }
 #endif
 
-/* A driver's own exit handlers wait for threads that a forked child does not have. Only glibc tells a handler
- * the exit status, with which this one, registered last and so run first, can end the child before them. */
+/* A driver's own exit handlers hang or crash in a forked child, and while work is in flight. This one is
+ * registered last, so it runs first and ends the process before them. Only glibc tells it the exit status. */
 #ifdef __GLIBC__
 #include <stdio.h>
 #include <stdlib.h>

@@ -21,7 +21,7 @@ from clcore.runtime import log
 from clcore.runtime.signature import Parameter
 
 if TYPE_CHECKING:
-    from clcore import Device
+    from clcore.runtime.device import Device
     from clcore.runtime.source import Source
 
 MAX_BYTES = 1 << 30

@@ -4,7 +4,6 @@ from clcore.runtime.cl cimport CL_COMPLETE, clcore_on_event
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.loans cimport event_outcome
 
-import atexit
 import sys
 import threading
 
@@ -83,14 +82,11 @@ def _dispatch():
             run_due()
 
 
-def _at_exit():
-    """Callbacks whose commands are over still run, and the others never do."""
+def stop_callbacks():
+    """At exit: callbacks whose commands are over still run, and the others never do."""
     # The lock is kept, so that nothing runs while the interpreter is taken down.
-    if thread is not None and not process.forked and running.acquire(timeout=EXIT_PATIENCE_SECONDS):
+    if thread is not None and running.acquire(timeout=EXIT_PATIENCE_SECONDS):
         run_due()
-
-
-atexit.register(_at_exit)
 
 
 cdef run_due():

@@ -6,7 +6,6 @@ from libc.stdio cimport sscanf
 
 from clcore.runtime.cl cimport CL_KERNEL_ARG_INFO_NOT_AVAILABLE, CL_PLATFORM_VERSION
 
-import atexit
 import os
 
 from clcore.runtime import log
@@ -106,6 +105,10 @@ cdef int refuse_fork() except -1:
     return 0
 
 
+def skip_exit_handlers():
+    clcore_skip_exit_handlers()
+
+
 def refuse_if_forked():
     refuse_fork()
 
@@ -135,10 +138,5 @@ def _after_fork():
         clcore_skip_exit_handlers()
 
 
-def _at_exit():
-    process.detached = True
-
-
-atexit.register(_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

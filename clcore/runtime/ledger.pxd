@@ -32,6 +32,9 @@ cdef class Stream(Handle):
     cdef cl_int drain(self) except? 1
 
 
+cdef Ticket mark(Stream queue)
+
+
 cdef inline int admit(Stream queue, Position count) except -1:
     """Before commands are enqueued. It may wait, so check afterwards that their handles are still live."""
     if queue.ledger.position >= queue.ledger.next_checkpoint:

@@ -97,7 +97,8 @@ cdef class Ledger:
             elif outcome and suspect.is_gate:
                 cause = f"An event of wait_for failed with status {outcome}, so work behind it was skipped."
             elif outcome:
-                cause = f"The driver did not run {suspect.kernel}(). {LINKER_ADVICE}"
+                cause = (f"The driver did not run {suspect.kernel}(): it followed a failed command, or "
+                         f"could not be linked. {LINKER_ADVICE}")
             if self.suspects and self.suspects[0] is suspect:  # Or another thread has dealt with it.
                 self.suspects.popleft()
                 if cause is not None:

@@ -144,6 +144,10 @@ cdef int lend_to_memory(Handle memory, held) except -1:
     return 0
 
 
+cdef list latest_tickets():
+    return [loans[-1][0] for loans in list(by_queue.values()) if loans]
+
+
 cdef list private_list():
     """For handles that a destructor must still find: the garbage collector empties other lists before it."""
     cdef list hidden = []

@@ -154,8 +154,10 @@ def map_memory(Handle queue, memory, dtype, shape, mode, offset, wait_for, bint 
     if self.dtype.hasobject or not self.dtype.itemsize:
         raise TypeError(f"device memory cannot be viewed as dtype {self.dtype}")
     self.memory = as_linear(memory, "the memory to map")
-    self.command = begin(queue, wait_for)
-    self.command.use(self.memory, "the memory to map")
+    # Releasing the context from another thread clears the attribute, perhaps in the middle of the wait.
+    cdef Command command = begin(queue, wait_for)
+    self.command = command
+    command.use(self.memory, "the memory to map")
     if shape is None:
         rest = self.memory.nbytes - min(to_size(offset, "offset"), self.memory.nbytes)
         shape, extra = divmod(rest, self.dtype.itemsize)
@@ -167,16 +169,16 @@ def map_memory(Handle queue, memory, dtype, shape, mode, offset, wait_for, bint 
     self.writable = mode != "r"
     self.api = queue.api
     if self.nbytes and (on_host or is_host_memory(self.memory)):
-        self.adopt(self.map_in_place(MODES[mode]), self.command.context)
-        self.command.end(0, "clEnqueueMapBuffer", True)
+        self.adopt(self.map_in_place(MODES[mode]), command.context)
+        command.end(0, "clEnqueueMapBuffer", True)
         return self
     host = np.empty(self.nbytes, np.uint8)
-    self.command.skip(True)
+    command.skip(True)
     if mode != "w":
         queue.read(memory, host, offset=self.offset)
     self.copy = view_host(host, True)
     self.mapped = self.writable and self.nbytes
-    self.adopt(self.copy.view.buf, self.command.context)
+    self.adopt(self.copy.view.buf, command.context)
     return self
 
 

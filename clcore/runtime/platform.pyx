@@ -3,6 +3,7 @@
 from clcore.runtime.cl cimport clcore_api
 from clcore.runtime.handle cimport PLATFORM
 
+import re
 from importlib import import_module
 
 from clcore.runtime.info import PlatformInfo
@@ -36,6 +37,12 @@ cdef class Platform(Handle, PlatformInfo):
     @property
     def _is_pocl(self):
         return self.name == "Portable Computing Language"
+
+    @property
+    def _is_old_pocl(self):
+        """PoCL before 7 aborts where later versions report a failure."""
+        match = self._is_pocl and re.search(r"pocl (\d+)", self.version, re.IGNORECASE)
+        return bool(match) and int(match[1]) < 7
 
     cdef str describe(self):
         return repr(self.name)

@@ -36,6 +36,7 @@ from clcore.runtime.transfer cimport (
 
 import numpy as np
 
+from clcore.runtime import exiting
 from clcore.runtime.enums import DeviceType
 from clcore.runtime.errors import UnsupportedError
 from clcore.runtime.info import QueueInfo
@@ -266,6 +267,7 @@ cdef class Queue(Stream, QueueInfo):
 
 
 cdef configure(Queue queue):
+    exiting.queues[id(queue)] = queue
     properties = queue.properties
     queue.profiling = properties & CL_QUEUE_PROFILING_ENABLE
     queue.out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE

@@ -13,8 +13,12 @@ from clcore.runtime.memory import Storage
 from clcore.runtime.queue import Queue
 
 if TYPE_CHECKING:
-    from clcore import SVM, Buffer, Context, Device, Kernel
+    from clcore.runtime.context import Context
+    from clcore.runtime.device import Device
     from clcore.runtime.geometry import Extent
+    from clcore.runtime.kernel import Kernel
+    from clcore.runtime.memory import Buffer
+    from clcore.runtime.svm import SVM
 
 
 class QueueSet:

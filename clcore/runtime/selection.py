@@ -38,6 +38,7 @@ def _survey() -> _Survey:
 
 
 def _load() -> _Survey:
+    from clcore.runtime import old_pocl
     from clcore.runtime.discovery import find_platforms
 
     survey = _Survey({}, [])
@@ -54,6 +55,8 @@ def _load() -> _Survey:
                 platform = Platform._open(address, open_platform(address, find_symbol))
                 if wanted is None or any(_names(part, number, _describe(platform)) for part in wanted):
                     survey.devices[platform] = Device._list(platform)
+                    if platform._is_old_pocl:
+                        old_pocl.guard(platform)
                 else:
                     survey.searched.append(f"{platform.name}: left out by CLCORE_PLATFORMS={setting}")
             except Error as error:  # One broken driver must not hide the others.

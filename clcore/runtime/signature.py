@@ -12,7 +12,8 @@ import numpy as np
 from clcore.runtime.errors import BuildError
 
 if TYPE_CHECKING:
-    from clcore import Context, Kernel
+    from clcore.runtime.context import Context
+    from clcore.runtime.kernel import Kernel
     from clcore.runtime.source import Source
 
 SCALAR_SIZES = {

@@ -17,7 +17,10 @@ from numpy.typing import NDArray
 from clcore.runtime.pinned import pinned_empty
 
 if TYPE_CHECKING:
-    from clcore import Buffer, Context, Event, Queue
+    from clcore.runtime.context import Context
+    from clcore.runtime.event import Event
+    from clcore.runtime.memory import Buffer
+    from clcore.runtime.queue import Queue
 
 CHUNK_BYTES = 2 << 20
 LANES = min(os.cpu_count() or 1, 8)

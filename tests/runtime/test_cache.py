@@ -66,8 +66,8 @@ def test_an_edit_of_a_nested_header_that_keeps_size_and_time_is_seen(run_python,
         from tests.runtime.support import fetch, ints
         queue = cl.Queue(cl.Context())
         cache._UNCACHED_PLATFORMS = (queue.device.platform.name,) * {uncached}
-        program, out = cl.Program(queue.context, {source!r}, include_dirs={str(tmp_path)!r}), ints(queue.context, [0])
-        program.kernel("k")(queue, 1, 1, out, 40)
+        program = cl.Program(queue.context, {source!r}, include_dirs={str(tmp_path)!r})
+        program.kernel("k")(queue, 1, 1, out := ints(queue.context, [0]), 40)
         assert fetch(queue, out)[0] == 42
     """)
 
@@ -130,7 +130,7 @@ def test_a_full_disk_leaves_no_entry(run_python):
 
 def test_eight_writers_with_one_killed_all_get_the_right_answer(run_python, folder):
     # They fork before any of them uses OpenCL. The first dies with half of its entry written.
-    run_python(f"""
+    run_python("""
         import os, signal, sys, pathlib
         import clcore as cl
         from clcore.runtime import cache
@@ -145,8 +145,8 @@ def test_eight_writers_with_one_killed_all_get_the_right_answer(run_python, fold
             if number == 0:
                 cache.load, pathlib.Path.replace = lambda key: None, die
             queue = cl.Queue(cl.Context())
-            out = ints(queue.context, [0])
-            cl.Program(queue.context, "kernel void k(global int *o) {{ *o = 42; }}").kernel("k")(queue, 1, 1, out)
+            program = cl.Program(queue.context, "kernel void k(global int *o) { *o = 42; }")
+            program.kernel("k")(queue, 1, 1, out := ints(queue.context, [0]))
             sys.exit(int(fetch(queue, out)[0]))
 
         children = [os.fork() or work(number) for number in range(8)]

@@ -34,6 +34,25 @@ def test_the_next_wait_raises_once_and_the_queue_stays_usable(queue, add, gated,
     assert fetch(queue, total).tolist() == [3]
 
 
+def test_commands_of_any_kind_may_be_abandoned_with_their_events_dropped(context, queue, add):
+    total, spare, recording = ints(context, [1]), ints(context, [0]), cl.Recording(queue)
+    recording.launch(add, 1, 1, spare, 1)
+    recording.copy(total, spare)
+    recording.fill(spare, 0)
+    for _ in range(10):
+        gate = cl.UserEvent(context)
+        add(queue, 1, 1, total, 10, wait_for=[gate])
+        for _ in range(50):
+            add(queue, 1, 1, spare, 1)
+            queue.marker()
+            queue.write(spare, np.int32([1]), blocking=False)
+            recording.replay(wait_for=[queue.barrier()])
+        gate.fail()
+        with pytest.raises(cl.Error, match="skipped"):
+            queue.finish()
+    assert fetch(queue, total).tolist() == [1]
+
+
 def test_a_wait_in_progress_raises_when_the_gate_fails(queue, gated):
     timer = threading.Timer(0.05, gated[0].fail)
     timer.start()

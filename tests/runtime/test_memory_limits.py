@@ -1,6 +1,9 @@
 """Running out of memory, and not using it up."""
 
+import pytest
 
+
+@pytest.mark.footprint
 def test_under_an_address_space_cap_data_survives_and_work_goes_on(run_opened):
     run_opened("""
         import resource
@@ -34,20 +37,23 @@ def test_under_an_address_space_cap_data_survives_and_work_goes_on(run_opened):
     """)
 
 
+@pytest.mark.footprint
 def test_a_million_launches_with_no_finish_keep_memory_flat(run_opened):
     run_opened(
         """
         import resource
-        def peak():
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        from pathlib import Path
+        def resident():
+            return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
         total = ints(context, [0])
         add(queue, 1, 1, total, 0)
         # The device starts far behind, as it would stay with heavier kernels.
         spin(queue, 1, 1, ints(context, [1]), turns_for(queue, spin, 1))
-        before = peak()
-        for _ in range(1_000_000):
-            add(queue, 1, 1, total, 1)
-        assert peak() - before < 50e6, peak() - before
+        before = resident()
+        for _ in range(100):
+            for _ in range(10_000):
+                add(queue, 1, 1, total, 1)
+            assert resident() - before < 50e6
         assert fetch(queue, total).tolist() == [1_000_000]
         """,
         timeout=300,

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -80,6 +81,10 @@ ENDINGS = {
         ]
         queue.flush()
     """,
+    "a kernel of minutes on a released queue": """
+        spin(queue, 1, 1, ints(context, [1]), turns_for(queue, spin, 300))
+        context.release()
+    """,
     "many callbacks": """
         state = ints(context, [1])
         for _ in range(200):
@@ -105,7 +110,8 @@ ENDINGS = {
 
 @pytest.mark.parametrize("ending", ENDINGS.values(), ids=ENDINGS)
 def test_exit_with_work_in_flight_is_clean(run_opened, ending):
-    assert run_opened(ending, timeout=60).stderr == ""
+    result = run_opened(f"{textwrap.dedent(ending)}print('kept'); sys.exit(7)", timeout=60, check=False)
+    assert (result.returncode, result.stdout, result.stderr) == (7, "kept\n", "")
 
 
 def test_the_callback_of_a_finished_command_runs_before_exit(run_opened):

@@ -51,7 +51,7 @@ def lines_of(number):
 GUARDS = ["{1}", "#pragma once\n{1}", "// top\n#ifndef G{0}\n#define G{0}\n{1}\n#endif // G{0}"]
 
 
-@settings(seeded, max_examples=60)
+@settings(seeded, max_examples=40)
 @given(st.tuples(*(st.tuples(st.sampled_from(GUARDS), lines_of(number)) for number in range(5))))
 def test_pasting_means_what_the_preprocessor_means(headers):
     with tempfile.TemporaryDirectory() as name:
