@@ -88,7 +88,7 @@ class Evaluator:
             case "index":
                 return self._spread(*self._position(term, point), point.lanes)
             case "gather":
-                return self._read(term, elements.real(inputs[0]).astype("int64"), point.where)
+                return self._gather(term, elements.real(inputs[0]).astype("int64"), point)
             case "search":
                 return self._search(term, inputs[0], elements.real(inputs[1]).astype("int64"), point.where)
             case "fold":
@@ -153,6 +153,29 @@ class Evaluator:
         start = position - (lanes - 1) if step < 0 else position
         aligned = lanes == 1 or (point.aligned and step > 0)
         array.store(start * parts, vector, aligned=aligned, where=point.where)
+
+    def _counts_up(self, number: int, axis: int) -> bool:
+        """Whether a term is sure to grow by one with each step along an axis."""
+        term = self.terms[number]
+        if term.op == "add":
+            varying = self.expression.varying([axis % self.expression.rank])
+            moving = [source for source in term.inputs if varying[source]]
+            return len(moving) == 1 and self._counts_up(moving[0], axis)
+        return term.op == "index" and self.expression.strides(term)[axis] == 1
+
+    def _gather(self, term: Term, places: ir.Value, point: Point) -> Element:
+        (array, parts), build, lanes, where = self._array(term), self.build, places.lanes, point.where
+        if self.expression.is_gpu or lanes == 1 or parts > 1:
+            return self._read(term, places, where)
+        if self._counts_up(term.inputs[0], point.axis):
+            return array.load(places[0] + self._offsets[term.place], lanes, where=where)
+        # Rolls, pads and picked rows read neighbours nearly all the time, and one load then serves every lane.
+        found = build.variable(0, array.dtype, lanes, name="gathered")
+        with build.when(ir.reduce_lanes("bitwise_or", places ^ self._spread(places[0], 1, lanes)) == 0):
+            found.value = array.load(places[0] + self._offsets[term.place], lanes, where=where)
+        with build.otherwise():
+            found.value = elements.real(self._read(term, places, where))
+        return found.value
 
     def _read(self, term: Term, places: ir.Value, where: ir.Value | None) -> Element:
         array, parts = self._array(term)

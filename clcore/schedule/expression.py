@@ -93,7 +93,10 @@ class Fused(NamedTuple):
     @property
     def is_narrow(self) -> bool:
         """Whether 32 bits hold every coordinate, and every distance within a view."""
-        return self.size < NARROW_LIMIT and all(
+        first_row = len(self.shape) - self.row_rank
+        return max(
+            math.prod(self.shape[:first_row]), math.prod(self.shape[first_row:])
+        ) < NARROW_LIMIT and all(
             sum([abs(stride) * extent for stride, extent in zip(view.strides, self.shape, strict=True)])
             < NARROW_LIMIT
             for view in self.views

@@ -14,11 +14,12 @@ from typing import NamedTuple
 from clcore.schedule import costs, reductions
 from clcore.schedule.expression import ADDRESSED, COUNTER, Fused, Term
 from clcore.schedule.graph import LEAVES, Edge, Node
-from clcore.schedule.indexing import Loop, Place, Split, dense_strides, follow
+from clcore.schedule.indexing import Loop, Place, Split, covers_once, dense_strides, follow
 from clcore.schedule.plans import ITEMSIZES, Plan, View
 
 _HALVES = ("float16", "bfloat16")
 _EMBEDDED_ARGUMENTS = 40
+_LONG_ROW = 256  # Times the number of rows.
 _OWN_ARGUMENTS = 16  # Beside three for each axis: what a kernel may declare that is not its expression's.
 
 
@@ -27,6 +28,7 @@ class Fusion(NamedTuple):
     fused: Fused
     evaluations: dict[int, int]  # How many elements it computes of each node.
     loads: dict[int, list[Place]]  # Where it reads each node that another kernel stores.
+    extras: list[int]  # What it stores beside its roots, which no other kernel reads.
 
     @property
     def roots(self) -> list[int]:
@@ -56,7 +58,7 @@ def attempt(plan: Plan, loop: Loop, stored: set[int]) -> Fusion | list[int]:
         return walk.cuts
     fused = walk.emit().collapsed()
     cuts = walk.unsuitable_reductions(fused) or walk.excess_arguments(fused)
-    return cuts or Fusion(walk.loop, fused, walk.evaluations, walk.loads)
+    return cuts or Fusion(walk.loop, fused, walk.evaluations, walk.loads, walk.extras)
 
 
 def embed(plan: Plan, edge: Edge, shape: tuple[int, ...], stored: set[int], given: int = -1) -> Fused | None:
@@ -83,6 +85,7 @@ class _Walk:
             self.wanted.setdefault(number, {})[place] = []
         self.evaluations: dict[int, int] = {}
         self.loads: dict[int, list[Place]] = {}
+        self.extras: list[int] = []
         self.cuts: list[int] = []
         self.terms: dict[Term, int] = {}
         self.views: list[View] = []
@@ -124,10 +127,12 @@ class _Walk:
 
         still = [axis for axis in range(first_row) if not any(at.strides[axis] for at in places)]
         repeats = math.prod([shape[axis] for axis in still])
-        if not loop.row_rank and repeats > 1 and repeats in estimate.rows:
+        may_reshape = self.nodes[loop.roots[-1][0]].op != "scatter"
+        may_add_row = may_reshape and not loop.row_rank
+        if may_add_row and repeats > 1 and repeats in estimate.rows:
             return loop.with_row(still)
         if needs_row:
-            if not loop.row_rank and repeats == 1 and evaluations <= node.size:
+            if may_add_row and repeats == 1 and evaluations <= node.size:
                 return loop.with_new_row(node.reduced)
             if loop.row_rank and evaluations <= node.size and repeats == 1:
                 is_per_row = not any(any(at.strides[first_row:]) for at in places)
@@ -135,7 +140,7 @@ class _Walk:
         elif not is_root and not costs.is_worth_storing(node, estimate.cost, evaluations, self.plan.machine):
             return True
         # Across a short axis, such as x, y and z, one work-item can share the value among its results.
-        if 1 < repeats <= costs.SHORT and self.kept_size >= costs.MANY_ROWS:
+        if may_reshape and 1 < repeats <= costs.SHORT and self.kept_size >= costs.MANY_ROWS:
             copies = repeats * len(loop.roots) // len(self.roots)
             if copies * len(self.estimates) <= 2 * costs.MAX_COPIED_TERMS:
                 return loop.unrolled(still[-1])
@@ -202,6 +207,7 @@ class _Walk:
                 if node.op == "assign":
                     number, place = node.inputs[0].source, self.wanted[number][place][0]
                 results.append(self._addressed("store", number, place, [value]) if stores else value)
+        results += self._keep_totals()
         return Fused(
             self.loop.shape,
             tuple(self.terms),
@@ -210,6 +216,22 @@ class _Walk:
             tuple(self.scalars),
             self.loop.row_rank if self.reductions else 0,
         )
+
+    def _keep_totals(self) -> list[int]:
+        """Store the results of long reductions: that costs little, and the program may well look at them again."""
+        if self.row_size < _LONG_ROW * max(self.kept_size, 16):
+            return []
+        stores = []
+        for number in dict.fromkeys(self.reductions.values()):
+            place, *others = self.wanted[number]
+            if (
+                not others
+                and number not in self.roots
+                and covers_once(place, self.loop.shape, self.nodes[number].size)
+            ):
+                self.extras.append(number)
+                stores.append(self._addressed("store", number, place, [self.values[number, place]]))
+        return stores
 
     def _term(
         self, op: str, dtype: str, inputs: Iterable[int] = (), place: int = 0, attribute: Hashable = None
@@ -268,7 +290,10 @@ class _Walk:
     def unsuitable_reductions(self, fused: Fused) -> list[int]:
         if not self.reductions:
             return []
-        return [self.reductions[term] for term in reductions.better_apart(fused, self.plan.machine)]
+        apart = reductions.better_apart(fused, self.plan.machine)
+        # The first node with a term's value is the one that computes it. A contraction's products have none.
+        owners = {term: number for (number, _), term in reversed(self.values.items())} | self.reductions
+        return [owners[term] for term in apart if owners.get(term) in self.evaluations]
 
     def excess_arguments(self, fused: Fused) -> list[int]:
         """If there are too many arguments, the node that takes most of them with it and still fits a kernel."""

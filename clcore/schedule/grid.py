@@ -15,9 +15,7 @@ SMALL_ON_CPU, SMALL_ON_GPU = 1 << 14, 1 << 18
 
 _MAX_EXTENT = 1 << 60
 _MAX_NARROW = (1 << 31) - 1
-_WORK_PER_ITEM = (
-    1 << 18
-)  # In additions: some microseconds, beside which starting a CPU's work-group is cheap.
+WORK_PER_ITEM = 1 << 20  # In additions: about ten microseconds, the least that repays waking a CPU's thread.
 
 
 def floor_power(number: int) -> int:
@@ -40,7 +38,7 @@ def declare_extent(build: ir.Builder, name: str, narrow: bool = False) -> ir.Val
 
 def bounded(position: ir.Value, narrow: bool) -> ir.Value:
     """A position in the loop or just past its end, marked so that arithmetic on it can take 32 bits."""
-    return ir.assume(position, 0, _MAX_NARROW - (1 << 22) if narrow else _MAX_EXTENT)
+    return ir.assume(position, 0, _MAX_NARROW - (1 << 23) if narrow else _MAX_EXTENT)
 
 
 class Unravel:
@@ -122,7 +120,7 @@ class Sweep:
     @staticmethod
     def items(shape: Sequence[int], work: int, least: int, machine: Machine) -> tuple[int, int]:
         """The global size for a total amount of work, in parts of about `least` columns or more."""
-        wanted = min(max(work // _WORK_PER_ITEM, 1), 32 * machine.compute_units)
+        wanted = min(max(work // WORK_PER_ITEM, 1), 32 * machine.compute_units)
         down = min(math.prod(shape[:-1]), wanted)
         return min(wanted // down, ceil_divide(shape[-1], least)), down
 

@@ -226,7 +226,7 @@ def _with_epilogue(plan: Plan, product: int, reader: Fusion, stored: set[int]) -
 
 
 def _launch_fused(plan: Plan, fusion: Fusion) -> None:
-    for number in fusion.roots:
+    for number in fusion.roots + fusion.extras:
         node = plan.graph.nodes[number]
         if node.op == "scatter":
             scatter.schedule_scatter(plan, number, view_of(plan, *node.inputs[0]), fusion.fused)

@@ -92,14 +92,14 @@ class Accumulator:
 
     A float sum has two levels. Elements are added plainly to the lower, and `flush` moves that to the upper,
     leaving behind what rounding lost. So the error is that of the few additions between flushes, however
-    long the row is.
+    long the row is. A short one needs no upper level.
     """
 
-    def __init__(self, build: ir.Builder, op: str, dtypes: Sequence[str], lanes: int) -> None:
+    def __init__(self, build: ir.Builder, op: str, dtypes: Sequence[str], lanes: int, is_short: bool) -> None:
         self.op, self.lanes = op, lanes
         self._identity = identity(build, op, dtypes, lanes)
         self._lower = [build.variable(part, name="partial") for part in self._identity]
-        self.needs_flush = op == "add" and self._identity[0].dtype.kind == "f"
+        self.needs_flush = op == "add" and self._identity[0].dtype.kind == "f" and not is_short
         self._upper = [build.variable(part, name="total") for part in self._identity if self.needs_flush]
 
     def add(self, operands: Sequence[Element], where: ir.Value | None = None) -> None:

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from clcore.schedule import grid
+from clcore.schedule.costs import cost_of
 from clcore.schedule.elements import part_dtype
 from clcore.schedule.expression import ADDRESSED, Fused, Term
 from clcore.schedule.indexing import dense_strides
 from clcore.schedule.plans import ITEMSIZES, Machine, Plan, View
 from clcore.schedule.reducers import POSITIONS
-from clcore.schedule.rows_cpu import CpuRows, CpuRowSchedule
-from clcore.schedule.rows_gpu import GpuRows, GpuRowSchedule
+from clcore.schedule.rows_cpu import BLOCK, CpuRows, CpuRowSchedule
+from clcore.schedule.rows_gpu import MASKED, GpuRows, GpuRowSchedule
 
 _BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
 _CACHED = 1 << 16  # The elements that are sure to stay in a CPU core's own cache.
-_RESIDENT = 2048  # The work-items that fill one of a GPU's compute units.
+_RESIDENT = 1024  # The work-items that one of a GPU's compute units is sure to hold, and that keep it busy.
 
 
 def _sizes(fused: Fused) -> tuple[int, int]:
@@ -56,10 +57,26 @@ def _feeding_a_pass(fused: Fused) -> list[int]:
     return [number for number in needed if fused.terms[number].op == "reduce"]
 
 
+def _transposing(fused: Fused) -> list[int]:
+    """The operands of reductions that combine large arrays of different memory orders, which takes a tiled map."""
+    axes = [axis for axis, extent in enumerate(fused.shape) if extent > 1]
+    orders: list[set[int]] = []
+    for term in fused.terms:
+        found = set().union(*[orders[source] for source in term.inputs if term.op != "reduce"])
+        if term.op == "load" and all(
+            strides := [abs(fused.views[term.place].strides[axis]) for axis in axes]
+        ):
+            found.add(axes[strides.index(min(strides))])
+        orders.append({axis for axis in found if fused.shape[axis] >= 16})
+    return [term.inputs[0] for term in fused.terms if term.op == "reduce" and len(orders[term.inputs[0]]) > 1]
+
+
 def better_apart(fused: Fused, machine: Machine) -> list[int]:
-    """The reduce terms that would be faster in kernels of their own."""
+    """The terms that would be faster in kernels of their own."""
     if fused.size < grid.SMALL_ON_CPU:
         return []
+    if fused.size > 4 * _CACHED and (operands := _transposing(fused)):
+        return operands
     inner = _feeding_a_pass(fused)
     if inner and _chunk(_ordered(fused), machine, is_needed=True):
         return inner
@@ -74,6 +91,11 @@ def better_apart(fused: Fused, machine: Machine) -> list[int]:
     return inner or [number for number in others if directions[number] != directions[last]]
 
 
+def _finds_positions(fused: Fused) -> bool:
+    """Whether a row must be taken in its order, so that the first of equal extremes wins."""
+    return any(term.op == "reduce" and term.attribute in POSITIONS for term in fused.terms)
+
+
 def _ordered(fused: Fused) -> Fused:
     """With the kept axes, and the row's, in the order in which the largest operand has them in memory."""
     first_row, axes = len(fused.shape) - fused.row_rank, range(len(fused.shape))
@@ -83,7 +105,7 @@ def _ordered(fused: Fused) -> Fused:
     kept, row = list(axes[:first_row]), list(axes[first_row:])
     if all(strides[:first_row]):
         kept.sort(key=lambda axis: -abs(strides[axis]))
-    if not any(term.op == "reduce" and term.attribute in POSITIONS for term in fused.terms):
+    if not _finds_positions(fused):
         row.sort(key=lambda axis: -abs(strides[axis]))
     return fused if kept + row == list(axes) else fused.with_axes(kept + row).collapsed()
 
@@ -94,13 +116,29 @@ def _cpu_schedule(fused: Fused, machine: Machine) -> CpuRowSchedule:
     if fused.size >= grid.SMALL_ON_CPU and extents[along] < (8 if along else 4) <= extents[not along]:
         along = not along
     is_banded = not along and fused.row_rank == 1 and _has_long_columns(fused) and not _feeding_a_pass(fused)
-    return CpuRowSchedule(grid.cpu_lanes(fused, machine, extents[along]), along, _BAND * is_banded)
+    lanes = grid.cpu_lanes(fused, machine, extents[along])
+    steps = _sizes(fused)[1] // (lanes if along and fused.row_rank == 1 else 1)
+    return CpuRowSchedule(lanes, along, fused.size >= grid.SMALL_ON_CPU and steps <= BLOCK, _BAND * is_banded)
+
+
+def _work(fused: Fused) -> int:
+    """The loop's cost, in additions. A step that a row takes once is scalar, and so as dear as a vector's."""
+    rows, length = _sizes(fused)
+    times = [length if varies else min(length, 16) for varies in _varying(fused)]
+    return rows * sum(
+        [cost_of(term.op, term.dtype) * count for term, count in zip(fused.terms, times, strict=True)]
+    )
 
 
 def _has_long_columns(fused: Fused) -> bool:
     """Whether going down one row at a time would fetch each cache line on its own, or more than once."""
     is_across = any(_lies_along(fused, view) is False for view in fused.memory_views())
     return is_across and fused.size > _CACHED and _sizes(fused)[1] > 2 * _BAND
+
+
+def _held_steps(steps: int, width: int) -> int:
+    each = grid.ceil_divide(steps, width)
+    return grid.ceil_power(each) if each <= MASKED else grid.ceil_divide(each, MASKED) * MASKED
 
 
 def _gpu_schedule(fused: Fused, machine: Machine) -> GpuRowSchedule:
@@ -120,17 +158,17 @@ def _gpu_schedule(fused: Fused, machine: Machine) -> GpuRowSchedule:
     # Enough loads in flight to hide the memory's latency, in a source that stays small.
     unroll = min(4 if lanes > 1 else 8, grid.floor_power(128 // len(fused.terms)))
     if not along:
-        across = min(32, group) if rows >= 32 * lanes else min(8, group)
+        across = min(32 if rows >= 32 * lanes or fused.size >= grid.SMALL_ON_GPU else 8, group)
         return GpuRowSchedule(lanes, False, 1 if length <= 32 else group // across, unroll, False, group)
     steps = length // lanes
     if fused.size < grid.SMALL_ON_GPU:
         width = group if rows < 64 or length > 2048 else min(32 if length > 16 else 4, group)
         return GpuRowSchedule(1, True, width, min(unroll, 4), False, group)
-    if _feeding_a_pass(fused) and len(fused.terms) <= 48 and length <= 32 * group:
-        width = min(grid.ceil_power(grid.ceil_divide(length, 16 if length > 128 else 8)), group)
-        return GpuRowSchedule(
-            lanes, True, width, grid.ceil_power(grid.ceil_divide(steps, width)), True, group
-        )
+    widest = 2 * group if machine.max_work_group_size >= 4 * group and length > 16 * group else group
+    if _feeding_a_pass(fused) and len(fused.terms) <= 48 and length <= 32 * widest:
+        each = 16 if length > 128 else 8 if lanes > 1 else 4
+        width = min(grid.ceil_power(grid.ceil_divide(length, each)), widest)
+        return GpuRowSchedule(lanes, True, width, _held_steps(steps, width), True, max(width, group))
     width = next(width for width in (1, 4, 32, group) if width >= group or steps <= width * unroll * 2)
     return GpuRowSchedule(lanes, True, min(width, group), unroll, False, group)
 
@@ -147,7 +185,7 @@ def _chunk(fused: Fused, machine: Machine, *, is_needed: bool = False) -> int:
         step = schedule.width * schedule.unroll * (schedule.lanes if schedule.along else 1)
         items = rows * schedule.width // (1 if schedule.along else schedule.lanes)
         parts = min(machine.compute_units * _RESIDENT // items, length // (2 * step))
-        if parts < (16 if is_needed else 4):
+        if parts < (16 if is_needed and schedule.along else 4):
             return 0
         return grid.ceil_divide(length, parts * step) * step
     schedule, first = _cpu_schedule(fused, machine), fused.shape[-fused.row_rank]
@@ -158,7 +196,7 @@ def _chunk(fused: Fused, machine: Machine, *, is_needed: bool = False) -> int:
     elif _has_long_columns(fused) and kept * length > _CACHED:
         # So few steps at a time that their cache lines last until the next rows want them.
         return max(max(4 * _BAND, _CACHED // 4 // kept) * first // length, 1)
-    parts = min(fused.size * fused.cost >> 20, 8 * machine.compute_units // independent, first)
+    parts = min(_work(fused) // grid.WORK_PER_ITEM, 8 * machine.compute_units // independent, first)
     if independent >= (1 if is_needed else 4) * machine.compute_units or parts < 2:
         return 0
     return grid.ceil_divide(first, parts * 64) * 64 if fused.row_rank == 1 else grid.ceil_divide(first, parts)
@@ -183,7 +221,7 @@ def _launch_on_cpu(plan: Plan, whole: Fused, fused: Fused, chunk: list[int]) -> 
         grid.problem(f"reduce {default}", whole),
         default,
         lambda: [
-            CpuRowSchedule(lanes, along, band)
+            CpuRowSchedule(lanes, along, False, band)
             for lanes in {default.lanes, max(default.lanes // 2, 1)}
             for along, band in (
                 [(False, 4), (False, 8), (False, 16)] if default.band else [(True, 0), (False, 0)]
@@ -193,7 +231,7 @@ def _launch_on_cpu(plan: Plan, whole: Fused, fused: Fused, chunk: list[int]) -> 
     kept, row = fused.shape[: -fused.row_rank], fused.shape[-fused.row_rank :]
     expression, arguments = fused.describe(plan)
     least = 2048 if schedule.band else 1 if schedule.along else schedule.lanes
-    items = grid.Sweep.items(kept, whole.size * whole.cost, least, plan.machine)
+    items = grid.Sweep.items(kept, _work(whole), least, plan.machine)
     arguments += [*grid.Sweep.arguments(kept), *row, *chunk]
     plan.launch(CpuRows(expression, fused.row_rank, bool(chunk), schedule), items, (1, 1), arguments)
 
@@ -217,6 +255,11 @@ def _launch_on_gpu(plan: Plan, whole: Fused, fused: Fused, chunk: list[int]) -> 
     default = _gpu_schedule(whole, plan.machine)
     schedule = plan.choose(grid.problem(f"reduce {default}", whole), default, lambda: _gpu_others(default))
     kept, row = fused.shape[: -fused.row_rank], fused.shape[-fused.row_rank :]
+    if schedule.held:
+        schedule = replace(schedule, unroll=_held_steps(math.prod(row) // schedule.lanes, schedule.width))
+    # Neighbouring work-items then read neighbouring memory, however few the rows are.
+    if chunk and not schedule.along and not _finds_positions(fused) and kept[0] <= 1 << 16:
+        schedule, chunk = replace(schedule, interleaved=True), [kept[0]]
     expression, arguments = fused.describe(plan)
     for shape in (kept, row):
         arguments += [math.prod(shape), *grid.Unravel.arguments(shape, expression.narrow)]

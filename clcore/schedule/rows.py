@@ -46,7 +46,7 @@ class Rows:
         needed = self.evaluator.missing(each.operands, known)
         self.evaluator.evaluate([number for number in needed if not self.varying[number]], point, known)
 
-    def accumulators(self, each: Pass, lanes: int) -> dict[int, Accumulator]:
+    def accumulators(self, each: Pass, lanes: int, is_short: bool = False) -> dict[int, Accumulator]:
         terms = self.terms
         return {
             number: Accumulator(
@@ -54,6 +54,7 @@ class Rows:
                 str(terms[number].attribute),
                 [terms[at].dtype for at in terms[number].inputs],
                 lanes,
+                is_short,
             )
             for number in each.reductions
         }

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from clcore import ir
 from clcore.schedule import grid, reducers
 from clcore.schedule.costs import cost_of
-from clcore.schedule.elements import Element
+from clcore.schedule.elements import Element, join, part_count, part_dtype, parts
 from clcore.schedule.evaluator import Point
 from clcore.schedule.expression import Expression
 from clcore.schedule.reducers import Accumulator
 from clcore.schedule.rows import Pass, Rows
 
-_BLOCK = 16  # Plain additions between flushes of a sum, as in NumPy's pairwise summation.
+BLOCK = 16  # Plain additions between flushes of a sum, as in NumPy's pairwise summation.
+_BATCH = 64
 _STRIP = 4096  # The running results that a work-item keeps in memory, which its cache must hold.
 
 
@@ -23,9 +24,9 @@ _STRIP = 4096  # The running results that a work-item keeps in memory, which its
 class CpuRowSchedule:
     lanes: int
     along: bool  # Whether the lanes run along a row. If not, each lane has a row of its own.
-    band: int = (
-        0  # If not 0, the steps that a row takes before its neighbours catch up. For one pass, across.
-    )
+    short: bool = False  # Whether a row is so few steps that sums need only one level.
+    # If not 0, the steps that a row takes before its neighbours catch up. Only for one pass, and not along.
+    band: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class _CpuRows(Rows):
         self.parked = self._parking()
         if self.schedule.band:
             self._in_bands(sweep)
+        elif self.schedule.along and self._has_dear_finish():
+            self._in_batches(sweep)
         else:
             sweep.run(1 if self.schedule.along else self.schedule.lanes, self._row)
 
@@ -122,7 +125,43 @@ class _CpuRows(Rows):
             ):
                 grid.vectors_then_rest(build, left, ir.minimum(left + strip, rightmost), lanes, visit)
 
+    def _has_dear_finish(self) -> bool:
+        reductions = [number for each in self.passes for number in each.reductions]
+        steps = [self.terms[number] for number in self.evaluator.missing(self.last_stores, reductions)]
+        return sum([cost_of(step.op, step.dtype) for step in steps if step.op != "store"]) >= 20
+
+    def _in_batches(self, sweep: grid.Sweep) -> None:
+        """Reduce some rows one by one, and then do the work that follows in vectors across them."""
+        build, lanes = self.build, self.schedule.lanes
+        memory = {
+            number: [build.register("results", part_dtype(dtype), _BATCH) for _ in range(part_count(dtype))]
+            for each in self.passes
+            for number in each.reductions
+            for dtype in [self.terms[number].dtype]
+        }
+
+        def finish(row: ir.Value, count: int) -> None:
+            known = {
+                number: join([x.load(row - first, count) for x in arrays])
+                for number, arrays in memory.items()
+            }
+            point = Point([*outer, row, *[0] * self.row_rank], count, self.kept_rank - 1)
+            self.evaluator.evaluate(self.last_stores, point, known)
+
+        with sweep.rows(1) as (outer, start, stop), build.loop(start, stop, _BATCH, unroll=False) as first:
+            end = ir.minimum(first + _BATCH, stop)
+            with build.loop(first, end, unroll=False) as row:
+                _, known = self._reduce([*outer, row], 1)
+                for number, arrays in memory.items():
+                    for array, part in zip(arrays, parts(known[number]), strict=True):
+                        array[row - first] = part
+            grid.vectors_then_rest(build, first, end, lanes, finish)
+
     def _row(self, kept: list[ir.Value], lanes: int) -> None:
+        self.evaluator.evaluate(self.last_stores, *self._reduce(kept, lanes))
+
+    def _reduce(self, kept: list[ir.Value], lanes: int) -> tuple[Point, dict[int, Element]]:
+        """Make every pass over a row. Gives the row's point, and the values that hold for all of it."""
         point = Point([*kept, *[0] * self.row_rank], lanes, self.kept_rank - 1)
         bounds = self._bounds(kept)
         known: dict[int, Element] = {}
@@ -133,7 +172,7 @@ class _CpuRows(Rows):
             saving = [number for number in self.parked if number in needed]
             self._pass(each, point, bounds, known, saved, saving)
             saved = saved + saving
-        self.evaluator.evaluate(self.last_stores, point, known)
+        return point, known
 
     def _pass(
         self,
@@ -146,8 +185,8 @@ class _CpuRows(Rows):
     ) -> None:
         build, evaluator = self.build, self.evaluator
         step = self.schedule.lanes if self.schedule.along else 1
-        whole = self.accumulators(each, max(step, point.lanes))
-        rest = self.accumulators(each, 1) if step > 1 else {}
+        whole = self.accumulators(each, max(step, point.lanes), self.schedule.short)
+        rest = self.accumulators(each, 1, self.row_rank == 1) if step > 1 else {}
 
         def visit(at: Point, accumulators: dict[int, Accumulator]) -> None:
             found = known | {number: evaluator.load(self.terms[self.parked[number]], at) for number in saved}
@@ -185,8 +224,8 @@ class _CpuRows(Rows):
             with self.build.loop(start, stop, step, unroll=False) as at:
                 yield at
             return
-        with self.build.loop(start, stop, step * _BLOCK, unroll=False) as first:
-            with self.build.loop(first, ir.minimum(first + step * _BLOCK, stop), step, unroll=False) as at:
+        with self.build.loop(start, stop, step * BLOCK, unroll=False) as first:
+            with self.build.loop(first, ir.minimum(first + step * BLOCK, stop), step, unroll=False) as at:
                 yield at
             for accumulator in accumulators.values():
                 accumulator.flush()

@@ -13,6 +13,9 @@ from clcore.schedule.reducers import Accumulator, State
 from clcore.schedule.rows import Pass, Rows
 
 _SUB_GROUP = 32
+MASKED = (
+    4  # Of a held row's steps, only so many may overhang. Masks are scarce, and loads wait for a free one.
+)
 _FAN = 16  # The most partial results that a work-item reads in one exchange through local memory.
 
 
@@ -24,6 +27,7 @@ class GpuRowSchedule:
     unroll: int  # The vectors that each loads at a time.
     held: bool  # Whether that is the whole row, which then stays in registers from pass to pass.
     group: int
+    interleaved: bool = False  # Whether the parts of a split row take turns, rather than a stretch each.
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,15 @@ class _GpuRows(Rows):
         row = grid.bounded((build.group_id(0) * across + cell) * kept_lanes, narrow)
         self.kept = unravel(row)
         exists = row < rows if across > 1 else None
-        self.start, self.stop = self.member * self.step, length
-        if recipe.is_split:
+        self.exists, self.start, self.stop = exists, self.member * self.step, length
+        self.apart: ir.Value | int = (
+            schedule.width * self.step
+        )  # From one of a work-item's steps to its next.
+        if schedule.interleaved:
+            parts = build.scalar("parts", "int32", bounds=(1, 1 << 16)).astype("int64")
+            self.start = grid.bounded(self.start * parts + ir.minimum(self.kept[0], parts), narrow)
+            self.apart = parts * self.apart
+        elif recipe.is_split:
             chunk = grid.declare_extent(build, "chunk", narrow)
             first = grid.bounded(ir.minimum(self.kept[0] * chunk, length), narrow)
             self.start, self.stop = first + self.start, ir.minimum(first + chunk, length)
@@ -75,11 +86,11 @@ class _GpuRows(Rows):
         held: list[dict[int, Element]] = [{} for _ in range(schedule.unroll)]
         for each in self.passes:
             self.prepare(each, point, known)
-            accumulators = self.accumulators(each, schedule.lanes)
+            accumulators = self.accumulators(each, schedule.lanes, schedule.held)
             if schedule.held:
                 self._visit(each, self.start, accumulators, known, held)
             else:
-                stride = schedule.width * self.step * schedule.unroll
+                stride = self.apart * schedule.unroll
                 with build.loop(self.start, self.stop, stride, unroll=False) as at:
                     self._visit(each, at, accumulators, known, [{} for _ in held])
                     for accumulator in accumulators.values():
@@ -100,11 +111,12 @@ class _GpuRows(Rows):
     ) -> None:
         schedule = self.schedule
         axis = -1 if schedule.along else self.kept_rank - 1
-        positions = [first + at * schedule.width * self.step for at in range(schedule.unroll)]
-        points = [
-            Point([*self.kept, *self.unravel_row(at)], schedule.lanes, axis, True, at < self.stop)
-            for at in positions
-        ]
+        points = []
+        for step in range(schedule.unroll):
+            at = first + step * self.apart
+            is_inside = schedule.held and step < schedule.unroll - MASKED
+            where = self.exists if is_inside else at < self.stop
+            points.append(Point([*self.kept, *self.unravel_row(at)], schedule.lanes, axis, True, where))
         for point, values in zip(points, found, strict=True):
             values.update(known)
             needed = self.evaluator.missing(each.operands, values)

@@ -135,14 +135,14 @@ class TiledMap:
         outer, item, steps = tile[:-2], build.local_id(0), rows * columns // group
         top, left = (grid.bounded(at, self.expression.narrow) for at in (tile[-2] * rows, tile[-1] * columns))
 
-        def point(y: ir.Value, x: ir.Value) -> Point:
-            return Point([*outer, top + y, left + x], where=(top + y < height) & (left + x < width))
-
         places = [(item % rows, item // rows + step * (group // rows)) for step in range(steps)]
+        # Past the edge, reading the last element again is cheaper than a mask for each load.
+        points = [
+            Point([*outer, ir.minimum(top + y, height - 1), ir.minimum(left + x, width - 1)])
+            for y, x in places
+        ]
         for number, arrays in tiles.items():
-            loaded: list[Element] = [
-                evaluator.load(evaluator.terms[number], point(*place)) for place in places
-            ]
+            loaded: list[Element] = [evaluator.load(evaluator.terms[number], point) for point in points]
             for (y, x), element in zip(places, loaded, strict=True):
                 for array, part in zip(arrays, elements.parts(element), strict=True):
                     array[x * (rows + 1) + y] = part
@@ -153,30 +153,27 @@ class TiledMap:
                 number: elements.join([array[x * (rows + 1) + y] for array in arrays])
                 for number, arrays in tiles.items()
             }
-            evaluator.evaluate(self.expression.results, point(y, x), known)
+            point = Point([*outer, top + y, left + x], where=(top + y < height) & (left + x < width))
+            evaluator.evaluate(self.expression.results, point, known)
 
 
 def _schedules(plan: Plan, fused: Fused, element_bytes: int) -> list[TileSchedule]:
     """Those that fit the loop and the device, the likeliest to be fast first."""
     machine, (height, width) = plan.machine, fused.shape[-2:]
     if machine.is_gpu:
+        # Wide tiles, since a row that ends within a memory transaction costs more to write than to read.
         group = grid.gpu_group(machine)
+        shapes = [(32, 128), (64, 64), (32, 64), (64, 32), (32, 32), (16, 64), (64, 16), (16, 16), (8, 8)]
+        options = [TileSchedule(rows, columns, 1, group) for rows, columns in shapes]
+        if machine.max_work_group_size >= 4 * group:
+            options.insert(0, TileSchedule(64, 128, 1, 2 * group))
         return [
-            TileSchedule(rows, columns, 1, group)
-            for rows, columns in (
-                (64, 64),
-                (32, 64),
-                (64, 32),
-                (32, 32),
-                (16, 64),
-                (64, 16),
-                (16, 16),
-                (8, 8),
-            )
-            if (rows + 1) * columns * element_bytes <= min(machine.local_mem_size, 20 << 10)
-            and max(rows, columns) <= group <= rows * columns <= 16 * group
-            and rows < 2 * height
-            and columns < 2 * width
+            tile
+            for tile in options
+            if (tile.rows + 1) * tile.columns * element_bytes <= min(machine.local_mem_size, 80 * tile.group)
+            and max(tile.rows, tile.columns) <= tile.group <= tile.rows * tile.columns <= 16 * tile.group
+            and tile.rows < 2 * height
+            and tile.columns < 2 * width
         ]
     lanes, line = min(grid.cpu_lanes(fused, machine, width), 8), 16 if element_bytes >= 4 else 32
     return [

@@ -1,5 +1,6 @@
 """Fused kernels of both families give NumPy's results on the device."""
 
+import dataclasses
 import os
 import random
 import subprocess
@@ -43,6 +44,8 @@ def others(rows, columns):
         (lambda x: (x[:, 1:].sum(), x.reduce("argmax", 0)), a),
         (lambda x, y: np.maximum(x @ y + y[0], 0), a, floats(columns, 24)),
         (lambda x, y: (x @ y * 2).cumsum(), a, row),
+        (lambda x, y: np.exp(-(x @ y) / 999), a, row),
+        (lambda x: x[x.trace.arange(1, columns)] * 2, row),
         (lambda x, at: x[at] * x.trace.arange(5, 5 + rows).astype(x.dtype), row, np.arange(rows) % columns),
         (
             lambda x, y: x.searchsorted(y, "left") + x.searchsorted(y, "right"),
@@ -94,8 +97,8 @@ def test_every_reduction_on_every_kind_of_dtype(queue, machine, large):
 @both
 def test_the_first_extreme_or_nan_wins_across_the_parts_of_a_split(queue, machine):
     cases = []
-    for at, value in ((0, np.nan), (150_000, np.nan), (299_999, np.nan), (170_001, 2), (0, 1)):
-        x = np.ones(300_000, "float32")
+    for at, value in ((0, np.nan), (150_000, np.nan), (599_999, np.nan), (170_001, 2), (0, 1)):
+        x = np.ones(600_000, "float32")
         x[at::50_000] = value
         cases.append(Case(machine, lambda x: (x.reduce("argmax"), x.max()), x))
     assert len(cases[0].plan.launches) == 2
@@ -112,6 +115,12 @@ def test_sums_are_as_accurate_as_pairwise_summation(queue, machine):
         lambda x: x.reshape(64, -1).sum(1),
     ]
     check(queue, [Case(machine, program, tenths) for program in sums], 4e-7, 0)
+
+
+def test_rows_held_in_registers_may_end_anywhere(queue):
+    machine = dataclasses.replace(GPU, max_work_group_size=min(queue.device.max_work_group_size, 1024))
+    shapes = [(27000, 10), (2700, 100), (300, 1025), (32, 9004)]
+    check(queue, [Case(machine, lambda x: x - x.sum(1, True) / 999, floats(*shape)) for shape in shapes])
 
 
 @both
@@ -145,7 +154,7 @@ def test_every_schedule_offered_to_a_tuner_is_right(queue, machine, large):
             program,
             a,
             choose=lambda name, default, others: offered.append((name, others())) or default,
-        )  # noqa: B023
+        )
         name, options = offered[0]
         for option in list(options)[::2]:
             choice = {name: option}

@@ -12,6 +12,7 @@ from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.planner import schedule
 from clcore.schedule.plans import Plan
 from clcore.schedule.reference import interpret_plan
+from clcore.schedule.tiles import TiledMap
 from tests.schedule import programs
 from tests.schedule.programs import floats
 from tests.schedule.traced import CPU, GPU, SMALL_GPU, Case
@@ -69,6 +70,31 @@ def test_reductions_in_different_directions_are_kept_apart(machine):
     plan = Case(machine, lambda a: a.sum(0) + a.sum(1), floats(512, 512)).plan
     for launch in plan.launches:
         assert [term.op for term in launch.recipe.expression.terms].count("reduce") == 1
+
+
+@both
+def test_a_transposed_operand_of_a_reduction_goes_through_tiles(machine):
+    first, *_ = Case(machine, lambda a, b: (a * b.T).sum(1), floats(600, 700), floats(700, 600)).plan.launches
+    assert isinstance(first.recipe, TiledMap)
+
+
+@both
+def test_a_long_total_is_kept_for_later(machine):
+    assert sorted(stored(Case(machine, lambda a: a.sum() * 2, floats(5000)))) == ["multiply", "reduce"]
+
+
+@both
+def test_a_scatter_is_not_given_a_reduction(machine):
+    def program(target, position, x, mask):
+        value, start = x.sum(1), target[0]
+        inputs = [start, position, value, mask]
+        return x.trace.record("scatter", value.value, inputs, attribute=(None, 8))
+
+    case = Case(machine, program, floats(8), np.arange(8)[::-1], floats(8, 5), np.ones(8, bool))
+    target = case.plan.graph.nodes[-1].inputs[0].source
+    leaves = {slot: x.reshape(-1) for slot, x in case.trace.leaves.items()}
+    interpret_plan(case.plan, leaves, case.trace.offsets)
+    np.testing.assert_allclose(leaves[target], floats(8, 5).sum(1)[::-1], 1e-6)
 
 
 @both
