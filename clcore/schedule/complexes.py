@@ -1,7 +1,7 @@
 """Complex numbers as pairs of IR values.
 
 Arithmetic follows NumPy's formulas. The functions have the special values of C's Annex G, which the Array API
-standard repeats, and the inverse ones use Kahan's formulas, which get the branch cuts right from signed zeros.
+standard repeats, and the inverse ones use Kahan's formulas, in which signed zeros settle the branch cuts.
 Nothing branches, so all of it works on vectors.
 """
 

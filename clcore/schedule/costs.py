@@ -54,10 +54,10 @@ def estimate(graph: Graph, roots: Iterable[int], stored: Container[int]) -> dict
     pending = list(roots)
     reached = set(pending)
     while pending:
-        for source, _, _ in nodes[pending.pop()].inputs:
-            if source not in reached and source not in stored and nodes[source].op not in LEAVES:
-                reached.add(source)
-                pending.append(source)
+        for number, _, _ in nodes[pending.pop()].inputs:
+            if number not in reached and number not in stored and nodes[number].op not in LEAVES:
+                reached.add(number)
+                pending.append(number)
     found: dict[int, Estimate] = {}
     for number in sorted(reached):
         node = nodes[number]

@@ -53,13 +53,13 @@ class Evaluator:
         ]
 
     def results(self, point: Point, given: Sequence[Element] = ()) -> list[Element]:
-        """The expression's results, each with the point's lanes. A complex one is a pair, of at most 8 lanes."""
+        """The expression's results, each with the point's lanes. A complex one has at most 8."""
         known = {number: given[term.place] for number, term in enumerate(self.terms) if term.op == "given"}
         found = self.evaluate(self.expression.results, point, known)
         return [elements.broadcast(element, point.lanes) for element in found]
 
     def evaluate(self, wanted: Sequence[int], point: Point, known: dict[int, Element]) -> list[Element]:
-        """Some terms, adding them and all they need to `known`. One that no lane changes has a single lane."""
+        """Some terms, adding them and all they need to `known`. One that all lanes share has one lane."""
         for number in self.missing(wanted, known):
             term = self.terms[number]
             known[number] = self._emit(term, [known[source] for source in term.inputs], point)
@@ -169,7 +169,7 @@ class Evaluator:
             return self._read(term, places, where)
         if self._counts_up(term.inputs[0], point.axis):
             return array.load(places[0] + self._offsets[term.place], lanes, where=where)
-        # Rolls, pads and picked rows read neighbours nearly all the time, and one load then serves every lane.
+        # Rolls, pads and picked rows nearly always read neighbours, and one load then serves every lane.
         found = build.variable(0, array.dtype, lanes, name="gathered")
         with build.when(ir.reduce_lanes("bitwise_or", places ^ self._spread(places[0], 1, lanes)) == 0):
             found.value = array.load(places[0] + self._offsets[term.place], lanes, where=where)

@@ -1,7 +1,7 @@
 """A fused expression over some loop axes, split into what decides a kernel's source and what a launch passes.
 
 `Fused` is the whole of it, with slots, strides and sizes. Its `describe()` gives an `Expression`, which holds
-none of those and so can be part of a recipe, and the arguments for the parameters that an `Evaluator` declares.
+none of those and so can be part of a recipe, and the arguments for an `Evaluator`'s parameters.
 """
 
 from __future__ import annotations
@@ -126,7 +126,7 @@ class Fused(NamedTuple):
         return self._replace(shape=tuple([self.shape[axis] for axis in axes]), views=tuple(views))
 
     def collapsed(self) -> Fused:
-        """The same over as few axes as may be: at least one that is kept, and one of a row if there is any."""
+        """The same over as few axes as may be: at least one kept, and one of a row if it has a row."""
         first_row = len(self.shape) - self.row_rank
         kept, row = self._merged(range(first_row)), self._merged(range(first_row, len(self.shape)))
         # An axis of one element takes the commonest strides, so that it needs no kernel of its own.

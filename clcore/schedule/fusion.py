@@ -1,8 +1,8 @@
 """Turns a stored node, and all that can be fused into it, into one expression over one loop.
 
 Nodes are visited from the roots down, so that every place at which a node is read is known before its turn.
-Then it is computed at those places, or the loop is reshaped so that it can be, or it is cut: stored by another
-kernel and loaded by this one.
+Then it is computed at those places, or the loop is reshaped so that it can be, or it is cut: stored by
+another kernel and loaded by this one.
 """
 
 from __future__ import annotations
@@ -218,7 +218,7 @@ class _Walk:
         )
 
     def _keep_totals(self) -> list[int]:
-        """Store the results of long reductions: that costs little, and the program may well look at them again."""
+        """Store the results of long reductions: it costs little, and the program may want them again."""
         if self.row_size < _LONG_ROW * max(self.kept_size, 16):
             return []
         stores = []
@@ -296,7 +296,7 @@ class _Walk:
         return [owners[term] for term in apart if owners.get(term) in self.evaluations]
 
     def excess_arguments(self, fused: Fused) -> list[int]:
-        """If there are too many arguments, the node that takes most of them with it and still fits a kernel."""
+        """If there are too many arguments, the node that takes the most with it and still fits a kernel."""
         rank = len(fused.shape)
         limit = self.plan.machine.max_parameter_size // 8 - _OWN_ARGUMENTS - 3 * rank
         if len(fused.views) * (2 + rank) + 2 * len(fused.scalars) <= limit:

@@ -1,4 +1,4 @@
-"""How work-items find their coordinates, and the sizes of vector and work-group that the fused kernels share."""
+"""How work-items find their coordinates, and the fused kernels' sizes of vector and work-group."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from clcore import ir
 from clcore.schedule.expression import Fused
 from clcore.schedule.plans import ITEMSIZES, Machine
 
-# Below so many elements a launch costs more than its work, so one plain kernel serves every size and alignment.
+# Below so many elements a launch costs more than its work, so one plain kernel serves them all.
 SMALL_ON_CPU, SMALL_ON_GPU = 1 << 14, 1 << 18
 
 _MAX_EXTENT = 1 << 60
@@ -105,7 +105,7 @@ def vectors_then_rest(
 
 
 class Sweep:
-    """A CPU's loops over some axes. Each work-item is a group, and takes a part of the last axis in some rows."""
+    """A CPU's loops over some axes. A work-item is a group, and takes part of the last axis in some rows."""
 
     def __init__(self, build: ir.Builder, rank: int) -> None:
         self._build = build
@@ -142,7 +142,7 @@ class Sweep:
 
 
 def cpu_lanes(fused: Fused, machine: Machine, extent: int) -> int:
-    """The lanes for vectors along an axis: two registers' worth, or fewer to fit a short axis of a large loop."""
+    """The lanes for vectors along an axis: two registers' worth, or fewer for a large loop's short axis."""
     widest = max([ITEMSIZES[term.dtype] for term in fused.terms])
     is_complex = any(term.dtype.startswith("complex") for term in fused.terms)
     lanes = max(min(2 * machine.vector_bytes // widest, 8 if is_complex else 16), 1)
@@ -170,7 +170,7 @@ def gpu_group(machine: Machine) -> int:
 
 
 def problem(kernel: str, fused: Fused) -> str:
-    """The name under which a tuner keeps a schedule: the kernel, its dtypes, and the size classes of the loop."""
+    """A tuner's name for a kernel: its kind, its dtypes, and the size classes of its loop."""
     dtypes = ",".join(sorted({view.dtype for view in fused.views}))
     sizes = "x".join([f"4^{extent.bit_length() // 2}" for extent in fused.shape])
     return f"{kernel} {dtypes} {sizes} cost 2^{fused.cost.bit_length()}"

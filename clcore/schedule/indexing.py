@@ -1,4 +1,4 @@
-"""Views of pending values, as index arithmetic: where a node's inputs lie, given where the node itself is read."""
+"""Views of pending values, as index arithmetic: where a node's inputs lie, given where it is read."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from clcore.schedule.graph import Edge
 
 
 class Place(NamedTuple):
-    """At the loop's coordinates c, element number `offset + sum(strides * c)`. An axis of extent 1 has stride 0."""
+    """At loop coordinates c, element number `offset + sum(strides * c)`. Extent 1 goes with stride 0."""
 
     strides: tuple[int, ...]
     offset: int = 0
@@ -42,7 +42,7 @@ def covers_once(place: Place, loop: Sequence[int], size: int) -> bool:
 
 
 def follow(place: Place, loop: Sequence[int], domain: Sequence[int], edge: Edge) -> Place | Split | None:
-    """The place in an edge's source that belongs to a place in its node's domain. None if it has no strides."""
+    """The place in an edge's source for a place in its node's domain. None if no strides describe it."""
     extents: list[int] = []
     steps: list[int] = []
     for extent, step in zip(domain, edge.strides, strict=True):

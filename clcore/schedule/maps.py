@@ -48,7 +48,7 @@ class CpuMap:
 
 @dataclass(frozen=True)
 class GpuMap:
-    """Work-items are numbered over the whole loop. With several axes, the last is a whole number of vectors."""
+    """Work-items are numbered over the whole loop. Of several axes, the last holds only whole vectors."""
 
     expression: Expression
     schedule: GpuMapSchedule

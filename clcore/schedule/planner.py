@@ -1,4 +1,4 @@
-"""Decides which nodes of a graph are stored and which share a kernel, and hands each kernel to its schedule."""
+"""Decides which nodes of a graph are stored and which share a kernel, and hands each to its schedule."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _reads_memory(node: Node) -> bool:
 
 
 def _worth_keeping(graph: Graph, stored: set[int]) -> set[int]:
-    """The reused nodes that new work reads. Those that only lead to them are not likely to be wanted again."""
+    """The reused nodes that new work reads. Those that only lead to them are seldom wanted again."""
     nodes = graph.nodes
     pending = {edge.source for node in nodes if not node.reused for edge in node.inputs}
     found = set()

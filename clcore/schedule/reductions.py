@@ -27,7 +27,7 @@ def _sizes(fused: Fused) -> tuple[int, int]:
 
 
 def _lies_along(fused: Fused, view: View) -> bool | None:
-    """Whether a view's nearest elements are in one row. None if it is the same for all rows, or within each."""
+    """Whether a view's nearest elements are in one row. None if it is broadcast either way."""
     kept = [abs(stride) for stride in view.strides[: -fused.row_rank] if stride]
     row = [abs(stride) for stride in view.strides[-fused.row_rank :] if stride]
     return min(row) <= min(kept) if kept and row else None
@@ -58,7 +58,7 @@ def _feeding_a_pass(fused: Fused) -> list[int]:
 
 
 def _transposing(fused: Fused) -> list[int]:
-    """The operands of reductions that combine large arrays of different memory orders, which takes a tiled map."""
+    """The operands of reductions that mix arrays of different memory orders, as only tiles do well."""
     axes = [axis for axis, extent in enumerate(fused.shape) if extent > 1]
     orders: list[set[int]] = []
     for term in fused.terms:
@@ -176,16 +176,16 @@ def _gpu_schedule(fused: Fused, machine: Machine) -> GpuRowSchedule:
 def _chunk(fused: Fused, machine: Machine, *, is_needed: bool = False) -> int:
     """How much of a row each part should take, or 0 to leave it whole.
 
-    A CPU counts along the row's first axis, and a GPU in elements. With `is_needed`, splitting would also cost
-    the fusion of several passes, so it must gain more.
+    A CPU counts along the row's first axis, and a GPU in elements. With `is_needed`, splitting would also
+    cost the fusion of several passes, so it must gain more.
     """
     rows, length = _sizes(fused)
     if machine.is_gpu:
-        schedule = _gpu_schedule(fused, machine)
-        step = schedule.width * schedule.unroll * (schedule.lanes if schedule.along else 1)
-        items = rows * schedule.width // (1 if schedule.along else schedule.lanes)
+        gpu = _gpu_schedule(fused, machine)
+        step = gpu.width * gpu.unroll * (gpu.lanes if gpu.along else 1)
+        items = rows * gpu.width // (1 if gpu.along else gpu.lanes)
         parts = min(machine.compute_units * _RESIDENT // items, length // (2 * step))
-        if parts < (16 if is_needed and schedule.along else 4):
+        if parts < (16 if is_needed and gpu.along else 4):
             return 0
         return grid.ceil_divide(length, parts * step) * step
     schedule, first = _cpu_schedule(fused, machine), fused.shape[-fused.row_rank]

@@ -59,7 +59,7 @@ class _CpuRows(Rows):
             sweep.run(1 if self.schedule.along else self.schedule.lanes, self._row)
 
     def _parking(self) -> dict[int, int]:
-        """Dear values that the last pass would compute again, each with the store whose memory holds it till then."""
+        """Dear values that the last pass needs again, each with the store whose memory holds it till then."""
         *earlier, last = self.passes
         missing, terms = self.evaluator.missing, self.terms
         reductions = [number for each in self.passes for number in each.reductions]

@@ -27,7 +27,7 @@ class TileSchedule:
 
 
 def _transposed(vectors: list[ir.Value]) -> list[ir.Value]:
-    """Each round swaps the off-diagonal blocks of one size, with one shuffle of two vectors for each result."""
+    """Each round swaps the off-diagonal blocks of one size, by one shuffle of two vectors a result."""
     count, size = len(vectors), 1
     while size < count:
         vectors = [

@@ -144,23 +144,28 @@ def test_more_elements_than_32_bits_count(queue, machine):
     check(queue, [Case(machine, total, np.uint32(1))])
 
 
-@both
-def test_every_schedule_offered_to_a_tuner_is_right(queue, machine, large):
-    a, cases = floats(72, 136), []
-    for program in (lambda x: x + 1, lambda x: x.T.copy(), lambda x: x.sum(0), lambda x: x - x.max(1, True)):
-        offered = []
+def with_other_schedules(machine, program, host):
+    """A case for every second schedule that a tuner would try for the first kernel."""
+    offered = {}
+
+    def note(name, default, others):
+        offered[name] = list(others())
+        return default
+
+    Case(machine, program, host, choose=note)
+    first, options = next(iter(offered.items()))
+    return [
         Case(
-            machine,
-            program,
-            a,
-            choose=lambda name, default, others: offered.append((name, others())) or default,
+            machine, program, host, choose=lambda name, default, _, x=option: x if name == first else default
         )
-        name, options = offered[0]
-        for option in list(options)[::2]:
-            choice = {name: option}
-            cases.append(
-                Case(machine, program, a, choose=lambda name, default, _, c=choice: c.get(name, default))
-            )
+        for option in options[::2]
+    ]
+
+
+@both
+def test_the_schedules_offered_to_a_tuner_are_right(queue, machine, large):
+    each = [lambda x: x + 1, lambda x: x.T.copy(), lambda x: x.sum(0), lambda x: x - x.max(1, True)]
+    cases = [case for program in each for case in with_other_schedules(machine, program, floats(72, 136))]
     assert len(cases) > 6
     check(queue, cases)
 

@@ -1,4 +1,4 @@
-"""Records NumPy code as a planner's graph while NumPy computes it, and checks a plan's results against that."""
+"""Records NumPy code as a planner's graph while NumPy computes it, and checks plans against that."""
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
