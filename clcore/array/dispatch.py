@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
 from inspect import Parameter
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -79,14 +78,11 @@ def apply_function(
         return NotImplemented
     if function in _DESCRIPTIVE:
         return function(*_replace(arguments, Array, _stand_in), **_replace(options, Array, _stand_in))
-    if function in (np.shares_memory, np.may_share_memory):
-        return _share_memory(function, *arguments, **options)
     translation = _translation(function)
-    call = translation and translation.translate(arguments, options)
+    call = translation.translate(arguments, options) if translation else None
     if translation is None or call is None or isinstance(call[1].get("out"), np.ndarray):
-        return _on_host(
-            function, f"{function.__module__}.{function.__name__}", arguments, options, array._engine
-        )
+        name = f"{function.__module__}.{function.__name__}"
+        return _on_host(function, name, arguments, options, array._engine)
     if "device" in translation.our_names and not any(isinstance(each, Array) for each in arguments):
         call[1].setdefault("device", array.device)  # It came as like=, which NumPy has taken out.
     return translation.ours(*call[0], **call[1])
@@ -99,7 +95,6 @@ class _Translation:
         self.ours, self.signature = ours, inspect.signature(ours)
         self.our_names = self.signature.parameters
         self.our_order = [each for each in self.our_names.values() if each.kind in _POSITIONAL]
-        self.takes_any = any(each.kind == Parameter.VAR_KEYWORD for each in self.our_names.values())
         try:
             self.their_names = dict(inspect.signature(theirs).parameters)
         except ValueError:  # Older NumPy describes none of its C functions.
@@ -135,7 +130,7 @@ class _Translation:
 
     def matters(self, name: str, value: object) -> bool:
         """A default of NumPy's can be left out, if we have no such parameter or it stands for "not given"."""
-        if value is np._NoValue:  # type: ignore[attr-defined]
+        if value is np._NoValue:
             return False
         if self.renamed.get(name, name) in self.our_names or name not in self.their_names:
             return True
@@ -204,23 +199,3 @@ def _holds_arrays(value: Any) -> bool:
 
 def _stand_in(array: Array) -> NDArray[Any]:
     return np.broadcast_to(np.zeros((), array.dtype), array.shape)
-
-
-def _share_memory(function: Function, a: Any, b: Any, *arguments: Any, **options: Any) -> bool:
-    if not (isinstance(a, Array) and isinstance(b, Array)):
-        return False
-    if (a if a.base is None else a.base) is not (b if b.base is None else b.base):
-        return False
-    return bool(function(_phantom(a), _phantom(b), *arguments, **options))
-
-
-def _phantom(array: Array) -> NDArray[Any]:
-    """A NumPy array with the same layout at a made-up address, which must never be read."""
-    interface = {
-        "version": 3,
-        "data": (4096 + array._offset * array.itemsize, True),
-        "typestr": f"V{array.itemsize}",
-        "shape": array.shape,
-        "strides": array.strides,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))

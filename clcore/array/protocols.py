@@ -24,6 +24,7 @@ _later = cache(import_module)
 
 class Protocols:
     __slots__ = ()
+    __array_priority__ = 1.0  # Among chunks of mixed types, Dask follows the highest. NumPy's is 0.
 
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
