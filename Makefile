@@ -12,7 +12,8 @@ BUILD_REQUIRES := $(BIN)/python -c 'import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
 
 # Each marker of tests that need a tool, and the command that tells whether the tool is there.
-MARKERS := clinfo khronos oclgrind
+MARKERS := clblast clinfo khronos oclgrind
+has_clblast := $(CC) -E -include clblast_c.h -x c /dev/null
 has_clinfo := command -v clinfo
 has_khronos := $(CC) -E -include CL/cl.h -x c /dev/null
 has_oclgrind := command -v oclgrind
@@ -27,7 +28,8 @@ all: $(VENV)/.built
 demo: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-demo
 	$(BIN)/python examples/edges.py $(if $(IMAGE),"$(IMAGE)")
 
-test: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test
+test: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test \
+		$(if $(filter clblast,$(ABSENT)),,$(VENV)/.extra-test-clblast)
 	$(BIN)/python -m pytest -n auto $(DESELECT) $(PYTEST_ARGS)
 
 # A copy of the tree is built, so that the usual build stays as it is. Python itself has no sanitizer, so the

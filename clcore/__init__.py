@@ -58,6 +58,7 @@ _LAZY = {
     "DeviceSummary": "runtime.summary",
     "Image": "runtime.image",
     "Sampler": "runtime.image",
+    "load_ipython_extension": "interop.ipython",  # For `%load_ext clcore`.
     "Mapping": "runtime.mapping",
     "pinned_empty": "runtime.pinned",
     "profile": "runtime.profiling",

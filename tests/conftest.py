@@ -23,6 +23,13 @@ def pytest_sessionstart(session):
         pytest.exit(str(error), returncode=1)
 
 
+def pytest_collection_modifyitems(config, items):
+    """Thorough tests run only if -m names them, whatever else it selects."""
+    if "thorough" not in config.option.markexpr:
+        config.hook.pytest_deselected(items=[each for each in items if each.get_closest_marker("thorough")])
+        items[:] = [each for each in items if not each.get_closest_marker("thorough")]
+
+
 def pytest_report_header():
     return f"device: {cl.default_device()!r}"
 

@@ -1,0 +1,125 @@
+"""Arrays as the chunks of dask.array. Importing this module registers them.
+
+They travel and spill as pickles of protocol 5, whose bytes Dask sends beside the pickle. A serializer of
+Dask's own kind would save no copy, and a process that had not registered it could not read what it wrote.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.array import dispatch
+from dask.array.backends import ArrayBackendEntrypoint, array_creation_dispatch
+from dask.sizeof import sizeof
+
+import clcore
+import clcore.array as xp
+from clcore.array.core.primitives import iota
+from clcore.array.random import default_rng
+from clcore.array.random.bits import Philox
+
+
+def _count(chunk: xp.Array, **options: Any) -> Any:
+    """The number of elements that a reduction takes in. Dask joins these, so they must be ours too."""
+    counts = dispatch.numel_lookup.dispatch(np.ndarray)(chunk, **options)
+    return xp.full(
+        counts.shape, counts.flat[0] if counts.size else 0, dtype=counts.dtype, device=chunk.device
+    )
+
+
+def _size(chunk: xp.Array) -> int:
+    # A worker asks at the end of each task, in its thread. Left pending, a chunk would hold on to its inputs,
+    # which the worker takes to be freed.
+    xp.evaluate(chunk)
+    return chunk.itemsize * math.prod(
+        extent if step else min(extent, 1) for extent, step in zip(chunk.shape, chunk.strides, strict=True)
+    )
+
+
+def token_of(array: xp.Array) -> tuple[Any, ...]:
+    """What identifies the present values: 128 bits hashed on the device, which alone go to the host."""
+    digest = b""
+    if array.size:
+        width = min(array.itemsize, 8)
+        dense = array if array._is_dense else array.copy()
+        scale = array.itemsize // width
+        words = dense._view((1, array.size * scale), (0, 1), dense._offset * scale, f"uint{8 * width}")
+        # Each of two sums scrambles every word with a key of its own.
+        keys = _scramble(iota(array._engine, (2, words.size), (1, 2), 1).astype(np.uint64))
+        digest = xp.to_numpy(xp.sum(_scramble(words.astype(np.uint64) + keys), axis=1)).tobytes()
+    return "clcore.array.Array", array.dtype.name, array.shape, digest
+
+
+def _scramble(bits: xp.Array) -> xp.Array:
+    """SplitMix64's one-to-one mix, in which each bit of the input reaches every bit of the output."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
+
+
+class BitGenerator(Philox):
+    @property
+    def _seed_seq(self) -> np.random.SeedSequence:
+        """Dask spawns a seed for each chunk from this."""
+        return self.seed_seq
+
+
+# Dask looks for `random.default_rng` in the top-level package of a bit generator's class.
+clcore.random = xp.random  # type: ignore[attr-defined]
+
+
+class RandomState:
+    """One chunk's source for the functions of dask.array.random, which have NumPy's older names."""
+
+    def __init__(self, seed: Any = None) -> None:
+        self._generator = default_rng(seed)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._generator, {"random_sample": "random", "randint": "integers"}.get(name, name))
+
+
+def _create(name: str, template: str, *arguments: Any, **options: Any) -> Any:
+    """Dask's own creation function, given one of our arrays as the template for its chunks."""
+    if options.get(template) is None:
+        options[template] = xp.empty((0,))
+    with dask.config.set({"array.backend": "numpy"}):
+        return getattr(da, name)(*arguments, **options)
+
+
+class Backend(ArrayBackendEntrypoint):  # type: ignore[misc]
+    """What the setting `array.backend = "clcore"` and to_backend("clcore") choose."""
+
+    RandomState = RandomState
+    default_bit_generator = BitGenerator
+    empty = staticmethod(partial(_create, "empty", "meta"))
+    zeros = staticmethod(partial(_create, "zeros", "meta"))
+    ones = staticmethod(partial(_create, "ones", "meta"))
+    full = staticmethod(partial(_create, "full", "meta"))
+    arange = staticmethod(partial(_create, "arange", "like"))
+
+    @classmethod
+    def to_backend_dispatch(cls) -> Callable[..., xp.Array]:
+        return _move
+
+    @classmethod
+    def to_backend(cls, data: Any, **options: Any) -> Any:
+        return data if isinstance(data._meta, xp.Array) else data.map_blocks(_move, **options)
+
+
+def _move(chunk: Any) -> xp.Array:
+    return xp.asarray(chunk)
+
+
+da.register_chunk_type(xp.Array)
+dispatch.empty_lookup.register(xp.Array, xp.empty)
+dispatch.to_numpy_dispatch.register(xp.Array, lambda chunk, **options: xp.to_numpy(chunk))
+dispatch.percentile_lookup.register(xp.Array, dispatch.percentile_lookup.dispatch(np.ndarray))
+dispatch.numel_lookup.register(xp.Array, _count)
+sizeof.register(xp.Array, _size)
+array_creation_dispatch.register_backend("clcore", Backend())
