@@ -140,6 +140,8 @@ def interp(
         raise ValueError(
             f"xp and fp must be vectors of one length, not 0; got {knots.shape} and {values.shape}"
         )
+    if "c" in (KIND[x.dtype], KIND[knots.dtype]):
+        raise TypeError("x and xp must be real")
     fine = default_float(x._engine)
     dtype = common_dtype(x._engine, values, fine.type(0))
     x, knots, values = as_dtype(x, fine), as_dtype(knots, fine), as_dtype(values, dtype)

@@ -88,7 +88,10 @@ def integer_reciprocal(dtypes: tuple[DType, ...], x: Array) -> Array:
 
 def long_ldexp(dtypes: tuple[DType, ...], x: Any, exponent: Any) -> Array:
     limit = 1 << 20
-    exponent = exponent.astype(INT64).clip(-limit, limit)
+    if type(exponent) is Array:
+        exponent = as_dtype(exponent, INT64).clip(-limit, limit)
+    else:
+        exponent = max(min(int(exponent), limit), -limit)
     return compute("ldexp", dtypes[2], (x, exponent), (dtypes[0], INT32))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from clcore.array.operands import (
     part_of,
     working_dtype,
 )
-from clcore.array.positions import compacted, counter_dtype, picked
+from clcore.array.positions import compacted, counter_dtype
 from clcore.array.quantiles import quantile
 from clcore.array.ranges import linspace
 from clcore.array.searching import searchsorted
@@ -124,8 +124,15 @@ def _estimated_count(name: str, x: Array, low: Any, high: Any) -> int:
     return math.ceil((float(high) - float(low)) / width) if width else 1
 
 
-def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, tuple[Any, Any] | None]:
-    """The edges, and their limits if they are evenly spaced."""
+class _Spacing(NamedTuple):
+    """Of edges that are index * step + low, but for the last, which is high."""
+
+    low: Any
+    high: Any
+    step: Any
+
+
+def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, _Spacing | None]:
     if not isinstance(bins, str) and np.iterable(bins):
         edges = as_array(bins, x._engine)
         if edges.ndim != 1 or not edges.size or (edges[1:] < edges[:-1]).any():
@@ -136,22 +143,27 @@ def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, tuple[Any, Any
     if count < 1:
         raise ValueError("`bins` must be positive, when an integer")
     dtype = common_dtype(x._engine, low, high, x, 1.0)
-    return linspace(low, high, count + 1, dtype=dtype, device=x.device), (low, high)
+    edges, step = linspace(low, high, count + 1, retstep=True, dtype=dtype, device=x.device)
+    return edges, _Spacing(step.dtype.type(low), step.dtype.type(high), step)
 
 
-def _bin_of(x: Array, edges: Array, limits: tuple[Any, Any] | None) -> tuple[Array, Array]:
+def _bin_of(x: Array, edges: Array, spacing: _Spacing | None) -> tuple[Array, Array]:
     """Each element's bin, and whether it has one. The last bin takes its upper edge too."""
-    last = len(edges) - 2
-    is_inside = (x >= edges[0, ...]) & (x <= edges[-1, ...])
-    if limits is None:
+    last, dtype = len(edges) - 2, edges.dtype
+    if spacing is None:
+        is_inside = (x >= edges[0, ...]) & (x <= edges[-1, ...])
         return (searchsorted(edges, x, "right") - 1).clip(None, last), is_inside
-    low, high = map(float, limits)
-    values = as_dtype(x, edges.dtype)
-    scaled = (as_dtype(values, working_dtype(edges.dtype)) - low) / (high - low) * (last + 1)
-    guess = cast(scaled, INT64).clip(0, last)
+    low, high, step = spacing
+
+    def edge(index: Array) -> Array:
+        return as_dtype(cast(index, step.dtype) * step + low, dtype)
+
+    values = as_dtype(x, dtype)
+    scaled = (as_dtype(values, working_dtype(dtype)) - float(low)) / (float(high) - float(low)) * (last + 1)
+    guess = cast(scaled, counter_dtype(len(edges) + 1)).clip(0, last)
     # Rounding can leave an element one bin away from where the edges put it.
-    guess = guess - (values < picked(edges, guess)) + (values >= picked(edges, guess + 1))
-    return guess.clip(0, last), is_inside
+    guess = guess - (values < edge(guess)) + (values >= edge(guess + 1))
+    return as_dtype(guess.clip(0, last), INT64), (values >= dtype.type(low)) & (values <= dtype.type(high))
 
 
 def _samples(a: ArrayLike, *others: Any) -> Array:
@@ -177,8 +189,8 @@ def histogram(
             raise ValueError("weights should have the same shape as a.")
         if isinstance(bins, str):
             raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
-    edges, limits = _edges(x, bins, range)
-    index, is_inside = _bin_of(x, edges, limits)
+    edges, spacing = _edges(x, bins, range)
+    index, is_inside = _bin_of(x, edges, spacing)
     counts = _tally(index, len(edges) - 1, weights, is_inside)
     if density:
         counts = counts / as_dtype(edges[1:] - edges[:-1], default_float(x._engine)) / counts.sum()
@@ -226,6 +238,6 @@ def histogram2d(
     weights: ArrayLike = None,
 ) -> tuple[Array, Array, Array]:
     """histogramdd() of two coordinates."""
-    is_shared = np.iterable(bins) and len(bins) != 2
+    is_shared = hasattr(bins, "__len__") and len(bins) != 2
     counts, edges = histogramdd(as_arrays(x, y), [bins, bins] if is_shared else bins, range, density, weights)
     return counts, edges[0], edges[1]

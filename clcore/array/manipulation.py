@@ -34,7 +34,7 @@ from clcore.array.operands import (
     into,
     storable,
 )
-from clcore.array.positions import counting, remapped, true_places
+from clcore.array.positions import counting, places_in, remapped, true_places
 from clcore.array.ranges import range_of
 from clcore.array.searching import searchsorted
 from clcore.array.sorting import argsort
@@ -45,6 +45,7 @@ from clcore.array.views import (
     atleast_3d,
     broadcast_to,
     expand_dims,
+    lying_along,
     moveaxis,
     ravel,
     reshape,
@@ -285,12 +286,13 @@ def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Array:
         totals[place] += amount
     if not x.size or not totals:
         return cast(x, x.dtype)
-    indices = {}
+    moves = []  # For each axis, how far from its own place in memory each element is found.
     for place, amount in totals.items():
-        extent = x.shape[place]
-        source = counting(x._engine, extent, -(amount % extent))
-        indices[place] = choose_where(source < 0, source + extent, source, INT64)
-    return remapped(x, indices)
+        extent, stride = x.shape[place], x._strides[place]
+        wraps = lying_along(counting(x._engine, extent), place, x.ndim) < amount % extent
+        back = amount % extent * stride
+        moves.append((choose_where(wraps, extent * stride - back, -back, INT64), 1))
+    return places_in(x, x.shape, x._strides, moves).read()
 
 
 def _line(arr: ArrayLike, axis: int | None) -> tuple[Array, int]:

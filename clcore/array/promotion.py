@@ -109,6 +109,8 @@ def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, option
     out = None if out is None or (type(out) is tuple and out[0] is None) else checked_out(out)
     engine = engine_of(*operands, out, mask, *map(nested_array, operands))
     values = [as_operand(each, engine) for each in operands]
+    if Array not in map(type, values):
+        values = [as_array(each, engine) if isinstance(each, np.generic) else each for each in values]
     has_array = Array in map(type, values)
     if not has_array or dtype is not None or casting != "same_kind":
         wanted = {} if dtype is None else {"signature": (*[None] * count, engine.dtype(dtype))}

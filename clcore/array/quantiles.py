@@ -139,7 +139,7 @@ def _quantile(
     fraction = lying_along(fraction, 0, fraction.ndim + len(lines.shape))
     dtype = inexact_dtype(x)
     if type(q) not in (int, float):
-        dtype = common_dtype(engine, dtype.type(0), given.dtype.type(0) * 1.0)
+        dtype = common_dtype(engine, x, given.dtype.type(0) * 1.0)
     if not lines.length:
         if not skips_nan:
             raise IndexError("there is no quantile of an empty array")

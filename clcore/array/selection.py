@@ -61,7 +61,7 @@ def in_range(index: Any, extent: int, axis: int, x: Array) -> Array:
 
 
 class Term(NamedTuple):
-    index: Array
+    indices: Array
     extent: int
     stride: int
 
@@ -78,7 +78,7 @@ class Selection(NamedTuple):
     def slots(self) -> tuple[Array, int]:
         """For each of `indexed`, a number that is equal where the indices are; and a bound on them."""
         extents = [term.extent for term in self.terms]
-        parts = [term.index * step for term, step in zip(self.terms, dense_strides(extents), strict=True)]
+        parts = [term.indices * step for term, step in zip(self.terms, dense_strides(extents), strict=True)]
         return broadcast_to(sum(parts[1:], parts[0]), self.indexed), math.prod(extents)
 
     def spread(self, x: Array) -> Array:
@@ -127,7 +127,9 @@ class Key:
     def select(self) -> Selection:
         view = self.view
         masks = {first: _mask_terms(part, view, first) for part, first, _ in self.arrays if _is_mask(part)}
-        shapes = [(masks[first][0].index if first in masks else part).shape for part, first, _ in self.arrays]
+        shapes = [
+            (masks[first][0].indices if first in masks else part).shape for part, first, _ in self.arrays
+        ]
         try:
             indexed = common_shape(*shapes)
         except ValueError:
@@ -139,7 +141,7 @@ class Key:
         for part, first, axis in self.arrays:
             if first in masks:
                 terms += masks[first]
-                may_repeat &= masks[first][0].index.shape != indexed
+                may_repeat &= masks[first][0].indices.shape != indexed
             elif 0 not in indexed:
                 index = in_range(part, view.shape[first], axis, view)
                 terms.append(Term(index, view.shape[first], view._strides[first]))
@@ -149,7 +151,7 @@ class Key:
         shape[self.start : self.start] = indexed
         strides[self.start : self.start] = [0] * len(indexed)
         trailing = (..., *[None] * (len(rest) - self.start))
-        places = places_in(view, tuple(shape), strides, [(t.index[trailing], t.stride) for t in terms])
+        places = places_in(view, tuple(shape), strides, [(t.indices[trailing], t.stride) for t in terms])
         return Selection(places, terms, indexed, self.start, may_repeat)
 
 

@@ -52,7 +52,7 @@ def _count(x: Array, axis: Axes, keepdims: bool, where: ArrayLike, dtype: DType)
 def _divided(total: Array, count: Any) -> Array:
     if total.dtype in PARTS:  # Part by part, so that a NaN in one does not spread to the other.
         return complex_from(part_of(total, "real") / count, part_of(total, "imag") / count)
-    return total / count
+    return ufuncs.divide(total, count)
 
 
 def _mean(x: Array, axis: Axes, dtype: DType, keepdims: bool, where: ArrayLike) -> Array:
@@ -88,15 +88,15 @@ def _variance(
     """In the working dtype, with the dtype that it is to be rounded to."""
     if correction is not None and ddof:
         raise ValueError("ddof and correction can't be provided simultaneously.")
-    dtype = inexact_dtype(x) if dtype is None else x._engine.dtype(dtype)
-    work = working_dtype(dtype if KIND[dtype] in "fc" else inexact_dtype(x))
+    wanted = inexact_dtype(x) if dtype is None else x._engine.dtype(dtype)
+    work = working_dtype(wanted if KIND[wanted] in "fc" else inexact_dtype(x))
     if x.dtype in PARTS:
         work = common_dtype(x._engine, work.type(0), 1j)
     x = as_dtype(x, work)
     squares = squared_magnitude(x - (_mean(x, axis, work, True, where) if center is None else center))
     total = reduce_fully("add", squares, axis, PARTS.get(work, work), None, keepdims, None, where)
     freedom = _count(x, axis, keepdims, where, work) - float(ddof if correction is None else correction)
-    return total / (max(freedom, 0) if where is True else clip(freedom, 0)), PARTS.get(dtype, dtype)
+    return total / (max(freedom, 0) if where is True else clip(freedom, 0)), PARTS.get(wanted, wanted)
 
 
 def var(

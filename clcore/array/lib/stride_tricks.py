@@ -12,12 +12,12 @@ __all__ = ["as_strided", "sliding_window_view"]
 
 def as_strided(x: ArrayLike, shape: ShapeLike = None, strides: ShapeLike = None) -> Array:
     """A read-only view from the same first element, with strides in bytes. It must stay within the memory."""
-    x = as_array(x)
-    steps = x.strides if strides is None else as_shape(strides)
-    if any(step % x.itemsize for step in steps):
-        raise ValueError(f"strides must be multiples of the {x.itemsize} bytes of an element; got {steps}")
-    extents = x.shape if shape is None else as_shape(shape)
-    return x._view(extents, [step // x.itemsize for step in steps], x._offset, writeable=False)
+    a = as_array(x)
+    steps = a.strides if strides is None else as_shape(strides)
+    if any(step % a.itemsize for step in steps):
+        raise ValueError(f"strides must be multiples of the {a.itemsize} bytes of an element; got {steps}")
+    extents = a.shape if shape is None else as_shape(shape)
+    return a._view(extents, [step // a.itemsize for step in steps], a._offset, writeable=False)
 
 
 def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None) -> Array:
