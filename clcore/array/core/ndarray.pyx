@@ -61,10 +61,6 @@ cdef inline object in_place(Ufunc function, Strided self, other):
     return function.apply(self, other, self) if is_operand(other) and not self._is_scalar else NotImplemented
 
 
-cdef inline bint is_square(Strided base, exponent) except -1:
-    return type(exponent) is int and exponent == 2 and base.code != 0
-
-
 @cython.final
 @cython.no_gc_clear
 cdef class Array(Strided, ArrayMethods):
@@ -230,7 +226,9 @@ cdef class Array(Strided, ArrayMethods):
     def __pow__(self, other, modulus=None):
         if modulus is not None:
             return NotImplemented
-        return SQUARE.apply(self, 0, None) if is_square(self, other) else forward(POWER, self, other)
+        if type(other) is int and other == 2:
+            return SQUARE.apply(self, 0, None)
+        return forward(POWER, self, other)
 
     def __rpow__(self, other, modulus=None):
         return reflected(POWER, self, other) if modulus is None else NotImplemented

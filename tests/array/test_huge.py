@@ -1,0 +1,35 @@
+"""Arrays of more than 2**32 elements. They take about 13 GB of the device's memory."""
+
+import numpy as np
+import pytest
+
+import clcore.array as xp
+
+SIZE = 2**32 + 1000
+
+
+@pytest.mark.thorough
+def test_positions_beyond_32_bits():
+    x = (xp.arange(SIZE) % 251).astype("uint8")
+    xp.evaluate(x)
+    last = np.arange(SIZE - 2000, SIZE) % 251
+    np.testing.assert_array_equal(x[-2000:], last)
+    periods, rest = divmod(SIZE, 251)
+    total = periods * sum(range(251)) + sum(range(rest))
+    assert int(x.sum()) == total
+    assert int(x.reshape(8, -1).sum(axis=1).sum()) == total
+
+    y = x[::-1] + 1
+    xp.evaluate(y)
+    np.testing.assert_array_equal(y[:2000], last[::-1] + 1)
+    np.testing.assert_array_equal(y[-3:], [3, 2, 1])
+    del y
+
+    x[[5, SIZE - 7]] = xp.asarray([252, 255], "uint8")
+    assert int(x.argmax()) == SIZE - 7
+    assert x[[SIZE - 7, SIZE - 1]].tolist() == [255, last[-1]]
+    assert int(xp.cumsum(x, dtype="uint8")[-1]) == (total + 252 - 5 + 255 - int(last[-7])) % 256
+    columns = x.reshape(-1, 8)
+    np.testing.assert_array_equal(columns.max(axis=0), [250, 255, 250, 250, 250, 252, 250, 250])
+    del x, columns
+    xp.get_pool().trim()
