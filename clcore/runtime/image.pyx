@@ -26,9 +26,10 @@ from clcore.runtime.enums import (
     MemFlags,
     MemObjectType,
 )
-from clcore.runtime.errors import UnsupportedError
+from clcore.runtime.errors import Error, UnsupportedError
 from clcore.runtime.geometry import as_extent, fastest_first, place
 from clcore.runtime.info import ImageInfo, SamplerInfo
+from clcore.runtime.status import Status
 
 # For each type of image, the attributes that make up its shape.
 cdef dict AXES = {
@@ -137,6 +138,14 @@ cdef class Image(Memory, ImageInfo):
         return f"{self.type.name} {self.shape} of {format.order.name} {format.type.name}"
 
 
+cdef str limit_name(image_type, str axis):
+    if axis == "array_size":
+        return "image_max_array_size"
+    if image_type == MemObjectType.IMAGE1D_BUFFER:
+        return "image_max_buffer_size"
+    return f"image{3 if image_type == MemObjectType.IMAGE3D else 2}d_max_{axis}"
+
+
 cdef require_images(Context context):
     if not any([device.image_support for device in context.members]):
         raise UnsupportedError(f"{context.members[0].name} does not support images")
@@ -151,6 +160,12 @@ cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulo
             f"{owner.members[0].name} has no {image_type.name} of {format.order.name} {format.type.name}; "
             "see context.image_formats()")
     sizes = dict(zip(AXES[image_type], extent, strict=True))
+    for axis, size in sizes.items():
+        limit = min([getattr(device, limit_name(image_type, axis)) for device in owner.members])
+        if size > limit:  # NVIDIA would not say so until the first use.
+            raise Error(
+                f"an {image_type.name}'s {axis} may be {limit} at most. The shape was {extent}.",
+                Status.INVALID_IMAGE_SIZE)
     cdef cl_image_format layout = cl_image_format(order, channel)
     cdef cl_image_desc description
     memset(&description, 0, sizeof(description))
@@ -220,6 +235,9 @@ cdef copy_with_buffer(Image image, Box box, Buffer buffer, bint to_image, offset
     cdef size_t start = host_span(buffer, box.nbytes, offset, "the image's region")
     if box.nbytes == 0:
         return command.skip(blocking)
+    if image.image_type == MemObjectType.IMAGE1D_ARRAY and command.queue.device.platform._is_nvidia:
+        # In these two calls alone, it looks for the layers on the third axis.
+        box.origin[1], box.origin[2], box.region[1], box.region[2] = 0, box.origin[1], 1, box.region[1]
     if to_image:
         status = image.api.clEnqueueCopyBufferToImage(
             command.queue.ptr, buffer.ptr, image.ptr, start, box.origin, box.region,

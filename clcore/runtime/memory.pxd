@@ -27,7 +27,7 @@ cdef class Pipe(Memory):
     pass
 
 
-cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *host, Handle queue) except NULL
+cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *host) except NULL
 cdef cl_ulong access_flags(flags) except? 0
 
 

@@ -9,7 +9,6 @@ from clcore.runtime.cl cimport (
     CL_MEM_OBJECT_ALLOCATION_FAILURE,
     CL_MEM_READ_ONLY,
     CL_MEM_USE_HOST_PTR,
-    CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED,
     CL_OUT_OF_HOST_MEMORY,
     CL_OUT_OF_RESOURCES,
     cl_int,
@@ -84,7 +83,7 @@ cdef class Buffer(Memory):
         cdef Context owner = as_context(context)
         cdef cl_ulong bits = access_flags(flags) | owner.buffer_flags
         cdef size_t size = to_size(nbytes, "nbytes")
-        self.adopt(create_buffer(owner, bits, size, NULL, None) if size else NULL, owner)
+        self.adopt(create_buffer(owner, bits, size, NULL) if size else NULL, owner)
         self.nbytes = size
 
     def __dealloc__(self):
@@ -99,7 +98,7 @@ cdef class Buffer(Memory):
         cdef Buffer self = Buffer.__new__(Buffer)
         bits |= CL_MEM_COPY_HOST_PTR | owner.buffer_flags if copy else CL_MEM_USE_HOST_PTR
         self.nbytes = data.view.len
-        created = create_buffer(owner, bits, self.nbytes, data.view.buf, None) if self.nbytes else NULL
+        created = create_buffer(owner, bits, self.nbytes, data.view.buf) if self.nbytes else NULL
         self.adopt(created, owner)
         if self.nbytes and not copy:
             lend_to_memory(self, data)
@@ -206,19 +205,17 @@ cdef cl_ulong access_flags(flags) except? 0:
     return bits
 
 
-cdef void *create_buffer(
-    Context context, cl_ulong flags, size_t nbytes, void *host, Handle queue,
-) except NULL:
-    """The one place that allocates a buffer. Given a queue, the memory is claimed on its device at once."""
+cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *host) except NULL:
+    """The one place that allocates a buffer. A GPU's driver puts that off, so commands free and retry too."""
     if nbytes > context.max_alloc:
         raise OutOfMemoryError(
             f"cannot allocate {nbytes} bytes: the device's limit for one buffer is {context.max_alloc} bytes",
             CL_INVALID_BUFFER_SIZE, "clCreateBuffer")
     cdef cl_mem created = NULL
-    cdef cl_int status = try_to_create(context, flags, nbytes, host, queue, &created)
+    cdef cl_int status = try_to_create(context, flags, nbytes, host, &created)
     if is_exhausted(status):
         reclaim(context)
-        status = try_to_create(context, flags, nbytes, host, queue, &created)
+        status = try_to_create(context, flags, nbytes, host, &created)
     if is_exhausted(status):
         pooled = sum([pool.used_bytes for pool in children_of(context, POOL)])
         error = OutOfMemoryError(
@@ -239,18 +236,12 @@ cdef inline bint is_exhausted(cl_int status) noexcept:
 
 
 cdef cl_int try_to_create(
-    Context context, cl_ulong flags, size_t nbytes, void *host, Handle queue, cl_mem *created,
+    Context context, cl_ulong flags, size_t nbytes, void *host, cl_mem *created,
 ) except? -1:
     cdef cl_int status
-    cdef void *queue_ptr = NULL if queue is None else queue.ptr
     alive(context)
     context.pins += 1
     with nogil:
         created[0] = context.api.clCreateBuffer(context.ptr, flags, nbytes, host, &status)
-        if status == 0 and queue_ptr != NULL:
-            status = context.api.clEnqueueMigrateMemObjects(
-                queue_ptr, 1, created, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL)
-            if status:
-                context.api.clReleaseMemObject(created[0])
     unpin(context)
     return status

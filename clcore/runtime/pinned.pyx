@@ -65,7 +65,7 @@ def pinned_empty(context, shape, dtype="float64"):
     alive(owner)
     block.queue = owner.api.clCreateCommandQueue(owner.ptr, device, 0, &status)
     check(status, "clCreateCommandQueue")
-    block.memory = create_buffer(owner, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, block.nbytes, NULL, None)
+    block.memory = create_buffer(owner, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, block.nbytes, NULL)
     with nogil:
         block.address = block.api.clEnqueueMapBuffer(
             block.queue, block.memory, False, CL_MAP_READ | CL_MAP_WRITE, 0, block.nbytes,

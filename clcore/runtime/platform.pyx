@@ -39,6 +39,10 @@ cdef class Platform(Handle, PlatformInfo):
         return self.name == "Portable Computing Language"
 
     @property
+    def _is_nvidia(self):
+        return self.name == "NVIDIA CUDA"
+
+    @property
     def _is_old_pocl(self):
         """PoCL before 7 aborts where later versions report a failure."""
         match = self._is_pocl and re.search(r"pocl (\d+)", self.version, re.IGNORECASE)

@@ -209,12 +209,10 @@ cdef class Pool(Handle):
             self.shrink(self.ceiling - self.used_bytes - size)
         alive(self)
         cdef Context context = self.owner
-        cdef Queue queue = self.queue
         cdef cl_ulong flags = CL_MEM_READ_WRITE | context.buffer_flags
-        # A GPU's driver would otherwise allocate at first use, too late to free the cache and try again.
         self.pins += 1
         try:
-            return create_buffer(context, flags, size, NULL, None if queue._on_host else queue)
+            return create_buffer(context, flags, size, NULL)
         finally:
             unpin(self)
 

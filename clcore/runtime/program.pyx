@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clcore.runtime import log
+from clcore.runtime import log, nvidia
 from clcore.runtime.errors import BuildError, Error, OutOfMemoryError, UnsupportedError
 from clcore.runtime.info import ProgramInfo
 from clcore.runtime.linker import require_linker
@@ -138,8 +138,11 @@ cdef class Program(Handle, ProgramInfo):
         if kernel.name in self.signatures:
             return self.signatures[kernel.name]
         reported = kernel._reported_parameters()
-        if reported is None and self.sources:  # Another binding built it, without asking for them.
-            with Program._from_sources(self.context, self.sources) as twin:
+        if reported is None and self.sources:  # It was built without asking for them.
+            sources = self.sources
+            if cannot_describe(self):
+                sources = [nvidia.without_bare_kernels(source) for source in sources]
+            with Program._from_sources(self.context, sources) as twin:
                 reported = create_kernel(twin, kernel.name)._reported_parameters()
         if reported is not None:
             self.signatures[kernel.name] = resolve_types(
@@ -163,7 +166,8 @@ cdef class Program(Handle, ProgramInfo):
         if self.cached_log is not None:
             return self.cached_log
         logs = [self.build_info(device).log.strip() for device in self.context.devices]
-        return "\n".join(dict.fromkeys(logs))
+        output = "\n".join(dict.fromkeys(logs))
+        return nvidia.with_users_lines(output, self.sources[0]) if len(self.sources) == 1 else output
 
     @property
     def binaries(self):
@@ -239,8 +243,13 @@ cdef create_from_binaries(Program program, Context context, list binaries):
     program.adopt(created, context)
 
 
+cdef bint cannot_describe(Program program) except -1:
+    """Whether asking for the kernels' parameters would break the build."""
+    return program.context.devices[0].platform._is_nvidia and any(map(nvidia.has_bare_kernel, program.sources))
+
+
 cdef build(Program program, str options, bint part=False):
-    encoded = f"{options} {ARGUMENT_INFO}".strip().encode()
+    encoded = (options if cannot_describe(program) else f"{options} {ARGUMENT_INFO}").strip().encode()
     cdef const char *flags = encoded
     cdef cl_int status
     if not part:

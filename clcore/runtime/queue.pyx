@@ -239,6 +239,7 @@ cdef class Queue(Stream, QueueInfo):
             return command.skip(False)
         cdef const cl_mem *handles = <const cl_mem *><char *>packed
         cdef cl_uint count = len(packed) // sizeof(cl_mem)
+        discard = discard and not self.target.platform._is_nvidia  # It crashes if that has to wait its turn.
         cdef cl_ulong flags = (
             to_host * CL_MIGRATE_MEM_OBJECT_HOST | discard * CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED)
         cdef cl_int status = 0

@@ -1,0 +1,32 @@
+"""Two faults of NVIDIA's OpenCL C compiler, and the ways around them."""
+
+import re
+
+from clcore.runtime.source import Source
+
+_ATTRIBUTES = r"(?:__attribute__\s*\(\([^;{}]*?\)\)\s*)*"
+_BARE_KERNEL = re.compile(rf"(\b(?:__)?kernel\s+{_ATTRIBUTES}void\s+{_ATTRIBUTES}\w+\s*\()\s*(?:void\s*)?\)")
+_LINE = re.compile(r'[ \t]*#[ \t]*line[ \t]+(\d+)(?:[ \t]+"(.*)")?')
+
+
+def has_bare_kernel(source: Source) -> bool:
+    """With -cl-kernel-arg-info, one kernel without parameters makes the whole program's PTX invalid."""
+    return bool(_BARE_KERNEL.search(source.text))
+
+
+def without_bare_kernels(source: Source) -> Source:
+    """A source whose build is only to tell the other kernels' parameters."""
+    return source._replace(text=_BARE_KERNEL.sub(r"\1int clcore_unused)", source.text))
+
+
+def with_users_lines(log: str, source: Source) -> str:
+    """The compiler ignores #line, and reports places in the pasted text as <kernel>:line."""
+    if "<kernel>:" not in log:
+        return log
+    places, name, number = {}, "<defines>", 1
+    for physical, line in enumerate(source.text.split("\n"), 1):
+        places[f"<kernel>:{physical}:"] = f"{name}:{number}:"
+        number += 1
+        if directive := _LINE.match(line):
+            number, name = int(directive[1]), re.sub(r"\\(.)", r"\1", directive[2] or "") or name
+    return re.sub(r"<kernel>:\d+:", lambda found: places.get(found[0], found[0]), log)

@@ -1,0 +1,41 @@
+"""The ways around NVIDIA's faults. The texts are checked everywhere, and the rest must hold on every driver."""
+
+import clcore as cl
+from clcore.runtime import nvidia
+from clcore.runtime.source import Source, prepare
+from tests.runtime.support import fetch, ints
+
+
+def test_a_log_that_ignores_line_directives_is_put_right(tmp_path):
+    (tmp_path / "a b.h").write_text("\nfirst_oops\n")
+    source = prepare('#include "a b.h"\n\nsecond_oops', None, (), {"N": 1}, [tmp_path])
+    first, second = (source.text.split("\n").index(word) + 1 for word in ("first_oops", "second_oops"))
+    log = nvidia.with_users_lines(f"<kernel>:{first}:1: error\n<kernel>:{second}:7: error", source)
+    assert log == f"{tmp_path / 'a b.h'}:2:1: error\n<source>:3:7: error"
+
+
+def test_only_kernels_without_parameters_get_one():
+    for bare in ("kernel void k()", "__kernel __attribute__((vec_type_hint(int4))) void k( void )"):
+        changed = nvidia.without_bare_kernels(Source(f"{bare} {{}}", ""))
+        assert changed.text.endswith(" k(int clcore_unused) {}")
+        assert not nvidia.has_bare_kernel(changed)
+    assert not nvidia.has_bare_kernel(
+        Source("// for the kernel:\nvoid helper() {} kernel void k(int a) {}", "")
+    )
+
+
+def test_a_kernel_without_parameters_does_not_spoil_its_neighbours(context, queue):
+    source = "typedef short small; kernel void idle() {} kernel void put(global int *o, small a) { *o = a; }"
+    program, out = cl.Program(context, source), ints(context, [0])
+    program.kernel("idle")(queue, 1, 1)
+    program.kernel("put")(queue, 1, 1, out, -5)
+    assert fetch(queue, out).tolist() == [-5]
+
+
+def test_migration_behind_a_user_event(context, queue):
+    gate, kept = cl.UserEvent(context), ints(context, [7])
+    queue.marker(wait_for=[gate])
+    queue.migrate(cl.Buffer(context, 4), discard=True)
+    queue.migrate(kept)
+    gate.complete()
+    assert fetch(queue, kept).tolist() == [7]
