@@ -106,6 +106,11 @@ def test_a_nan_stays_in_its_own_transform():
     assert np.flatnonzero(np.isnan(xp.to_numpy(xp.fft.fft(xp.asarray(host)))).any(axis=1)).tolist() == [7]
 
 
+def test_a_real_signal_s_sum_is_real():
+    for n in (9, 11, 22):
+        assert not xp.to_numpy(xp.fft.rfft(signal((3, n), "float32")))[:, 0].imag.any()
+
+
 def test_empty_arrays():
     assert xp.fft.rfft(xp.zeros((0, 6), dtype="float32")).shape == (0, 4)
     np.testing.assert_array_equal(xp.to_numpy(xp.fft.fft(xp.zeros(0, dtype="complex64"), n=3)), [0, 0, 0])

@@ -219,7 +219,7 @@ def test_choice():
     assert not counts[[0, 2, 5]].any()
     assert_frequencies(counts[[1, 3, 4]], [0.5, 0.2, 0.3])
     assert set(xp.to_numpy(rng.choice([10, 20], (4, 10))).ravel()) == {10, 20}
-    assert len(set(xp.to_numpy(rng.choice(200, 150, replace=False)))) == 150
+    assert len(set(xp.to_numpy(rng.choice(xp.asarray(200), 150, replace=False)))) == 150
     draws = np.array([xp.to_numpy(rng.choice(6, 3, replace=False, p=p)) for _ in range(300)])
     assert np.all(np.sort(draws) == [1, 3, 4])
     assert_frequencies(np.bincount(draws[:, 0])[[1, 3, 4]], [0.5, 0.2, 0.3])
@@ -256,6 +256,7 @@ def test_the_older_functions_share_a_generator():
         (lambda rng: rng.random(2, "int32"), TypeError, "float32 or float64"),
         (lambda rng: rng.normal(0, -1), ValueError, "scale must be at least 0"),
         (lambda rng: rng.normal([0, 1], 1, 1), ValueError, "do not broadcast"),
+        (lambda rng: rng.normal(1j), TypeError, "loc must be real"),
         (lambda rng: rng.uniform(0, np.inf), OverflowError, "finite"),
         (lambda rng: rng.integers(3, 3), ValueError, "low >= high"),
         (lambda rng: rng.integers(257, dtype="uint8"), ValueError, "high is out of bounds for uint8"),

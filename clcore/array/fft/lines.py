@@ -99,7 +99,10 @@ def real_to_complex(x: Array, scale: float) -> Array:
     engine, (outer, n, inner), dtype = x._engine, x.shape, np.result_type(x.dtype, np.complex64)
     half = n // 2
     if n % 2:
-        return complex_to_complex(x.astype(dtype), False, scale)[:, : half + 1].copy()
+        result = complex_to_complex(x.astype(dtype), False, scale)[:, : half + 1].copy()
+        if not is_smooth(n):  # The chirps leave a rounding error where there must be none.
+            xp.imag(result)[:, 0] = 0
+        return result
     if inner == 1 and x._is_dense and x._offset % 2 == 0:
         pairs = x._view((outer, half, 1), (half, 1, 1), x._offset // 2, dtype)
     else:

@@ -36,6 +36,10 @@ def _any(condition: Any) -> bool:
     return bool(condition if isinstance(condition, bool | np.bool_) else condition.any())
 
 
+def _is_integer(x: Any) -> bool:
+    return isinstance(x, int) or (getattr(x, "ndim", None) == 0 and x.dtype.kind in "iu")
+
+
 def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:
     shapes = [getattr(each, "shape", ()) for each in parameters]
     if size is None:
@@ -94,7 +98,10 @@ class Generator:
     def _parameter(
         self, name: str, value: Any, rule: str = "a number", dtype: DTypeLike | None = None
     ) -> Any:
-        if _any(_FAULTS[rule](value if isinstance(value, Array) else np.asarray(value))):
+        value = value if isinstance(value, Array) else np.asarray(value)
+        if value.dtype.kind in "cSU":
+            raise TypeError(f"{name} must be real; got {value.dtype}")
+        if _any(_FAULTS[rule](value)):
             raise ValueError(f"{name} must be {rule}")
         return self._placed(value, self._float() if dtype is None else np.dtype(dtype))
 
@@ -296,7 +303,7 @@ class Generator:
 
     def permutation(self, x: Any, axis: int = 0) -> Array:
         """A copy with its slices along an axis in random order. An integer n stands for range(n)."""
-        if isinstance(x, int | np.integer):
+        if _is_integer(x):
             return self._order((max(int(x), 0),))
         x = self._array(x)
         return xp.take(x, self._order((x.shape[normalize_axis_index(axis, x.ndim)],)), axis=axis)
@@ -324,7 +331,7 @@ class Generator:
         shuffle: bool = True,
     ) -> Array:
         """A sample, always shuffled, of the slices along an axis or of range(a), with probabilities p."""
-        pool = None if isinstance(a, int | np.integer) else self._array(a)
+        pool = None if _is_integer(a) else self._array(a)
         population = int(a) if pool is None else pool.shape[normalize_axis_index(axis, pool.ndim)]
         shape = _shape(size)
         count = math.prod(shape)
