@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -52,7 +54,8 @@ def clip(
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("a bound was given both as `min` or `max` and as `a_min` or `a_max`")
     low, high = a_min if min is None else min, a_max if max is None else max
-    x = as_array(a, engine_of(a, low, high, out))
+    engine = engine_of(a, low, high, out)
+    x = as_array(a, engine)
     if KIND[x.dtype] in "iu":
         limits = np.iinfo(x.dtype)
         low = None if type(low) is int and low <= limits.min else low
@@ -63,12 +66,16 @@ def clip(
             if low is None
             else ufuncs.maximum(x, low, out=out, **options)
         )
-    return ufuncs.minimum(x if low is None else ufuncs.maximum(x, low), high, out=out, **options)
+    if low is not None:
+        # All three are promoted together, which can give another dtype than two at a time.
+        low, high = as_operand(low, engine), as_operand(high, engine)
+        x = ufuncs.maximum(as_dtype(x, common_dtype(engine, x, low, high)), low)
+    return ufuncs.minimum(x, high, out=out, **options)
 
 
 def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
     """Each element, rounded to some decimal places, with ties to even."""
-    x = as_array(a)
+    x, decimals = as_array(a), operator.index(decimals)
     kind = KIND[x.dtype]
     if kind == "c":
         result = complex_from(round(part_of(x, "real"), decimals), round(part_of(x, "imag"), decimals))
@@ -77,7 +84,7 @@ def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
     elif decimals == 0:
         result = ufuncs.rint(x)
     else:
-        scale = 10.0 ** abs(decimals)
+        scale = 10.0 ** abs(decimals) if abs(decimals) <= sys.float_info.max_10_exp else math.inf
         result = ufuncs.rint(x * scale) / scale if decimals > 0 else ufuncs.rint(x / scale) * scale
         result = as_dtype(result, x.dtype)
     return into(out, result, "same_kind")

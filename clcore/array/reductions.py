@@ -27,8 +27,11 @@ from clcore.array.operands import (
     as_dtype,
     as_operand,
     as_scalar,
+    as_shape,
     check_cast,
+    checked_out,
     choose_where,
+    common_dtype,
     filled,
     into,
     working_dtype,
@@ -67,7 +70,14 @@ def _layout(shape: Shape, strides: Shape, axis: Any, keepdims: bool) -> Layout:
 
 
 def layout_of(x: Array, axis: Axes, keepdims: bool = False) -> Layout:
-    return _layout(x.shape, x._strides, tuple(axis) if type(axis) is list else axis, keepdims)
+    if axis is not None and type(axis) is not int:
+        axis = as_shape(axis)
+    return _layout(x.shape, x._strides, axis, keepdims)
+
+
+def _is_only_axis(x: Array, axis: Axes) -> bool:
+    """NumPy lets a ufunc's reduction name the first or last axis of an array that has none."""
+    return not x.ndim and type(axis) is int and axis in (0, -1)
 
 
 def reduced_last(x: Array, layout: Layout) -> Array:
@@ -109,6 +119,7 @@ def reduce_fully(
     op: str, x: Array, axis: Axes, dtype: DType, out: Any, keepdims: bool, initial: Any, where: ArrayLike
 ) -> Array:
     """reduce_axes() with the rest of NumPy's options."""
+    axis = None if _is_only_axis(x, axis) else axis
     if initial is not None:
         initial = as_operand(initial, x._engine)
         initial = as_dtype(initial, dtype) if type(initial) is Array else as_scalar(initial, dtype)
@@ -125,8 +136,10 @@ def reduce_fully(
     return result if out is None else into(out, result)
 
 
-def sum_dtype(x: Array, dtype: DTypeLike) -> DType:
-    return SUM_DTYPES[x.dtype] if dtype is None else x._engine.dtype(dtype)
+def sum_dtype(x: Array, dtype: DTypeLike, out: Any = None) -> DType:
+    if dtype is not None:
+        return x._engine.dtype(dtype)
+    return SUM_DTYPES[x.dtype] if out is None else common_dtype(x._engine, x, checked_out(out))
 
 
 def sum(
@@ -140,7 +153,7 @@ def sum(
 ) -> Array:
     """The sum over some axes, or over all. Small integers are summed in 64 bits."""
     x = as_array(a)
-    return reduce_fully("add", x, axis, sum_dtype(x, dtype), out, keepdims, initial, where)
+    return reduce_fully("add", x, axis, sum_dtype(x, dtype, out), out, keepdims, initial, where)
 
 
 def prod(
@@ -154,7 +167,7 @@ def prod(
 ) -> Array:
     """The product over some axes, or over all. Small integers are multiplied in 64 bits."""
     x = as_array(a)
-    return reduce_fully("multiply", x, axis, sum_dtype(x, dtype), out, keepdims, initial, where)
+    return reduce_fully("multiply", x, axis, sum_dtype(x, dtype, out), out, keepdims, initial, where)
 
 
 def max(
@@ -212,7 +225,8 @@ def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) ->
 
 
 def _position(op: str, x: Array, axis: int | None, keepdims: bool) -> Array:
-    layout = layout_of(x, None if axis is None else normalize_axis_index(axis, x.ndim), keepdims)
+    is_whole = axis is None or _is_only_axis(x, axis)
+    layout = layout_of(x, None if is_whole else normalize_axis_index(axis or 0, x.ndim), keepdims)
     if not layout.terms:
         raise ValueError(f"attempt to get {op} of an empty sequence")
     if layout.terms == 1:
@@ -247,7 +261,7 @@ def scan(op: str, x: Array, axis: int | None, dtype: DType) -> Array:
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Array | None = None) -> Array:
     """The running sum along an axis, or along all elements."""
     x = as_array(a)
-    return into(out, scan("add", x, axis, sum_dtype(x, dtype)))
+    return into(out, scan("add", x, axis, sum_dtype(x, dtype, out)))
 
 
 def cumprod(
@@ -255,21 +269,23 @@ def cumprod(
 ) -> Array:
     """The running product along an axis, or along all elements."""
     x = as_array(a)
-    return into(out, scan("multiply", x, axis, sum_dtype(x, dtype)))
+    return into(out, scan("multiply", x, axis, sum_dtype(x, dtype, out)))
 
 
-def _cumulative(op: str, x: Array, axis: int | None, dtype: DTypeLike, include_initial: bool) -> Array:
+def _cumulative(
+    op: str, x: Array, axis: int | None, dtype: DTypeLike, out: Any, include_initial: bool
+) -> Array:
     if axis is None and x.ndim > 1:
         raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
-    result = scan(op, x, axis, sum_dtype(x, dtype))
+    result = scan(op, x, axis, sum_dtype(x, dtype, out))
     if not include_initial:
-        return result
+        return into(out, result)
     axis = (axis or 0) % result.ndim
     shape = tuple(extent + (place == axis) for place, extent in enumerate(result.shape))
     longer = allocate(x._engine, shape, result.dtype)
     along(longer, axis, slice(1))[...] = _IDENTITIES[op]
     assign(along(longer, axis, slice(1, None)), result)
-    return longer
+    return into(out, longer)
 
 
 def cumulative_sum(
@@ -282,7 +298,7 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Array:
     """The running sum along an axis, optionally from 0."""
-    return into(out, _cumulative("add", as_array(x), axis, dtype, include_initial))
+    return _cumulative("add", as_array(x), axis, dtype, out, include_initial)
 
 
 def cumulative_prod(
@@ -295,4 +311,4 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> Array:
     """The running product along an axis, optionally from 1."""
-    return into(out, _cumulative("multiply", as_array(x), axis, dtype, include_initial))
+    return _cumulative("multiply", as_array(x), axis, dtype, out, include_initial)

@@ -127,12 +127,12 @@ def _sqrt(z: Complex) -> Complex:
     return _select(ir.isinf(y), Complex(abs(y), y), Complex(re, ir.copysign(im, y)))
 
 
-def _times_exp(z: Complex, x: ir.Value) -> Complex:
-    """z * e**x, which may be finite when e**x is not."""
+def _times_exp(z: Complex, x: ir.Value, scale: float = 1) -> Complex:
+    """z * e**x * scale, which may be finite when e**x is not."""
     is_large = x > math.log(np.finfo(x.dtype.numpy).max) - 1
     first = ir.exp(ir.select(is_large, x * 0.25, x))
     others = ir.select(is_large, first, 1)
-    return Complex(*[part * first * others * others * others for part in z])
+    return Complex(*[part * (first * scale) * others * others * others for part in z])
 
 
 def _exp(z: Complex) -> Complex:
@@ -187,7 +187,7 @@ def _power(a: Complex, b: Complex) -> Complex:
 
 def _cosh_and_sinh_times(x: ir.Value, a: ir.Value, b: ir.Value) -> Complex:
     """cosh(x) * a and sinh(x) * b. A factor of zero wins over infinity and NaN."""
-    far = _times_exp(Complex(a * 0.5, b * ir.copysign(0.5, x)), abs(x))
+    far = _times_exp(Complex(a, b * ir.copysign(1, x)), abs(x), 0.5)
     first, second = _select(abs(x) > 22, far, Complex(ir.cosh(x) * a, ir.sinh(x) * b))
     second = ir.select(b == 0, b * ir.copysign(1, x), ir.select((x == 0) & (b != b), x, second))
     return Complex(ir.select(a == 0, a, first), second)

@@ -73,6 +73,7 @@ def test_rounding_and_clipping():
         np.clip(odd, -1, 1), v.clip(w), np.clip(v, None, 0)
         np.clip(u8, -5, 300), np.clip(k, 0.5, 2), np.clip(v)
         np.clip(v, a_min=0, a_max=1), np.clip(v, 1, -1)
+        np.clip(i8, u8, h), np.clip(u8, 300, 400.0), np.round(v, 400)
         np.nan_to_num(odd), np.nan_to_num(odd, nan=1, posinf=2)
         np.nan_to_num(odd, copy=False); odd
         """
@@ -96,6 +97,14 @@ def test_other_functions():
         """,
         ulps=8,
     )
+
+
+def test_a_subnormal_part_survives_a_huge_factor():
+    z = np.array([complex(np.inf, 5e-324), complex(-1e4, 5e-324), complex(710.2, 1)])
+    for name in ("cosh", "sinh"):
+        with np.errstate(over="ignore"):
+            expected = getattr(np, name)(z).view(float)
+        np.testing.assert_allclose(xp.to_numpy(getattr(xp, name)(z)).view(float), expected, rtol=1e-14)
 
 
 def test_out_and_options():
@@ -156,6 +165,7 @@ def test_bad_operands():
         np.add(v, v, colour=1)
         np.add(v, v, out=w, where=v)
         np.floor(z)
+        np.round(v, 1.5)
         np.sin.reduce(v)
         np.subtract.reduce(m, None)
         np.add.at(v, i + 4, 1)

@@ -42,6 +42,22 @@ def check(name, host, *arguments, epsilons=4, **options):
     np.testing.assert_array_equal(xp.to_numpy(x), host)
 
 
+def test_a_repeated_axis_keeps_its_first_length():
+    check("rfftn", signal((4, 6), "float32"), axes=(1, 1))
+    check("irfftn", signal((4, 6)), axes=(1, 1))
+
+
+def test_out():
+    x, out = signal((4, 6)), xp.empty((4, 6), "complex64")
+    for name in ("fft", "ifft2"):
+        assert getattr(xp.fft, name)(a=x, out=out) is out
+        assert_close(xp.to_numpy(out), getattr(np.fft, name)(x.astype(complex)), 4)
+    with pytest.raises(TypeError, match="cannot cast"):
+        xp.fft.fft(x, out=out.real)
+    with pytest.raises(ValueError, match="shape"):
+        xp.fft.fft(x, 5, out=out)
+
+
 def test_every_short_length():
     for n in range(1, 71):
         check("fft" if n % 3 else "ifft", signal((19, n)))

@@ -1,6 +1,7 @@
 """Linear algebra agrees with NumPy's, and only the decompositions go to the host."""
 
 import dataclasses
+import inspect
 
 import numpy as np
 import pytest
@@ -144,6 +145,26 @@ def test_least_squares_and_general_eigenvalues():
     check("eig", matrix(4, 4, dtype="complex128"))
     np.testing.assert_array_equal(call("eigvals", np.diag([2.0, 3])), np.array([2, 3], complex), strict=True)
     assert xp.linalg.svd(xp.eye(2))._fields == ("U", "S", "Vh")
+
+
+@pytest.mark.parametrize("order", [1, -np.inf, "fro", "nuc"])
+def test_a_singular_matrix_has_an_infinite_condition_number(order):
+    stack = np.stack([matrix(3, 3), np.zeros((3, 3)), np.ones((3, 3))])
+    expected = [np.linalg.cond(stack[0], order), np.inf, np.inf]
+    np.testing.assert_allclose(call("cond", stack, order), expected, rtol=1e-11)
+    check("cond", stack[:0], order)
+    with pytest.raises(np.linalg.LinAlgError, match="empty"):
+        call("cond", stack[:, :0, :0], order)
+
+
+@pytest.mark.parametrize("module", ["linalg", "fft"])
+def test_operands_take_numpys_keywords(module):
+    for name in getattr(xp, module).__all__:
+        ours, theirs = (getattr(getattr(each, module), name) for each in (xp, np))
+        if inspect.isfunction(ours):
+            first = next(iter(inspect.signature(theirs).parameters.values()))
+            if first.kind is first.POSITIONAL_OR_KEYWORD:
+                inspect.signature(ours).bind_partial(**{first.name: None})
 
 
 def test_products():

@@ -18,6 +18,21 @@ def test_sums_and_products():
     )
 
 
+def test_a_wider_out_widens_the_sum():
+    agree(
+        """
+        big.sum(out=v[0, ...]), big.prod(out=w[0, ...]), np.cumsum(big, out=m[0, :2])
+        np.cumulative_sum(big, out=v[:3], include_initial=True), b.sum(out=i[0, ...])
+        """,
+        big=np.full(2, 3e38, "float32"),
+    )
+
+
+def test_unusual_axes():
+    agree("v[0].sum(0), v[0].max(-1), v[0].argmax(0), v[0].any(0), k.sum(np.array(1)), k.max((i[1], 1))")
+    refuse(["v[0].sum(1)", "v[0].sum((0,))", "v[0].argmax(-2)", "v[0].mean(0)", "m.sum(1.0)"])
+
+
 def test_extremes():
     agree(
         """

@@ -17,7 +17,7 @@ from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, iota
 from clcore.array.fft import lines
 from clcore.array.kernels import real_dtype, wide_dtype
-from clcore.array.operands import default_float
+from clcore.array.operands import default_float, into
 
 __all__ = [
     "fft",
@@ -42,6 +42,7 @@ __all__ = [
 
 _Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 _Ints: TypeAlias = Sequence[int] | None
+_Out: TypeAlias = Array | None
 
 # The power of the length that divides the forward transform. The inverse has the rest.
 _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
@@ -87,82 +88,92 @@ def _transform_axes(x: Any, s: _Ints, axes: _Ints, norm: _Norm, inverse: bool, r
         raise ValueError("a real transform needs at least one axis")
     if not axes:
         return array.astype(np.result_type(wide_dtype(array), np.complex64))
-    lengths = [
-        None if s is None else array.shape[axis] if s[at] == -1 else s[at] for at, axis in enumerate(axes)
-    ]
+    lengths = [array.shape[axis] if s is None or s[at] == -1 else s[at] for at, axis in enumerate(axes)]
+    if s is None and real and inverse:
+        lengths[-1] = 2 * (lengths[-1] - 1)
     for at in range(len(axes)) if real and inverse else reversed(range(len(axes))):
         array = _transform(array, lengths[at], axes[at], power, inverse, real and at == len(axes) - 1)
     return array
 
 
-def fft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+def fft(a: Any, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The transform along an axis, which is first cut or padded with zeros to length n."""
-    return _transform(x, n, axis, _power(norm, False), False)
+    return into(out, _transform(a, n, axis, _power(norm, False), False), "same_kind")
 
 
-def ifft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+def ifft(a: Any, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The inverse of fft()."""
-    return _transform(x, n, axis, _power(norm, True), True)
+    return into(out, _transform(a, n, axis, _power(norm, True), True), "same_kind")
 
 
-def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+def rfft(a: Any, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The first n // 2 + 1 frequencies of a real signal."""
-    return _transform(x, n, axis, _power(norm, False), False, real=True)
+    return into(out, _transform(a, n, axis, _power(norm, False), False, real=True), "same_kind")
 
 
-def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+def irfft(a: Any, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The inverse of rfft(): n real samples, by default an even number."""
-    return _transform(x, n, axis, _power(norm, True), True, real=True)
+    return into(out, _transform(a, n, axis, _power(norm, True), True, real=True), "same_kind")
 
 
-def hfft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+def hfft(a: Any, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The real spectrum of a signal with Hermitian symmetry, from its first half."""
-    return _transform(xp.conj(xp.asarray(x)), n, axis, _power(norm, False), True, real=True)
+    return into(
+        out, _transform(xp.conj(xp.asarray(a)), n, axis, _power(norm, False), True, real=True), "same_kind"
+    )
 
 
-def ihfft(x: Any, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
+def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The inverse of hfft()."""
-    return xp.conj(_transform(x, n, axis, _power(norm, True), False, real=True))
+    return into(out, xp.conj(_transform(a, n, axis, _power(norm, True), False, real=True)), "same_kind")
 
 
-def fftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:
+def fftn(a: Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The transform over several axes, by default all, with lengths s."""
-    return _transform_axes(x, s, axes, norm, False)
+    return into(out, _transform_axes(a, s, axes, norm, False), "same_kind")
 
 
-def ifftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:
+def ifftn(a: Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The inverse of fftn()."""
-    return _transform_axes(x, s, axes, norm, True)
+    return into(out, _transform_axes(a, s, axes, norm, True), "same_kind")
 
 
-def rfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:
+def rfftn(a: Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: _Out = None) -> Array:
     """rfft() along the last of the axes, then fft() along the others."""
-    return _transform_axes(x, s, axes, norm, False, real=True)
+    return into(out, _transform_axes(a, s, axes, norm, False, real=True), "same_kind")
 
 
-def irfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward") -> Array:
+def irfftn(a: Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The inverse of rfftn()."""
-    return _transform_axes(x, s, axes, norm, True, real=True)
+    return into(out, _transform_axes(a, s, axes, norm, True, real=True), "same_kind")
 
 
-def fft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward") -> Array:
+def fft2(
+    a: Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: _Out = None
+) -> Array:
     """fftn(), by default over the last two axes."""
-    return fftn(x, s, axes, norm)
+    return fftn(a, s, axes, norm, out)
 
 
-def ifft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward") -> Array:
+def ifft2(
+    a: Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: _Out = None
+) -> Array:
     """The inverse of fft2()."""
-    return ifftn(x, s, axes, norm)
+    return ifftn(a, s, axes, norm, out)
 
 
-def rfft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward") -> Array:
+def rfft2(
+    a: Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: _Out = None
+) -> Array:
     """rfftn(), by default over the last two axes."""
-    return rfftn(x, s, axes, norm)
+    return rfftn(a, s, axes, norm, out)
 
 
-def irfft2(x: Any, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward") -> Array:
+def irfft2(
+    a: Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: _Out = None
+) -> Array:
     """The inverse of rfft2()."""
-    return irfftn(x, s, axes, norm)
+    return irfftn(a, s, axes, norm, out)
 
 
 def _frequencies(n: int, d: float, device: Any, dtype: DTypeLike | None, real: bool) -> Array:
@@ -178,12 +189,12 @@ def _frequencies(n: int, d: float, device: Any, dtype: DTypeLike | None, real: b
     return (k.astype(default_float(engine)) * (1 / (n * float(d)))).astype(dtype, copy=False)
 
 
-def fftfreq(n: int, /, d: float = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
+def fftfreq(n: int, d: float = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
     """The frequencies of fft()'s results, for n samples that are d apart."""
     return _frequencies(n, d, device, dtype, real=False)
 
 
-def rfftfreq(n: int, /, d: float = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
+def rfftfreq(n: int, d: float = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
     """The frequencies of rfft()'s results."""
     return _frequencies(n, d, device, dtype, real=True)
 
@@ -195,11 +206,11 @@ def _shift(x: Any, axes: int | _Ints, direction: int) -> Array:
     return xp.roll(array, tuple(shifts), axis=tuple(chosen)) if shifts else array.copy()
 
 
-def fftshift(x: Any, /, axes: int | _Ints = None) -> Array:
+def fftshift(x: Any, axes: int | _Ints = None) -> Array:
     """Move frequency 0 to the middle of the axes, by default all."""
     return _shift(x, axes, 1)
 
 
-def ifftshift(x: Any, /, axes: int | _Ints = None) -> Array:
+def ifftshift(x: Any, axes: int | _Ints = None) -> Array:
     """The inverse of fftshift()."""
     return _shift(x, axes, -1)

@@ -126,21 +126,29 @@ class _Work:
             raise LinAlgError(f"{complaint}, at index {index} of the stack" if index else complaint)
 
 
-def _solve(a: Array, b: Array) -> Array:
-    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
-    if 0 in shape:
-        return allocate(a._engine, shape, wide_dtype(a, b))
+def _eliminated(a: Array, b: Array) -> tuple[_Work, Array]:
     work, n = _Work(a, b), a.shape[-1]
     work.factor(0, n)
     for backward in (False, True):
         work.substitute(0, n, n, work.width, backward)
-    solution = work.shaped[..., n : work.width].copy()
+    return work, work.shaped[..., n : work.width].copy()
+
+
+def _identity_like(a: Array) -> Array:
+    return xp.eye(a.shape[-1], dtype=wide_dtype(a), device=a.device)
+
+
+def _solve(a: Array, b: Array) -> Array:
+    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    if 0 in shape:
+        return allocate(a._engine, shape, wide_dtype(a, b))
+    work, solution = _eliminated(a, b)
     evaluate(solution)
     work.check("Singular matrix")
     return solution
 
 
-def solve(a: Any, b: Any, /) -> Array:
+def solve(a: Any, b: Any) -> Array:
     """The x with a @ x == b, for one vector b or a stack of matrices. A singular a is a LinAlgError."""
     a, b = as_arrays(a, b)
     a = matrices(a, "solve", square=True)
@@ -149,10 +157,16 @@ def solve(a: Any, b: Any, /) -> Array:
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 
 
-def inv(a: Any, /) -> Array:
+def inv(a: Any) -> Array:
     """The inverse of each matrix. Raises LinAlgError if one is singular."""
     a = matrices(a, "inv", square=True)
-    return _solve(a, xp.eye(a.shape[-1], dtype=wide_dtype(a), device=a.device))
+    return _solve(a, _identity_like(a))
+
+
+def unchecked_inverse(a: Array) -> tuple[Array, Array]:
+    """For square matrices, not empty: inv(), and which are singular and so have none. Does not wait."""
+    work, inverse = _eliminated(a, _identity_like(a))
+    return inverse, work.status.reshape(work.batch) & FAILED != 0
 
 
 def cholesky(a: Any, /, *, upper: bool = False) -> Array:
@@ -181,11 +195,11 @@ def _determinants(a: Array) -> list[Array]:
     return results
 
 
-def det(a: Any, /) -> Array:
+def det(a: Any) -> Array:
     """The determinant of each matrix."""
     return _determinants(matrices(a, "det", square=True))[0]
 
 
-def slogdet(a: Any, /) -> SlogdetResult:
+def slogdet(a: Any) -> SlogdetResult:
     """The sign of each determinant and the logarithm of its magnitude, which do not overflow."""
     return SlogdetResult(*_determinants(matrices(a, "slogdet", square=True))[1:])

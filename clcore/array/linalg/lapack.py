@@ -49,14 +49,14 @@ def _on_host(name: str, a: Any, *others: Array, **options: Any) -> list[Array]:
 
 @overload
 def svd(
-    a: Any, /, full_matrices: bool = True, compute_uv: Literal[True] = True, hermitian: bool = False
+    a: Any, full_matrices: bool = True, compute_uv: Literal[True] = True, hermitian: bool = False
 ) -> SVDResult: ...
 @overload
 def svd(
-    a: Any, /, full_matrices: bool = True, *, compute_uv: Literal[False], hermitian: bool = False
+    a: Any, full_matrices: bool = True, *, compute_uv: Literal[False], hermitian: bool = False
 ) -> Array: ...
 def svd(
-    a: Any, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> SVDResult | Array:
     """The singular value decomposition, on the host."""
     found = _on_host("svd", a, full_matrices=full_matrices, compute_uv=compute_uv, hermitian=hermitian)
@@ -68,12 +68,12 @@ def svdvals(a: Any, /) -> Array:
     return _on_host("svdvals", a)[0]
 
 
-def eigh(a: Any, /, UPLO: str = "L") -> EighResult:
+def eigh(a: Any, UPLO: str = "L") -> EighResult:
     """The eigenvalues, ascending, and eigenvectors of Hermitian matrices, on the host."""
     return EighResult(*_on_host("eigh", a, UPLO=UPLO))
 
 
-def eigvalsh(a: Any, /, UPLO: str = "L") -> Array:
+def eigvalsh(a: Any, UPLO: str = "L") -> Array:
     """The eigenvalues of eigh()."""
     return _on_host("eigvalsh", a, UPLO=UPLO)[0]
 
@@ -82,21 +82,21 @@ def _complex(x: Array) -> Array:
     return x.astype(np.result_type(x.dtype, np.complex64), copy=False)
 
 
-def eig(a: Any, /) -> EigResult:
+def eig(a: Any) -> EigResult:
     """Eigenvalues and right eigenvectors, on the host. They are always complex, as the standard has it."""
     return EigResult(*map(_complex, _on_host("eig", a)))
 
 
-def eigvals(a: Any, /) -> Array:
+def eigvals(a: Any) -> Array:
     """The eigenvalues of eig()."""
     return _complex(_on_host("eigvals", a)[0])
 
 
 @overload
-def qr(a: Any, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+def qr(a: Any, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
 @overload
-def qr(a: Any, /, mode: Literal["r"]) -> Array: ...
-def qr(a: Any, /, mode: str = "reduced") -> QRResult | Array:
+def qr(a: Any, mode: Literal["r"]) -> Array: ...
+def qr(a: Any, mode: str = "reduced") -> QRResult | Array:
     """The QR decomposition, on the host."""
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f'mode must be "reduced", "complete" or "r"; got {mode!r}')
@@ -104,7 +104,7 @@ def qr(a: Any, /, mode: str = "reduced") -> QRResult | Array:
     return found[0] if mode == "r" else QRResult(*found)
 
 
-def lstsq(a: Any, b: Any, /, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The least-squares solution, the squared residuals, the rank and the singular values, on the host."""
     solution, residuals, rank, values = _on_host("lstsq", *as_arrays(a, b), rcond=rcond)
     return solution, residuals, rank, values
@@ -114,7 +114,7 @@ def _default_tolerance(a: Array) -> float:
     return max(a.shape[-2:]) * float(np.finfo(wide_dtype(a)).eps)
 
 
-def pinv(a: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
     """The pseudo-inverse, on the host, without singular values of up to rtol times the largest.
 
     `rcond` is NumPy's other name for rtol, which is by default max(M, N) times the dtype's epsilon.
@@ -127,11 +127,11 @@ def pinv(a: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = N
     return _on_host("pinv", a, rcond=_default_tolerance(a) if rtol is None else rtol, hermitian=hermitian)[0]
 
 
-def matrix_rank(a: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
+def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
     """How many singular values exceed tol, or rtol times the largest. The default is pinv()'s."""
     if tol is not None and rtol is not None:
         raise ValueError("give tol or rtol, not both")
-    array = xp.asarray(a)
+    array = xp.asarray(A)
     if array.ndim < 2:
         return xp.any(array != 0).astype("int64")
     if array.size == 0:

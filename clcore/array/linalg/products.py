@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices
-from clcore.array.linalg.factored import inv
+from clcore.array.linalg.factored import inv, unchecked_inverse
 from clcore.array.linalg.lapack import svdvals
 from clcore.array.linalg.norms import matrix_norm
 from clcore.array.operands import as_arrays
@@ -42,9 +43,9 @@ def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Arra
     return xp.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
 
 
-def matrix_power(x: Any, n: int, /) -> Array:
+def matrix_power(a: Any, n: int) -> Array:
     """Each matrix to an integer power, by repeated squaring."""
-    square, n = matrices(x, "matrix_power", square=True), operator.index(n)
+    square, n = matrices(a, "matrix_power", square=True), operator.index(n)
     if n == 0:
         identity = xp.eye(square.shape[-1], dtype=square.dtype, device=square.device)
         return xp.broadcast_to(identity, square.shape).copy()
@@ -56,7 +57,7 @@ def matrix_power(x: Any, n: int, /) -> Array:
     return power
 
 
-def multi_dot(arrays: Sequence[Any], /) -> Array:
+def multi_dot(arrays: Sequence[Any]) -> Array:
     """The product of matrices, in the order that costs least. The first and the last may be vectors."""
     chain = as_arrays(*arrays)
     if (
@@ -86,10 +87,20 @@ def _product(chain: Sequence[Array], cheapest: Any, start: int, stop: int) -> Ar
     return xp.matmul(_product(chain, cheapest, start, at), _product(chain, cheapest, at, stop))
 
 
-def cond(x: Any, /, p: float | str | None = None) -> Array:
-    """The condition number in the norm of order p, by default 2. Other orders need an invertible matrix."""
-    if p in (None, 2, -2):
-        values = svdvals(x)
+def cond(x: Any, p: float | str | None = None) -> Array:
+    """The condition number in the norm of order p, by default 2. That of a singular matrix is infinite."""
+    is_spectral = p in (None, 2, -2)
+    a = matrices(x, "cond", square=not is_spectral)
+    if 0 in a.shape[-2:]:
+        raise LinAlgError(f"cond() is not defined for empty matrices; got shape {a.shape}")
+    if is_spectral:
+        values = svdvals(a)
         largest, least = values[..., 0], values[..., -1]
         return xp.where(largest == 0, math.inf, least / largest if p == -2 else largest / least)
-    return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+    size = matrix_norm(a, ord=p)
+    if not a.size:
+        return size
+    inverse, is_singular = unchecked_inverse(a)
+    # The SVD behind the nuclear norm refuses what is left in place of a missing inverse.
+    inverse = xp.where(is_singular[..., None, None], 0, inverse)
+    return xp.where(is_singular & (size == size), math.inf, size * matrix_norm(inverse, ord=p))
