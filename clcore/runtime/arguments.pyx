@@ -178,7 +178,7 @@ cdef int check_local(Signature self, int index, const Argument *frame) except -1
         total += frame[earlier].size if self.rules[earlier].role == LOCAL else 0
     if 0 < self.local_limit < total:
         raise ValueError(
-            f"{self.label(index)} brings local memory to {total} bytes; the device has {self.local_limit}")
+            f"{self.label(index)} brings local memory to {total} bytes; the limit is {self.local_limit}")
     return 0
 
 
@@ -243,6 +243,10 @@ cdef int parse_grid(str name, total, group, offset, Grid *grid) except -1:
         raise ValueError(f"{name}(): the global size {total} and the offset {offset} differ in their axes")
     for axis in range(grid.rank):
         grid.is_empty |= grid.total[axis] == 0
+    if grid.rank > 1 and (  # PoCL's count would wrap, and it would run too few.
+        <double>grid.total[0] * grid.total[1] * (grid.total[2] if grid.rank > 2 else 1) >= 2.0 ** 63
+    ):
+        raise OverflowError(f"{name}(): the global size {total} has 2**63 items or more")
     for axis in range(grid.rank if grid.has_group and not grid.is_empty else 0):
         if grid.group[axis] == 0:
             raise ValueError(f"{name}(): the local size must be positive, or None; got {group}")

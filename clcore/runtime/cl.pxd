@@ -32,6 +32,7 @@ cdef extern from "clcore_cl.h" nogil:
         CL_QUEUE_DEVICE, CL_MEM_CONTEXT, CL_SAMPLER_CONTEXT, CL_PROGRAM_CONTEXT, CL_PROGRAM_BINARIES
         CL_KERNEL_CONTEXT, CL_KERNEL_PROGRAM, CL_KERNEL_EXEC_INFO_SVM_PTRS, CL_EVENT_COMMAND_EXECUTION_STATUS
         CL_EVENT_CONTEXT, CL_BUFFER_CREATE_TYPE_REGION, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        CL_KERNEL_LOCAL_MEM_SIZE
         CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, CL_MEM_READ_WRITE, CL_MEM_READ_ONLY
         CL_MEM_USE_HOST_PTR, CL_MEM_ALLOC_HOST_PTR, CL_MEM_COPY_HOST_PTR, CL_MEM_SVM_FINE_GRAIN_BUFFER
         CL_MEM_SVM_ATOMICS, CL_MAP_READ, CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION
@@ -93,6 +94,7 @@ cdef extern from "clcore_cl.h" nogil:
         cl_int clSetKernelArgSVMPointer(void *, cl_uint, const void *) nogil
         cl_int clSetKernelExecInfo(void *, cl_uint, size_t, const void *) nogil
         cl_int clGetKernelInfo(void *, cl_uint, size_t, void *, size_t *) nogil
+        cl_int clGetKernelWorkGroupInfo(void *, void *, cl_uint, size_t, void *, size_t *) nogil
         cl_int clGetKernelSubGroupInfo(
             void *, void *, cl_uint, size_t, const void *, size_t, void *, size_t *) nogil
 

@@ -33,9 +33,13 @@ cdef class Command:
         handle.pins += 1
         return 0
 
-    cdef int use(self, Storage memory, str role) except -1:
+    cdef int use(self, Storage memory, str role, bint writes=False) except -1:
         self.pin(memory, role)
-        return use_on(memory, self.queue)
+        if writes and memory.frozen:
+            raise ValueError(f"{role} would be written, but its memory is a read-only host array's")
+        use_on(memory, self.queue)
+        self.position = self.queue.ledger.position
+        return 0
 
     cdef bint tries(self, cl_int status) except -1:
         """For `while command.tries(status)`: once, and once more after freeing memory if that has run out."""
@@ -61,7 +65,7 @@ cdef class Command:
             raise failure(status, call, f"The buffers have {' and '.join(sizes)} bytes." if sizes else "")
         if blocking:
             try:
-                self.queue.ledger.wait(self.api, self.event, self.queue.ptr, self.queue.ledger.position)
+                self.queue.ledger.wait(self.api, self.event, self.queue.ptr, self.position)
             except BaseException:  # The command may still be running.
                 if held is not None:
                     lend_event(self, held)
@@ -116,4 +120,5 @@ cdef Command begin(Handle queue, wait_for):
             event.submit()
         self.waits[self.count] = event.ptr
         self.count += 1
+    self.position = self.queue.ledger.position
     return self

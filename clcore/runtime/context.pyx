@@ -1,6 +1,7 @@
 """Contexts, which own everything else."""
 
 from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 from libc.stdint cimport intptr_t
 
 from clcore.runtime.cl cimport (
@@ -92,6 +93,7 @@ cdef class Context(Handle, ContextInfo):
         cdef cl_uint count = 0
         if not any([device.image_support for device in self.devices]):
             return []
+        alive(self)
         check(self.api.clGetSupportedImageFormats(self.ptr, flags, type, 0, NULL, &count),
               "clGetSupportedImageFormats")
         found = bytearray(count * sizeof(cl_image_format))
@@ -151,7 +153,7 @@ cdef list children_of(Handle context, Kind kind):
     cdef list found = []
     cdef PyObject *child = NULL if context is None else context.newest_child
     while child != NULL:
-        if (<Handle>child).kind == kind:
+        if (<Handle>child).kind == kind and _Py_REFCNT(child) > 0:  # Or it is freeing itself.
             found.append(<object>child)
         child = (<Handle>child).older
     return found

@@ -12,7 +12,7 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.context cimport Context, as_context
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport EVENT, alive, unpin
-from clcore.runtime.loans cimport Ticket, event_outcome, ticket_for
+from clcore.runtime.loans cimport Ticket, event_outcome, event_state, ticket_for
 
 from clcore.runtime.enums import ExecutionStatus
 from clcore.runtime.errors import Error
@@ -140,17 +140,19 @@ cdef class UserEvent(Event):
 
 cdef cl_int set_status(UserEvent event, cl_int state) noexcept:
     cdef cl_int status
+    cdef bint was_unset = event.unset  # Never so for a wrapper of an event that was made elsewhere.
     event.unset = False
     with nogil:
         status = event.api.clSetUserEventStatus(event.ptr, state)
-    event.unset = status != 0
-    process.open_gates -= status == 0
+    if was_unset:
+        event.unset = status != 0 and event_state(event.api, event.ptr) > CL_COMPLETE
+        process.open_gates -= not event.unset
     return status
 
 
 cdef end(UserEvent event, cl_int state):
     alive(event)
-    if not event.unset:
+    if event_state(event.api, event.ptr) <= CL_COMPLETE:
         raise Error("a user event can be ended only once", Status.INVALID_OPERATION, "clSetUserEventStatus")
     event.pins += 1
     cdef cl_int status = set_status(event, state)

@@ -5,11 +5,11 @@ from libc.string cimport memset
 
 from clcore.runtime.cl cimport cl_image_desc, cl_image_format, cl_int, cl_ulong
 from clcore.runtime.command cimport Command, begin
-from clcore.runtime.context cimport Context, as_context
+from clcore.runtime.context cimport Context, as_context, reclaim
 from clcore.runtime.driver cimport check, failure
-from clcore.runtime.handle cimport IMAGE, SAMPLER, alive
+from clcore.runtime.handle cimport IMAGE, SAMPLER, alive, to_size, unpin
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.memory cimport Buffer, access_flags
+from clcore.runtime.memory cimport Buffer, access_flags, is_exhausted
 from clcore.runtime.queue cimport Queue
 from clcore.runtime.transfer cimport host_span
 
@@ -63,9 +63,35 @@ cdef class Image(Memory, ImageInfo):
     def from_buffer(Buffer buffer not None, width, format):
         """A 1-D image over a buffer's memory."""
         cdef Image self = Image.__new__(Image)
+        extent = (to_size(width, "width"),)
+        if not (extent[0] and buffer.nbytes):
+            raise ValueError(f"an image cannot have {width} pixels in a buffer of {buffer.nbytes} bytes")
         buffer.mark_aliased()
-        create(self, buffer.owner, MemObjectType.IMAGE1D_BUFFER, as_extent(width, "width"), format, 0, buffer)
+        create(self, buffer.owner, MemObjectType.IMAGE1D_BUFFER, extent, format, 0, buffer)
+        if self.nbytes > buffer.nbytes:  # The driver sees the whole of a pool's block.
+            self.close()
+            raise ValueError(f"{width} pixels take {self.nbytes} bytes, but the buffer has {buffer.nbytes}")
+        self.buffer_root = buffer if buffer.whole is None else buffer.whole
+        self.buffer_root.pins += 1
+        self.home, self.frozen = buffer.home, buffer.frozen
         return self
+
+    def __dealloc__(self):
+        self.close()
+
+    cdef int visit(self, Handle queue) except -1:
+        return self.buffer_root.visit(queue)
+
+    cdef void drop(self) noexcept:
+        Handle.drop(self)
+        if self.buffer_root is not None:
+            unpin(self.buffer_root)
+            self.buffer_root = None
+
+    @property
+    def _root(self):
+        alive(self)
+        return <size_t>(self.ptr if self.buffer_root is None else self.buffer_root.ptr)
 
     cdef int attach(self) except -1:
         Memory.attach(self)
@@ -91,7 +117,7 @@ cdef class Image(Memory, ImageInfo):
         self, Queue queue not None, color, *, origin=None, region=None, bint blocking=True, wait_for=None,
     ):
         """Set pixels to a colour of one to four numbers: red, green, blue and alpha."""
-        cdef Box box = Box(self, queue, origin, region, wait_for)
+        cdef Box box = Box(self, queue, True, origin, region, wait_for)
         family = self.format.type.name.partition("_")[0]
         channels = np.array(color, {"SIGNED": "int32", "UNSIGNED": "uint32"}.get(family, "float32")).ravel()
         if not 1 <= channels.size <= 4:
@@ -99,9 +125,11 @@ cdef class Image(Memory, ImageInfo):
         if box.nbytes == 0:
             return box.command.skip(blocking)
         packed = channels.tobytes().ljust(16, b"\0")
-        status = self.api.clEnqueueFillImage(
-            queue.ptr, self.ptr, <char *>packed, box.origin, box.region,
-            box.command.count, box.command.waits, &box.command.event)
+        cdef cl_int status = 0
+        while box.command.tries(status):
+            status = self.api.clEnqueueFillImage(
+                queue.ptr, self.ptr, <char *>packed, box.origin, box.region,
+                box.command.count, box.command.waits, &box.command.event)
         return box.command.end(status, "clEnqueueFillImage", blocking)
 
     def copy_to(
@@ -109,20 +137,22 @@ cdef class Image(Memory, ImageInfo):
         bint blocking=True, wait_for=None,
     ):
         """Copy a region or the whole to `target_origin` of another Image, or to `offset` of a Buffer."""
-        cdef Box box = Box(self, queue, origin, region, wait_for)
+        cdef Box box = Box(self, queue, False, origin, region, wait_for)
         if isinstance(target, Buffer):
             return copy_with_buffer(self, box, target, False, offset, blocking)
         if not isinstance(target, Image):
             raise TypeError(f"the target must be an Image or a Buffer; got {type(target).__name__}")
-        box.command.use(target, "the target")
+        box.command.use(target, "the target", True)
         if target_origin is None and region is None and box.extent != target.shape:
             raise ValueError(f"the source has shape {box.extent} and the target {target.shape}")
         cdef size_t[3] start = fastest_first(place(box.extent, target_origin, target.shape), 0)
         if box.nbytes == 0:
             return box.command.skip(blocking)
-        status = self.api.clEnqueueCopyImage(
-            queue.ptr, self.ptr, (<Image>target).ptr, box.origin, start, box.region,
-            box.command.count, box.command.waits, &box.command.event)
+        cdef cl_int status = 0
+        while box.command.tries(status):
+            status = self.api.clEnqueueCopyImage(
+                queue.ptr, self.ptr, (<Image>target).ptr, box.origin, start, box.region,
+                box.command.count, box.command.waits, &box.command.event)
         return box.command.end(status, "clEnqueueCopyImage", blocking)
 
     def copy_from(
@@ -130,7 +160,7 @@ cdef class Image(Memory, ImageInfo):
         bint blocking=True, wait_for=None,
     ):
         """Copy pixels from a Buffer into a region or the whole."""
-        box = Box(self, queue, origin, region, wait_for)
+        box = Box(self, queue, True, origin, region, wait_for)
         return copy_with_buffer(self, box, source, True, offset, blocking)
 
     cdef str describe(self):
@@ -153,6 +183,8 @@ cdef require_images(Context context):
 
 cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulong flags, Buffer buffer):
     require_images(owner)
+    if not (isinstance(format, (tuple, list)) and len(format) == 2):
+        raise TypeError(f"format must be an ImageFormat(order, type); got {format!r}")
     order, channel = format
     format = ImageFormat(ChannelOrder(order), ChannelType(channel))
     if format not in owner.image_formats(image_type, flags or MemFlags.READ_WRITE):
@@ -164,7 +196,7 @@ cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulo
         limit = min([getattr(device, limit_name(image_type, axis)) for device in owner.members])
         if size > limit:  # NVIDIA would not say so until the first use.
             raise Error(
-                f"an {image_type.name}'s {axis} may be {limit} at most. The shape was {extent}.",
+                f"the {axis} of an {image_type.name} may be {limit} at most. The shape was {extent}.",
                 Status.INVALID_IMAGE_SIZE)
     cdef cl_image_format layout = cl_image_format(order, channel)
     cdef cl_image_desc description
@@ -178,8 +210,13 @@ cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulo
     cdef cl_int status
     if buffer is None:
         flags |= owner.buffer_flags
-    alive(owner)
-    cdef void *created = owner.api.clCreateImage(owner.ptr, flags, &layout, &description, NULL, &status)
+    cdef void *created
+    for is_last in (False, True):
+        alive(owner if buffer is None else buffer)
+        created = owner.api.clCreateImage(owner.ptr, flags, &layout, &description, NULL, &status)
+        if is_last or not is_exhausted(status):
+            break
+        reclaim(owner)
     if status:
         raise failure(status, "clCreateImage", f"The shape was {extent}.")
     image.adopt(created, owner)
@@ -195,9 +232,9 @@ cdef class Box:
     cdef size_t[3] origin, region
     cdef size_t nbytes
 
-    def __init__(self, Image image, Queue queue, origin, region, wait_for):
+    def __init__(self, Image image, Queue queue, bint writes, origin, region, wait_for):
         self.command = begin(queue, wait_for)
-        self.command.use(image, "the image")
+        self.command.use(image, "the image", writes)
         if region is None:
             start = place((0,) * len(image.shape), origin, image.shape)
             region = [size - first for size, first in zip(image.shape, start)]
@@ -209,43 +246,46 @@ cdef class Box:
 
 cdef transfer(Image image, Handle queue, host, bint to_device, origin, region, bint blocking, wait_for):
     cdef HostView data = view_host(host, not to_device)
-    cdef Box box = Box(image, queue, origin, region, wait_for)
+    cdef Box box = Box(image, queue, to_device, origin, region, wait_for)
     cdef Command command = box.command
-    cdef cl_int status
+    cdef cl_int status = 0
     if <size_t>data.view.len != box.nbytes:
         raise ValueError(
             f"the host array has {data.view.len} bytes, and a region of {box.extent} pixels has {box.nbytes}")
     if box.nbytes == 0:
         return command.skip(blocking)
-    with nogil:
-        if to_device:
-            status = image.api.clEnqueueWriteImage(
-                queue.ptr, image.ptr, False, box.origin, box.region, 0, 0, data.view.buf,
-                command.count, command.waits, &command.event)
-        else:
-            status = image.api.clEnqueueReadImage(
-                queue.ptr, image.ptr, False, box.origin, box.region, 0, 0, data.view.buf,
-                command.count, command.waits, &command.event)
+    while command.tries(status):
+        with nogil:
+            if to_device:
+                status = image.api.clEnqueueWriteImage(
+                    queue.ptr, image.ptr, False, box.origin, box.region, 0, 0, data.view.buf,
+                    command.count, command.waits, &command.event)
+            else:
+                status = image.api.clEnqueueReadImage(
+                    queue.ptr, image.ptr, False, box.origin, box.region, 0, 0, data.view.buf,
+                    command.count, command.waits, &command.event)
     return command.end(status, "clEnqueueWriteImage" if to_device else "clEnqueueReadImage", blocking, data)
 
 
 cdef copy_with_buffer(Image image, Box box, Buffer buffer, bint to_image, offset, bint blocking):
     cdef Command command = box.command
-    command.use(buffer, "the buffer")
+    cdef cl_int status = 0
+    command.use(buffer, "the buffer", not to_image)
     cdef size_t start = host_span(buffer, box.nbytes, offset, "the image's region")
     if box.nbytes == 0:
         return command.skip(blocking)
     if image.image_type == MemObjectType.IMAGE1D_ARRAY and command.queue.device.platform._is_nvidia:
         # In these two calls alone, it looks for the layers on the third axis.
         box.origin[1], box.origin[2], box.region[1], box.region[2] = 0, box.origin[1], 1, box.region[1]
-    if to_image:
-        status = image.api.clEnqueueCopyBufferToImage(
-            command.queue.ptr, buffer.ptr, image.ptr, start, box.origin, box.region,
-            command.count, command.waits, &command.event)
-    else:
-        status = image.api.clEnqueueCopyImageToBuffer(
-            command.queue.ptr, image.ptr, buffer.ptr, box.origin, box.region, start,
-            command.count, command.waits, &command.event)
+    while command.tries(status):
+        if to_image:
+            status = image.api.clEnqueueCopyBufferToImage(
+                command.queue.ptr, buffer.ptr, image.ptr, start, box.origin, box.region,
+                command.count, command.waits, &command.event)
+        else:
+            status = image.api.clEnqueueCopyImageToBuffer(
+                command.queue.ptr, image.ptr, buffer.ptr, box.origin, box.region, start,
+                command.count, command.waits, &command.event)
     call = "clEnqueueCopyBufferToImage" if to_image else "clEnqueueCopyImageToBuffer"
     return command.end(status, call, blocking)
 
@@ -267,6 +307,7 @@ cdef class Sampler(Handle, SamplerInfo):
         cdef Context owner = as_context(context)
         cdef cl_int status
         require_images(owner)
+        alive(owner)
         cdef void *created = owner.api.clCreateSampler(
             owner.ptr, normalized_coords, addressing_mode, filter_mode, &status)
         check(status, "clCreateSampler")

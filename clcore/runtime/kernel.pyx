@@ -9,8 +9,11 @@ from clcore.runtime.arguments cimport POINTER, parse_grid, unpin_frame
 from clcore.runtime.cl cimport (
     CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
     CL_KERNEL_EXEC_INFO_SVM_PTRS,
+    CL_KERNEL_LOCAL_MEM_SIZE,
     CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
     CL_MEM_SIZE,
+    CL_OUT_OF_RESOURCES,
+    cl_ulong,
 )
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport children_of, pack_handles, reclaim
@@ -109,6 +112,9 @@ cdef class Kernel(Handle, KernelInfo):
         detail = f"That was {self.name}() over {total} in groups of {group}"
         if is_out_of_memory(status):
             detail += f", with buffers of {buffer_sizes(self, frame)} bytes"
+        elif self.live and queue.live and status == CL_OUT_OF_RESOURCES:
+            needed, room = self.limits(queue.device).local_mem_size, queue.device.local_mem_size
+            detail += f", with {needed} bytes of local memory; the device has {room}"
         elif self.live and queue.live:
             limits = self.limits(queue.device)
             required = limits.compile_work_group_size
@@ -157,8 +163,11 @@ cdef class Kernel(Handle, KernelInfo):
         if parameters is None:
             return
         cdef Signature signature = Signature(self.name, parameters)
-        if any([parameter.kind == "local" for parameter in parameters]):
-            signature.local_limit = max([device.local_mem_size for device in self.context.devices])
+        devices = self.context.devices
+        if devices[0].platform._is_pocl:
+            signature.local_limit = spare_local_memory(self, devices[0]) or 1
+        elif any([parameter.kind == "local" for parameter in parameters]):
+            signature.local_limit = max([device.local_mem_size for device in devices])
         self.declared = signature
 
     def declare(self, parameters):
@@ -316,6 +325,21 @@ cdef list buffer_sizes(Kernel kernel, const Argument *frame):
         if memory and not kernel.api.clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof(size), &size, NULL):
             sizes.append(size)
     return sizes
+
+
+cdef size_t spare_local_memory(Kernel kernel, Handle device) except? 0:
+    """What the kernel's own local arrays leave for its arguments. PoCL aborts at a launch that needs more."""
+    cdef cl_ulong own = 0, room = device.local_mem_size
+    alive(kernel)
+    cdef void *fresh = kernel.clone()  # The answer includes any arguments that have been set.
+    cdef cl_int status = kernel.api.clGetKernelWorkGroupInfo(
+        fresh, device.ptr, CL_KERNEL_LOCAL_MEM_SIZE, sizeof(own), &own, NULL)
+    kernel.api.clReleaseKernel(fresh)
+    check(status, "clGetKernelWorkGroupInfo")
+    if own > room:
+        raise Error(
+            f"{kernel.name}() has {own} bytes of local arrays; the device has {room}", CL_OUT_OF_RESOURCES)
+    return room - own
 
 
 cdef object undeclared(Kernel kernel):

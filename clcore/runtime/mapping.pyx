@@ -124,7 +124,7 @@ cdef class Mapping(Handle):
     cdef void *map_in_place(self, cl_ulong flags) except NULL:
         cdef Command command = self.command
         cdef void *address = <char *>self.memory.ptr + self.offset
-        cdef cl_int status
+        cdef cl_int status = 0
         if self.memory.kind == SVM_BLOCK:
             self.svm_block = (<SVM>self.memory).block
             status = self.api.clEnqueueSVMMap(
@@ -135,9 +135,10 @@ cdef class Mapping(Handle):
             (<Buffer>self.memory).mark_aliased()
             check(self.api.clRetainMemObject(self.memory.ptr), "clRetainMemObject")
             self.retained = self.memory.ptr
-            address = self.api.clEnqueueMapBuffer(
-                command.queue.ptr, self.memory.ptr, False, flags, self.offset, self.nbytes,
-                command.count, command.waits, &command.event, &status)
+            while command.tries(status):
+                address = self.api.clEnqueueMapBuffer(
+                    command.queue.ptr, self.memory.ptr, False, flags, self.offset, self.nbytes,
+                    command.count, command.waits, &command.event, &status)
             check(status, "clEnqueueMapBuffer")
         self.mapped = True
         return address
@@ -157,7 +158,7 @@ def map_memory(Handle queue, memory, dtype, shape, mode, offset, wait_for, bint 
     # Releasing the context from another thread clears the attribute, perhaps in the middle of the wait.
     cdef Command command = begin(queue, wait_for)
     self.command = command
-    command.use(self.memory, "the memory to map")
+    command.use(self.memory, "the memory to map", mode != "r")
     if shape is None:
         rest = self.memory.nbytes - min(to_size(offset, "offset"), self.memory.nbytes)
         shape, extra = divmod(rest, self.dtype.itemsize)

@@ -1,4 +1,4 @@
-from clcore.runtime.cl cimport cl_uint, cl_ulong
+from clcore.runtime.cl cimport cl_int, cl_uint, cl_ulong
 from clcore.runtime.context cimport Context
 from clcore.runtime.handle cimport Handle
 
@@ -7,6 +7,7 @@ cdef class Storage(Handle):
     cdef readonly size_t nbytes
     # If set, a command on any other queue must call visit() first.
     cdef void *home
+    cdef bint frozen  # It is the memory of a read-only host array, where a write could crash.
 
     cdef int visit(self, Handle queue) except -1
 
@@ -28,6 +29,7 @@ cdef class Pipe(Memory):
 
 
 cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *host) except NULL
+cdef bint is_exhausted(cl_int status) noexcept
 cdef cl_ulong access_flags(flags) except? 0
 
 

@@ -81,6 +81,8 @@ cdef class Buffer(Memory):
 
     def __init__(self, context, nbytes, flags=MemFlags.READ_WRITE):
         cdef Context owner = as_context(context)
+        if type(nbytes) is MemFlags:  # PyOpenCL's order, which could pass for a buffer of a few bytes.
+            raise TypeError(f"Buffer() takes the size before the flags; got {nbytes!r} as the size")
         cdef cl_ulong bits = access_flags(flags) | owner.buffer_flags
         cdef size_t size = to_size(nbytes, "nbytes")
         self.adopt(create_buffer(owner, bits, size, NULL) if size else NULL, owner)
@@ -101,6 +103,7 @@ cdef class Buffer(Memory):
         created = create_buffer(owner, bits, self.nbytes, data.view.buf) if self.nbytes else NULL
         self.adopt(created, owner)
         if self.nbytes and not copy:
+            self.frozen = data.view.readonly
             lend_to_memory(self, data)
         return self
 
@@ -127,7 +130,7 @@ cdef class Buffer(Memory):
         part.nbytes = size
         cdef size_t[2] region = [part.origin, size]
         self.mark_aliased()
-        part.home = whole.home
+        part.home, part.frozen = whole.home, whole.frozen
         if size:
             created = self.api.clCreateSubBuffer(whole.ptr, 0, CL_BUFFER_CREATE_TYPE_REGION, region, &status)
             check(status, "clCreateSubBuffer")
@@ -187,6 +190,7 @@ cdef class Pipe(Memory, PipeInfo):
         size, count = to_size(packet_size, "packet_size"), to_size(max_packets, "max_packets")
         if not (0 < size < 1 << 32 and 0 < count < 1 << 32):
             raise ValueError(f"a pipe cannot have {count} packets of {size} bytes")
+        alive(owner)
         cdef void *created = owner.api.clCreatePipe(owner.ptr, 0, size, count, NULL, &status)
         check(status, "clCreatePipe")
         self.adopt(created, owner)
@@ -231,7 +235,7 @@ cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *h
     return created
 
 
-cdef inline bint is_exhausted(cl_int status) noexcept:
+cdef bint is_exhausted(cl_int status) noexcept:
     return status in (CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY)
 
 

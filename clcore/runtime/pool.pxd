@@ -16,6 +16,7 @@ cdef class Pool(Handle):
     cdef size_t ceiling, capacity, max_block
     cdef Bin bins[BIN_COUNT]
     cdef list held_back
+    cdef size_t promised  # To misses in progress, which let other threads run.
 
     cdef Buffer take(self, size_t nbytes)
     cdef void *miss(self, int index, size_t size, bint *reused) except NULL

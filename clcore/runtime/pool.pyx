@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
 
-from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int, cl_ulong
+from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int
 from clcore.runtime.context cimport Context
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport POOL, alive, to_size, unpin
@@ -77,6 +77,8 @@ cdef class PooledBuffer(Buffer):
             status = status or self.api.clEnqueueBarrierWithWaitList(queue.ptr, 1, &marker, NULL)
             self.api.clReleaseEvent(marker)
             check(status, "clEnqueueBarrierWithWaitList")
+            # The barrier takes a position, or two queues could each follow the other's latest one.
+            (<Queue>queue).ledger.position += 1
             (<Queue>queue).ledger.follow(home.ledger, home.ledger.position)
         self.visitors.note(queue)
         return 0
@@ -200,20 +202,22 @@ cdef class Pool(Handle):
                 self.cached_bytes -= size
                 reused[0] = True
                 return <void *><size_t>block
-        if self.ceiling != UNLIMITED:
-            if self.used_bytes + size > self.ceiling:
-                self.shrink(0)
-                raise OutOfMemoryError(
-                    f"cannot allocate a block of {size} bytes: the pool's limit is {self.ceiling} bytes, "
-                    f"and {self.used_bytes} are in use")
-            self.shrink(self.ceiling - self.used_bytes - size)
-        alive(self)
+        cdef size_t taken = self.used_bytes + self.promised
+        if self.ceiling != UNLIMITED and taken + size > self.ceiling:
+            self.shrink(0)
+            raise OutOfMemoryError(
+                f"cannot allocate a block of {size} bytes: the pool's limit is {self.ceiling} bytes, "
+                f"and {taken} are in use")
         cdef Context context = self.owner
-        cdef cl_ulong flags = CL_MEM_READ_WRITE | context.buffer_flags
+        self.promised += size
         self.pins += 1
         try:
-            return create_buffer(context, flags, size, NULL)
+            if self.ceiling != UNLIMITED:
+                self.shrink(self.ceiling - taken - size)
+            alive(self)
+            return create_buffer(context, CL_MEM_READ_WRITE | context.buffer_flags, size, NULL)
         finally:
+            self.promised -= size
             unpin(self)
 
     cdef size_t bin_size(self, int index) noexcept:

@@ -72,6 +72,7 @@ cdef class Program(Handle, ProgramInfo):
                 raise UnsupportedError(f"{device.name} does not support SPIR-V")
         if bytes(memoryview(il).cast("B")[:4]) not in SPIRV_MAGIC or data.view.len % 4:
             raise ValueError("il must be a SPIR-V module: 32-bit words, of which the first is 0x07230203")
+        alive(owner)
         cdef void *created = owner.api.clCreateProgramWithIL(owner.ptr, data.view.buf, data.view.len, &status)
         if status:
             raise failure(status, "clCreateProgramWithIL", f"The device takes {device.il_version}.")
@@ -80,6 +81,7 @@ cdef class Program(Handle, ProgramInfo):
             if not isinstance(value, np.generic):
                 raise TypeError(f"constant {number} must be a NumPy scalar; got {type(value).__name__}")
             data = view_host(np.asarray(value), False)
+            alive(self)
             check(self.api.clSetProgramSpecializationConstant(self.ptr, number, data.view.len, data.view.buf),
                   "clSetProgramSpecializationConstant")
         build(self, " ".join(split_options(options)))
@@ -236,6 +238,7 @@ cdef create_from_binaries(Program program, Context context, list binaries):
     sizes = np.array([block.size for block in blocks], np.uintp).tobytes()
     addresses = np.array([block.ctypes.data for block in blocks], np.uintp).tobytes()
     cdef cl_int status
+    alive(context)
     cdef void *created = context.api.clCreateProgramWithBinary(
         context.ptr, len(blocks), <const cl_device_id *><char *>devices, <const size_t *><char *>sizes,
         <const unsigned char **><char *>addresses, NULL, &status)
@@ -245,7 +248,8 @@ cdef create_from_binaries(Program program, Context context, list binaries):
 
 cdef bint cannot_describe(Program program) except -1:
     """Whether asking for the kernels' parameters would break the build."""
-    return program.context.devices[0].platform._is_nvidia and any(map(nvidia.has_bare_kernel, program.sources))
+    is_nvidia = program.context.devices[0].platform._is_nvidia
+    return is_nvidia and any(map(nvidia.has_bare_kernel, program.sources))
 
 
 cdef build(Program program, str options, bint part=False):
@@ -293,6 +297,8 @@ cdef Program link_parts(Context context, list parts, list options):
     cdef void *created
     counters.builds += 1
     held = [context, *parts]
+    for handle in held:
+        alive(handle)
     for handle in held:
         (<Handle>handle).pins += 1
     with nogil:

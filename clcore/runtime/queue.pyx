@@ -67,6 +67,7 @@ cdef class Queue(Stream, QueueInfo):
         cdef cl_ulong properties = (
             profiling * CL_QUEUE_PROFILING_ENABLE | out_of_order * CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
         cdef cl_int status
+        alive(owner)
         cdef void *created = owner.api.clCreateCommandQueue(
             owner.ptr, <void *><size_t>device.int_ptr, properties, &status)
         check(status, "clCreateCommandQueue")
@@ -150,7 +151,7 @@ cdef class Queue(Stream, QueueInfo):
         cdef HostView data = view_host(host, not to_device)
         cdef Command command = begin(self, wait_for)
         cdef cl_int status = 0
-        command.use(device, "the buffer")
+        command.use(device, "the buffer", to_device)
         cdef size_t size = data.view.len
         cdef size_t start = host_span(device, size, offset)
         if size == 0:
@@ -179,7 +180,7 @@ cdef class Queue(Stream, QueueInfo):
         cdef Command command = begin(self, wait_for)
         cdef Span span
         command.use(first, "the source")
-        command.use(second, "the target")
+        command.use(second, "the target", True)
         copy_span(first, second, source_offset, target_offset, nbytes, &span)
         if span.size == 0:
             return command.skip(blocking)
@@ -193,7 +194,7 @@ cdef class Queue(Stream, QueueInfo):
         cdef Storage memory = as_linear(buffer, "the first argument")
         cdef Command command = begin(self, wait_for)
         cdef Span span
-        command.use(memory, "the buffer")
+        command.use(memory, "the buffer", True)
         data = fill_span(memory, pattern, offset, nbytes, &span)
         if span.size == 0:
             return command.skip(blocking)

@@ -174,13 +174,17 @@ cdef class Copy(Step):
         source, target, source_offset, target_offset, nbytes = given
         self.source, self.target = as_linear(source, "the source"), as_linear(target, "the target")
         command.use(self.source, "the source of a recorded copy")
-        command.use(self.target, "the target of a recorded copy")
+        command.use(self.target, "the target of a recorded copy", True)
         return copy_span(self.source, self.target, source_offset, target_offset, nbytes, &self.span)
 
     cdef int run(self, Queue queue) except -1:
         if self.span.size:
             status = enqueue_copy(queue, self.source, self.target, &self.span, 0, NULL, NULL)
-            check(status, copy_call(self.source))
+            if is_out_of_memory(status):
+                reclaim(queue.owner)
+                status = enqueue_copy(queue, self.source, self.target, &self.span, 0, NULL, NULL)
+            if status:
+                raise failure(status, copy_call(self.source), f"The copy was of {self.span.size} bytes.")
         self.source = self.target = None
         return 0
 
@@ -198,14 +202,18 @@ cdef class Fill(Step):
     cdef int prepare(self, Command command, dict replaced) except -1:
         memory, pattern, offset, nbytes = [resolve(each, replaced) for each in self.given]
         self.memory = as_linear(memory, "the first argument")
-        command.use(self.memory, "the buffer of a recorded fill")
+        command.use(self.memory, "the buffer of a recorded fill", True)
         self.pattern = fill_span(self.memory, pattern, offset, nbytes, &self.span)
         return 0
 
     cdef int run(self, Queue queue) except -1:
         if self.span.size:
             status = enqueue_fill(queue, self.memory, self.pattern, &self.span, 0, NULL, NULL)
-            check(status, fill_call(self.memory))
+            if is_out_of_memory(status):
+                reclaim(queue.owner)
+                status = enqueue_fill(queue, self.memory, self.pattern, &self.span, 0, NULL, NULL)
+            if status:
+                raise failure(status, fill_call(self.memory), f"The fill was of {self.span.size} bytes.")
         self.memory = None
         return 0
 

@@ -81,6 +81,8 @@ def platforms() -> list[Platform]:
 
 def devices(type: DeviceType | str | None = None, *, platform: Platform | None = None) -> list[Device]:
     """Every device, or those of one type ("gpu", "cpu" or a DeviceType) or platform. Empty with no driver."""
+    if not isinstance(platform, Platform | None):
+        raise TypeError(f"platform must be one of platforms(); got {platform!r}")
     found = [each for owner, own in _survey().devices.items() if platform in (None, owner) for each in own]
     if isinstance(type, str):
         if type.upper() not in DeviceType.__members__:

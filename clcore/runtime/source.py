@@ -50,7 +50,7 @@ def decode(data: bytes) -> str:
 def split_options(options: Options) -> list[str]:
     if isinstance(options, str):
         return shlex.split(options, posix=os.name != "nt")
-    return [os.fspath(option) for option in options]
+    return [os.fspath(option) for option in options or ()]
 
 
 def prepare(
@@ -63,7 +63,7 @@ def prepare(
     if not isinstance(source, str | bytes):
         hint = "; use Program.from_file()" if isinstance(source, os.PathLike) else ""
         raise TypeError(f"source must be str or bytes; got {type(source).__name__}{hint}")
-    folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs)
+    folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else list(include_dirs or ())
     macros, flags = {}, []
     words = iter(split_options(options))
     for word in words:
@@ -120,6 +120,7 @@ class _Paster:
         self.is_complete = True
         self.has_computed_include = False
         self.once_guards: dict[Path, str] = {}
+        self.guarded: set[Path] = set()
         self.defined, self.undefined = defined, set[str]()  # In any branch so far.
         self.read: dict[Path, str] = {}  # Guarded files that the compiler has read, if it gets this far.
         self.length = self.count = 0
@@ -158,6 +159,7 @@ class _Paster:
         is_entered, read_before = guard not in self.defined, self.read
         if guard:
             self.defined.add(guard)
+            self.guarded.add(file)
         pasted = self.expand(text, pieces, label, path, (*open_files, file), bool(guard) and not is_once)
         if guard:
             self.read = {**(self.read if is_entered else read_before), file: guard}
@@ -209,7 +211,10 @@ class _Paster:
             self.has_computed_include |= not name
             return None
         file = found.resolve()
-        # A file within itself is empty, by its guard.
-        if file in open_files or (file in self.read and self.read[file] not in self.undefined):
+        if open_files[-1:] == (file,) and file not in self.guarded:  # A template, that instantiates itself.
+            if open_files.count(file) > 1:
+                return "#error a file without a guard can include itself only one level deep\n"
+        # Otherwise a file within itself is empty, by its guard.
+        elif file in open_files or (file in self.read and self.read[file] not in self.undefined):
             return ""
         return self.paste(decode(found.read_bytes()), found, open_files)

@@ -9,9 +9,9 @@ from clcore.runtime.cl cimport (
     cl_ulong,
     clcore_api,
 )
-from clcore.runtime.context cimport Context, as_context
+from clcore.runtime.context cimport Context, as_context, reclaim
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.handle cimport SVM_BLOCK, Handle, to_size
+from clcore.runtime.handle cimport SVM_BLOCK, Handle, alive, to_size
 
 from clcore.runtime.enums import SvmCapabilities
 from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
@@ -56,10 +56,14 @@ cdef class SVM(Storage):
             if device._api_version < (2, 0) or not device.svm_capabilities & needed:
                 raise UnsupportedError(f"{device.name} does not support shared virtual memory: {needed.name}")
         cdef Block block = Block.__new__(Block)
+        alive(owner)
         check(owner.api.clRetainContext(owner.ptr), "clRetainContext")
         block.api, block.context = owner.api, owner.ptr
         if 0 < size <= owner.max_alloc:
             block.address = owner.api.clSVMAlloc(owner.ptr, flags, size, 0)
+            if block.address == NULL:
+                reclaim(owner)
+                block.address = owner.api.clSVMAlloc(owner.ptr, flags, size, 0)
         if size and block.address == NULL:
             raise OutOfMemoryError(
                 f"cannot allocate {size} bytes of shared virtual memory; "

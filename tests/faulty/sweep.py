@@ -1,17 +1,20 @@
 """Fail each driver call of a workload in turn. Run with the library's settings, as `python -m`."""
 
 import gc
+import itertools
 import threading
 
 import numpy as np
 
 import clcore as cl
+import clcore.array as xp
 from clcore.runtime import loans
 from clcore.runtime.enums import PartitionProperty
 from tests import faulty
 from tests.runtime.support import KERNELS, eventually, fetch, has_pipes, has_svm, ints
 
 DATA = np.arange(64, dtype=np.int32)
+STATUSES = (cl.Status.OUT_OF_RESOURCES, cl.Status.OUT_OF_HOST_MEMORY)
 FLOAT4 = (cl.ChannelOrder.RGBA, cl.ChannelType.FLOAT)
 
 
@@ -103,6 +106,45 @@ def attempt(scene, context, add, first, status):
     return faulty.failed_call() is None
 
 
+def attempt_arrays(first, status):
+    """Whichever call fails, pending arrays keep their values, and a write happens whole or not at all."""
+    x = xp.asarray(DATA)
+    pending, sums, written = x * 2, (x + 1).cumsum() + x.sum(), DATA
+    with faulty.failing("cl", first, 1, status):
+        try:
+            xp.evaluate(sums)
+            x[:8] = xp.asarray(-DATA[:8])
+            written = np.concatenate([-DATA[:8], DATA[8:]])
+            x += 1
+            written = written + 1
+            assert x.tolist() == written.tolist()
+        except cl.Error:
+            assert faulty.failed_call()
+    where = f"call {first}, {faulty.failed_call()}"
+    assert pending.tolist() == (DATA * 2).tolist(), where
+    assert sums.tolist() == ((DATA + 1).cumsum() + DATA.sum()).tolist(), where
+    assert x.tolist() == written.tolist(), where
+    return faulty.failed_call() is None
+
+
+def sweep_arrays():
+    def is_settled():
+        xp.synchronize()
+        xp.get_pool().trim()
+        return not loans.outstanding()
+
+    attempt_arrays(10_000, 0)
+    eventually(is_settled)
+    held = faulty.held()
+    for first in itertools.count():
+        is_last = attempt_arrays(first, STATUSES[first % 2])
+        eventually(is_settled)
+        for noun in ("MemObject", "Event"):  # A failure may leave work that takes other kernels.
+            assert faulty.held()[noun] == held[noun], f"call {first}, {faulty.failed_call()}"
+        if is_last:
+            return print(f"arrays: {first} calls")
+
+
 def main():
     gc.collect()
     gc.freeze()  # Each failure for want of memory runs the collector.
@@ -112,8 +154,7 @@ def main():
         held, live = faulty.held(), cl.stats().live
         for scene in (contexts, programs, transfers, events, pools, extras):
             for first in range(10_000):
-                status = (cl.Status.OUT_OF_RESOURCES, cl.Status.OUT_OF_HOST_MEMORY)[first % 2]
-                is_last = attempt(scene, context, add, first, status)
+                is_last = attempt(scene, context, add, first, STATUSES[first % 2])
                 failed.add(faulty.failed_call())
                 try:
                     eventually(lambda: not loans.outstanding() and faulty.held() == held, 10)
@@ -124,6 +165,7 @@ def main():
                     print(f"{scene.__name__}: {first} calls")
                     break
     assert not any(faulty.held().values())
+    sweep_arrays()
     print(*sorted(filter(None, failed)))
 
 

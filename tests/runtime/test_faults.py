@@ -21,6 +21,11 @@ def test_memory_that_runs_out_at_first_use_is_reclaimed_once_and_then_reported(r
         from tests import faulty
         pool, total, recording = cl.Pool(queue), ints(context, [0] * 25), cl.Recording(queue)
         recording.launch(add, 1, 1, total, 1)
+        spare, others = cl.Buffer(context, 100), cl.Recording(queue)
+        others.fill(spare, 0)
+        others.copy(total, spare)
+        shapes = {"source_shape": 25, "target_shape": 25}
+        BYTE4 = (cl.ChannelOrder.RGBA, cl.ChannelType.UNSIGNED_INT8)
         uses = {
             "clCreateBuffer": lambda: cl.Buffer(context, 100),
             "clEnqueueNDRangeKernel": lambda: add(queue, 1, 1, total, 1),
@@ -28,7 +33,16 @@ def test_memory_that_runs_out_at_first_use_is_reclaimed_once_and_then_reported(r
             "clEnqueueWriteBuffer": lambda: queue.write(total, np.int32([5]), offset=4),
             "clEnqueueFillBuffer": lambda: queue.fill(total, np.int32(6), offset=8, nbytes=4),
             "clEnqueueCopyBuffer": lambda: queue.copy(total, total, target_offset=12, nbytes=4),
+            "clEnqueueFill": others.replay,
+            "clEnqueueCopy": others.replay,
+            "clEnqueueReadBufferRect": lambda: queue.read_rect(total, np.int32([0]), 25),
+            "clEnqueueCopyBufferRect": lambda: queue.copy_rect(total, spare, 1, "i4", **shapes),
         }
+        if queue.device.image_support:
+            image, pixels = cl.Image(context, (5, 5), BYTE4), np.zeros(100, np.uint8)
+            uses["clEnqueueWriteImage"] = lambda: image.write(queue, pixels)
+            uses["clEnqueueFillImage"] = lambda: image.fill(queue, 0)
+            uses["clEnqueueCopyImageToBuffer"] = lambda: image.copy_to(queue, spare)
         for call, use in uses.items():
             pool.allocate(4096)
             tries = 3 if use == recording.replay else 2  # Its quick path tries once before the usual one.

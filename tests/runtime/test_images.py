@@ -118,6 +118,39 @@ def test_kernels_take_images_and_samplers(context, queue, supported):
             sample(queue, 1, 1, *arguments, (0, 0))
 
 
+def test_each_axis_may_reach_the_devices_limit_and_no_further(context, device, supported):
+    if not supported:
+        return
+    for limit, axis, shape, layered in [
+        (device.image2d_max_width, "width", lambda n: (n,), False),
+        (device.image2d_max_width, "width", lambda n: (1, n), False),
+        (device.image2d_max_height, "height", lambda n: (n, 1), False),
+        (device.image3d_max_depth, "depth", lambda n: (n, 2, 2), False),
+        (device.image3d_max_width, "width", lambda n: (2, 2, n), False),
+        (device.image_max_array_size, "array_size", lambda n: (n, 2), True),
+    ]:
+        assert cl.Image(context, shape(limit), BYTE4, layered=layered).shape == shape(limit)
+        with pytest.raises(cl.Error, match=f"{axis} .* may be {limit} at most") as caught:
+            cl.Image(context, shape(limit + 1), BYTE4, layered=layered)
+        assert caught.value.status == cl.Status.INVALID_IMAGE_SIZE
+
+
+def test_an_image_over_a_pooled_buffer_waits_for_the_blocks_last_owner(context, queue, supported):
+    if not supported:
+        return
+    pool, other, gate = cl.Pool(queue), cl.Queue(context), cl.UserEvent(context)
+    queue.fill(pool.allocate(16), np.uint8(1), blocking=False, wait_for=[gate])
+    buffer, host = pool.allocate(16), np.zeros((4, 4), np.uint8)
+    image = cl.Image.from_buffer(buffer, 4, BYTE4)
+    assert image._root == buffer._root
+    written = image.write(other, host + 2, blocking=False)
+    other.flush()
+    gate.complete()
+    written.wait()
+    image.read(queue, host)
+    assert (host == 2).all()
+
+
 def test_a_wrong_image_or_region_is_explained(context, queue, supported):
     if not supported:
         return
@@ -132,6 +165,9 @@ def test_a_wrong_image_or_region_is_explained(context, queue, supported):
             "RGB FLOAT",
         ),
         (lambda: cl.Image(context, (1, 2**24), FLOAT4), cl.Error, r"shape was \(1, 16777216\)"),
+        (lambda: cl.Image(context, (2, 2), "RGBA"), TypeError, "must be an ImageFormat"),
+        (lambda: cl.Image.from_buffer(cl.Buffer(context, 0), 1, FLOAT4), ValueError, "of 0 bytes"),
+        (lambda: cl.Image.from_buffer(cl.Pool(queue).allocate(16), 2, FLOAT4), ValueError, "take 32 bytes"),
         (lambda: image.write(queue, pixels((2, 2))), ValueError, r"64 bytes, .* \(2, 3\) pixels has 96"),
         (lambda: image.fill(queue, 0, origin=(1, 1), region=(2, 2)), ValueError, "does not fit"),
         (lambda: image.fill(queue, range(5)), ValueError, "got 5"),

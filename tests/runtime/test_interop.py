@@ -115,3 +115,14 @@ def test_a_wrong_list_of_devices_is_explained(device):
         if other.platform != device.platform:
             with pytest.raises(ValueError, match="share a platform"):
                 cl.Context([device, other])
+
+
+def test_any_wrapper_of_a_user_event_may_end_it(context, queue):
+    gate = cl.UserEvent(context)
+    event, twin = queue.marker(wait_for=[gate]), cl.UserEvent.from_int_ptr(gate.int_ptr)
+    twin.complete()
+    for each in (twin, gate):
+        with pytest.raises(cl.Error, match="only once"):
+            each.complete()
+    gate.release()
+    event.wait()

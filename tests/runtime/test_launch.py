@@ -65,10 +65,28 @@ def test_local_memory_is_given_by_size_and_must_fit(context, queue, own, device)
     mirror, data, room = own.kernel("mirror"), ints(context, range(4)), device.local_mem_size
     mirror(queue, 4, 4, data, cl.LocalMemory(16), cl.LocalMemory(16))
     assert fetch(queue, data).tolist() == [103, 102, 101, 100]
-    with pytest.raises(ValueError, match=f"'second' brings local memory to {room + 16} bytes; .* has {room}"):
+    with pytest.raises(
+        ValueError, match=f"'second' brings local memory to {room + 16} bytes; the limit is {room}"
+    ):
         mirror(queue, 4, 4, data, cl.LocalMemory(16), cl.LocalMemory(room))
     with pytest.raises(TypeError, match=r"'first' is local int \*, and takes LocalMemory"):
         mirror(queue, 4, 4, data, data, data)
+
+
+def test_a_kernels_own_local_arrays_count_towards_the_limit(context, queue, device):
+    source = """
+    #define KERNEL(name, size) kernel void name(global int *at, local char *given) { \\
+        local char own[size]; own[at[0]] = 1; given[at[0]] = 2; barrier(CLK_LOCAL_MEM_FENCE); \\
+        at[0] = own[at[1]] + given[at[1]]; }
+    KERNEL(half_full, ROOM / 2) KERNEL(overfull, ROOM * 8)
+    """
+    room, data = device.local_mem_size, ints(context, [0, 0])
+    for name, given in (("overfull", 4), ("half_full", room)):
+        with pytest.raises((cl.Error, ValueError), match=r"(?i)local|shared"):  # A GPU's build fails.
+            cl.Program(context, source, defines={"ROOM": room}).kernel(name)(
+                queue, 1, 1, data, cl.LocalMemory(given)
+            )
+    assert fetch(queue, data).tolist() == [0, 0]
 
 
 def test_a_hundred_arguments(context, queue, own):
@@ -104,6 +122,7 @@ def test_a_wrong_launch_names_kernel_and_parameter_and_runs_nothing(context, que
         ((queue, -1, None, total, 1), ValueError, r"add\(\): the global size must not be negative"),
         ((queue, 1.0, None, total, 1), TypeError, "the global size must be an integer; got float"),
         ((queue, 2**64, None, total, 1), OverflowError, "the global size"),
+        ((queue, (2**32, 2**32), None, total, 1), OverflowError, r"2\*\*63 items"),
         ((queue, (1, 1, 1, 1), None, total, 1), ValueError, "1, 2 or 3 axes; got 4"),
         ((queue, (), None, total, 1), ValueError, "1, 2 or 3 axes; got 0"),
         ((queue, (1, 1), 1, total, 1), ValueError, "differ in their axes"),

@@ -1,4 +1,4 @@
-"""The ways around NVIDIA's faults. The texts are checked everywhere, and the rest must hold on every driver."""
+"""The ways around NVIDIA's faults. Each must also hold on every other driver."""
 
 import clcore as cl
 from clcore.runtime import nvidia

@@ -1,3 +1,5 @@
+import contextlib
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -140,3 +142,35 @@ def test_threads_share_a_pool(queue, pool, add):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, range(4)))
     assert pool.used_bytes == 0
+
+
+def test_threads_that_miss_at_once_keep_to_the_limit(queue):
+    pool, block, start = cl.Pool(queue, limit=2 << 20), 1 << 20, threading.Barrier(4)
+
+    def grab(_):
+        start.wait()
+        with contextlib.suppress(cl.OutOfMemoryError):
+            return pool.allocate(block)
+
+    with ThreadPoolExecutor(4) as threads:
+        for _ in range(200):
+            held = list(filter(None, threads.map(grab, range(4))))
+            assert len(held) == 2
+            for buffer in held:
+                buffer.release()
+            pool.trim()
+
+
+def test_two_queues_may_use_each_others_blocks_behind_a_gate(context, queue, pool, add):
+    other, gate = cl.Queue(context), cl.UserEvent(context)
+    pools = pool, cl.Pool(other)
+    for each in pools:
+        each.allocate(4)
+    first, second = (each.allocate(4) for each in pools)
+    queue.marker(wait_for=[gate])
+    add(other, 1, 1, first, 1)
+    add(queue, 1, 1, second, 1)
+    gate.fail()
+    for each in (queue, other):
+        with pytest.raises(cl.Error, match="skipped"):
+            each.finish()

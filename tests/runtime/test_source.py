@@ -88,6 +88,17 @@ def test_headers_may_include_each_other(tmp_path):
     assert preprocessed(tmp_path / "pasted") == preprocessed(top) == ["x0", "x1"]
 
 
+def test_a_template_may_include_itself_once(tmp_path):
+    top = chain(tmp_path, 1, lambda _: '#ifdef T\nT x;\n#else\n#define T int\n#include "0.h"\n#endif')
+    (tmp_path / "pasted").write_text(prepared(top).text)
+    assert preprocessed(tmp_path / "pasted") == preprocessed(top) == ["int", "x;"]
+    top.write_text('#include "0.h"')
+    (tmp_path / "pasted").write_text(prepared(top).text)
+    with pytest.raises(subprocess.CalledProcessError) as caught:
+        preprocessed(tmp_path / "pasted")
+    assert "only one level deep" in caught.value.stderr
+
+
 def test_the_limits_on_includes_give_clear_refusals(tmp_path, monkeypatch):
     top = chain(tmp_path, 203, lambda number: f'#include "{number - 1}.h"' if number else "deepest")
     assert "deepest" in prepared(tmp_path / "200.h").text

@@ -161,6 +161,30 @@ def test_flags_are_checked(context):
         cl.Buffer.from_host(context, b"four", copy=False)
     with pytest.raises(ValueError, match="nbytes must not be negative"):
         cl.Buffer(context, -1)
+    with pytest.raises(TypeError, match="size before the flags"):
+        cl.Buffer(context, cl.MemFlags.READ_WRITE, 4)
+
+
+def test_nothing_writes_to_a_read_only_host_array(context, queue):
+    host, other, row = bytes(range(16)), ints(context, [0] * 4), np.zeros(4, np.int32)
+    whole = cl.Buffer.from_host(context, host, cl.MemFlags.READ_ONLY, copy=False)
+    boxes = {"source_shape": 4, "target_shape": 4}
+    for write in [
+        lambda buffer: queue.write(buffer, row),
+        lambda buffer: queue.fill(buffer, 0),
+        lambda buffer: queue.copy(other, buffer),
+        lambda buffer: queue.map(buffer),
+        lambda buffer: queue.write_rect(buffer, row, 4),
+        lambda buffer: queue.copy_rect(other, buffer, 4, np.int32, **boxes),
+        lambda buffer: cl.Recording(queue).fill(buffer, 0),
+        lambda buffer: cl.Recording(queue).copy(other, buffer),
+    ]:
+        for buffer in (whole, whole.sub_buffer(0)):
+            with pytest.raises(ValueError, match="read-only host array"):
+                write(buffer)
+    queue.copy(whole, other)
+    with queue.map(whole, mode="r") as array:
+        assert array.tobytes() == fetch(queue, other).tobytes() == bytes(range(16))
 
 
 def test_migration_keeps_the_contents(context, queue):
