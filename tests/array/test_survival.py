@@ -100,6 +100,7 @@ def test_ctrl_c_leaves_arrays_usable_and_exit_leaves_work_behind(run_python):
         gate = cl.UserEvent(x.queue.context)
         x.queue.barrier(wait_for=[gate])
         y = x + 1
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             np.asarray(y)
