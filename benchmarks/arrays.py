@@ -25,8 +25,6 @@ BATCH_SECONDS = (0.02, 0.004)
 ROW_SECONDS = (1.0, 0.15)
 # A peer that takes longer than this, and 20 times as long as clcore, is timed just once.
 LONG_SECONDS = (0.25, 0.05)
-# OpenBLAS and OpenMP leave threads spinning after a call, which would slow whoever comes next.
-CPU_PAUSE_SECONDS = 0.05
 
 
 def command_line():
@@ -82,7 +80,7 @@ class Contestant:
     def _timed(self, count):
         """The seconds of each of so many calls, and what the last gave."""
         if not self.bench.is_gpu:
-            time.sleep(CPU_PAUSE_SECONDS * min(self.bench.options.effort, 1))
+            harness.wait_until_idle()
         start = time.perf_counter()
         for _ in range(count - 1):
             self.call()

@@ -46,6 +46,15 @@ def show(seconds: float) -> str:
     return f"{seconds / scale:.2f} {unit}"
 
 
+def wait_until_idle() -> None:
+    """OpenBLAS and OpenMP leave threads spinning after a call, which would slow whoever comes next."""
+    for _ in range(100):
+        start = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - start < 0.001:
+            return
+
+
 class Bench:
     """Reads the command line, and opens a context and a queue on the device that it names."""
 

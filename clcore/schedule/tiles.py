@@ -176,9 +176,12 @@ def _schedules(plan: Plan, fused: Fused, element_bytes: int) -> list[TileSchedul
             and tile.columns < 2 * width
         ]
     lanes, line = min(grid.cpu_lanes(fused, machine, width), 8), 16 if element_bytes >= 4 else 32
+    small, large = [(line, line)], [(64, 64), (128, 16)]
+    # Squares of one cache line are the fastest on Zen 5, but take twice as long as large ones on Zen 3.
+    shapes = small + large if machine.vector_bytes >= 64 else large + small
     return [
         TileSchedule(rows, columns, lanes, 1)
-        for rows, columns in ((line, line), (16, 128), (128, 16), (64, 64), (8, 8))
+        for rows, columns in (*shapes, (16, 128), (8, 8))
         if rows * columns * element_bytes <= _CPU_TILE_BYTES and rows <= height and columns <= width
     ]
 

@@ -1,7 +1,7 @@
 """The CPU kernel: each work-item is a small BLAS that packs and multiplies whole blocks of the result.
 
-For each slice of k it packs b's part into panels, which stay in the second-level cache. Then it packs one
-strip of a's rows at a time, which stays in the first, and multiplies it by every panel in registers.
+For each slice of k it packs b's part into panels, which stay in an outer cache. Then it packs one strip
+of a's rows at a time, which stays in the first, and multiplies it by every panel in registers.
 """
 
 from __future__ import annotations
@@ -185,8 +185,10 @@ class _Kernel:
         build, blocks, lanes = self.build, self.blocks, self.blocks.lanes
         starts = range(0, blocks.columns, lanes)
         tile = {(row, at): Sum(build, self.dtype, lanes) for row in range(blocks.rows) for at in starts}
-        with build.loop(steps, unroll=False) as step:
-            right = {at: self.get(self.panels, self.in_panels(column, step) + at, lanes) for at in starts}
+        panel = self.in_panels(column, 0)  # Apart from the step, so that one pointer walks down it.
+        with build.loop(steps, unroll=4 if len(tile) * self.parts <= 12 else False) as step:
+            line = panel + step * (blocks.columns * self.parts)
+            right = {at: self.get(self.panels, line + at, lanes) for at in starts}
             for row in range(blocks.rows):
                 places = [self.in_strip(a, build.const(row), step, part) for part in range(self.parts)]
                 left = tuple(self.strip[place].broadcast(lanes) for place in places)
@@ -231,7 +233,9 @@ def _default(problem: Problem, machine: Machine) -> Blocks:
     if m < 4 * rows:
         rows = min(round_up(divide_up(m, divide_up(m, rows)), 2), rows)
     depth = _STRIP_ROW_BYTES // (itemsize * parts) * (2 if itemsize * parts > 4 else 1)
-    return Blocks(rows, vectors, lanes, depth, 1024, _PANEL_BYTES // (depth * itemsize * parts))
+    # Narrow vectors use up a panel slowly enough for the third-level cache, so a's strips serve more columns.
+    panel_bytes = _PANEL_BYTES * (1 if machine.vector_bytes >= 64 else 2)
+    return Blocks(rows, vectors, lanes, depth, 1024, panel_bytes // (depth * itemsize * parts))
 
 
 def _others(default: Blocks) -> Iterator[Blocks]:
