@@ -27,7 +27,7 @@ def synchronize(device: DeviceLike = None) -> None:
 
 
 def explain(*arrays: Array, source: bool = True) -> str:
-    """The kernels that evaluating these arrays would launch, with their schedules and source. Runs nothing."""
+    """The kernels that evaluating these arrays would launch, with schedules and source. Runs nothing."""
     parts = []
     for engine, graph in graphs_of(*arrays):
         for launch in engine.planner.plan(graph).launches:

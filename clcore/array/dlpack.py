@@ -83,7 +83,7 @@ def export(
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
-    """The array of any DLPack producer. It shares an OpenCL tensor's memory if their contexts are the same."""
+    """The array of any DLPack producer. It shares an OpenCL tensor's memory if they share a context."""
     if isinstance(x, Strided):
         source: Array = x  # type: ignore[assignment]
         shared = source._view(source.shape, source._strides, source._offset)

@@ -1,8 +1,8 @@
 """What the planner is asked to compute: plain data, with sizes, but no addresses and no scalar values.
 
 Every node stands for a dense array in C order. A node reads its inputs through edges, which are views: at the
-coordinates c of the node's domain (its shape, then its reduced axes), an edge gives the source's element number
-`offset + sum(strides * c)`. Strides count elements, and may be zero or negative. No domain is empty.
+coordinates c of the node's domain (its shape, then its reduced axes), an edge gives the source's element
+number `offset + sum(strides * c)`. Strides count elements, and may be zero or negative. No domain is empty.
 
 Leaves have no inputs, and their value is known only when a plan runs:
 
@@ -18,7 +18,7 @@ cast         To the node's dtype, which may be its input's: then it is a copy.
 gather       (source, position): the element `position` places after the source's offset. The source is a
              buffer, whose edge has zero strides. Positions have been checked.
 search       (source, value, count): where NumPy's searchsorted puts `value` among the `count` sorted elements
-             that start at the source's offset. The source is as for gather. The attribute is "left" or "right".
+             that start at the source's offset. The source is as for gather. The attribute is the side.
 reduce       (x): combined over the reduced axes. The attribute is "add", "multiply", "maximum", "minimum",
              "fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor", "argmax" or "argmin". The last two
              give the int64 position in C order of the first extreme or the first NaN.
@@ -33,9 +33,9 @@ Two ops write to a buffer that exists. Such a node is the graph's last and its o
 
 assign   (target, value). Nothing else in the graph reads the target's memory, except that the node `value`
          itself may read it through the target's own leaf and strides, so each element is computed just once.
-scatter  (target, position, value, mask): where `mask` is true, at `position` places after the target's offset.
-         The target's edge has zero strides. The attribute is (combine, extent). `combine` is None to store any
-         one of the values for a position, or "add", "maximum" or "minimum" to combine them all with what is
+scatter  (target, position, value, mask): where `mask` is true, `position` places after the target's offset.
+         The target's edge has zero strides. The attribute is (combine, extent). `combine` is None to store
+         any one of a position's values, or "add", "maximum" or "minimum" to combine them all with what is
          there. `extent` is how many elements from the offset on can be hit. Nothing else reads the target.
 """
 

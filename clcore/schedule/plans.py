@@ -1,7 +1,7 @@
 """The planner's answer: launches over numbered slots of memory, as plain data.
 
-Slot n, for each node n of the graph, is that node's value: a buffer leaf's own memory, or new memory for a node
-that the plan stores. Higher slots are scratch.
+Slot n, for each node n of the graph, is that node's value: a buffer leaf's own memory, or new memory for a
+node that the plan stores. Higher slots are scratch.
 """
 
 from __future__ import annotations
@@ -38,7 +38,8 @@ class Machine:
 
 class Recipe(Protocol):
     """All that decides a kernel's source, as a frozen, hashable record. It holds no address, offset or scalar
-    value, and no size unless speed needs it, so that few kernels serve many plans. str() gives its schedule."""
+    value, and no size unless speed needs it, so that few kernels serve many plans. str() gives its schedule.
+    """
 
     def build(self) -> ir.Kernel: ...
 
@@ -50,7 +51,7 @@ class Memory(NamedTuple):
 
 
 class Offset(NamedTuple):
-    """An integer argument, int64: the run's offset for a buffer or index leaf, or 0 for another slot, plus some."""
+    """An int64 argument: the run's offset for a buffer or index leaf, or 0 for another slot, plus some."""
 
     slot: int
     plus: int = 0
@@ -94,7 +95,7 @@ class Plan:
     graph: Graph
     machine: Machine
     # choose(problem, default, others) gives the schedule to use: a small frozen dataclass of ints and bools.
-    # `problem` names the kernel, dtypes and size class. A tuner answers from its records, or tries `others()`.
+    # `problem` names the kernel, dtypes and size class. A tuner answers from records, or tries `others()`.
     choose: Callable[[str, Record, Callable[[], Iterable[Record]]], Record] = _default
     launches: list[Launch] = field(default_factory=list)
     allocations: dict[int, int] = field(default_factory=dict)  # The bytes of each new slot.
@@ -112,7 +113,7 @@ class Plan:
         return slot
 
     def footprint(self, launch: Launch) -> int:
-        """The bytes that a launch touches, each counted once: all of a new slot, and a leaf's largest view."""
+        """The bytes that a launch touches, counted once: all of a new slot, and a leaf's largest view."""
         slots = {each.slot for each in launch.arguments if isinstance(each, Memory)}
         sizes = {slot: self.allocations.get(slot, 0) for slot in slots}
         for node in self.graph.nodes:

@@ -15,7 +15,7 @@ from clcore.schedule.plans import Memory, Offset, Plan, Scalar
 def interpret_plan(
     plan: Plan, leaves: Mapping[int, Any], offsets: Mapping[int, int] | None = None
 ) -> dict[int, NDArray[Any]]:
-    """The stored nodes' values, given a flat array for each buffer leaf and a NumPy scalar for each scalar."""
+    """The stored nodes' values, given flat arrays for the buffer leaves and NumPy scalars for the others."""
     nodes = plan.graph.nodes
     memory = {slot: np.full(nbytes, 0xA5, np.uint8) for slot, nbytes in plan.allocations.items()}
     memory |= {slot: value.view(np.uint8) for slot, value in leaves.items() if nodes[slot].op == "buffer"}
