@@ -28,7 +28,7 @@ def synchronize(device: DeviceLike = None) -> None:
 
 def explain(*arrays: Array, source: bool = True) -> str:
     """The kernels that evaluating these arrays would launch, with schedules and source. Runs nothing."""
-    parts = []
+    parts: list[str] = []
     for engine, graph in graphs_of(*arrays):
         for launch in engine.planner.plan(graph).launches:
             text = f"kernel {len(parts) + 1}: {launch.recipe}\n"

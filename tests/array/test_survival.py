@@ -27,6 +27,18 @@ def test_threads_share_pending_arrays_and_write_their_own_rows():
     np.testing.assert_array_equal(table, np.broadcast_to(np.arange(4)[:, None] * 500, (4, 64)))
 
 
+def test_a_write_leaves_alone_an_op_that_another_thread_is_still_recording():
+    table, z = xp.asarray(np.zeros((4, 64), "float32")), xp.asarray(np.ones(64, "complex64"))
+
+    def work(row):
+        for _ in range(300):
+            row += (z * 1).real  # Between its two operands, this evaluates the second, and so drops the GIL.
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, table))
+    assert (np.asarray(table) == 300).all()
+
+
 def test_one_threads_wait_does_not_hold_up_anothers_ops():
     x = xp.asarray(np.ones(4, "int32"))
     xp.evaluate(x + 1)

@@ -104,7 +104,7 @@ def export_buffer(Strided array not None):
 def import_buffer(Engine engine not None, Buffer buffer not None, dtype, lender=None):
     """A 1-D array over the whole of a Buffer that others may use too. Work on it is eager.
 
-    `lender` is kept until the Buffer and the work on it have gone, since its library may then reuse the memory.
+    `lender` is kept until the Buffer and its work have gone, since its library may then reuse the memory.
     """
     same_context(buffer, engine.queue, "the buffer")
     if lender is not None:

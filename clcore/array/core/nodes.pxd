@@ -44,6 +44,11 @@ cdef class Node:
     cdef void resolve(self, Buffer buffer) noexcept
 
 
+cdef inline bint is_complete(Node node) noexcept:
+    """Whether a pending node has all the inputs that it has room for."""
+    return <void *>(node.links + node.count) == <void *>node.domain
+
+
 cdef int operation_id(str name, attribute) except -1
 cdef tuple operation(int op)
 cdef Node pending_node(

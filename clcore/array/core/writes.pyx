@@ -8,7 +8,15 @@ from cpython.object cimport PyObject
 
 from clcore.array.core.engine cimport ITEMSIZES, Engine
 from clcore.array.core.evaluation cimport run_node, run_nodes
-from clcore.array.core.nodes cimport ASSIGN_OP, BUFFER_OP, CAST_OP, Link, pending_node, same_engine
+from clcore.array.core.nodes cimport (
+    ASSIGN_OP,
+    BUFFER_OP,
+    CAST_OP,
+    Link,
+    is_complete,
+    pending_node,
+    same_engine,
+)
 from clcore.array.core.strided cimport cast_node, holder, is_dense, storage
 
 
@@ -32,8 +40,10 @@ cdef list endangered(Strided target, Node value):
     cdef const Link *link = storage(target).readers
     cdef list readers = []
     while link != NULL:
-        if link.reader != <PyObject *>value or not is_same_view(link, target):
-            readers.append(<Node>link.reader)
+        # An op that another thread is still recording cannot run, and may as well come after this write.
+        if is_complete(<Node>link.reader):
+            if link.reader != <PyObject *>value or not is_same_view(link, target):
+                readers.append(<Node>link.reader)
         link = link.next
     return readers
 
