@@ -21,7 +21,6 @@ from dask.sizeof import sizeof
 import clcore
 import clcore.array as xp
 from clcore.array.core.primitives import iota
-from clcore.array.random import default_rng
 from clcore.array.random.bits import Philox
 
 
@@ -74,16 +73,6 @@ class BitGenerator(Philox):
 clcore.random = xp.random  # type: ignore[attr-defined]
 
 
-class RandomState:
-    """One chunk's source for the functions of dask.array.random, which have NumPy's older names."""
-
-    def __init__(self, seed: Any = None) -> None:
-        self._generator = default_rng(seed)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._generator, {"random_sample": "random", "randint": "integers"}.get(name, name))
-
-
 def _create(name: str, template: str, *arguments: Any, **options: Any) -> Any:
     """Dask's own creation function, given one of our arrays as the template for its chunks."""
     if options.get(template) is None:
@@ -95,7 +84,7 @@ def _create(name: str, template: str, *arguments: Any, **options: Any) -> Any:
 class Backend(ArrayBackendEntrypoint):  # type: ignore[misc]
     """What the setting `array.backend = "clcore"` and to_backend("clcore") choose."""
 
-    RandomState = RandomState
+    RandomState = xp.random.RandomState
     default_bit_generator = BitGenerator
     empty = staticmethod(partial(_create, "empty", "meta"))
     zeros = staticmethod(partial(_create, "zeros", "meta"))

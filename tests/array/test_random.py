@@ -125,6 +125,7 @@ CONTINUOUS = [
     ("logistic", {}, stats.logistic()),
     ("gumbel", {}, stats.gumbel_r()),
     ("standard_cauchy", {}, stats.cauchy()),
+    ("triangular", {"left": 1, "mode": 2, "right": 5}, stats.triang(0.25, 1, 4)),
     ("weibull", {"a": 1.5}, stats.weibull_min(1.5)),
     ("pareto", {"a": 3}, stats.lomax(3)),
     ("standard_gamma", {"shape": 1}, stats.gamma(1)),
@@ -236,6 +237,51 @@ def test_state_survives_pickling_and_has_a_version():
         rng.bit_generator.state = {**rng.bit_generator.state, "version": 2}
 
 
+# Written by clcore 0.1 from default_rng(7), after 5 draws and one spawn. Never write it again.
+FORMAT_1 = (
+    b"\x80\x04\x95\xf8\x00\x00\x00\x00\x00\x00\x00\x8c\x1dclcore.array.random.generator\x94\x8c\tGenerator"
+    b"\x94\x93\x94\x8c\x18clcore.array.random.bits\x94\x8c\x06Philox\x94\x93\x94)\x81\x94}\x94(\x8c\r"
+    b"bit_generator\x94\x8c\rPhilox4x32-10\x94\x8c\x07version\x94K\x01\x8c\x03key\x94\x8a\tXn2|\x01\xf7\xd0"
+    b"\xea\x00\x8c\x08position\x94K\x05\x8c\x08seed_seq\x94}\x94(\x8c\x07entropy\x94K\x07\x8c\tspawn_key\x94)"
+    b"\x8c\tpool_size\x94K\x04\x8c\x12n_children_spawned\x94K\x01uub\x85\x94R\x94."
+)
+
+
+def test_a_stored_generator_goes_on_where_it_was():
+    rng, seed = pickle.loads(FORMAT_1), np.random.SeedSequence(7)
+    for found, position, source in ((rng, 5, seed), (rng.spawn(1)[0], 0, seed.spawn(2)[1])):
+        key = int(source.generate_state(1, np.uint64)[0])
+        assert found.bytes(8) == plain_philox(position, key)[0].to_bytes(8, "little")
+
+
+def test_a_random_state_restarts_and_shuffles_lists():
+    old, new = xp.random.RandomState(xp.asarray(4)), xp.random.default_rng(4)
+    start, names = old.get_state(), list("abcdefgh")
+    old.shuffle(names)
+    assert names == ["abcdefgh"[place] for place in new.permutation(8).tolist()] != sorted(names)
+    old.set_state(start)
+    assert pickle.loads(pickle.dumps(old)).rand(3).tolist() == xp.random.default_rng(4).random(3).tolist()
+
+
+def test_bounds_that_are_arrays_stay_on_the_device():
+    rng, high, before = xp.random.default_rng(0), xp.asarray([-2, 0, 3]), xp.asarray([-3, 0, 1])
+    draws = xp.to_numpy(rng.integers(before, high, (200, 3), endpoint=True))
+    assert [np.unique(column).tolist() for column in draws.T] == [[-3, -2], [0], [1, 2, 3]]
+    with pytest.raises(ValueError, match="low >= high"):
+        rng.integers(before, high)
+    with xp.forbid_host_copies(), pytest.raises(RuntimeError, match="multivariate_normal"):
+        rng.multivariate_normal([0, 0], xp.eye(2))
+
+
+@pytest.mark.thorough
+def test_multinomial_counts_have_their_means_and_covariances():
+    p, trials, draws = np.array([0.5, 0, 0.3, 0.2]), 20, 20_000
+    counts = xp.to_numpy(xp.random.default_rng(0).multinomial(trials, [*p[:-1], 0], draws))
+    assert (counts.sum(1) == trials).all()
+    np.testing.assert_allclose(counts.mean(0), trials * p, rtol=0.02)
+    np.testing.assert_allclose(np.cov(counts.T), trials * (np.diag(p) - np.outer(p, p)), rtol=0.1)
+
+
 def test_the_older_functions_share_a_generator():
     xp.random.seed(9)
     rng, out = xp.random.default_rng(9), xp.empty((2, 3))
@@ -265,7 +311,9 @@ def test_the_older_functions_share_a_generator():
         (lambda rng: rng.choice(3, 4, replace=False), ValueError, "larger sample"),
         (lambda rng: rng.choice(2, p=[0.5, 0.6]), ValueError, "sum to 1"),
         (lambda rng: rng.multivariate_normal([0, 0], [[1, 2], [2, 1]]), ValueError, "semidefinite"),
-        (lambda rng: rng.shuffle([1, 2]), TypeError, "got list"),
+        (lambda rng: rng.shuffle((1, 2)), TypeError, "got tuple"),
+        (lambda rng: rng.triangular(0, 2, 1), ValueError, "must rise"),
+        (lambda rng: rng.multinomial(3, [0.7, 0.7, 0]), ValueError, "at most 1"),
         (lambda rng: xp.random.default_rng(-1), ValueError, "non-negative"),
     ],
 )

@@ -1,49 +1,22 @@
-"""Random arrays, made on the device: default_rng(), and NumPy's older functions over one shared Generator."""
+"""Random arrays, made on the device: default_rng(), and NumPy's older functions over one shared generator."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import DTypeLike
+from numpy.random import SeedSequence
 
-from clcore.array.core.ndarray import Array
-from clcore.array.random.bits import Philox
-from clcore.array.random.generator import Generator, Size
+from clcore.array.random.generator import Generator
+from clcore.array.random.legacy import RandomState
 
 __all__ = [
-    "Generator",
-    "beta",
-    "binomial",
-    "bytes",
-    "chisquare",
-    "choice",
-    "default_rng",
-    "exponential",
-    "gamma",
-    "lognormal",
-    "multivariate_normal",
-    "normal",
-    "permutation",
-    "poisson",
-    "rand",
-    "randint",
-    "randn",
-    "random",
-    "random_sample",
-    "seed",
-    "shuffle",
-    "standard_normal",
-    "uniform",
-]
-
-_shared = Generator()
-
-beta, binomial, bytes, chisquare = _shared.beta, _shared.binomial, _shared.bytes, _shared.chisquare
-choice, exponential, gamma, lognormal = _shared.choice, _shared.exponential, _shared.gamma, _shared.lognormal
-multivariate_normal, normal, permutation = _shared.multivariate_normal, _shared.normal, _shared.permutation
-poisson, random, random_sample, shuffle = _shared.poisson, _shared.random, _shared.random, _shared.shuffle
-standard_normal, uniform = _shared.standard_normal, _shared.uniform
+    "Generator", "RandomState", "SeedSequence", "beta", "binomial", "bytes", "chisquare", "choice",
+    "default_rng", "dirichlet", "exponential", "gamma", "geometric", "get_state", "gumbel", "laplace",
+    "logistic", "lognormal", "multinomial", "multivariate_normal", "normal", "pareto", "permutation",
+    "poisson", "rand", "randint", "randn", "random", "random_sample", "rayleigh", "seed", "set_state",
+    "shuffle", "standard_cauchy", "standard_exponential", "standard_gamma", "standard_normal", "standard_t",
+    "triangular", "uniform", "weibull",
+]  # fmt: skip
 
 
 def default_rng(seed: Any = None, *, device: Any = None) -> Generator:
@@ -51,21 +24,42 @@ def default_rng(seed: Any = None, *, device: Any = None) -> Generator:
     return seed if isinstance(seed, Generator) else Generator(seed, device=device)
 
 
-def seed(seed: Any = None) -> None:
-    """Restart the shared Generator, which then gives the values of default_rng(seed)."""
-    _shared.bit_generator = Philox(seed)
+_shared = RandomState()
 
-
-def rand(*shape: int) -> Array:
-    """Uniform in [0, 1)."""
-    return _shared.random(shape)
-
-
-def randn(*shape: int) -> Array:
-    """Standard normal."""
-    return _shared.standard_normal(shape)
-
-
-def randint(low: Any, high: Any = None, size: Size = None, dtype: DTypeLike = np.int64) -> Array:
-    """Uniform in [low, high), or in [0, low)."""
-    return _shared.integers(low, high, size, dtype)
+beta = _shared.beta
+binomial = _shared.binomial
+bytes = _shared.bytes
+chisquare = _shared.chisquare
+choice = _shared.choice
+dirichlet = _shared.dirichlet
+exponential = _shared.exponential
+gamma = _shared.gamma
+geometric = _shared.geometric
+get_state = _shared.get_state
+gumbel = _shared.gumbel
+laplace = _shared.laplace
+logistic = _shared.logistic
+lognormal = _shared.lognormal
+multinomial = _shared.multinomial
+multivariate_normal = _shared.multivariate_normal
+normal = _shared.normal
+pareto = _shared.pareto
+permutation = _shared.permutation
+poisson = _shared.poisson
+rand = _shared.rand
+randint = _shared.randint
+randn = _shared.randn
+random = _shared.random
+random_sample = _shared.random_sample
+rayleigh = _shared.rayleigh
+seed = _shared.seed
+set_state = _shared.set_state
+shuffle = _shared.shuffle
+standard_cauchy = _shared.standard_cauchy
+standard_exponential = _shared.standard_exponential
+standard_gamma = _shared.standard_gamma
+standard_normal = _shared.standard_normal
+standard_t = _shared.standard_t
+triangular = _shared.triangular
+uniform = _shared.uniform
+weibull = _shared.weibull

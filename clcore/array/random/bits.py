@@ -1,4 +1,7 @@
-"""The state behind a Generator: a key, and a position in that key's endless sequence."""
+"""The state behind a Generator: a key, and a position in that key's endless sequence.
+
+Stored pickles name Philox, Generator and RandomState by their modules, so those classes must not move.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +25,7 @@ class Philox:
     """Each value that is drawn takes one position, and depends on nothing but that and the key."""
 
     def __init__(self, seed: Any = None) -> None:
+        seed = seed.tolist() if isinstance(seed, Array) else seed
         is_sequence = isinstance(seed, np.random.SeedSequence)
         self.seed_seq: np.random.SeedSequence = seed if is_sequence else np.random.SeedSequence(seed)
         self._key, self._position = int(self.seed_seq.generate_state(1, np.uint64)[0]), 0
@@ -43,12 +47,14 @@ class Philox:
             self._key, self._position = int(key), int(position)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.state, "seed_seq": self.seed_seq}
+        # Plain data, so that a stored pickle does not depend on how NumPy pickles a SeedSequence.
+        return {**self.state, "seed_seq": self.seed_seq.state}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self._lock = threading.Lock()
         self.state = state
-        self.seed_seq = state["seed_seq"]
+        seed = state["seed_seq"]
+        self.seed_seq = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(**seed)
 
     def _draw(
         self, engine: Engine, op: str, dtype: DTypeLike, shape: tuple[int, ...], *parameters: Any

@@ -16,6 +16,7 @@ import clcore.array as xp
 from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.exchange import download, upload
 from clcore.array.core.ndarray import Array
+from clcore.array.host import implicit_copy
 from clcore.array.operands import default_float
 from clcore.array.random.bits import Philox
 
@@ -40,6 +41,10 @@ def _is_integer(x: Any) -> bool:
     return isinstance(x, int) or (getattr(x, "ndim", None) == 0 and x.dtype.kind in "iu")
 
 
+def _wrapped(bound: Any) -> Any:
+    return bound.astype("uint64") if isinstance(bound, Array) else np.uint64(bound % (1 << 64))
+
+
 def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:
     shapes = [getattr(each, "shape", ()) for each in parameters]
     if size is None:
@@ -58,16 +63,16 @@ class Generator:
         self._device = device
 
     def __repr__(self) -> str:
-        return "Generator(Philox4x32-10)"
+        return f"{type(self).__name__}(Philox4x32-10)"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A device does not pickle, so the copy draws on the default one.
-        return Generator, (self.bit_generator,)
+        return type(self), (self.bit_generator,)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Generator:
         from copy import deepcopy
 
-        return Generator(deepcopy(self.bit_generator, memo), device=self._device)
+        return type(self)(deepcopy(self.bit_generator, memo), device=self._device)
 
     def spawn(self, n_children: int) -> list[Generator]:
         """Generators that are independent of this one and of each other."""
@@ -177,6 +182,15 @@ class Generator:
     def standard_cauchy(self, size: Size = None) -> Array:
         return xp.tan((self.random(size) - 0.5) * math.pi)
 
+    def triangular(self, left: Any, mode: Any, right: Any, size: Size = None) -> Array:
+        left, mode, right = map(self._parameter, ("left", "mode", "right"), (left, mode, right))
+        if _any((left > mode) | (mode > right) | (left == right)):
+            raise ValueError("left, mode and right must rise, with left below right")
+        width = right - left
+        place = self.random(_shape(size, left, mode, right)) * width
+        rising, falling = xp.sqrt(place * (mode - left)), xp.sqrt((width - place) * (right - mode))
+        return xp.where(place < mode - left, left + rising, right - falling)
+
     def weibull(self, a: Any, size: Size = None) -> Array:
         a = self._parameter("a", a, "above 0")
         return xp.pow(self.standard_exponential(_shape(size, a)), 1 / a)
@@ -233,7 +247,7 @@ class Generator:
     def multivariate_normal(self, mean: Any, cov: Any, size: Size = None) -> Array:
         """The covariance, which may be singular, is factored on the host."""
         mean = self._parameter("mean", mean)
-        cov = download(cov) if isinstance(cov, Array) else np.asarray(cov)
+        cov = implicit_copy(cov, "multivariate_normal()") if isinstance(cov, Array) else np.asarray(cov)
         if mean.ndim != 1 or cov.shape != mean.shape * 2:
             raise ValueError(
                 f"mean and cov must have shapes (n,) and (n, n); got {mean.shape} and {cov.shape}"
@@ -254,6 +268,26 @@ class Generator:
         n, p = self._parameter("n", n, "at least 0", "int64"), self._parameter("p", p, "from 0 to 1")
         return self._draw("binomial", "int64", _shape(size, n, p), n, p)
 
+    def multinomial(self, n: Any, pvals: Any, size: Size = None) -> Array:
+        """How often each outcome occurs in n trials. The last takes the probability that the others leave."""
+        n, p = self._parameter("n", n, "at least 0", "int64"), self._parameter("pvals", pvals, "from 0 to 1")
+        if not p.ndim or not p.shape[-1]:
+            raise ValueError(f"pvals must have at least one outcome on its last axis; got shape {p.shape}")
+        outcomes, rest = p.shape[-1], 1 - p[..., :-1].sum(-1, keepdims=True)
+        if _any(rest < -outcomes * np.finfo(np.float32).eps):
+            raise ValueError("sum(pvals[:-1]) must be at most 1")
+        levels, shape = (outcomes - 1).bit_length(), _shape(size, n, rest[..., 0])
+        unused = xp.zeros_like(p, shape=(*p.shape[:-1], (1 << levels) - outcomes))
+        p = xp.concatenate([p[..., :-1], xp.maximum(rest, 0), unused], -1)
+        counts = xp.full((*shape, 1), self._array(n)[..., None])
+        # Each level splits the trials of every run of outcomes between its two halves.
+        for level in range(levels):
+            halves = p.reshape(*p.shape[:-1], 1 << level, 2, 1 << (levels - level - 1)).sum(-1)
+            share = xp.where(halves[..., 0] > 0, halves[..., 0] / halves.sum(-1), 0)
+            first = self._draw("binomial", "int64", counts.shape, counts, share)
+            counts = xp.stack([first, counts - first], -1).reshape(*shape, 2 << level)
+        return counts[..., :outcomes].copy()
+
     def poisson(self, lam: Any = 1.0, size: Size = None) -> Array:
         lam = self._parameter("lam", lam, "from 0 to 9.2e18")
         return self._draw("poisson", "int64", _shape(size, lam), lam)
@@ -270,24 +304,24 @@ class Generator:
         dtype = np.dtype(dtype)
         if dtype.kind not in "biu":
             raise TypeError(f"integers() needs an integer dtype or bool; got {dtype}")
-        # Python's integers hold every bound, 2 ** 64 included.
-        low, high = (
-            np.asarray(
-                np.frompyfunc(int, 1, 1)(download(bound) if isinstance(bound, Array) else bound), object
-            )
-            for bound in ((0, low) if high is None else (low, high))
-        )
-        shape, stop = _shape(size, low, high), high + bool(endpoint)
+        low, high = (self._bound(each) for each in ((0, low) if high is None else (low, high)))
+        shape, beyond = _shape(size, low, high), int(not endpoint)
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype.name).min, np.iinfo(dtype.name).max)
-        if 0 not in shape and (_any(low < least) or _any(stop > most + 1)):
+        if 0 not in shape and (_any(low < least) or _any(high > most + beyond)):
             raise ValueError(f"{'low' if _any(low < least) else 'high'} is out of bounds for {dtype}")
-        if 0 not in shape and _any(low >= stop):
+        if 0 not in shape and _any(low > high if endpoint else low >= high):
             raise ValueError("low > high" if endpoint else "low >= high")
-        span, start = (
-            self._placed(np.array(each % (1 << 64), np.uint64), np.dtype("uint64"))
-            for each in (stop - low, low)
-        )
+        start, stop = _wrapped(low), _wrapped(high)
+        with np.errstate(over="ignore"):
+            span = stop - start if beyond else stop - start + 1
         return xp.add(self._draw("below", "uint64", shape, span), start).astype(dtype)
+
+    def _bound(self, value: Any) -> Any:
+        """An Array of integers, or Python's integer, which holds 2 ** 64 too."""
+        if not np.ndim(value):
+            return int(value)
+        bounds = self._array(value)
+        return bounds if bounds.dtype.kind in "iu" else bounds.astype("int64")
 
     def bytes(self, length: int) -> builtins.bytes:
         """Random bytes, on the host."""
@@ -315,11 +349,16 @@ class Generator:
             return self.permutation(x.reshape(-1)).reshape(x.shape)
         return xp.take_along_axis(x, self._order(x.shape, axis), axis=axis)
 
-    def shuffle(self, x: Array, axis: int = 0) -> None:
-        """permutation(), in place."""
-        if not isinstance(x, Array):
-            raise TypeError(f"shuffle() changes a clcore Array in place; got {type(x).__name__}")
-        x[...] = self.permutation(x, axis)
+    def shuffle(self, x: Array | list[Any], axis: int = 0) -> None:
+        """permutation(), in place. A list's order is drawn on the device and read back."""
+        if isinstance(x, Array):
+            x[...] = self.permutation(x, axis)
+        elif isinstance(x, list) and axis == 0:
+            x[:] = [x[place] for place in self._order((len(x),)).tolist()]
+        else:
+            raise TypeError(
+                f"shuffle() changes a clcore Array, or a list along axis 0; got {type(x).__name__}"
+            )
 
     def choice(
         self,
