@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from importlib import import_module
 from inspect import Parameter
@@ -17,12 +18,12 @@ from clcore.array.core.engine import Engine, all_dtypes
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign
-from clcore.array.host import implicit_copy
+from clcore.array.host import copies_are_forbidden, implicit_copy
 
 Function = Callable[..., Any]
 Call = tuple[list[Any], dict[str, Any]]
 
-_MODULES = {"numpy": "clcore.array", "numpy.linalg": "clcore.array.linalg", "numpy.fft": "clcore.array.fft"}
+_MODULES = {f"numpy{part}": f"clcore.array{part}" for part in ("", ".linalg", ".fft", ".lib.stride_tricks")}
 # These look only at shapes and dtypes.
 _DESCRIPTIVE = {
     np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.result_type, np.can_cast, np.common_type,
@@ -40,12 +41,25 @@ def apply_ufunc(
     if method != "__call__":
         ours = getattr(ours, method, None)
     written = inputs[:1] if method == "at" else outputs
-    if ours is None or any(isinstance(each, np.ndarray) for each in written):
-        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        return _on_host(getattr(ufunc, method), f"the ufunc {name}", inputs, options, array._engine)
-    if len(outputs) == 1:
-        options["out"] = outputs[0]
-    return ours(*inputs, **options)
+    if ours is not None and not _needs_host(inputs, written):
+        with _unless_refused():
+            return ours(*inputs, **(options | {"out": outputs[0]} if len(outputs) == 1 else options))
+    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    return on_host(getattr(ufunc, method), f"the ufunc {name}", inputs, options, array._engine)
+
+
+def _needs_host(read: Iterable[Any], written: Iterable[Any]) -> bool:
+    """To write to a NumPy array, or to keep a masked array's mask."""
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
+    return any(isinstance(x, masked) for x in read) or any(isinstance(x, np.ndarray) for x in written)
+
+
+def _unless_refused() -> AbstractContextManager[None]:
+    """Ours raise TypeError, before they write, for operands such as strings and for options that they lack.
+
+    NumPy then takes over, and either does the work or raises its own error.
+    """
+    return nullcontext() if copies_are_forbidden() else suppress(TypeError)
 
 
 def _overrides_ufuncs(value: object) -> bool:
@@ -80,12 +94,12 @@ def apply_function(
         return function(*_replace(arguments, Array, _stand_in), **_replace(options, Array, _stand_in))
     translation = _translation(function)
     call = translation.translate(arguments, options) if translation else None
-    if translation is None or call is None or isinstance(call[1].get("out"), np.ndarray):
-        name = f"{function.__module__}.{function.__name__}"
-        return _on_host(function, name, arguments, options, array._engine)
-    if "device" in translation.our_names and not any(isinstance(each, Array) for each in arguments):
-        call[1].setdefault("device", array.device)  # It came as like=, which NumPy has taken out.
-    return translation.ours(*call[0], **call[1])
+    if translation and call and not _needs_host(arguments, [call[1].get("out")]):
+        if "device" in translation.our_names and not any(isinstance(each, Array) for each in arguments):
+            call[1].setdefault("device", array.device)  # It came as like=, which NumPy has taken out.
+        with _unless_refused():
+            return translation.ours(*call[0], **call[1])
+    return on_host(function, f"{function.__module__}.{function.__name__}", arguments, options, array._engine)
 
 
 class _Translation:
@@ -156,7 +170,7 @@ def _replace(value: Any, kind: type, change: Function) -> Any:
     return value
 
 
-def _on_host(function: Function, cause: str, arguments: Any, options: dict[str, Any], engine: Engine) -> Any:
+def on_host(function: Function, cause: str, arguments: Any, options: dict[str, Any], engine: Engine) -> Any:
     """Run NumPy's function on copies. What it writes to them goes back, and its results go to the device."""
     copies: dict[int, tuple[Array, NDArray[Any], bytes]] = {}
     originals: dict[int, Any] = {}

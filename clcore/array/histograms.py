@@ -143,6 +143,8 @@ def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, _Spacing | Non
     if count < 1:
         raise ValueError("`bins` must be positive, when an integer")
     dtype = common_dtype(x._engine, low, high, x, 1.0)
+    if dtype.type(low) == dtype.type(high):
+        raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
     edges, step = linspace(low, high, count + 1, retstep=True, dtype=dtype, device=x.device)
     return edges, _Spacing(step.dtype.type(low), step.dtype.type(high), step)
 

@@ -25,6 +25,20 @@ def to_numpy(x: Array, /) -> NDArray[Any]:
     return download(x)
 
 
+def explicit_copies(value: Any) -> Any:
+    """The same nest of lists, tuples and dicts, with each Array as NumPy would have given it."""
+    if isinstance(value, Strided):
+        host = download(value)  # type: ignore[arg-type]
+        return host[()] if value._is_scalar else host
+    if type(value) is dict:
+        return {name: explicit_copies(each) for name, each in value.items()}
+    return list(map(explicit_copies, value)) if isinstance(value, list | tuple) else value
+
+
+def copies_are_forbidden() -> bool:
+    return _forbidden
+
+
 def implicit_copy(x: Array, cause: str) -> NDArray[Any]:
     """to_numpy() for `cause`, the name of a function that works on the host."""
     if _forbidden and x.size:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -306,6 +307,10 @@ def choose(
     return into(out, result)
 
 
+def _comparison(name: str) -> Any:
+    return lambda flat, other: getattr(operator, name)(flat[:], other)
+
+
 class FlatView:
     """`Array.flat`: the elements in C order, to index and iterate over."""
 
@@ -333,3 +338,10 @@ class FlatView:
 
     def copy(self) -> Array:
         return self[:]
+
+    _as_array = copy
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self[:].__array__(dtype, copy)
+
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, ("eq", "ne", "lt", "le", "gt", "ge"))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import GenericAlias, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -108,6 +108,9 @@ class Flags:
 class ArrayMethods(Protocols):
     __slots__ = ()
 
+    def __class_getitem__(cls, parameters: Any) -> GenericAlias:
+        return GenericAlias(cls, parameters)
+
     # Values on the host. Each of these waits for the device.
 
     def item(self: Any, *index: Any) -> Any:
@@ -159,6 +162,13 @@ class ArrayMethods(Protocols):
             raise TypeError("only 0-dimensional arrays can be given to round(); use the method")
         return round(self._number()) if ndigits is None else self.round(ndigits)
 
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def is_integer(self) -> bool:
+        """Whether the one number is whole."""
+        return float(self).is_integer()
+
     def __contains__(self: Any, value: Any) -> bool:
         found = self == value
         return found is not False and bool(found.any())
@@ -170,7 +180,7 @@ class ArrayMethods(Protocols):
         return array_str(self)
 
     def __format__(self: Any, spec: str) -> str:
-        return format(self._number(), spec) if spec and not self.ndim else object.__format__(self, spec)
+        return format(self._number(), spec) if not self.ndim else object.__format__(self, spec)
 
     # Views.
 

@@ -81,6 +81,8 @@ def nested_array(value: Any) -> Array | None:
 
 def from_host(value: Any, engine: Engine | None, dtype: DTypeLike = None) -> Array:
     """A new array from anything but an Array. Those inside lists stay on their device."""
+    if hasattr(value, "_as_array"):  # Array.flat
+        return from_host([value._as_array()], engine, dtype)[0]
     inner = nested_array(value)
     engine = engine or engine_of(inner)
     dtype = None if dtype is None else engine.dtype(dtype)

@@ -95,6 +95,8 @@ def _grown(mode: str, x: Array, axis: int, widths: tuple[int, int], options: tup
 def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
     """The array with a border. The modes and their options are NumPy's."""
     x = as_array(array)
+    if callable(mode):
+        raise TypeError("pad() takes the name of a mode; a function could only run on the host")
     if mode not in _OPTIONS:
         raise ValueError(f"mode {mode!r} is not supported")
     name, default = _OPTIONS[mode]

@@ -11,6 +11,7 @@ import clcore.array as xp
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
 from clcore.array.kernels import wide_dtype
+from clcore.array.operands import into
 
 __all__ = [
     "digamma",
@@ -64,7 +65,7 @@ def _floats(name: str, *operands: Any) -> tuple[list[Any], np.dtype[Any]]:
 
 
 def _function(name: str, count: int, meaning: str, op: str | None = None) -> Callable[..., Array]:
-    def function(*operands: Any) -> Array:
+    def function(*operands: Any, out: Array | None = None) -> Array:
         if len(operands) != count:
             raise TypeError(
                 f"special.{name}() takes {count} argument{'s' * (count > 1)}; got {len(operands)}"
@@ -72,7 +73,8 @@ def _function(name: str, count: int, meaning: str, op: str | None = None) -> Cal
         inputs, dtype = _floats(name, *operands)
         array = next(x for x in inputs if isinstance(x, Array))
         shape = array.shape if count == 1 else np.broadcast_shapes(*[x.shape for x in inputs])
-        return record(array._engine, op or name, array.dtype, shape, inputs).astype(dtype, copy=False)
+        result = record(array._engine, op or name, array.dtype, shape, inputs)
+        return into(out, result.astype(dtype, copy=False), "same_kind")
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = meaning

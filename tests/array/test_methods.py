@@ -18,6 +18,30 @@ def test_python_values():
     )
 
 
+def test_an_element_serves_as_numpys_scalar_does():
+    agree(
+        """
+        {3: "three"}[i[0]], len(set(i)), {v[0]: 1}[float(v[0])], m.sum(i[1])
+        [0] * i[0], i[2] * (1, 2), "ab" * i[2], [1, 2] * v[:2], [1, 2] * np.array(3)
+        __import__("math").trunc(v[6]), v[0].is_integer(), (v[0] * 0).is_integer(), f"{f[0, 0]} {b[0]}"
+        """,
+        ulps=4,
+    )
+    refuse("hash(v)\nhash(np.array(1))")
+
+
+def test_flat_is_an_operand_and_the_shape_can_be_set():
+    agree(
+        """
+        m.T.flat > 0, k.flat == 3, np.array(m.T.flat), np.array(k.flat, float)
+        row = m[1]; m.shape = 2, 1, 1, 5, -1; row[0] = 7; m, row
+        m.shape = 2, 1, 1, 5, 2; m.shape = 20; m
+        """
+    )
+    with pytest.raises(AttributeError, match="needs a copy"):
+        xp.zeros((2, 3)).T.shape = 6
+
+
 def test_views_can_be_written_through():
     agree(
         """

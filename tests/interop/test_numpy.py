@@ -50,6 +50,7 @@ ON_DEVICE = {
     "like": lambda a: np.ones((2, 3), "float32", like=a),
     "a shape for *_like": lambda a: np.zeros_like(a, shape=(2, 3)),
     "fft": lambda a: np.fft.rfft(a, None, -1, None),
+    "windows": lambda a: np.lib.stride_tricks.sliding_window_view(a, 2, 1),
     "linalg": lambda a: np.linalg.norm(a, axis=1),
 }
 
@@ -64,12 +65,15 @@ def test_numpys_functions_stay_on_the_device(name):
 def test_out_is_written_and_returned():
     a, out = xp.asarray(HOST), xp.empty(HOST.shape, dtype="float32")
     with host_copies(0):
+        assert scipy.special.erf(a, out=out) is out
+    assert_same(out, scipy.special.erf(HOST))
+    with host_copies(0):
         assert np.exp(a, out=out) is out
     assert_same(out, np.exp(HOST))
 
 
 ON_HOST = {
-    "a function": (lambda a: np.polyfit(HOST[:, 0], a, 1), "numpy.polyfit"),
+    "a function": (lambda a: np.polyder(a[0]), "numpy.polyder"),
     "one array twice": (lambda a: np.polymul(*[a[0]] * 2), "numpy.polymul"),
     "a ufunc of SciPy's": (scipy.special.airy, "airy"),
 }
@@ -96,6 +100,28 @@ def test_what_numpy_writes_on_the_host_goes_back():
     assert_same(out, np.add.reduceat(expected, [0, 2]))
     with pytest.raises(ValueError, match="read-only"):
         np.place(xp.broadcast_to(a, (2, 4, 6)), np.ones((2, 4, 6), bool), [0])
+
+
+def test_numpy_takes_over_a_call_that_ours_refuses():
+    a, target = xp.asarray(HOST), np.zeros_like(HOST)
+    with host_copies(4):
+        assert (np.where(a > 0.5, "high", "low") == np.where(HOST > 0.5, "high", "low")).all()
+        added, complex_erf = np.add(a, 1, signature="ff->f"), scipy.special.erf(xp.asarray([1j], "complex64"))
+        np.copyto(target, a)
+    assert_same(added, HOST + 1)
+    assert_same(complex_erf, scipy.special.erf(np.array([1j], "complex64")))
+    assert (target == HOST).all()
+    with pytest.raises(TypeError, match="not supported for the input types"):
+        np.invert(a)
+    with xp.forbid_host_copies(), pytest.raises(TypeError, match="booleans or numbers"):
+        np.where(a > 0.5, "high", "low")
+
+
+def test_a_masked_operand_keeps_its_mask():
+    a, masked = xp.asarray(HOST), np.ma.masked_less(HOST, 0.5)
+    for found in (a + masked, masked + a, np.add(a, masked)):
+        assert (found.mask == masked.mask).all()
+        assert found.sum() == (HOST + masked).sum()
 
 
 def test_a_host_array_is_updated_in_place():

@@ -60,7 +60,7 @@ cdef class Engine:
         self.mutex.release()
 
     cdef int code_of(self, dtype) except -1:
-        code = CODES.get(dtype)
+        code = None if type(dtype) is list else CODES.get(dtype)
         if code is None:
             code = CODES.get(np.dtype(dtype).newbyteorder("="))
         if code is None:

@@ -49,8 +49,20 @@ cdef inline bint is_operand(value) except -1:
     return kind_of(value) >= 0 or isinstance(value, HOST_OPERANDS)
 
 
+cdef inline bint outranks(value) except -1:
+    """A masked array or a matrix means more than its elements, so the operator is its own."""
+    return isinstance(value, ndarray) and value.__array_priority__ > ArrayMethods.__array_priority__
+
+
+cdef inline bint is_repetition(Strided self, other) except -1:
+    """[0] * a.sum() repeats the list, as it does for NumPy's integers."""
+    return self._is_scalar and isinstance(other, (list, tuple)) and self.dtype.kind in "iu"
+
+
 cdef inline object forward(Ufunc function, Strided self, other):
-    return function.apply(self, other, None) if is_operand(other) else NotImplemented
+    if kind_of(other) >= 0 or (isinstance(other, HOST_OPERANDS) and not outranks(other)):
+        return function.apply(self, other, None)
+    return NotImplemented
 
 
 cdef inline object reflected(Ufunc function, Strided self, other):
@@ -66,10 +78,14 @@ cdef inline object in_place(Ufunc function, Strided self, other):
 cdef class Array(Strided, ArrayMethods):
     """An n-dimensional array on an OpenCL device, which behaves as NumPy's does. Make one with asarray()."""
 
-    __hash__ = None
-
     def __init__(self, *arguments, **keywords):
         raise TypeError("an Array is made by asarray(), zeros() and the like")
+
+    def __hash__(self):
+        if not self._is_scalar:
+            raise TypeError("unhashable type: 'Array'")
+        number = self.item()
+        return hash(number) if number == number else id(self) >> 4  # Each NaN that item() gives hashes anew.
 
     def __len__(self):
         if self.rank == 0:
@@ -143,10 +159,10 @@ cdef class Array(Strided, ArrayMethods):
         return in_place(SUBTRACT, self, other)
 
     def __mul__(self, other):
-        return forward(MULTIPLY, self, other)
+        return NotImplemented if is_repetition(self, other) else forward(MULTIPLY, self, other)
 
     def __rmul__(self, other):
-        return reflected(MULTIPLY, self, other)
+        return NotImplemented if is_repetition(self, other) else reflected(MULTIPLY, self, other)
 
     def __imul__(self, other):
         return in_place(MULTIPLY, self, other)

@@ -50,6 +50,16 @@ cdef class Strided:
     def shape(self):
         return as_tuple(self.rank, self.extents)
 
+    @shape.setter
+    def shape(self, shape):
+        cdef Strided view = self.reshape(shape)
+        if holder(view) is not holder(self):
+            raise AttributeError("this shape needs a copy, so it cannot be set in place; use reshape()")
+        set_rank(self, view.rank)
+        for axis in range(view.rank):
+            self.extents[axis], self.steps[axis] = view.extents[axis], view.steps[axis]
+        self._is_scalar = False
+
     @property
     def ndim(self):
         return self.rank
@@ -159,15 +169,23 @@ cdef bint is_dense(Strided array) noexcept:
     return dense or expected == 0
 
 
+cdef inline int set_rank(Strided array, int rank) except -1:
+    """The caller fills in the shape and strides."""
+    cdef Py_ssize_t *axes = array.inline_axes
+    if 2 * rank * sizeof(Py_ssize_t) > sizeof(array.inline_axes):
+        axes = <Py_ssize_t *>PyMem_Malloc(2 * rank * sizeof(Py_ssize_t))
+        if axes == NULL:
+            raise MemoryError()
+    if array.extents != NULL and array.extents != array.inline_axes:
+        PyMem_Free(array.extents)
+    array.extents, array.steps, array.rank = axes, axes + rank, rank
+    return 0
+
+
 cdef inline Strided blank(int code, int rank):
     cdef Strided array = <Strided>clcore_instance(<PyTypeObject *>array_type, ())
-    array.extents = array.inline_axes
-    if 2 * rank * sizeof(Py_ssize_t) > sizeof(array.inline_axes):
-        array.extents = <Py_ssize_t *>PyMem_Malloc(2 * rank * sizeof(Py_ssize_t))
-        if array.extents == NULL:
-            raise MemoryError()
-    array.steps = array.extents + rank
-    array.code, array.rank = code, rank
+    array.code = code
+    set_rank(array, rank)
     return array
 
 
