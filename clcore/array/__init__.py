@@ -1,18 +1,26 @@
 """NumPy's arrays on any OpenCL device. Operations are recorded, fused, and run when a value is needed."""
 
 # ruff: noqa: F403
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+import numpy as _numpy
+
 from clcore.array import (
+    bits,
     calculus,
     creation,
     dtypes,
     elementwise,
     fft,
+    files,
+    fitting,
     histograms,
     indexing,
     inspection,
     lib,
     linalg,
     manipulation,
+    mapping,
     nans,
     padding,
     products,
@@ -26,10 +34,13 @@ from clcore.array import (
     special,
     statistics,
     subscripts,
+    testing,
     ufuncs,
     utility,
     views,
+    windows,
 )
+from clcore.array.bits import *
 from clcore.array.calculus import *
 from clcore.array.control import (
     eager,
@@ -45,12 +56,14 @@ from clcore.array.creation import *
 from clcore.array.dlpack import from_dlpack
 from clcore.array.dtypes import *
 from clcore.array.elementwise import *
-from clcore.array.files import load, save
+from clcore.array.files import *
+from clcore.array.fitting import *
 from clcore.array.histograms import *
 from clcore.array.host import forbid_host_copies, to_numpy
 from clcore.array.indexing import *
 from clcore.array.inspection import *
 from clcore.array.manipulation import *
+from clcore.array.mapping import *
 from clcore.array.nans import *
 from clcore.array.padding import *
 from clcore.array.products import *
@@ -66,6 +79,7 @@ from clcore.array.tuning import tune
 from clcore.array.ufuncs import *
 from clcore.array.utility import *
 from clcore.array.views import *
+from clcore.array.windows import *
 
 __all__ = [
     "Array",
@@ -79,23 +93,26 @@ __all__ = [
     "get_queue",
     "lib",
     "linalg",
-    "load",
     "random",
-    "save",
     "set_default_device",
     "special",
     "synchronize",
+    "testing",
     "to_numpy",
     "tune",
 ]
+__all__ += bits.__all__
 __all__ += calculus.__all__
 __all__ += creation.__all__
 __all__ += dtypes.__all__
 __all__ += elementwise.__all__
+__all__ += files.__all__
+__all__ += fitting.__all__
 __all__ += histograms.__all__
 __all__ += indexing.__all__
 __all__ += inspection.__all__
 __all__ += manipulation.__all__
+__all__ += mapping.__all__
 __all__ += nans.__all__
 __all__ += padding.__all__
 __all__ += products.__all__
@@ -110,3 +127,18 @@ __all__ += subscripts.__all__
 __all__ += ufuncs.__all__
 __all__ += utility.__all__
 __all__ += views.__all__
+__all__ += windows.__all__
+
+
+def __dir__() -> list[str]:
+    """The modules that the functions come from are not public."""
+    return list(__all__)
+
+
+if not _TYPE_CHECKING:  # Or a checker would accept any name.
+
+    def __getattr__(name: str) -> object:
+        message = f"module 'clcore.array' has no attribute {name!r}"
+        if name in _numpy.__all__:
+            message += f". Use numpy.{name}, which works on the host"
+        raise AttributeError(message)

@@ -1,16 +1,17 @@
-"""Arrays in NumPy's .npy files."""
+"""Arrays in NumPy's files. Writing one is an explicit copy to the host."""
 
 from __future__ import annotations
 
 from os import PathLike
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
 from clcore.array.core.engine import engine_for
-from clcore.array.core.exchange import download, upload
-from clcore.array.core.strided import Strided
+from clcore.array.core.exchange import upload
+from clcore.array.host import explicit_copies
+from clcore.array.operands import narrowed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -18,19 +19,52 @@ if TYPE_CHECKING:
     from clcore.array.control import DeviceLike
     from clcore.array.core.ndarray import Array
 
+__all__ = ["genfromtxt", "load", "save", "savetxt", "savez", "savez_compressed"]
+
+_File: TypeAlias = str | PathLike[str] | IO[bytes]
+
 # The format has no name for bfloat16, and NumPy would write it as two anonymous bytes.
 _STORED_BFLOAT16 = np.dtype([("bfloat16", "<u2")])
 
 
-def save(file: str | PathLike[str] | IO[bytes], arr: Any) -> None:
+def _stored(value: Any) -> NDArray[Any]:
+    host = np.asarray(explicit_copies(value))
+    return host.view(np.uint16).astype(_STORED_BFLOAT16) if host.dtype == ml_dtypes.bfloat16 else host
+
+
+def save(file: _File, arr: Any) -> None:
     """Write a .npy file, as numpy.save does. A bfloat16 array becomes records with one field of that name."""
-    host = download(arr) if isinstance(arr, Strided) else np.asarray(arr)  # type: ignore[arg-type]
-    if host.dtype == ml_dtypes.bfloat16:
-        host = host.view(np.uint16).astype(_STORED_BFLOAT16)
-    np.save(file, host, allow_pickle=False)
+    np.save(file, _stored(arr), allow_pickle=False)
 
 
-def load(file: str | PathLike[str] | IO[bytes], *, device: DeviceLike = None) -> Any:
+def _archive(write: Any, file: _File, arrays: tuple[Any, ...], named: dict[str, Any]) -> None:
+    write(file, *map(_stored, arrays), **{name: _stored(each) for name, each in named.items()})
+
+
+def savez(file: _File, *args: Any, **kwds: Any) -> None:
+    """Write a .npz file of several arrays, as numpy.savez does."""
+    _archive(np.savez, file, args, kwds)
+
+
+def savez_compressed(file: _File, *args: Any, **kwds: Any) -> None:
+    """savez(), with compression."""
+    _archive(np.savez_compressed, file, args, kwds)
+
+
+def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
+    """Write a text file, by NumPy's savetxt()."""
+    np.savetxt(fname, explicit_copies(X), *arguments, **options)
+
+
+def genfromtxt(fname: Any, *arguments: Any, device: DeviceLike = None, **options: Any) -> Array:
+    """A text file's numbers, with NaN for those that are missing, read by NumPy's genfromtxt()."""
+    engine = engine_for(device)
+    host = np.genfromtxt(fname, *arguments, **options)
+    is_named = arguments or options.get("dtype") is not None
+    return upload(engine, host if is_named else host.astype(narrowed(host.dtype, engine), copy=False))
+
+
+def load(file: _File, *, device: DeviceLike = None) -> Any:
     """The Array in a .npy file, or a dict of those in a .npz file. Pickled objects are refused."""
     loaded = np.load(file, allow_pickle=False)
     if isinstance(loaded, np.ndarray):
