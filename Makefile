@@ -51,8 +51,10 @@ lint: $(VENV)/.built $(VENV)/.extra-lint
 	$(BIN)/ruff format --check .
 	@echo cython-lint; PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_SOURCES)  # It runs pycodestyle.
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest clcore --allowlist .ci/stubtest-allowlist
+	@echo stubtest; $(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist \
+		$(subst /,.,$(basename $(filter %.pyx,$(CYTHON_SOURCES))))
 	$(BIN)/lint-imports --no-logo
+	! grep -E 'clcore\.(ir|codegen|schedule|compiler|array|interop)\b' clcore/runtime/*.p[yx][xd]  # It reads no Cython.
 
 bench: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-bench
 	@for script in $$(grep -l __main__ benchmarks/*.py); do \

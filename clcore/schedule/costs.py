@@ -6,7 +6,7 @@ import math
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from clcore import ir
+from clcore.ir.table import ELEMENTWISE
 from clcore.schedule.graph import LEAVES, Graph, Node
 from clcore.schedule.plans import Machine
 from clcore.schedule.sampling import SAMPLER_COSTS
@@ -14,7 +14,7 @@ from clcore.schedule.special import SPECIAL_COSTS
 
 # Any other op costs 1.
 COSTS = {
-    **{name: 20 for name, row in ir.ELEMENTWISE.items() if row.ulps},
+    **{name: 20 for name, row in ELEMENTWISE.items() if row.ulps},
     **dict.fromkeys(("divide", "reciprocal", "sqrt", "rsqrt"), 6),
     **dict.fromkeys(("floor_divide", "truncate_divide", "remainder", "fmod", "ieee_remainder"), 20),
     **dict.fromkeys(("power", "logaddexp", "logaddexp2"), 50),
