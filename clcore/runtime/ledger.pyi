@@ -4,6 +4,8 @@ from typing_extensions import disjoint_base
 
 from clcore.runtime.handle import Handle
 
+LINKER_ADVICE: str
+
 @final
 class Suspect: ...
 

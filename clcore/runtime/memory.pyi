@@ -15,6 +15,7 @@ class Storage(Handle):
     @property
     def _root(self) -> int: ...
 
+@disjoint_base
 class Memory(Storage, MemoryInfo): ...
 
 @disjoint_base

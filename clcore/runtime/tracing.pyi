@@ -1,6 +1,9 @@
 from typing import final
 
 @final
+class Twin: ...
+
+@final
 class Traced:
     @property
     def name(self) -> str: ...

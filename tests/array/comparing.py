@@ -2,15 +2,20 @@
 
 A line is an expression, perhaps after statements that end in "; ". Each line gets fresh copies of the inputs.
 All lines of a table are evaluated together, since a program costs far more to build than a kernel in it.
+
+On a device without float64, inputs and expected results are rounded to single precision, and a line that asks
+for float64 by name may be refused. Lines that count an input's bytes are left out there.
 """
 
 import builtins
+import re
 import warnings
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+import clcore as cl
 import clcore.array as xp
 
 _random = np.random.default_rng(0)
@@ -36,6 +41,24 @@ INPUTS = {
     "e": np.zeros((3, 0)),
 }
 
+# By the driver's word and not clcore's, so that no fault of clcore's can relax a test.
+HAS_FLOAT64 = "cl_khr_fp64" in cl.default_device().extensions
+DEFAULT_FLOAT = "float64" if HAS_FLOAT64 else "float32"
+REFUSAL = "has no double precision"
+needs_float64 = pytest.mark.skipif(not HAS_FLOAT64, reason="it needs double precision")
+
+_SINGLES = {"float64": "float32", "complex128": "complex64"}
+_NAMES_A_DOUBLE = re.compile(r"""float64|complex128|double|["'](f8|c16|d|D)["']|\b(float|complex)\b(?!\()""")
+_COUNTS_BYTES = re.compile(r"strides|as_strided|\.view\([^)]|copy=False")
+
+
+def narrowed(value):
+    """A NumPy value in the precision that the device has."""
+    if HAS_FLOAT64 or not isinstance(value, np.ndarray | np.generic) or value.dtype.name not in _SINGLES:
+        return value
+    with np.errstate(over="ignore"):
+        return value.astype(_SINGLES[value.dtype.name])
+
 
 class _Names(dict):
     def __init__(self, module, inputs):
@@ -45,7 +68,7 @@ class _Names(dict):
     def __missing__(self, name):
         if name not in self.inputs:
             return getattr(builtins, name)
-        self[name] = self["np"].array(self.inputs[name])
+        self[name] = self["np"].array(narrowed(self.inputs[name]))
         return self[name]
 
 
@@ -61,7 +84,7 @@ def _run(line, module, inputs):
 def _lines(table):
     lines = [line.strip() for line in (table.splitlines() if isinstance(table, str) else table)]
     assert any(lines)
-    return filter(None, lines)
+    return [line for line in lines if line and (HAS_FLOAT64 or not _COUNTS_BYTES.search(line))]
 
 
 def _leaves(value):
@@ -82,6 +105,8 @@ def _compare(actual, expected, ulps):
         return
     assert isinstance(actual, xp.Array), f"got {type(actual).__name__}"
     actual = xp.to_numpy(actual)
+    if narrowed(expected) is not expected:  # NumPy did not round its steps as the device did.
+        expected, ulps = narrowed(expected), max(ulps, 2)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if expected.dtype.kind in "biu":
         np.testing.assert_array_equal(actual, expected)
@@ -102,7 +127,8 @@ def agree(table, ulps=0, **inputs):
         try:
             cases.append((line, _run(line, xp, inputs), expected))
         except Exception as error:
-            failures.append(f"{line}\n    {error!r}")
+            if HAS_FLOAT64 or not (_NAMES_A_DOUBLE.search(line) and REFUSAL in str(error)):
+                failures.append(f"{line}\n    {error!r}")
     xp.evaluate(*[x for _, actual, _ in cases for x in _leaves(actual) if isinstance(x, xp.Array)])
     for line, actual, expected in cases:
         try:
