@@ -164,7 +164,8 @@ def _gpu_schedule(fused: Fused, machine: Machine) -> GpuRowSchedule:
     if fused.size < grid.SMALL_ON_GPU:
         width = group if rows < 64 or length > 2048 else min(32 if length > 16 else 4, group)
         return GpuRowSchedule(1, True, width, min(unroll, 4), False, group)
-    widest = 2 * group if machine.max_work_group_size >= 4 * group and length > 16 * group else group
+    # A wider group leaves room for fewer rows in a compute unit, so it is only for those that need it.
+    widest = 2 * group if machine.max_work_group_size >= 4 * group and length > 32 * group else group
     if _feeding_a_pass(fused) and len(fused.terms) <= 48 and length <= 32 * widest:
         each = 16 if length > 128 else 8 if lanes > 1 else 4
         width = min(grid.ceil_power(grid.ceil_divide(length, each)), widest)
