@@ -73,6 +73,15 @@ class Clcore(Library):
         return run
 
 
+class Unfused(Clcore):
+    """clcore with a kernel for each op."""
+
+    rows = ("chain", "softmax", "layer-norm", "heat", "black-scholes", "n-body", "k-means")
+
+    def program(self, workload):
+        return self.xp.eager()(super().program(workload))
+
+
 class Copy(Library):
     """The driver's copy of one input: the pace of memory."""
 
@@ -285,6 +294,7 @@ class Tinygrad(Library):
 
 
 PEERS = {
+    "unfused": Unfused,
     "copy": Copy,
     "NumPy": NumPy,
     "numexpr": Numexpr,

@@ -6,6 +6,7 @@ from harness import show
 
 # A peer keeps its colour whichever others are present.
 _COLOURS = {
+    "unfused": "#b8a000",
     "copy": "#999999",
     "NumPy": "#0072b2",
     "numexpr": "#56b4e9",
@@ -89,7 +90,7 @@ def chart(run):
     for number, name in enumerate(_COLOURS):
         entries = [(row["entries"].get(name, {}), at) for at, row in enumerate(run["rows"])]
         if points := [(entry["speedup"], at) for entry, at in entries if "speedup" in entry]:
-            style = {"color": _COLOURS[name], "marker": "|osD^vP*X"[number], "zorder": 3}
+            style = {"color": _COLOURS[name], "marker": "x|osD^vP*X"[number], "zorder": 3}
             axes.scatter(*zip(*points, strict=True), label=name, **style)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")

@@ -167,7 +167,7 @@ _SINGLE = {"NumPy": speedup(0.8), "CLBlast": speedup(5)}, {"PyTorch": speedup(0.
 _HALF = {}, {"PyTorch": speedup(0.8)}
 _PROGRAMS = {"NumPy": speedup(3)}, {"CuPy": speedup(2)}
 
-EVERY_ROW = {"PyOpenCL": speedup(1), "tinygrad": speedup(1)}
+EVERY_ROW = {"unfused": speedup(1), "PyOpenCL": speedup(1), "tinygrad": speedup(1)}
 
 
 def _product(name, dtype, cpu_sizes, targets, tolerance):
