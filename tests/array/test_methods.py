@@ -24,10 +24,15 @@ def test_an_element_serves_as_numpys_scalar_does():
         {3: "three"}[i[0]], len(set(i)), {v[0]: 1}[float(v[0])], m.sum(i[1])
         [0] * i[0], i[2] * (1, 2), "ab" * i[2], [1, 2] * v[:2], [1, 2] * np.array(3)
         __import__("math").trunc(v[6]), v[0].is_integer(), (v[0] * 0).is_integer(), f"{f[0, 0]} {b[0]}"
+        x = v[0]; x[None][0] = 7; x.reshape(1)[0] = 8; np.atleast_1d(x).fill(9); x
+        v == None, v != "text", v[0] == None, None in v, (x := odd[0]) in {x}
         """,
         ulps=4,
     )
     refuse("hash(v)\nhash(np.array(1))")
+    written = xp.asarray([1, 2])[0]
+    written[...] = 5  # The standard allows it.
+    assert written == 5
 
 
 def test_flat_is_an_operand_and_the_shape_can_be_set():

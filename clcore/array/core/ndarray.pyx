@@ -1,6 +1,7 @@
 """The Array class: its operators and indexing. Its other methods are in methods.py."""
 
 cimport cython
+from cpython.object cimport Py_EQ, Py_NE
 
 from clcore.array.core.nodes cimport CAST_OP, Node, pending_node, scalar_node
 from clcore.array.core.slicing cimport basic_view
@@ -101,8 +102,9 @@ cdef class Array(Strided, ArrayMethods):
 
     def __setitem__(self, key, value):
         cdef bint is_element = False
-        cdef Strided view = basic_view(self, key, &is_element)
         cdef Node scalar, node
+        self._is_scalar = False  # The standard lets any 0-d array be written, and then it is no NumPy scalar.
+        cdef Strided view = basic_view(self, key, &is_element)
         check_writeable(self)
         if view is None:
             indexing().set_advanced(self, key, value)
@@ -126,6 +128,8 @@ cdef class Array(Strided, ArrayMethods):
         return kernel_argument(self, queue, writes)
 
     def __richcmp__(self, other, int op):
+        if (other is None or type(other) is str) and (op == Py_EQ or op == Py_NE) and not self._is_scalar:
+            return import_module("clcore.array").full_like(self, op == Py_NE, bool)[()]
         return forward(COMPARISONS[op], self, other)
 
     def __neg__(self):

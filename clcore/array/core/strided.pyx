@@ -205,6 +205,9 @@ cdef Strided new_view(Strided source, int rank):
     """The caller fills in the shape, strides and offset."""
     if rank > MAX_RANK:
         raise IndexError(f"an array has at most {MAX_RANK} axes; got {rank}")
+    if source._is_scalar and source.owner is None:  # A NumPy scalar never changes, so its view is of a copy.
+        source = copy_of(source, source.code)
+        source._is_scalar = False
     cdef Strided view = blank(source.code, rank)
     view.owner = holder(source)
     view._writeable = source._writeable
