@@ -263,6 +263,15 @@ def test_a_random_state_restarts_and_shuffles_lists():
     assert pickle.loads(pickle.dumps(old)).rand(3).tolist() == xp.random.default_rng(4).random(3).tolist()
 
 
+def test_strings_and_host_arrays_are_drawn_from_on_the_host():
+    words, order = np.array(list("abcdefgh")), xp.random.default_rng(4).permutation(8).tolist()
+    assert (xp.random.default_rng(4).permutation(words.tolist()) == words[order]).all()
+    assert xp.random.default_rng(4).choice(words.tolist(), replace=False) == words[order[0]]
+    assert {xp.random.default_rng(4).choice(8, replace=False)} == {order[0]}
+    xp.random.default_rng(4).shuffle(numbers := np.arange(8))
+    assert numbers.tolist() == order
+
+
 def test_bounds_that_are_arrays_stay_on_the_device():
     rng, high, before = xp.random.default_rng(0), xp.asarray([-2, 0, 3]), xp.asarray([-3, 0, 1])
     draws = xp.to_numpy(rng.integers(before, high, (200, 3), endpoint=True))

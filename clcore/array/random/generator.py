@@ -17,7 +17,7 @@ from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.exchange import download, upload
 from clcore.array.core.ndarray import Array
 from clcore.array.host import implicit_copy
-from clcore.array.operands import default_float
+from clcore.array.operands import KIND, default_float, nested_array
 from clcore.array.random.bits import Philox
 
 Size: TypeAlias = int | Sequence[int] | None
@@ -43,6 +43,11 @@ def _is_integer(x: Any) -> bool:
 
 def _wrapped(bound: Any) -> Any:
     return bound.astype("uint64") if isinstance(bound, Array) else np.uint64(bound % (1 << 64))
+
+
+def _take(pool: Any, picks: Array, axis: int) -> Any:
+    is_host = isinstance(pool, np.ndarray)
+    return pool.take(download(picks), axis) if is_host else xp.take(pool, picks, axis=axis)
 
 
 def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:
@@ -335,30 +340,38 @@ class Generator:
     def _array(self, x: Any) -> Array:
         return x if isinstance(x, Array) else xp.asarray(x, device=self._engine.device)
 
-    def permutation(self, x: Any, axis: int = 0) -> Array:
+    def _pool(self, x: Any) -> Any:
+        """An Array to draw from, or NumPy's for strings and objects, which no device holds."""
+        if not isinstance(x, Array) and nested_array(x) is None:
+            host = np.asarray(x)
+            if host.dtype not in KIND and host.dtype.kind not in "iufc":
+                return host
+        return self._array(x)
+
+    def permutation(self, x: Any, axis: int = 0) -> Any:
         """A copy with its slices along an axis in random order. An integer n stands for range(n)."""
         if _is_integer(x):
             return self._order((max(int(x), 0),))
-        x = self._array(x)
-        return xp.take(x, self._order((x.shape[normalize_axis_index(axis, x.ndim)],)), axis=axis)
+        x = self._pool(x)
+        return _take(x, self._order((x.shape[normalize_axis_index(axis, x.ndim)],)), axis)
 
     def permuted(self, x: Any, *, axis: int | None = None) -> Array:
         """A copy with each line along an axis in a random order of its own. By default, the whole array."""
         x = self._array(x)
         if axis is None:
-            return self.permutation(x.reshape(-1)).reshape(x.shape)
+            return xp.reshape(self.permutation(x.reshape(-1)), x.shape)
         return xp.take_along_axis(x, self._order(x.shape, axis), axis=axis)
 
-    def shuffle(self, x: Array | list[Any], axis: int = 0) -> None:
-        """permutation(), in place. A list's order is drawn on the device and read back."""
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """permutation(), in place. For a list or NumPy's array, the order is read back from the device."""
         if isinstance(x, Array):
             x[...] = self.permutation(x, axis)
+        elif isinstance(x, np.ndarray):
+            x[...] = _take(x, self._order((x.shape[normalize_axis_index(axis, x.ndim)],)), axis)
         elif isinstance(x, list) and axis == 0:
             x[:] = [x[place] for place in self._order((len(x),)).tolist()]
         else:
-            raise TypeError(
-                f"shuffle() changes a clcore Array, or a list along axis 0; got {type(x).__name__}"
-            )
+            raise TypeError(f"shuffle() changes an array, or a list along axis 0; got {type(x).__name__}")
 
     def choice(
         self,
@@ -368,9 +381,9 @@ class Generator:
         p: Any = None,
         axis: int = 0,
         shuffle: bool = True,
-    ) -> Array:
+    ) -> Any:
         """A sample, always shuffled, of the slices along an axis or of range(a), with probabilities p."""
-        pool = None if _is_integer(a) else self._array(a)
+        pool = None if _is_integer(a) else self._pool(a)
         population = int(a) if pool is None else pool.shape[normalize_axis_index(axis, pool.ndim)]
         shape = _shape(size)
         count = math.prod(shape)
@@ -384,7 +397,8 @@ class Generator:
             picks = self.integers(population, size=shape)
         else:
             picks = self._order((population,))[:count].reshape(shape).copy()
-        return picks if pool is None else xp.take(pool, picks, axis=axis)
+        picks = picks if shape else picks[()]
+        return picks if pool is None else _take(pool, picks, axis)
 
     def _weighted(self, given: Any, population: int, shape: tuple[int, ...], replace: bool) -> Array:
         if given.shape != (population,):
