@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 import numpy as _numpy
 
+from clcore import __version__ as __version__
 from clcore.array import (
     bits,
     calculus,
@@ -13,14 +14,13 @@ from clcore.array import (
     elementwise,
     fft,
     files,
-    fitting,
     histograms,
+    hosted,
     indexing,
     inspection,
     lib,
     linalg,
     manipulation,
-    mapping,
     nans,
     padding,
     products,
@@ -57,13 +57,12 @@ from clcore.array.dlpack import from_dlpack
 from clcore.array.dtypes import *
 from clcore.array.elementwise import *
 from clcore.array.files import *
-from clcore.array.fitting import *
 from clcore.array.histograms import *
 from clcore.array.host import forbid_host_copies, to_numpy
+from clcore.array.hosted import *
 from clcore.array.indexing import *
 from clcore.array.inspection import *
 from clcore.array.manipulation import *
-from clcore.array.mapping import *
 from clcore.array.nans import *
 from clcore.array.padding import *
 from clcore.array.products import *
@@ -107,12 +106,11 @@ __all__ += creation.__all__
 __all__ += dtypes.__all__
 __all__ += elementwise.__all__
 __all__ += files.__all__
-__all__ += fitting.__all__
 __all__ += histograms.__all__
 __all__ += indexing.__all__
 __all__ += inspection.__all__
 __all__ += manipulation.__all__
-__all__ += mapping.__all__
+__all__ += hosted.__all__
 __all__ += nans.__all__
 __all__ += padding.__all__
 __all__ += products.__all__

@@ -11,7 +11,7 @@ import numpy as np
 from clcore.array.core.engine import engine_for
 from clcore.array.core.exchange import upload
 from clcore.array.host import explicit_copies
-from clcore.array.operands import narrowed
+from clcore.array.operands import default_float, narrowed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from clcore.array.control import DeviceLike
     from clcore.array.core.ndarray import Array
 
-__all__ = ["genfromtxt", "load", "save", "savetxt", "savez", "savez_compressed"]
+__all__ = ["fromfile", "genfromtxt", "load", "save", "savetxt", "savez", "savez_compressed"]
 
 _File: TypeAlias = str | PathLike[str] | IO[bytes]
 
@@ -32,8 +32,8 @@ def _stored(value: Any) -> NDArray[Any]:
     return host.view(np.uint16).astype(_STORED_BFLOAT16) if host.dtype == ml_dtypes.bfloat16 else host
 
 
-def save(file: _File, arr: Any) -> None:
-    """Write a .npy file, as numpy.save does. A bfloat16 array becomes records with one field of that name."""
+def save(file: _File, arr: Any, allow_pickle: bool = False) -> None:
+    """Write a .npy file, never with pickles. A bfloat16 array becomes records with one field of that name."""
     np.save(file, _stored(arr), allow_pickle=False)
 
 
@@ -64,13 +64,47 @@ def genfromtxt(fname: Any, *arguments: Any, device: DeviceLike = None, **options
     return upload(engine, host if is_named else host.astype(narrowed(host.dtype, engine), copy=False))
 
 
-def load(file: _File, *, device: DeviceLike = None) -> Any:
-    """The Array in a .npy file, or a dict of those in a .npz file. Pickled objects are refused."""
-    loaded = np.load(file, allow_pickle=False)
+def fromfile(
+    file: Any, dtype: Any = None, *arguments: Any, device: DeviceLike = None, **options: Any
+) -> Array:
+    """A file of bare elements, in either byte order, read by NumPy's fromfile()."""
+    engine = engine_for(device)
+    dtype = default_float(engine) if dtype is None else dtype
+    return upload(engine, np.fromfile(file, dtype, *arguments, **options))
+
+
+class _Archive(dict[str, Any]):
+    """The arrays of a .npz file, which is closed already."""
+
+    @property
+    def files(self) -> list[str]:
+        return list(self)
+
+    def close(self) -> None:
+        """There for code that was written for NumPy."""
+
+    def __enter__(self) -> _Archive:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def load(file: _File, mmap_mode: Any = None, allow_pickle: bool = False, *, device: DeviceLike = None) -> Any:
+    """The Array in a .npy file, or a dict of those in a .npz file, whose strings stay NumPy's.
+
+    No device holds objects, so pickles are refused whatever `allow_pickle` says.
+    """
+    if mmap_mode not in (None, "r", "c"):
+        raise ValueError(f"an Array is a copy, so it cannot write to its file; got mmap_mode={mmap_mode!r}")
+    loaded = np.load(file, mmap_mode, allow_pickle=False)
     if isinstance(loaded, np.ndarray):
         return _to_device(loaded, device)
     with loaded:
-        return {name: _to_device(host, device) for name, host in loaded.items()}
+        return _Archive(
+            (name, host if host.dtype.kind in "SU" else _to_device(host, device))
+            for name, host in loaded.items()
+        )
 
 
 def _to_device(host: NDArray[Any], device: DeviceLike) -> Array:

@@ -50,6 +50,16 @@ def _packed(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
+def _native(dtype: Any) -> Any:
+    """Elsewhere a foreign byte order is converted. A view or a cast asks for it for the sake of the bytes."""
+    if isinstance(dtype, str | np.dtype) and not np.dtype(dtype).isnative:
+        raise TypeError(
+            f"a device array is in the host's byte order; got dtype {np.dtype(dtype)}. "
+            "Read such bytes with frombuffer(), and write them from to_numpy()"
+        )
+    return dtype
+
+
 class Flags:
     """`Array.flags`: how an array lies in memory, and whether it may be written."""
 
@@ -129,6 +139,13 @@ class ArrayMethods(Protocols):
     def tobytes(self: Any, order: Any = "C") -> bytes:
         """The values as bytes."""
         return download(self.ravel(order)).tobytes()
+
+    def __bytes__(self) -> bytes:
+        return self.tobytes()
+
+    def tofile(self: Any, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the bare elements in C order: as bytes or, with `sep`, as text."""
+        download(self).tofile(fid, sep, format)
 
     def _number(self: Any) -> Any:
         if self.ndim:
@@ -260,7 +277,7 @@ class ArrayMethods(Protocols):
     def view(self: Any, dtype: Any = None) -> Array:
         """The same memory, read as another dtype if one is given."""
         is_same = dtype is None or dtype is type(self)
-        return xp.views.reinterpreted(self, self.dtype if is_same else dtype)
+        return xp.views.reinterpreted(self, self.dtype if is_same else _native(dtype))
 
     # Copies.
 
@@ -273,7 +290,7 @@ class ArrayMethods(Protocols):
         copy: bool = True,
     ) -> Array:
         """The values in another dtype."""
-        return xp.creation.converted(self, dtype, order, casting, copy)
+        return xp.creation.converted(self, _native(dtype), order, casting, copy)
 
     def copy(self: Any, order: str = "C") -> Array:
         """A new array with the same values."""

@@ -1,4 +1,4 @@
-"""The methods of ufuncs: reduce, accumulate, outer and at."""
+"""The methods of ufuncs: reduce, accumulate, outer, at and reduceat."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, assign, cast, constant, evaluate
 from clcore.array.core.ufunc import Ufunc
+from clcore.array.hosted import hosted
 from clcore.array.indexing import fitted, parts_of
 from clcore.array.operands import (
     BOOL,
@@ -194,6 +195,11 @@ def at(function: Ufunc, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
         waiting &= ~served
 
 
+def reduceat(function: Ufunc, *arguments: Any, **options: Any) -> Any:
+    """Combine the elements between some indices, on the host."""
+    return hosted(getattr(np, function.__name__).reduceat, "reduceat")(*arguments, **options)
+
+
 def _signature(function: Ufunc) -> inspect.Signature:
     parameter, names = inspect.Parameter, ["x"] if function.nin == 1 else ["x1", "x2"]
     options = {"where": True, "casting": "same_kind", "dtype": None}
@@ -204,7 +210,7 @@ def _signature(function: Ufunc) -> inspect.Signature:
     )
 
 
-_METHODS: dict[str, Any] = {"reduce": reduce, "accumulate": accumulate, "outer": outer, "at": at}
+_METHODS: dict[str, Any] = {method.__name__: method for method in (reduce, accumulate, outer, at, reduceat)}
 _ATTRIBUTES: dict[str, Any] = {"identity": _identity, "nout": lambda _: 1, "__signature__": _signature}
 
 

@@ -42,6 +42,10 @@ def test_what_runs_on_the_host_is_counted_and_can_be_forbidden():
     for call in (
         lambda np: np.polyfit(np.array(x), np.array([y, x]).T, 2, w=abs(w)),
         lambda np: np.vectorize(otypes="f")(lambda a, b: a if a > b else 0)(np.array(x), b=0.2),
+        lambda np: np.polyder(np.poly1d(np.array(x)))(np.array(w)),
+        lambda np: np.polyint(np.poly(np.roots(np.array([1, -3, 2], "float32")))),
+        lambda np: np.add.reduceat(np.array(x), [0, 4, 2]),
+        lambda np: np.array([sum(at) * value for at, value in np.ndenumerate(np.array(x))]),
     ):
         before = cl.stats().host_copies
         found = call(xp)
@@ -49,6 +53,32 @@ def test_what_runs_on_the_host_is_counted_and_can_be_forbidden():
         np.testing.assert_allclose(xp.to_numpy(found), call(np), atol=1e-3)
         with xp.forbid_host_copies(), pytest.raises(RuntimeError, match="would copy"):
             call(xp)
+
+
+def test_text_and_iterators_are_numpys():
+    a = xp.asarray(host := INPUTS["i"])
+    assert xp.array2string(a, separator=";") == np.array2string(a, separator=";") == "[3;0;2;3;1;0;3]"
+    assert (xp.binary_repr(a[0], 4), xp.base_repr(a[0], 3)) == ("0011", "10")
+    assert list(xp.nditer(a)) == host.tolist()
+    with pytest.raises(TypeError, match="cannot write"):
+        xp.nditer(a, op_flags=["readwrite"])
+
+
+def test_bare_bytes_are_never_in_an_unexpected_order(tmp_path):
+    a = xp.asarray(host := INPUTS["u8"][:6])
+    a.tofile(tmp_path / "bare")
+    assert (tmp_path / "bare").read_bytes() == bytes(a) == bytes(host)
+    assert xp.fromfile(tmp_path / "bare", ">u2").tolist() == host.view(">u2").tolist()
+    for method in (a.view, a.astype):
+        with pytest.raises(TypeError, match="byte order"):
+            method(np.dtype("uint16").newbyteorder())
+
+
+def test_windows_on_memory_are_read_only():
+    a, windows = xp.arange(4), xp.lib.stride_tricks.sliding_window_view
+    assert not windows(a, 2, writeable=False).flags.writeable
+    with pytest.raises(ValueError, match="cannot be writeable"):
+        windows(a, 2, writeable=True)
 
 
 def test_archives_and_text_files_are_numpys():
@@ -75,8 +105,8 @@ def test_assertions_pass_and_fail(name):
 def test_the_namespace_lists_only_public_names_and_explains_a_missing_one():
     assert set(dir(xp)) == set(xp.__all__)
     assert "operands" not in dir(xp)
-    with pytest.raises(AttributeError, match=r"Use numpy\.polyder"):
-        _ = xp.polyder
+    with pytest.raises(AttributeError, match=r"Use numpy\.polysub"):
+        _ = xp.polysub
     with pytest.raises(TypeError, match="booleans or numbers"):
         xp.zeros(2, [("x", "i4")])
     assert xp.ndarray[tuple[int], np.float32].__origin__ is xp.Array

@@ -73,7 +73,7 @@ def test_out_is_written_and_returned():
 
 
 ON_HOST = {
-    "a function": (lambda a: np.polyder(a[0]), "numpy.polyder"),
+    "a function": (lambda a: np.polysub(a[0], [1]), "numpy.polysub"),
     "one array twice": (lambda a: np.polymul(*[a[0]] * 2), "numpy.polymul"),
     "a ufunc of SciPy's": (scipy.special.airy, "airy"),
 }

@@ -114,3 +114,14 @@ def test_a_file_of_anything_but_numbers_is_refused(host, error, message, tmp_pat
     np.save(tmp_path / "other.npy", host)
     with pytest.raises(error, match=message):
         xp.load(tmp_path / "other.npy")
+
+
+def test_files_take_numpys_options_and_idioms(tmp_path):
+    xp.save(path := tmp_path / "one.npy", xp.asarray(HOST), allow_pickle=False)
+    assert_same(xp.load(path, mmap_mode="r", allow_pickle=True), HOST)
+    with pytest.raises(ValueError, match="cannot write to its file"):
+        xp.load(path, "r+")
+    np.savez(tmp_path / "set.npz", data=HOST, names=["cat", "dog"])
+    with xp.load(tmp_path / "set.npz") as archive:
+        assert (archive.files, archive["names"].tolist()) == (["data", "names"], ["cat", "dog"])
+        assert_same(archive["data"], HOST)

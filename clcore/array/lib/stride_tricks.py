@@ -10,8 +10,14 @@ from clcore.array.operands import ArrayLike, Axes, ShapeLike, as_array, as_shape
 __all__ = ["as_strided", "sliding_window_view"]
 
 
-def as_strided(x: ArrayLike, shape: ShapeLike = None, strides: ShapeLike = None) -> Array:
+def as_strided(
+    x: ArrayLike, shape: ShapeLike = None, strides: ShapeLike = None, *, writeable: bool = False
+) -> Array:
     """A read-only view from the same first element, with strides in bytes. It must stay within the memory."""
+    if writeable:
+        raise ValueError(
+            "the view cannot be writeable, since a device writes overlapping elements in any order"
+        )
     a = as_array(x)
     steps = a.strides if strides is None else as_shape(strides)
     if any(step % a.itemsize for step in steps):
@@ -20,7 +26,9 @@ def as_strided(x: ArrayLike, shape: ShapeLike = None, strides: ShapeLike = None)
     return a._view(extents, [step // a.itemsize for step in steps], a._offset, writeable=False)
 
 
-def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None) -> Array:
+def sliding_window_view(
+    x: ArrayLike, window_shape: ShapeLike, axis: Axes = None, *, writeable: bool = False
+) -> Array:
     """A read-only view of every window of a shape. The window's own axes come last."""
     x, window = as_array(x), as_shape(window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
@@ -31,4 +39,5 @@ def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None
         if not 0 <= extent <= shape[place]:
             raise ValueError(f"window shape {window} does not fit in shape {x.shape}")
         shape[place] -= extent - 1
-    return as_strided(x, (*shape, *window), (*x.strides, *[x.strides[place] for place in axes]))
+    strides = (*x.strides, *[x.strides[place] for place in axes])
+    return as_strided(x, (*shape, *window), strides, writeable=writeable)
