@@ -108,5 +108,6 @@ def spacing(dtypes: tuple[DType, ...], x: Array) -> Array:
     return choose_where(abs(x) == math.inf, math.nan, step, dtype)
 
 
-def scaled(factor: float, dtypes: tuple[DType, ...], x: Array) -> Array:
-    return as_dtype(as_dtype(x, working_dtype(dtypes[1])) * factor, dtypes[1])
+def scaled(numerator: float, denominator: float, dtypes: tuple[DType, ...], x: Array) -> Array:
+    work = working_dtype(dtypes[1])  # NumPy divides in this precision too.
+    return as_dtype(as_dtype(x, work) * (work.type(numerator) / work.type(denominator)), dtypes[1])

@@ -48,8 +48,8 @@ _WORK: dict[str, str | Callable[..., Array]] = {
     "float_power": composites.power,
     "bitwise_count": composites.bitwise_count,
     "spacing": composites.spacing,
-    **dict.fromkeys(("deg2rad", "radians"), partial(composites.scaled, np.pi / 180)),
-    **dict.fromkeys(("rad2deg", "degrees"), partial(composites.scaled, 180 / np.pi)),
+    **dict.fromkeys(("deg2rad", "radians"), partial(composites.scaled, np.pi, 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), partial(composites.scaled, 180, np.pi)),
 }
 _MODELS: dict[str, np.ufunc] = {}
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")

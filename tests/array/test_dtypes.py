@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clcore.array as xp
-from tests.array.comparing import agree, refuse
+from tests.array.comparing import DEFAULT_FLOAT, agree, refuse
 
 
 def test_names_work_as_numpys_do():
@@ -53,14 +53,14 @@ def test_bfloat16_is_a_float():
 
 def test_dropping_imaginary_parts_warns():
     with pytest.warns(np.exceptions.ComplexWarning):
-        xp.asarray([1j]).astype(float)
+        xp.asarray([1j]).astype(DEFAULT_FLOAT)
 
 
 def test_inspection(device):
     info = xp.__array_namespace_info__()
     assert info.default_device() == device == xp.zeros(1).device
     assert device in info.devices()
-    assert list(info.dtypes(kind="real floating")) == ["float32", "float64"]
+    assert list(info.dtypes(kind="real floating")) == sorted({"float32", DEFAULT_FLOAT})
     assert info.default_dtypes()["real floating"] == xp.zeros(1).dtype
     rank = info.capabilities()["max dimensions"]
     assert xp.zeros((1,) * rank).ndim == rank

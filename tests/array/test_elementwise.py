@@ -3,7 +3,7 @@
 import numpy as np
 
 import clcore.array as xp
-from tests.array.comparing import agree, refuse
+from tests.array.comparing import agree, needs_float64, refuse
 
 
 def test_python_numbers_take_the_arrays_dtype():
@@ -59,7 +59,7 @@ def test_ufuncs_of_several_steps():
     agree(
         """
         np.bitwise_count(i8), np.spacing(odd), np.reciprocal(i8[3:]), np.ldexp(v, i * 2**40)
-        np.ldexp(b, 2), np.deg2rad(v), np.degrees(v)
+        np.ldexp(b, 2), np.deg2rad(v), np.degrees(v), np.degrees(f)
         np.modf(odd), np.frexp(odd), divmod(k, 4), divmod(7.5, v), np.fix(odd)
         """
     )
@@ -99,6 +99,7 @@ def test_other_functions():
     )
 
 
+@needs_float64
 def test_a_subnormal_part_survives_a_huge_factor():
     z = np.array([complex(np.inf, 5e-324), complex(-1e4, 5e-324), complex(710.2, 1)])
     for name in ("cosh", "sinh"):

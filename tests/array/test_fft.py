@@ -12,6 +12,7 @@ from clcore import codegen, ir
 from clcore.array.core.engine import engine_for
 from clcore.schedule.fft import schedule_fft, tables
 from clcore.schedule.plans import Machine
+from tests.array.comparing import agree, narrowed
 
 GPU = Machine(is_gpu=True, compute_units=2)
 
@@ -35,7 +36,7 @@ def assert_close(found, expected, epsilons):
 def check(name, host, *arguments, epsilons=4, **options):
     function, x = getattr(np.fft, name), xp.asarray(host)
     found = xp.to_numpy(getattr(xp.fft, name)(x, *arguments, **options))
-    assert found.dtype == function(host, *arguments, **options).dtype
+    assert found.dtype == narrowed(function(host, *arguments, **options)).dtype
     assert_close(
         found, function(host.astype(np.result_type(host, "float64")), *arguments, **options), epsilons
     )
@@ -134,10 +135,7 @@ def test_empty_arrays():
 
 @pytest.mark.parametrize("n", [1, 8, 9])
 def test_frequencies_and_shifts(n):
-    for name in ("fftfreq", "rfftfreq"):
-        np.testing.assert_array_equal(
-            xp.to_numpy(getattr(xp.fft, name)(n, d=0.1)), getattr(np.fft, name)(n, 0.1)
-        )
+    agree(f"np.fft.fftfreq({n}, d=0.1), np.fft.rfftfreq({n}, d=0.1)")
     host = signal((n, 5))
     for name, axes in (("fftshift", None), ("ifftshift", 0)):
         found = getattr(xp.fft, name)(xp.asarray(host), axes=axes)

@@ -3,7 +3,7 @@
 import pytest
 
 import clcore.array as xp
-from tests.array.comparing import agree, refuse
+from tests.array.comparing import DEFAULT_FLOAT, agree, needs_float64, refuse
 
 
 def test_python_values():
@@ -23,7 +23,8 @@ def test_an_element_serves_as_numpys_scalar_does():
         """
         {3: "three"}[i[0]], len(set(i)), {v[0]: 1}[float(v[0])], m.sum(i[1])
         [0] * i[0], i[2] * (1, 2), "ab" * i[2], [1, 2] * v[:2], [1, 2] * np.array(3)
-        __import__("math").trunc(v[6]), v[0].is_integer(), (v[0] * 0).is_integer(), f"{f[0, 0]} {b[0]}"
+        __import__("math").trunc(v.astype("float64")[6])
+        v[0].is_integer(), (v[0] * 0).is_integer(), f"{f[0, 0]} {b[0]}"
         x = v[0]; x[None][0] = 7; x.reshape(1)[0] = 8; np.atleast_1d(x).fill(9); x
         v == None, v != "text", v[0] == None, None in v, (x := odd[0]) in {x}
         """,
@@ -113,8 +114,8 @@ def test_a_transpose_can_be_updated_in_place():
 
 def test_repr_names_the_class_and_the_dtype():
     assert repr(xp.asarray([[1, 2], [3, 4]], "int8")) == "Array([[1, 2],\n       [3, 4]], dtype=int8)"
-    assert repr(xp.asarray(1.5)) == "Array(1.5, dtype=float64)"
-    assert repr(xp.zeros((3, 0))) == "Array([], shape=(3, 0), dtype=float64)"
+    assert repr(xp.asarray(1.5)) == f"Array(1.5, dtype={DEFAULT_FLOAT})"
+    assert repr(xp.zeros((3, 0))) == f"Array([], shape=(3, 0), dtype={DEFAULT_FLOAT})"
 
 
 def test_the_namespace_is_the_module_and_has_all_that_it_lists():
@@ -123,6 +124,7 @@ def test_the_namespace_is_the_module_and_has_all_that_it_lists():
     assert all(hasattr(xp, name) for name in xp.__all__)
 
 
+@needs_float64
 def test_a_view_whose_elements_would_be_misaligned_is_refused():
     with pytest.raises(ValueError, match="aligned to 16 bytes"):
         xp.zeros(5)[1:].view(complex)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clcore.array as xp
-from tests.array.comparing import agree, refuse
+from tests.array.comparing import DEFAULT_FLOAT, agree, refuse
 
 
 def test_empty_arrays():
@@ -134,4 +134,4 @@ def test_a_device_without_double_precision(run_python):
 
 
 def test_more_operands_than_a_kernel_takes():
-    assert sum(xp.asarray(np.ones(4)) for _ in range(1000)).tolist() == [1000] * 4
+    assert sum(xp.asarray(np.ones(4, DEFAULT_FLOAT)) for _ in range(1000)).tolist() == [1000] * 4

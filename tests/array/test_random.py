@@ -12,6 +12,7 @@ import clcore as cl
 import clcore.array as xp
 from clcore import ir
 from clcore.schedule.sampling import philox
+from tests.array.comparing import DEFAULT_FLOAT, needs_float64
 from tests.codegen.running import checked
 
 # Counter, key and result: the rows for philox4x32 with 10 rounds in Random123's tests/kat_vectors.
@@ -55,6 +56,7 @@ def test_the_published_vectors(queue):
     assert at(0, 0).bytes(7) == np.array(KNOWN_ANSWERS[0][2], "<u4").tobytes()[:7]
 
 
+@needs_float64
 def test_values_follow_from_the_bits_across_a_carry_in_the_counter():
     start, key, span = 2**32 - 20, 0x0123456789ABCDEF, 3 * 2**62 + 1
     blocks = [plain_philox(start + step, key) for step in range(40)]
@@ -69,6 +71,7 @@ def test_values_follow_from_the_bits_across_a_carry_in_the_counter():
     np.testing.assert_allclose(xp.to_numpy(at(start, key).standard_normal(40)), normal, rtol=0, atol=4e-15)
 
 
+@needs_float64
 def test_a_seed_gives_these_values_on_every_device():
     """Recorded once. A change here breaks users' results, and needs a new version of the state."""
     rng = xp.random.default_rng(2024)
@@ -154,7 +157,7 @@ def assert_frequencies(counts, probabilities):
 @pytest.mark.parametrize(("name", "options", "law"), CONTINUOUS, ids=[row[0] for row in CONTINUOUS])
 def test_continuous_distributions(name, options, law):
     found = xp.to_numpy(getattr(xp.random.default_rng(3), name)(size=COUNT, **options))
-    assert found.dtype == options.get("dtype", "float64")
+    assert found.dtype == options.get("dtype", DEFAULT_FLOAT)
     assert stats.kstest(found, law.cdf).pvalue > SIGNIFICANCE
     assert stats.spearmanr(found[1:], found[:-1]).pvalue > SIGNIFICANCE
     tails = law.ppf([1e-3, 1 - 1e-3])
@@ -199,7 +202,7 @@ def test_vector_distributions():
     points = xp.to_numpy(rng.multivariate_normal([1, 2, 3], cov, COUNT))
     np.testing.assert_allclose([points.mean(axis=0), *np.cov(points.T)], [[1, 2, 3], *cov], atol=0.08)
     shares = xp.to_numpy(rng.dirichlet([0.5, 2, 3], 5000))
-    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=4 * np.finfo(DEFAULT_FLOAT).eps)
     assert stats.kstest(shares[:, 0], stats.beta(0.5, 5).cdf).pvalue > SIGNIFICANCE
 
 

@@ -6,6 +6,7 @@ from scipy import special
 
 import clcore as cl
 import clcore.array as xp
+from tests.array.comparing import DEFAULT_FLOAT
 
 EDGES = [0.0, -0.0, 0.5, 1, -1, 2, -2, -3, np.inf, -np.inf, np.nan]
 UNARY = [
@@ -96,7 +97,7 @@ def test_functions_fuse():
 def test_dtypes_and_operands():
     half = xp.special.erf(xp.asarray(np.float16([0.5, 2])))
     np.testing.assert_array_equal(xp.to_numpy(half), special.erf([0.5, 2]).astype("float16"), strict=True)
-    assert xp.special.gammaln(xp.arange(3)).dtype == xp.special.ndtr(0.5).dtype == "float64"
+    assert xp.special.gammaln(xp.arange(3)).dtype == xp.special.ndtr(0.5).dtype == DEFAULT_FLOAT
     assert xp.special.xlogy(xp.ones((3, 1), dtype="float32"), [1.0, 2.0]).shape == (3, 2)
     with pytest.raises(TypeError, match=r"erf\(\) takes real numbers; got complex64"):
         xp.special.erf(xp.zeros(2, dtype="complex64"))

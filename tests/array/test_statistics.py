@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.array.comparing import agree, refuse
+from tests.array.comparing import agree, needs_float64, refuse
 
 
 def test_sums_and_products():
@@ -107,13 +107,18 @@ def test_histograms():
         np.bincount(i), np.bincount(i, v, minlength=6), np.bincount(i[:0], minlength=2)
         np.histogram(t), np.histogram(t, 4, (-1, 1), density=True)
         np.histogram(v, [-1, 0, 0.5, 2], weights=w)
-        np.histogram(np.linspace(0, 1, 31), 30), np.histogram(np.arange(31, dtype="f4") / 30, 10, (0, 1))
+        np.histogram(np.linspace(0, 1, 31), 30)
         np.histogram(np.ones(3), 2)
         np.histogram(e, 2), np.histogram(u8, 256, (0, 256))
         np.histogram_bin_edges(t, "sturges"), np.histogram_bin_edges(t, "fd"), np.histogram2d(v, w, (2, 3))
         """,
         ulps=4,
     )
+
+
+@needs_float64
+def test_edges_in_single_precision_are_rounded_from_double():
+    agree("np.histogram(np.arange(31, dtype='f4') / 30, 10, (0, 1))")
 
 
 def test_differences_and_integrals():
