@@ -164,6 +164,8 @@ class _Joiner:
 
     def __getitem__(self, key: Any) -> Array:
         given = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(part, str) for part in given):
+            raise TypeError("r_ and c_ take no string directives; use concatenate() with an axis")
         engine = engine_of(*given)
         parts = [range_of(part) if isinstance(part, slice) else as_operand(part, engine) for part in given]
         dtype = common_dtype(engine, *parts)
@@ -319,6 +321,8 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     x, axis = _line(arr, axis)
     engine, extent = x._engine, x.shape[axis]
     given = counting(engine, extent)[obj] if isinstance(obj, slice) else as_array(obj, engine)
+    if given.size:
+        check_cast(given.dtype, INT64, "same_kind", "the indices of insert()")
     index = true_places(given) if given.dtype == BOOL else as_dtype(given, INT64)
     if index.ndim > 1:
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
@@ -336,16 +340,20 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     return remapped(concatenate([broadcast_to(new, shape), x], axis), {axis: order})
 
 
-def trim_zeros(filt: ArrayLike, trim: str = "fb") -> Array:
-    """A vector without the zeros at its front ("f") and its back ("b")."""
-    x = as_array(filt)
-    if x.ndim != 1:
-        raise ValueError(f"trim_zeros takes a vector; got shape {x.shape}")
+def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Array:
+    """A view without the slices of zeros at the front ("f") and the back ("b") of some axes, or of all."""
+    x, ends = as_array(filt), trim.lower()
+    if ends not in ("fb", "bf", "f", "b"):
+        raise ValueError(f"trim must be 'f', 'b' or 'fb'; got {trim!r}")
     is_set = x != 0
-    if not is_set.any():
-        return x[:0]
-    start = operator.index(is_set.argmax()) if "f" in trim.lower() else 0
-    return x[start : len(x) - operator.index(is_set[::-1].argmax()) if "b" in trim.lower() else None]
+    for place in range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim):
+        line = is_set.any(tuple(other for other in range(x.ndim) if other != place))
+        start = stop = 0
+        if line.any():
+            start = operator.index(line.argmax()) if "f" in ends else 0
+            stop = len(line) - (operator.index(line[::-1].argmax()) if "b" in ends else 0)
+        x = along(x, place, slice(start, stop))
+    return x
 
 
 def apply_along_axis(

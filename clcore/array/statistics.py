@@ -169,6 +169,8 @@ def _weights(given: ArrayLike, name: str, rows: Array) -> Array:
         raise RuntimeError(f"{name} must have shape {rows.shape[1:]}; got {weights.shape}")
     if (weights < 0).any():
         raise ValueError(f"{name} cannot be negative")
+    if name == "fweights" and (weights != ufuncs.rint(weights)).any():
+        raise TypeError("fweights count observations, so they must be whole numbers")
     return weights
 
 
@@ -194,6 +196,8 @@ def cov(
     tables = [as_dtype(atleast_2d(x) if rowvar or x.ndim < 2 else x.T, dtype) for x in tables]
     rows = tables[0] if y is None else concatenate(tables)
     ddof = int(not bias) if ddof is None else ddof
+    if ddof != int(ddof):
+        raise ValueError(f"ddof must be a whole number; got {ddof}")
     if fweights is None and aweights is None:
         rows = weighted = rows - mean(rows, 1, keepdims=True)
         freedom: Any = max(rows.shape[1] - ddof, 0)

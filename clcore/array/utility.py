@@ -92,6 +92,8 @@ def allclose(
 
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     """Whether the shapes and all elements are equal. Waits."""
+    if a1 is None or a2 is None:
+        return a1 is a2
     x, y = as_arrays(a1, a2)
     return x.shape == y.shape and bool(((x == y) | ((x != x) & (y != y)) if equal_nan else x == y).all())
 

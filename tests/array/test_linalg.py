@@ -78,6 +78,12 @@ def test_solve_broadcasts_promotes_and_leaves_its_inputs():
     np.testing.assert_array_equal(xp.to_numpy(x), a)
 
 
+def test_solve_with_no_columns_still_checks_the_matrix():
+    check("solve", matrix(3, 3), matrix(3, 0))
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        call("solve", np.ones((3, 3)), matrix(3, 0))
+
+
 def test_pivoting_rescues_a_tiny_leading_element():
     np.testing.assert_array_equal(call("solve", np.array([[1e-20, 1], [1, 1]]), np.array([1.0, 2])), [1, 1])
 

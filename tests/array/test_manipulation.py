@@ -1,5 +1,8 @@
 """Views, and joining, splitting, repeating and padding."""
 
+import pytest
+
+import clcore.array as xp
 from tests.array.comparing import agree, refuse
 
 
@@ -49,6 +52,11 @@ def test_joining():
     )
 
 
+def test_a_string_directive_is_refused_by_name():
+    with pytest.raises(TypeError, match="no string directives"):
+        xp.r_["0,2", [1], [2]]
+
+
 def test_splitting():
     agree(
         """
@@ -73,9 +81,11 @@ def test_deleting_and_inserting():
     agree(
         """
         np.delete(v, -2), np.delete(m, [0, 2], 1), np.delete(v, slice(1, None, 2))
-        np.delete(v, b), np.trim_zeros(i[1:6])
+        np.delete(v, b), np.trim_zeros(i[1:6]), np.trim_zeros(i[1:6], "B"), np.trim_zeros(i[1:2], "f")
+        np.trim_zeros(framed), np.trim_zeros(framed, "f", -1), np.trim_zeros(framed[:1]), np.insert(v, [], [])
         np.insert(v, 2, 9), np.insert(v, [5, 1, 1], [7, 8, 9]), np.insert(m, 1, v[:4], 1), np.insert(v, -1, w)
-        """
+        """,
+        framed=[[0, 0, 0, 0], [0, 0, 1, 0], [0, 2, 0, 0]],
     )
 
 
@@ -133,6 +143,8 @@ def test_bad_arguments():
         np.roll(m, 1, 2)
         np.delete(v, 7)
         np.insert(v, 8, 0)
+        np.insert(v, 1.5, 0)
+        np.trim_zeros(v, "x")
         np.pad(v, -1)
         np.pad(v, 1.5)
         np.pad(v, 1, "guess")

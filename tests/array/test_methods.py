@@ -75,7 +75,7 @@ def test_whole_arrays():
         np.shape(m), np.ndim(3), np.size(m), np.size(m, 1)
         np.shape([v, w]), np.isscalar(v[0]), np.isscalar(v), np.iscomplexobj(z)
         np.allclose(v, v + 1e-9), np.allclose(v, w), np.array_equal(odd, odd)
-        np.array_equal(odd, odd, True), np.array_equal(v, m)
+        np.array_equal(odd, odd, True), np.array_equal(v, m), np.array_equal(v, None)
         np.array_equiv(v, v[None]), np.array_equiv(v, m)
         np.may_share_memory(v[::2], v[1::2]), np.may_share_memory(v, w)
         isinstance(v, np.ndarray), np.pi, np.newaxis

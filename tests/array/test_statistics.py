@@ -140,6 +140,8 @@ def test_differences_and_integrals():
 def test_bad_arguments():
     refuse(
         """
+        np.cov(v, fweights=abs(w))
+        np.cov(v, ddof=1.5)
         m.sum(2)
         m.sum((0, 0))
         m.sum(1.0)

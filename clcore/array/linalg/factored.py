@@ -129,7 +129,7 @@ class _Work:
 def _eliminated(a: Array, b: Array) -> tuple[_Work, Array]:
     work, n = _Work(a, b), a.shape[-1]
     work.factor(0, n)
-    for backward in (False, True):
+    for backward in (False, True) if work.width > n else ():
         work.substitute(0, n, n, work.width, backward)
     return work, work.shaped[..., n : work.width].copy()
 
@@ -140,7 +140,7 @@ def _identity_like(a: Array) -> Array:
 
 def _solve(a: Array, b: Array) -> Array:
     shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
-    if 0 in shape:
+    if 0 in shape[:-1]:  # With no columns there is still a matrix that may be singular.
         return allocate(a._engine, shape, wide_dtype(a, b))
     work, solution = _eliminated(a, b)
     evaluate(solution)
