@@ -43,7 +43,6 @@ from clcore.runtime.kernel import Kernel
 from clcore.runtime.memory import Buffer, Pipe
 from clcore.runtime.platform import Platform
 from clcore.runtime.pool import Pool
-from clcore.runtime.program import Program
 from clcore.runtime.queue import Queue
 from clcore.runtime.selection import default_device, devices, is_available, platforms
 from clcore.runtime.signature import Parameter
@@ -62,6 +61,7 @@ _LAZY = {
     "Mapping": "runtime.mapping",
     "pinned_empty": "runtime.pinned",
     "profile": "runtime.profiling",
+    "Program": "runtime.program",
     "Placeholder": "runtime.recording",
     "Recording": "runtime.recording",
     "QueueSet": "runtime.queue_set",
@@ -73,6 +73,7 @@ if TYPE_CHECKING:
     from clcore.runtime.mapping import Mapping
     from clcore.runtime.pinned import pinned_empty
     from clcore.runtime.profiling import profile
+    from clcore.runtime.program import Program
     from clcore.runtime.queue_set import QueueSet
     from clcore.runtime.recording import Placeholder, Recording
     from clcore.runtime.summary import DeviceSummary

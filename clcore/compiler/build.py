@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from clcore import codegen, ir
 from clcore.codegen import hopper
 from clcore.ir.kernel import require_kernel
+from clcore.runtime import log
 from clcore.runtime.context import Context
 from clcore.runtime.program import Program
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from clcore.runtime.device import Device
     from clcore.runtime.kernel import Kernel
 
-_log = logging.getLogger("clcore.ir")
+_log = log.logger().getChild("ir")
 
 _INT64_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
 _SIZED_SHUFFLES = {"cl_khr_subgroup_shuffle", "cl_intel_required_subgroup_size"}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeAlias
 from clcore import codegen
 from clcore.compiler.build import compile_all, target_of
 from clcore.compiler.records import Records
+from clcore.runtime import log
 from clcore.runtime.errors import BuildError
 from clcore.schedule.graph import Graph
 from clcore.schedule.planner import schedule
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # By a leaf's number: its buffer, if any; the run's offset; and the bytes of its value, if it is a scalar.
 Leaves: TypeAlias = "Mapping[int, tuple[Buffer | None, int, bytes]]"
 
-_log = logging.getLogger("clcore")
+_log = log.logger()
 
 
 class Planner:

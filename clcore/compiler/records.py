@@ -9,18 +9,18 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from clcore.runtime import log
 from clcore.schedule.plans import Record
 
 FORMAT = 1
 
-_log = logging.getLogger("clcore")
+_log = log.logger()
 
 
 def folder() -> Path:

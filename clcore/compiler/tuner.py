@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import statistics
 import time
 from collections.abc import Callable, Iterable
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clcore import ir
 from clcore.compiler.trial import Trial
+from clcore.runtime import log
 from clcore.runtime.errors import Error, OutOfMemoryError
 from clcore.runtime.queue import Queue
 from clcore.schedule.graph import Graph
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from clcore.compiler.plans import Leaves, Planner
     from clcore.runtime.kernel import Kernel
 
-_log = logging.getLogger("clcore")
+_log = log.logger()
 
 _GAIN = 0.97  # A smaller one may be noise.
 _FINALISTS = 3

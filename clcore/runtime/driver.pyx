@@ -93,7 +93,7 @@ cdef object failure(cl_int status, str call, str detail=""):
         kind = OutOfMemoryError if is_out_of_memory(status) else Error
         error = kind(f"{call} failed with {code.name} ({status}): {code.reason} {detail}".strip(), code, call)
     if status != CL_KERNEL_ARG_INFO_NOT_AVAILABLE:  # That is an answer, which the caller expects.
-        log.logger.error("%s", str(error))  # A record that held the error would keep its traceback alive.
+        log.logger().error("%s", str(error))  # A record that held the error would keep its traceback.
     return error
 
 

@@ -1,25 +1,44 @@
-"""Logging. Failures go to the `clcore` logger, and each CLCORE_DEBUG topic to a child of it."""
+"""Logging. Failures go to the `clcore` logger, and each CLCORE_DEBUG topic to a child of it.
 
-import logging
+`logging` would add a quarter to the time of `import clcore`, so it is imported at the first record.
+"""
+
+from __future__ import annotations
+
 import os
 import warnings
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from logging import Logger
 
 TOPICS = ("device", "ir", "source", "launch", "memory")
 
-logger = logging.getLogger("clcore")
-logger.addHandler(logging.NullHandler())
+
+@cache
+def logger() -> Logger:
+    import logging
+
+    found = logging.getLogger("clcore")
+    found.addHandler(logging.NullHandler())
+    return found
 
 
 def _enable_debugging() -> frozenset[str]:
     topics = frozenset(os.environ.get("CLCORE_DEBUG", "").lower().replace(",", " ").split())
+    if not topics:
+        return topics
+    import logging
+
     if unknown := topics.difference(TOPICS):
         warnings.warn(f"CLCORE_DEBUG takes {','.join(TOPICS)}; got {','.join(sorted(unknown))}", stacklevel=2)
     for topic in topics:
-        logger.getChild(topic).setLevel(logging.DEBUG)
-    if topics and not logging.root.handlers:
+        logger().getChild(topic).setLevel(logging.DEBUG)
+    if not logging.root.handlers:
         handler = logging.StreamHandler()
         handler.setFormatter(logging.Formatter("%(name)s: %(message)s"))
-        logger.addHandler(handler)
+        logger().addHandler(handler)
     return topics
 
 
@@ -27,4 +46,4 @@ debugged = _enable_debugging()
 
 
 def debug(topic: str, message: str, *values: object) -> None:
-    logger.getChild(topic).debug(message, *values)
+    logger().getChild(topic).debug(message, *values)

@@ -226,7 +226,7 @@ cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *h
             f"cannot allocate {nbytes} bytes ({Status(status).name}): the device has "
             f"{context.members[0].global_mem_size} bytes, and {pooled} are in use from pools",
             status, "clCreateBuffer")
-        log.logger.error("%s", str(error))
+        log.logger().error("%s", str(error))
         raise error
     if status:
         raise failure(status, "clCreateBuffer", f"The size was {nbytes} and the flags {MemFlags(flags)!r}.")
