@@ -1,5 +1,10 @@
 """The cell magic, in a real IPython shell."""
 
+from pathlib import Path
+
+PAGE = (Path(__file__).parents[2] / "docs/interop.md").read_text("utf-8")
+DOCUMENTED_CELL = PAGE[PAGE.index("%%opencl") :].partition("```")[0]
+
 NOTEBOOK = '''
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -20,11 +25,13 @@ run("assert other.context == mine and built.kernel_names == ('other',)")
 for bad in ["\\nkernel void broken() {\\n    oops;\\n}", " --context\\nx", " --program 1\\nx"]:
     assert not shell.run_cell("%%opencl" + bad).success
 assert "broken" not in shell.user_ns
+run(DOCUMENTED_CELL)
+run("a = xp.ones(2, 'float32'); scale(a.queue, a.size, None, a); assert a.tolist() == [3, 3]")
 '''
 
 
 def test_a_cell_defines_its_kernels_or_shows_what_is_wrong(run_python, tmp_path):
-    result = run_python(NOTEBOOK, IPYTHONDIR=tmp_path)
+    result = run_python(f"{DOCUMENTED_CELL = }\n{NOTEBOOK}", IPYTHONDIR=tmp_path)
     assert ":3:5: " in result.stderr
     assert "undeclared identifier 'oops'" in result.stderr
     assert "usage: %%opencl [--context EXPRESSION]" in result.stderr
