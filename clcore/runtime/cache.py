@@ -39,11 +39,14 @@ class Entry(NamedTuple):
 
 
 def folder() -> Path:
-    if chosen := os.environ.get("CLCORE_CACHE_DIR"):
-        return Path(chosen, "programs")
-    import platformdirs
+    try:
+        if chosen := os.environ.get("CLCORE_CACHE_DIR"):
+            return Path(chosen, "programs").expanduser()
+        import platformdirs
 
-    return platformdirs.user_cache_path("clcore", appauthor=False) / "programs"
+        return platformdirs.user_cache_path("clcore", appauthor=False) / "programs"
+    except RuntimeError as error:  # As in a container that runs under a bare user number.
+        raise OSError("there is no home folder for the cache; set CLCORE_CACHE_DIR to a full path") from error
 
 
 def key_for(source: Source, devices: Sequence[Device]) -> str | None:
@@ -61,8 +64,8 @@ def _checksum(key: str, body: bytes) -> bytes:
 
 
 def load(key: str) -> Entry | None:
-    path = folder() / key
     try:
+        path = folder() / key
         with path.open("rb") as file:
             # A binary is code for this process to run, so only one that no other user could write will do.
             stat = os.fstat(file.fileno())
@@ -72,7 +75,7 @@ def load(key: str) -> Entry | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
-        log.debug("source", "ignored the cache entry %s: %s", path, error)
+        log.debug("source", "ignored the cache entry %s: %s", key, error)
         return None
     with contextlib.suppress(OSError):
         os.utime(path)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
 
 from clcore.runtime.errors import Error
 from clcore.runtime.event import Event
@@ -21,12 +23,23 @@ if TYPE_CHECKING:
     from clcore.runtime.svm import SVM
 
 
+class _HostUse(NamedTuple):
+    """The addresses that a transfer reads or writes on the host."""
+
+    start: int
+    stop: int
+    writes: bool
+
+    def conflicts(self, other: _HostUse) -> bool:
+        return (self.writes or other.writes) and self.start < other.stop and other.start < self.stop
+
+
 class QueueSet:
     """Hands each command to the queue with the fewest unfinished ones, and returns its Event.
 
     Commands that share memory keep their order: a read follows the last write, and a write follows all
     earlier uses. A kernel reads what its `const`, `constant` and `read_only` parameters point to, and writes
-    the rest.
+    the rest. The host arrays of transfers count too.
     """
 
     def __init__(
@@ -39,6 +52,7 @@ class QueueSet:
         # For each piece of memory, its last write, and each queue's last read since then.
         self._writes: dict[int, Event] = {}
         self._reads: dict[int, dict[int, Event]] = {}
+        self._host_uses: dict[tuple[_HostUse, int], Event] = {}  # The last on each queue.
         self._lock = threading.Lock()
 
     def launch(
@@ -63,10 +77,10 @@ class QueueSet:
     def write(
         self, buffer: Buffer | SVM, host: Any, *, wait_for: Iterable[Event] = (), **where: Any
     ) -> Event:
-        return self._transfer("write", (buffer, host), where, [], [buffer], wait_for)
+        return self._transfer("write", (buffer, host), where, [], [buffer], wait_for, _use_of(host, False))
 
     def read(self, buffer: Buffer | SVM, host: Any, *, wait_for: Iterable[Event] = (), **where: Any) -> Event:
-        return self._transfer("read", (buffer, host), where, [buffer], [], wait_for)
+        return self._transfer("read", (buffer, host), where, [buffer], [], wait_for, _use_of(host, True))
 
     def fill(
         self, buffer: Buffer | SVM, pattern: Any, *, wait_for: Iterable[Event] = (), **where: Any
@@ -86,11 +100,12 @@ class QueueSet:
         reads: Sequence[object],
         writes: Sequence[object],
         wait_for: Iterable[Event],
+        host: _HostUse | None = None,
     ) -> Event:
         def command(queue: Queue, events: list[Event]) -> Any:
             return getattr(queue, method)(*arguments, **where, blocking=False, wait_for=events)
 
-        return self._submit(command, reads, writes, wait_for)
+        return self._submit(command, reads, writes, wait_for, host)
 
     def _submit(
         self,
@@ -98,6 +113,7 @@ class QueueSet:
         reads: Sequence[object],
         writes: Sequence[object],
         wait_for: Iterable[Event],
+        host: _HostUse | None = None,
     ) -> Event:
         read, written = _identify(reads), _identify(writes)
         with self._lock:
@@ -105,6 +121,8 @@ class QueueSet:
             chosen = loads.index(min(loads))
             earlier = [self._writes[key] for key in read | written if key in self._writes]
             earlier += [event for key in written for event in self._reads.get(key, {}).values()]
+            if host:
+                earlier += [event for (use, _), event in self._host_uses.items() if host.conflicts(use)]
             given = [wait_for] if isinstance(wait_for, Event) else wait_for or ()
             event = command(self.queues[chosen], [*given, *dict.fromkeys(earlier)])
             own = event._copy()  # The caller may release theirs.
@@ -114,7 +132,9 @@ class QueueSet:
             for key in written:
                 self._writes[key] = own
                 self._reads.pop(key, None)
-            if len(self._writes) + len(self._reads) > 64 + 16 * sum(loads):
+            if host:
+                self._host_uses[host, chosen] = own
+            if len(self._writes) + len(self._reads) + len(self._host_uses) > 64 + 16 * sum(loads):
                 self._forget_finished()
         return event
 
@@ -126,6 +146,7 @@ class QueueSet:
 
     def _forget_finished(self) -> None:
         self._writes = {key: event for key, event in self._writes.items() if not event.done}
+        self._host_uses = {key: event for key, event in self._host_uses.items() if not event.done}
         self._reads = {
             key: events
             for key, events in self._reads.items()
@@ -157,7 +178,7 @@ class QueueSet:
             for queue, events in zip(self.queues, self._unfinished, strict=True):
                 queue.release()
                 events.clear()
-            self._writes, self._reads = {}, {}
+            self._writes, self._reads, self._host_uses = {}, {}, {}
 
     def __enter__(self) -> Self:
         return self
@@ -167,6 +188,15 @@ class QueueSet:
 
     def __repr__(self) -> str:
         return f"<clcore.QueueSet of {len(self.queues)} x {self.queues[0]!r}>"
+
+
+def _use_of(host: Any, writes: bool) -> _HostUse | None:
+    try:
+        array = host if isinstance(host, np.ndarray) else np.frombuffer(host, np.uint8)
+    except (TypeError, ValueError, BufferError):  # The command itself reports that.
+        return None
+    start = array.ctypes.data
+    return _HostUse(start, start + array.nbytes, writes)
 
 
 def _identify(values: Sequence[object]) -> set[int]:

@@ -18,16 +18,17 @@ MAX_TEXT_LENGTH = 64 << 20
 StrPath = str | os.PathLike[str]
 Options = str | Iterable[StrPath]
 
-# Comments and strings come first, so that a directive inside one is passed over.
+_BLANKS = r"(?:[ \t]|\\\n|/\*.*?\*/)*+"
+# Comments and strings are matched too, so that a directive inside one is passed over.
 _PIECES = re.compile(
-    r"""
-      (?P<comment>//(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z)) | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
-    | ^[ \t]*\#[ \t]*(?:
-          (?P<include>include)\b[ \t]*(?:"(?P<near>[^"\n]+)"|<(?P<far>[^>\n]+)>)?
+    rf"""
+      ^{_BLANKS}\#{_BLANKS}(?:
+          (?P<include>include(?:_next)?)\b{_BLANKS}(?:"(?P<near>[^"\n]+)"|<(?P<far>[^>\n]+)>)?
         | (?P<once>pragma[ \t]+once)\b
         | (?P<opening>if|ifdef|ifndef)\b
         | (?P<branch>else|elif|elifdef|elifndef|endif)\b
         | (?P<change>define|undef)[ \t]+(?P<macro>\w+))
+    | (?P<comment>//(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z)) | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
     """,
     re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
@@ -203,7 +204,7 @@ class _Paster:
 
     def include(self, piece: re.Match[str], path: Path | None, open_files: tuple[Path, ...]) -> str | None:
         """An included file's text, or None to leave it to the driver, which objects only if it is needed."""
-        name = piece["near"] or piece["far"]
+        name = piece["include"] == "include" and (piece["near"] or piece["far"])
         folders = self.near(path) if piece["near"] else self.folders
         found = name and next((folder / name for folder in folders if os.path.isfile(folder / name)), None)
         if not found:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -114,6 +115,15 @@ def test_a_cache_that_cannot_be_written_is_a_miss(queue, folder):
     assert result(queue) == 41
     folder.parent.unlink()
     folder.mkdir(0o500, parents=True)
+    assert result(queue) == 41
+
+
+def test_without_a_home_folder_nothing_is_cached(queue, monkeypatch):
+    monkeypatch.setenv("CLCORE_CACHE_DIR", "~/cache")
+    assert cache.folder() == Path.home() / "cache/programs"
+    monkeypatch.setenv("CLCORE_CACHE_DIR", "~no-such-user/cache")
+    with pytest.raises(OSError, match="set CLCORE_CACHE_DIR"):
+        cache.folder()
     assert result(queue) == 41
 
 

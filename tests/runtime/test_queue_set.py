@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import clcore as cl
-from tests.runtime.support import ints
+from tests.runtime.support import fetch, ints
 
 
 def test_work_goes_to_the_least_loaded_queue(context, add):
@@ -44,6 +44,19 @@ def test_commands_that_share_memory_give_the_result_of_one_queue(context, add, t
         gate.complete()
         queues.finish()
     np.testing.assert_array_equal(*np.swapaxes(reads, 0, 1))
+
+
+def test_transfers_that_share_host_memory_keep_their_order(context, queue):
+    host, gate = np.zeros(3, np.int32), cl.UserEvent(context)
+    source, other, target = ints(context, [7, 8]), ints(context, [9]), ints(context, [0])
+    with cl.QueueSet(context, 4) as queues:
+        queues.read(source, host[:2], wait_for=gate)
+        assert not queues.write(target, host.data[1:2]).done
+        assert not queues.read(other, host[1:2]).done
+        queues.read(other, host[2:]).wait()  # It shares no byte of the host's, so it need not wait.
+        gate.complete()
+        queues.finish()
+    assert (host.tolist(), fetch(queue, target).tolist()) == ([7, 9, 9], [8])
 
 
 def test_a_failure_is_raised_and_the_set_stays_usable(context, add):

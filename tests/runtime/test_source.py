@@ -36,13 +36,14 @@ def lines_of(number):
     )
     if number < 4:
         includes = later.map('#include "{}.h"'.format) | later.map(' # include "{}.h" /* a\nb */'.format)
+        includes |= later.map('/* a\n*/ #/**/ \\\ninclude /* b */ "{}.h"'.format)
         plain = st.one_of(
             plain, includes, includes, later.map("#define G{}".format), later.map("#undef G{}".format)
         )
     return st.recursive(
         st.lists(plain, max_size=4).map("\n".join),
         lambda inner: st.tuples(
-            inner, st.sampled_from(["#if 0", "#if 1", "#ifdef ON"]), inner, inner, inner
+            inner, st.sampled_from(["#if 0", "/* a */ #if 0", "#if 1", "#ifdef ON"]), inner, inner, inner
         ).map(lambda parts: "{}\n{}\n{}\n#else\n{}\n#endif\n{}".format(*parts)),
         max_leaves=5,
     )
