@@ -19,10 +19,11 @@ __all__ = ["main"]
 
 # These hold objects, which the listing shows by its nesting.
 _HANDLES = ("platform", "parent_device")
-# Progress that Intel's runtime writes into every build log.
+# What Intel's runtime and NVIDIA's write into every build log.
 _CHATTER = re.compile(
     r"(Compilation|Linking|Device build) (started|done|failed)|Options used by backend compiler:.*"
     r"|Kernel .* was (successfully|not) vectorized.*|remark: <unknown>:0:0: .*|Done\."
+    r"|\(\): Warning: Function \S+ is a kernel, so overriding noinline attribute.*"
 )
 
 

@@ -95,13 +95,17 @@ def run_python():
     def run(script, *, timeout=120, check=True, **settings):
         path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         environment = {**os.environ, "PYTHONPATH": path, **settings}
-        result = subprocess.run(
-            [sys.executable, "-P", "-c", textwrap.dedent(script)],
-            env={name: str(value) for name, value in environment.items() if value is not None},
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
+        try:
+            result = subprocess.run(
+                [sys.executable, "-P", "-c", textwrap.dedent(script)],
+                env={name: str(value) for name, value in environment.items() if value is not None},
+                capture_output=True,
+                text=True,
+                timeout=timeout,
+            )
+        except subprocess.TimeoutExpired as error:
+            output = b"".join(filter(None, [error.stdout, error.stderr])).decode(errors="replace")
+            raise AssertionError(f"still running after {timeout} s\n{output}") from None
         assert not check or result.returncode == 0, (
             f"exit {result.returncode}\n{result.stdout}{result.stderr}"
         )

@@ -139,11 +139,13 @@ cdef class UserEvent(Event):
 
 
 cdef cl_int set_status(UserEvent event, cl_int state) noexcept:
-    cdef cl_int status
+    cdef cl_int status = 0
     cdef bint was_unset = event.unset  # Never so for a wrapper of an event that was made elsewhere.
     event.unset = False
-    with nogil:
-        status = event.api.clSetUserEventStatus(event.ptr, state)
+    # Another wrapper may have ended it, and NVIDIA would replace that status.
+    if event_state(event.api, event.ptr) > CL_COMPLETE:
+        with nogil:
+            status = event.api.clSetUserEventStatus(event.ptr, state)
     if was_unset:
         event.unset = status != 0 and event_state(event.api, event.ptr) > CL_COMPLETE
         process.open_gates -= not event.unset

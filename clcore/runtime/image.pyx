@@ -17,6 +17,7 @@ import math
 
 import numpy as np
 
+from clcore.runtime import nvidia
 from clcore.runtime.enums import (
     AddressingMode,
     ChannelOrder,
@@ -275,8 +276,9 @@ cdef copy_with_buffer(Image image, Box box, Buffer buffer, bint to_image, offset
     if box.nbytes == 0:
         return command.skip(blocking)
     if image.image_type == MemObjectType.IMAGE1D_ARRAY and command.queue.device.platform._is_nvidia:
-        # In these two calls alone, it looks for the layers on the third axis.
-        box.origin[1], box.origin[2], box.region[1], box.region[2] = 0, box.origin[1], 1, box.region[1]
+        return nvidia.copy_through_host(
+            command.queue, image, (box.origin[1], box.origin[0]), box.extent, buffer, start,
+            to_image=to_image, blocking=blocking, after=command.skip(False))
     while command.tries(status):
         if to_image:
             status = image.api.clEnqueueCopyBufferToImage(

@@ -1,8 +1,21 @@
-"""Two faults of NVIDIA's OpenCL C compiler, and the ways around them."""
+"""Faults of NVIDIA's compiler and driver, and the ways around them."""
 
+from __future__ import annotations
+
+import math
 import re
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from clcore.runtime.source import Source
+
+if TYPE_CHECKING:
+    from clcore.runtime.event import Event
+    from clcore.runtime.image import Image
+    from clcore.runtime.memory import Buffer
+    from clcore.runtime.queue import Queue
 
 _ATTRIBUTES = r"(?:__attribute__\s*\(\([^;{}]*?\)\)\s*)*"
 _BARE_KERNEL = re.compile(rf"(\b(?:__)?kernel\s+{_ATTRIBUTES}void\s+{_ATTRIBUTES}\w+\s*\()\s*(?:void\s*)?\)")
@@ -30,3 +43,25 @@ def with_users_lines(log: str, source: Source) -> str:
         if directive := _LINE.match(line):
             number, name = int(directive[1]), re.sub(r"\\(.)", r"\1", directive[2] or "") or name
     return re.sub(r"<kernel>:\d+:", lambda found: places.get(found[0], found[0]), log)
+
+
+def copy_through_host(
+    queue: Queue,
+    image: Image,
+    origin: tuple[int, ...],
+    region: tuple[int, ...],
+    buffer: Buffer,
+    offset: int,
+    *,
+    to_image: bool,
+    blocking: bool,
+    after: Event,
+) -> Any:
+    """The driver refuses to copy between a buffer and the layers of a 1-D image array."""
+    host = np.empty(math.prod(region) * image.element_size, np.uint8)
+    read: Any = partial(image.read, queue, host, origin=origin, region=region)
+    write: Any = partial(queue.write, buffer, host, offset=offset)
+    if to_image:
+        read = partial(queue.read, buffer, host, offset=offset)
+        write = partial(image.write, queue, host, origin=origin, region=region)
+    return write(blocking=blocking, wait_for=read(blocking=blocking, wait_for=after))

@@ -23,7 +23,7 @@ kernel void spin(global uint *state, ulong turns) {
 
 # What every script in a new process starts with.
 PRELUDE = """
-import os, signal, sys, threading, time
+import faulthandler, os, signal, sys, threading, time
 import numpy as np
 import clcore as cl
 from tests.runtime.support import KERNELS, fetch, ints, turns_for
@@ -46,13 +46,11 @@ def fetch(queue, memory, dtype=np.int32):
 
 def turns_for(queue, spin, seconds):
     """The count with which the kernel `spin` runs for at least about this long."""
-    state, turns, quickest = ints(queue.context, [1]), 2_000_000, float("inf")
-    for _ in range(5):
-        start = time.perf_counter()
-        spin(queue, 1, 1, state, turns)
-        queue.finish()
-        quickest = min(quickest, time.perf_counter() - start)
-    return int(turns * seconds / quickest)
+    state, turns, quickest = ints(queue.context, [1]), 100_000, float("inf")
+    with cl.Queue(queue.context, profiling=True) as timed:
+        for _ in range(20):  # They are short, so that one escapes the other users of the device.
+            quickest = min(quickest, spin(timed, 1, 1, state, turns, event=True).duration_ns)
+    return int(turns * seconds * 1e9 / quickest)
 
 
 def eventually(condition, seconds=30):

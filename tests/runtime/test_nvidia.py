@@ -1,5 +1,8 @@
 """The ways around NVIDIA's faults. Each must also hold on every other driver."""
 
+import numpy as np
+import pytest
+
 import clcore as cl
 from clcore.runtime import nvidia
 from clcore.runtime.source import Source, prepare
@@ -39,3 +42,46 @@ def test_migration_behind_a_user_event(context, queue):
     queue.migrate(kept)
     gate.complete()
     assert fetch(queue, kept).tolist() == [7]
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_layers_are_copied_through_the_host(context, queue, blocking):
+    if not queue.device.image_support:
+        pytest.skip("the device has no images")
+    image = cl.Image(context, (3, 4), (cl.ChannelOrder.RGBA, cl.ChannelType.UNSIGNED_INT8), layered=True)
+    pixels, buffer = np.arange(12, dtype="int32").reshape(3, 4), ints(context, [-1] * 5)
+    image.write(queue, pixels)
+    for origin, to_image in (((1, 2), False), ((0, 0), True)):
+        options = {"to_image": to_image, "blocking": blocking, "after": queue.marker()}
+        event = nvidia.copy_through_host(queue, image, origin, (2, 2), buffer, 4, **options)
+        assert (event is None) == blocking
+    assert fetch(queue, buffer).tolist() == [-1, 6, 7, 10, 11]
+    image.read(queue, pixels)
+    assert pixels.tolist() == [[6, 7, 2, 3], [10, 11, 6, 7], [8, 9, 10, 11]]
+
+
+def test_a_busy_context_is_freed_once_its_work_is_over(run_opened, faulty_driver):
+    script = """
+        from clcore.runtime import loans
+        from tests import faulty
+        from tests.runtime.support import eventually
+        turns = turns_for(queue, spin, 0.5)
+        for queue_goes_first in (False, True):
+            eventually(lambda: not loans.outstanding())
+            before, own = faulty.held(), cl.Context()
+            own._postpones_release = True
+            busy, idle, built = cl.Queue(own), cl.Buffer(own, 4), cl.Program(own, KERNELS)
+            built.kernel("spin")(busy, 1, 1, ints(own, [1]), turns)
+            if queue_goes_first:
+                busy.release()
+            else:
+                pool = cl.Pool(busy)
+                pool.allocate(4)
+            during = faulty.held()
+            own.release()
+            assert idle.released and built.released and busy.released
+            for noun in ("Context", "Program", "Kernel", "MemObject"):
+                assert faulty.held()[noun] == during[noun], noun
+            eventually(lambda: not loans.outstanding() and faulty.held() == before)
+    """
+    run_opened(script, **faulty_driver)

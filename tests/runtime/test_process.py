@@ -83,6 +83,8 @@ ENDINGS = {
     """,
     "a kernel of minutes on a released queue": """
         spin(queue, 1, 1, ints(context, [1]), turns_for(queue, spin, 300))
+        queue.flush()
+        faulthandler.dump_traceback_later(20, exit=True)
         context.release()
     """,
     "many callbacks": """
@@ -123,9 +125,7 @@ def test_the_callback_of_a_finished_command_runs_before_exit(run_opened):
     assert run_opened(script).stdout.split() == ["first", "second"]
 
 
-def test_ctrl_c_ends_every_wait_and_the_objects_stay_usable(run_opened):
-    # Each wait could only end by the signal, so how soon it does is judged without a race against a kernel.
-    run_opened("""
+INTERRUPTING = """
         def interrupted(wait):
             sent = []
             timer = threading.Timer(0.05, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), 2)))
@@ -137,6 +137,12 @@ def test_ctrl_c_ends_every_wait_and_the_objects_stay_usable(run_opened):
             raise AssertionError(f"{wait} ended by itself")
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
+"""
+
+
+def test_ctrl_c_ends_every_wait_and_the_objects_stay_usable(run_opened):
+    # Each wait could only end by the signal, so how soon it does is judged without a race against a kernel.
+    script = """
         total, gate, host = ints(context, [0]), cl.UserEvent(context), np.zeros(1, np.int32)
         event = add(queue, 1, 1, total, 1, wait_for=[gate], event=True)
         waits = [
@@ -144,7 +150,7 @@ def test_ctrl_c_ends_every_wait_and_the_objects_stay_usable(run_opened):
             lambda: queue.write(ints(context, [0]), np.int32([1])), lambda: queue.map(ints(context, [0])),
         ]
         for wait in waits:
-            assert any(interrupted(wait) < 0.2 for _ in range(3))  # A busy machine may delay one.
+            assert any(interrupted(wait) < 0.2 for _ in range(3)), wait  # A busy machine may delay one.
         gate.complete()
         queue.finish()
         assert host.tolist() == [1]
@@ -154,20 +160,34 @@ def test_ctrl_c_ends_every_wait_and_the_objects_stay_usable(run_opened):
                 spin(queue, 1, 1, state, 1)
                 queue.finish()
 
+        state = ints(context, [1])
+        long = turns_for(queue, spin, 1.5)
+        interrupted(launch_and_finish)
+        event = spin(queue, 1, 1, state, long, event=True)
+        delay = interrupted(queue.finish)
+        assert not event.done, f"finish() ended {delay:.3f} s after the signal"
+        add(queue, 1, 1, total, 2)
+        assert fetch(queue, total).tolist() == [3]
+    """
+    run_opened(INTERRUPTING + script)
+
+
+def test_ctrl_c_ends_a_loop_of_launches_that_is_far_ahead_of_the_device(run_opened, device):
+    script = """
         def launch_without_end():
             while True:
                 spin(queue, 1, 1, state, 0)
 
         state = ints(context, [1])
-        long = turns_for(queue, spin, 1.5)
-        interrupted(launch_and_finish)
-        event = spin(queue, 1, 1, state, long, event=True)
-        interrupted(queue.finish)
-        interrupted(launch_without_end)
-        assert not event.done
-        add(queue, 1, 1, total, 2)
-        assert fetch(queue, total).tolist() == [3]
-    """)
+        event, before = spin(queue, 1, 1, state, turns_for(queue, spin, 5), event=True), cl.stats().launches
+        delay = interrupted(launch_without_end)
+        if event.done:
+            print(f"the loop ended {delay:.3f} s after the signal, at launch {cl.stats().launches - before}")
+    """
+    late = run_opened(INTERRUPTING + script).stdout
+    if late and device.platform._is_nvidia:
+        pytest.xfail(f"the driver held up a launch, which docs/guarantees.md allows: {late}")
+    assert not late
 
 
 def test_an_uncaught_ctrl_c_ends_the_process_without_waiting_for_the_kernel(run_opened):
@@ -175,11 +195,12 @@ def test_an_uncaught_ctrl_c_ends_the_process_without_waiting_for_the_kernel(run_
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with context:
             spin(queue, 1, 1, ints(context, [1]), turns_for(queue, spin, 300))
+            faulthandler.dump_traceback_later(20, exit=True)
             threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
             queue.finish()
     """
     result = run_opened(script, check=False, timeout=60)
-    assert result.returncode == -signal.SIGINT
+    assert result.returncode == -signal.SIGINT, result.stderr
     assert result.stderr.endswith("KeyboardInterrupt\n")
 
 

@@ -42,13 +42,23 @@ def test_a_thread_that_waits_blocks_no_launch_or_release_in_another(context, que
     waiter = threading.Thread(target=queue.finish)
     waiter.start()
     time.sleep(0.05)
+    start, reached = time.monotonic(), {}
+
+    def note(step):
+        reached[step] = round(time.monotonic() - start, 3)
+
     with cl.Queue(context) as own, ints(context, [0]) as total, cl.Pool(own) as pool:
+        note("made a queue and a buffer")
         events = [add(own, 1, 1, each, 1, wait_for=[long], event=True) for each in (total, pool.allocate(4))]
+        note("launched")
         events.append(own.write(total, np.int32([1]), blocking=False))
+        note("wrote")
         del events
+    note("released its own")
     state.release()
     queue.release()
-    assert not long.done
+    note("released the waiter's")
+    assert not long.done, f"seconds until each step was over: {reached}"
     waiter.join()
     assert long.done
 
