@@ -38,15 +38,23 @@ class Entry(NamedTuple):
     log: str
 
 
-def folder() -> Path:
+def user_folder(name: str, *, lasting: bool = False) -> Path:
+    """A folder under CLCORE_CACHE_DIR, or else in the user's cache or, if it is to last, among their data."""
     try:
         if chosen := os.environ.get("CLCORE_CACHE_DIR"):
-            return Path(chosen, "programs").expanduser()
+            return Path(chosen, name).expanduser()
         import platformdirs
 
-        return platformdirs.user_cache_path("clcore", appauthor=False) / "programs"
+        find = platformdirs.user_data_path if lasting else platformdirs.user_cache_path
+        return find("clcore", appauthor=False) / name
     except RuntimeError as error:  # As in a container that runs under a bare user number.
-        raise OSError("there is no home folder for the cache; set CLCORE_CACHE_DIR to a full path") from error
+        raise OSError(
+            "there is no home folder to keep files in; set CLCORE_CACHE_DIR to a full path"
+        ) from error
+
+
+def folder() -> Path:
+    return user_folder("programs")
 
 
 def key_for(source: Source, devices: Sequence[Device]) -> str | None:
