@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
 from inspect import Parameter
@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcore.array.core.engine import Engine, all_dtypes
+from clcore.array.core.engine import Engine, PrecisionError, all_dtypes
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign
 from clcore.array.host import copies_are_forbidden, implicit_copy
+from clcore.array.operands import narrowed
 
 Function = Callable[..., Any]
 Call = tuple[list[Any], dict[str, Any]]
@@ -54,12 +55,17 @@ def _needs_host(read: Iterable[Any], written: Iterable[Any]) -> bool:
     return any(isinstance(x, masked) for x in read) or any(isinstance(x, np.ndarray) for x in written)
 
 
-def _unless_refused() -> AbstractContextManager[None]:
+@contextmanager
+def _unless_refused() -> Iterator[None]:
     """Ours raise TypeError, before they write, for operands such as strings and for options that they lack.
 
     NumPy then takes over, and either does the work or raises its own error.
     """
-    return nullcontext() if copies_are_forbidden() else suppress(TypeError)
+    try:
+        yield
+    except TypeError as error:
+        if copies_are_forbidden() or isinstance(error, PrecisionError):  # Its result could not come back.
+            raise
 
 
 def _overrides_ufuncs(value: object) -> bool:
@@ -97,7 +103,8 @@ def apply_function(
     if translation and call and not _needs_host(arguments, [call[1].get("out")]):
         if "device" in translation.our_names and not any(isinstance(each, Array) for each in arguments):
             call[1].setdefault("device", array.device)  # It came as like=, which NumPy has taken out.
-        with _unless_refused():
+        # Dask keeps a chunk on its device only if empty_like() refuses a dtype that the device lacks.
+        with nullcontext() if function is np.empty_like else _unless_refused():
             return translation.ours(*call[0], **call[1])
     return on_host(function, f"{function.__module__}.{function.__name__}", arguments, options, array._engine)
 
@@ -188,7 +195,9 @@ def on_host(function: Function, cause: str, arguments: Any, options: dict[str, A
     def bring(host: NDArray[Any]) -> Any:
         if id(host) in originals:
             return originals[id(host)]
-        return upload(engine, host) if type(host) is np.ndarray and host.dtype in all_dtypes() else host
+        if type(host) is not np.ndarray or host.dtype not in all_dtypes():
+            return host
+        return upload(engine, host.astype(narrowed(host.dtype, engine), copy=False))
 
     kinds: Any = (Array, np.ndarray)
     arguments, options = _replace(arguments, kinds, lend), _replace(options, kinds, lend)

@@ -126,7 +126,9 @@ def test_a_device_without_double_precision(run_python):
         assert {result.dtype.name for result in results} == {"float32"}
         assert "double" not in xp.explain(*results)
         assert x.tolist() == [np.float32(0.1)] * 3
-        for make in (lambda: xp.asarray(np.ones(3)), lambda: xp.zeros(3, xp.float64)):
+        assert np.polysub(x, [1.0]).dtype == "float32"  # NumPy works this out in float64, on the host.
+        makers = [lambda: xp.asarray(np.ones(3)), lambda: xp.zeros(3, xp.float64), lambda: np.ones(3) + x]
+        for make in makers:
             with pytest.raises(TypeError, match="no double precision"):
                 make()
         """

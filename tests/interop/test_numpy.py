@@ -111,6 +111,8 @@ def test_numpy_takes_over_a_call_that_ours_refuses():
     assert_same(added, HOST + 1)
     assert_same(complex_erf, scipy.special.erf(np.array([1j], "complex64")))
     assert (target == HOST).all()
+    with pytest.raises(TypeError, match="booleans or numbers"):
+        np.empty_like(a, dtype=[("vals", "f4"), ("arg", "i8")])  # Dask's argmin() counts on this.
     with pytest.raises(TypeError, match="not supported for the input types"):
         np.invert(a)
     with xp.forbid_host_copies(), pytest.raises(TypeError, match="booleans or numbers"):

@@ -31,6 +31,10 @@ cdef Engine default = None
 cdef object registry_lock = threading.Lock()
 
 
+class PrecisionError(TypeError):
+    """Double precision was asked of a device that has none."""
+
+
 @cython.final
 cdef class Engine:
     def __init__(self, Queue queue, device):
@@ -66,7 +70,7 @@ cdef class Engine:
         if code is None:
             raise TypeError(f"a device array holds booleans or numbers; got dtype {np.dtype(dtype)}")
         if not self.float64 and code in (FLOAT64_CODE, COMPLEX128_CODE):
-            raise TypeError(
+            raise PrecisionError(
                 f"{self.queue.device.name} has no double precision, so no {DTYPES[code]}; "
                 f"use {DTYPES[code - 1]}")
         return code
