@@ -9,13 +9,13 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from clcore.runtime import log
+from clcore.runtime.cache import user_folder
 from clcore.schedule.plans import Record
 
 FORMAT = 1
@@ -24,12 +24,7 @@ _log = log.logger()
 
 
 def folder() -> Path:
-    if chosen := os.environ.get("CLCORE_CACHE_DIR"):
-        return Path(chosen, "tuning")
-    import platformdirs
-
-    # Not the cache folder, which the system may empty.
-    return platformdirs.user_data_path("clcore", appauthor=False) / "tuning"
+    return user_folder("tuning", lasting=True)  # Not the cache folder, which the system may empty.
 
 
 def _described(schedule: Any) -> object:
