@@ -7,7 +7,6 @@ cdef class Context(Handle):
     cdef size_t max_alloc
     cdef cl_ulong buffer_flags  # Added to the flags of every buffer that has no host memory of its own.
     cdef dict kept
-    cdef public bint _postpones_release
 
 
 cdef Context as_context(value)

@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import Any
 
 from typing_extensions import disjoint_base
 
@@ -7,12 +7,8 @@ from clcore.runtime.enums import ImageFormat, MemFlags, MemObjectType
 from clcore.runtime.handle import Handle
 from clcore.runtime.info import ContextInfo
 
-@final
-class Pins: ...
-
 @disjoint_base
 class Context(Handle, ContextInfo):
-    _postpones_release: bool
     def __init__(self, devices: Device | list[Device] | tuple[Device, ...] | str | None = None) -> None: ...
     @property
     def devices(self) -> tuple[Device, ...]: ...

@@ -1,6 +1,5 @@
 """Contexts, which own everything else."""
 
-cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 from libc.stdint cimport intptr_t
@@ -14,10 +13,9 @@ from clcore.runtime.cl cimport (
     cl_uint,
 )
 from clcore.runtime.device cimport Device
-from clcore.runtime.driver cimport check, process
-from clcore.runtime.handle cimport CONTEXT, EVENT, KIND_COUNT, MAPPING, POOL, QUEUE, alive, unpin
-from clcore.runtime.ledger cimport Stream
-from clcore.runtime.loans cimport Visitors, collect, lend_to_all, private_list
+from clcore.runtime.driver cimport check
+from clcore.runtime.handle cimport CONTEXT, POOL, alive
+from clcore.runtime.loans cimport collect
 
 import gc
 from weakref import WeakValueDictionary
@@ -26,7 +24,6 @@ import numpy as np
 
 from clcore.runtime.driver import StartingDriver
 from clcore.runtime.enums import ChannelOrder, ChannelType, DeviceType, ImageFormat, MemFlags, MemObjectType
-from clcore.runtime.errors import Error
 from clcore.runtime.info import ContextInfo
 from clcore.runtime.selection import choose_device, default_device
 
@@ -71,7 +68,6 @@ cdef class Context(Handle, ContextInfo):
         if self.members[0].platform._is_pocl and self.members[0].type & DeviceType.CPU:
             # Without this flag PoCL allocates at first use, where running out of memory kills the process.
             self.buffer_flags = CL_MEM_ALLOC_HOST_PTR
-        self._postpones_release = self.members[0].platform._is_nvidia
         first = wrappers.get(<size_t>self.ptr)
         if first is None or first.released:
             wrappers[<size_t>self.ptr] = self
@@ -88,8 +84,6 @@ cdef class Context(Handle, ContextInfo):
         return self.members
 
     def release(self):
-        if self._postpones_release and self.live and not process.detached:
-            postpone(self)
         Handle.release(self)
         self.kept.clear()
         collect()
@@ -129,39 +123,6 @@ cdef class Context(Handle, ContextInfo):
 
     cdef str describe(self):
         return "on " + ", ".join([repr(device.name) for device in self.members])
-
-
-@cython.final
-@cython.no_gc
-cdef class Pins:
-    """While this lives, the release of its handles does not reach the driver."""
-
-    cdef list handles
-
-    def __dealloc__(self):
-        for handle in self.handles or ():
-            unpin(<Handle>handle)
-
-
-cdef postpone(Context context):
-    """Pin a context and its objects until its work is over. Freeing them would wait for a running kernel."""
-    cdef Visitors busy = Visitors()
-    cdef Pins pins = Pins.__new__(Pins)
-    cdef Stream queue
-    try:
-        for queue in children_of(context, QUEUE):
-            if queue.live and queue.ledger.position != queue.ledger.settled:
-                busy.note(queue)
-    except Error:
-        return
-    busy.hold(busy)
-    pins.handles = private_list()
-    for kind in reversed(range(<int>KIND_COUNT)):
-        if kind != EVENT and kind != MAPPING:  # The work may be waiting for these to end.
-            for handle in [context] if kind == CONTEXT else children_of(context, <Kind>kind):
-                pins.handles.append(handle)
-                (<Handle>handle).pins += 1
-    lend_to_all(pins)  # Queues that are already released have loans too.
 
 
 cdef tuple chosen_devices(devices):

@@ -22,7 +22,6 @@ cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil
 cdef cl_int event_outcome(const clcore_api *api, cl_event event) noexcept nogil
 cdef Ticket ticket_for(const clcore_api *api, cl_event event)
 cdef int lend(void *queue, Ticket ticket, held) except -1
-cdef int lend_to_all(held) except -1
 cdef int lend_to_memory(Handle memory, held) except -1
 cdef list latest_tickets()
 cdef list private_list()

@@ -134,14 +134,6 @@ cdef int lend(void *queue, Ticket ticket, held) except -1:
     return collect()
 
 
-cdef int lend_to_all(held) except -1:
-    """Hold an object until all that is now on loan to any queue is returned."""
-    for loans in list(by_queue.values()):
-        if loans:
-            loans.append((loans[-1][0], held))
-    return 0
-
-
 cdef int lend_to_memory(Handle memory, held) except -1:
     """Hold an object until the driver has destroyed a memory object."""
     cdef MemoryLoan loan = MemoryLoan.__new__(MemoryLoan)

@@ -58,30 +58,3 @@ def test_layers_are_copied_through_the_host(context, queue, blocking):
     assert fetch(queue, buffer).tolist() == [-1, 6, 7, 10, 11]
     image.read(queue, pixels)
     assert pixels.tolist() == [[6, 7, 2, 3], [10, 11, 6, 7], [8, 9, 10, 11]]
-
-
-def test_a_busy_context_is_freed_once_its_work_is_over(run_opened, faulty_driver):
-    script = """
-        from clcore.runtime import loans
-        from tests import faulty
-        from tests.runtime.support import eventually
-        turns = turns_for(queue, spin, 0.5)
-        for queue_goes_first in (False, True):
-            eventually(lambda: not loans.outstanding())
-            before, own = faulty.held(), cl.Context()
-            own._postpones_release = True
-            busy, idle, built = cl.Queue(own), cl.Buffer(own, 4), cl.Program(own, KERNELS)
-            built.kernel("spin")(busy, 1, 1, ints(own, [1]), turns)
-            if queue_goes_first:
-                busy.release()
-            else:
-                pool = cl.Pool(busy)
-                pool.allocate(4)
-            during = faulty.held()
-            own.release()
-            assert idle.released and built.released and busy.released
-            for noun in ("Context", "Program", "Kernel", "MemObject"):
-                assert faulty.held()[noun] == during[noun], noun
-            eventually(lambda: not loans.outstanding() and faulty.held() == before)
-    """
-    run_opened(script, **faulty_driver)

@@ -186,7 +186,7 @@ def test_ctrl_c_ends_a_loop_of_launches_that_is_far_ahead_of_the_device(run_open
     """
     late = run_opened(INTERRUPTING + script).stdout
     if late and device.platform._is_nvidia:
-        pytest.xfail(f"the driver held up a launch, which docs/guarantees.md allows: {late}")
+        pytest.xfail(f"an exception that docs/guarantees.md lists: {late}")
     assert not late
 
 
