@@ -42,6 +42,32 @@ def test_script_matches_numpy(script):
         np.testing.assert_array_equal(np.asarray(got[name]), expected[name], err_msg=name, strict=True)
 
 
+def test_writes_to_most_of_a_large_array_keep_the_rest():
+    script = """
+view, before = a[1], a + 1
+a[1:-1, 1:-1, 1:-1] += a[2:, 1:-1, 1:-1] - a[1:-1, 1:-1, :-2]
+a[1:] = a[:-1]
+a[:, :-1] = a[:, 1:]
+a[None, ..., 3:] = a[..., :-3]
+a[::-1][1:] = a[1:]
+a.T[1:] = a.T[:-1]
+"""
+    start = np.random.default_rng(0).integers(0, 1000, (33, 130, 257), "int32")
+    expected, got = {"a": start.copy()}, {"a": xp.asarray(start)}
+    exec(script, {}, expected)
+    exec(script, {}, got)
+    for name in expected:
+        np.testing.assert_array_equal(np.asarray(got[name]), expected[name], err_msg=name)
+
+
+def test_a_stencil_in_place_passes_over_a_large_array_once():
+    u = xp.asarray(np.ones((1024, 1024), "float32"))
+    with cl.profile(quiet=True) as profile:
+        u[1:-1, 1:-1] += u[2:, 1:-1] + u[:-2, 1:-1]
+    assert 2 * u.nbytes * 0.99 < sum(launch.nbytes for launch in profile.launches) < 2.1 * u.nbytes
+    assert float(u.sum()) == 1024**2 + 2 * 1022**2
+
+
 def test_an_update_in_place_takes_one_launch_and_no_new_memory():
     a, b = xp.asarray(np.ones(1 << 16, "float32")), xp.asarray(np.ones(1 << 16, "float32"))
     pool = xp.get_pool()

@@ -6,18 +6,21 @@ the old memory and the array moves to new. So overlapping operands behave as cop
 
 from cpython.object cimport PyObject
 
-from clcore.array.core.engine cimport ITEMSIZES, Engine
+from clcore.array.core.engine cimport ITEMSIZES, MAX_RANK, Engine
 from clcore.array.core.evaluation cimport run_node, run_nodes
 from clcore.array.core.nodes cimport (
     ASSIGN_OP,
     BUFFER_OP,
     CAST_OP,
     Link,
+    buffer_node,
     is_complete,
     pending_node,
     same_engine,
 )
 from clcore.array.core.strided cimport cast_node, holder, is_dense, storage
+
+cdef size_t LARGE_BYTES = 4 << 20  # From here on, a pass over an array costs more than a few launches.
 
 
 cdef int check_writeable(Strided target) except -1:
@@ -87,12 +90,74 @@ cdef Node exclusive_storage(Strided array):
     return storage(array)
 
 
+cdef Node assignment(Node memory, int dtype, Py_ssize_t offset, int rank, const Py_ssize_t *shape,
+                     const Py_ssize_t *steps):
+    """A write to a view of a buffer. The caller links the value."""
+    cdef Node write = pending_node(memory.engine, ASSIGN_OP, dtype, rank, rank, shape, 2)
+    link_view(write, memory, offset, steps)
+    return write
+
+
+cdef void link_view(Node node, Node source, Py_ssize_t offset, const Py_ssize_t *steps) noexcept:
+    cdef Link *link = node.link(source, node.dtype, offset)
+    cdef int axis
+    for axis in range(node.rank):
+        link.strides[axis] = steps[axis] if node.domain[axis] != 1 else 0
+
+
+cdef int write_value(Node memory, Strided target, Node value) except -1:
+    cdef Node write = assignment(
+        memory, target.code, target._offset, target.rank, target.extents, target.steps)
+    link_dense(write, value)
+    return run_node(write)
+
+
+cdef list margins(Strided target, Py_ssize_t size):
+    """What lies around a box in C order: offsets, with each axis's extent and step. None for other views."""
+    cdef Py_ssize_t span = 1, extent, step
+    axes = [(target.extents[axis], target.steps[axis]) for axis in range(target.rank)]
+    found = []
+    while axes:
+        extent, step = axes.pop()
+        if extent == 1:
+            continue
+        if step < span or len(axes) + 2 > MAX_RANK:
+            return None
+        found.append((target._offset + span, [*axes, (extent - 1, step), (step - span, 1)]))
+        span += (extent - 1) * step
+    found += [(0, [(target._offset, 1)]), (target._offset + span, [(size - target._offset - span, 1)])]
+    return [(offset, axes) for offset, axes in found if axes[-1][0]]
+
+
+cdef bint write_beside(Strided target, Node value) except -1:
+    """If the target is most of a large array, as a stencil's is, write to new memory and copy the rest."""
+    cdef Node old = storage(target), fresh, copy, write
+    cdef Py_ssize_t[<int>MAX_RANK] shape, steps
+    cdef int axis
+    if old.nbytes < LARGE_BYTES or value.nbytes < old.nbytes // 4 * 3 or old.dtype != target.code:
+        return False
+    run_node(old)
+    regions = margins(target, old.nbytes // ITEMSIZES[old.dtype])
+    if regions is None or old.exported or not endangered(target, value):
+        return False
+    fresh = buffer_node(old.engine, old.dtype, old.engine.pool.take(old.nbytes))
+    for offset, axes in regions:
+        for axis, (extent, step) in enumerate(axes):
+            shape[axis], steps[axis] = extent, step
+        copy = pending_node(old.engine, CAST_OP, old.dtype, len(axes), len(axes), shape, 1)
+        link_view(copy, old, offset, steps)
+        write = assignment(fresh, old.dtype, offset, len(axes), shape, steps)
+        link_dense(write, copy)
+        run_node(write)
+    write_value(fresh, target, value)
+    holder(target).hold(fresh)
+    return True
+
+
 cdef int store(Strided target, Node value) except -1:
     """Write a new pending node, of the target's shape and dtype, which nothing else refers to."""
     cdef Engine engine = value.engine
-    cdef Node old, write
-    cdef Link *link
-    cdef int axis
+    cdef Node old
     same_engine(storage(target), value)
     if value.nbytes == 0:
         return 0
@@ -105,15 +170,12 @@ cdef int store(Strided target, Node value) except -1:
                 run_node(value)
                 holder(target).hold(value)
                 return 0
+            if write_beside(target, value):
+                return 0
             protect(target, value)
             if value.op == BUFFER_OP:
                 value = dense_copy(value, target.rank, target.extents)
-        write = pending_node(engine, ASSIGN_OP, target.code, target.rank, target.rank, target.extents, 2)
-        link = write.link(storage(target), target.code, target._offset)
-        for axis in range(target.rank):
-            link.strides[axis] = target.steps[axis] if target.extents[axis] != 1 else 0
-        link_dense(write, value)
-        return run_node(write)
+        return write_value(storage(target), target, value)
     finally:
         engine.unlock()
 
