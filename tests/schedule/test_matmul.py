@@ -134,7 +134,7 @@ def test_the_portable_gpu_kernel_on_the_device(queue, device):
 @pytest.mark.usefixtures("every_path")
 def test_tensor_cores_on_the_device(queue, machine):
     """NVIDIA's GPUs run each schedule that they can. Other devices run one of each kind, lowered."""
-    for family, lowered in ((AMPERE, MmaTiles(32, 32, 32, 1, 2)), (HOPPER, WgmmaTiles(64, 64, 2))):
+    for family, lowered in ((AMPERE, MmaTiles(32, 32, 32, 1, 2)), (HOPPER, WgmmaTiles(64, 64, 3))):
         if family.ptx in (machine.ptx, min(machine.ptx, 80)):
             cases = strided("float16", 70)
             for at, tiles in enumerate(offered(product(64, 64, 64, "float16"), family)):
@@ -144,7 +144,7 @@ def test_tensor_cores_on_the_device(queue, machine):
                 )
         else:
             cases = [product(72, 136, 136, "bfloat16", "TT", schedule=lowered)]
-        if machine.local_mem_size >= 48 << 10 or family is AMPERE:
+        if machine.local_mem_size >= 64 << 10 or family is AMPERE:
             check_on_device(queue, cases, family)
 
 
