@@ -22,6 +22,8 @@ DESELECT = $(if $(ABSENT),-m 'not ($(subst $() ,$() or ,$(ABSENT)))')
 
 .PHONY: all demo test sanitize lint bench clean
 .NOTPARALLEL:
+# The tests start hundreds of processes, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
 
 all: $(VENV)/.built
 
@@ -30,7 +32,7 @@ demo: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-demo
 
 test: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test \
 		$(if $(filter clblast,$(ABSENT)),,$(VENV)/.extra-test-clblast)
-	$(BIN)/python -m pytest -n auto $(DESELECT) $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(DESELECT) $(PYTEST_ARGS)
 
 # A copy of the tree is built, so that the usual build stays as it is. Python itself has no sanitizer, so the
 # runtimes are preloaded, and libstdc++ with them, or a driver's first C++ exception would stop the process.
@@ -80,6 +82,9 @@ $(VENV)/.built: pyproject.toml setup.py $(CYTHON_SOURCES) $(wildcard include/*.h
 		$(BIN)/python setup.py --quiet build_ext --inplace; \
 	fi
 	@touch $@
+
+# With optimization, pyclblast takes over a minute to compile.
+$(VENV)/.extra-test-clblast: export SKBUILD_CMAKE_BUILD_TYPE = Debug
 
 # clcore itself is installed by now, so pip only adds what the extra lists.
 $(VENV)/.extra-%: pyproject.toml | $(VENV)/.built

@@ -6,7 +6,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-JOBS = os.cpu_count() or 1
+JOBS = min(os.cpu_count() or 1, 16)
 # Debug information doubles the build time, and -O3 gains nothing on code that mostly calls a driver.
 FLAGS = [] if os.name == "nt" else ["-O2", "-g0"]
 # These come last on the command line, unlike CFLAGS, so they can undo the above.
@@ -23,11 +23,13 @@ extensions = [
     for path in sorted(Path("clcore").rglob("*.pyx"))
 ]
 
-setup(
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/cython",
-        compiler_directives={"language_level": 3, "auto_pickle": False, "annotation_typing": False},
-    ),
-    options={"build_ext": {"parallel": JOBS}},
-)
+if __name__ == "__main__":  # Cython's workers may import this file.
+    setup(
+        ext_modules=cythonize(
+            extensions,
+            nthreads=JOBS,
+            build_dir="build/cython",
+            compiler_directives={"language_level": 3, "auto_pickle": False, "annotation_typing": False},
+        ),
+        options={"build_ext": {"parallel": JOBS}},
+    )
