@@ -45,7 +45,8 @@ def test_memory_that_runs_out_at_first_use_is_reclaimed_once_and_then_reported(r
             uses["clEnqueueCopyImageToBuffer"] = lambda: image.copy_to(queue, spare)
         for call, use in uses.items():
             pool.allocate(4096)
-            tries = 3 if use == recording.replay else 2  # Its quick path tries once before the usual one.
+            # The quick path of a replay tries once before the usual one.
+            tries = 3 if use == recording.replay and not queue._watches_launches else 2
             with faulty.failing(call, count=tries - 1, status=-4):
                 use()
             assert pool.cached_bytes == 0, call
