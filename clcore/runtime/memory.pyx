@@ -13,6 +13,7 @@ from clcore.runtime.cl cimport (
     CL_OUT_OF_RESOURCES,
     cl_int,
     cl_mem,
+    clcore_api,
 )
 from clcore.runtime.context cimport as_context, children_of, reclaim
 from clcore.runtime.driver cimport check, failure, process
@@ -70,6 +71,20 @@ cdef class Memory(Storage, MemoryInfo):
         if self.live and self.ptr == NULL:
             raise UnsupportedError("an empty buffer has no OpenCL object to ask")
         return Handle._query(self, call, code, device, index)
+
+
+@cython.final
+@cython.internal
+cdef class Reference:
+    """Releases a memory object when it goes."""
+
+    cdef const clcore_api *api
+    cdef cl_mem memory
+
+    def __dealloc__(self):
+        if not process.detached:
+            with nogil:
+                self.api.clReleaseMemObject(self.memory)
 
 
 @cython.no_gc_clear
@@ -131,6 +146,10 @@ cdef class Buffer(Memory):
         cdef size_t[2] region = [part.origin, size]
         self.mark_aliased()
         part.home, part.frozen = whole.home, whole.frozen
+        platform = self.context.devices[0].platform
+        if size and platform._is_pocl and not platform._is_old_pocl:
+            # PoCL 7 aborts if a command ends after its sub-buffer's release. No queue has this address.
+            part.users, part.home = Visitors(), <void *>part
         if size:
             created = self.api.clCreateSubBuffer(whole.ptr, 0, CL_BUFFER_CREATE_TYPE_REGION, region, &status)
             check(status, "clCreateSubBuffer")
@@ -153,10 +172,19 @@ cdef class Buffer(Memory):
         return 0
 
     cdef int visit(self, Handle queue) except -1:
-        return self.whole.visit(queue) if self.whole is not None else 0
+        if self.users is not None:
+            self.users.note(queue)
+        return use_on(self.whole, queue) if self.whole is not None else 0
 
     cdef void drop(self) noexcept:
-        Handle.drop(self)
+        cdef Reference last
+        if self.users is None:
+            Handle.drop(self)
+        else:
+            last = Reference.__new__(Reference)
+            last.api, last.memory = self.api, self.ptr
+            self.users.hold(last)
+            self.users = None
         if self.whole is not None:
             unpin(self.whole)
             self.whole = None

@@ -194,6 +194,16 @@ def test_migration_keeps_the_contents(context, queue):
     assert fetch(queue, first).tolist() + fetch(queue, second).tolist() == [1, 2, 3]
 
 
+def test_a_sub_buffer_may_be_dropped_with_work_in_flight(context, queue):
+    host = np.arange(2, dtype=np.int32)
+    for turn in range(1000):
+        whole = cl.Buffer(context, 256)
+        queue.fill(whole, np.int32(turn), blocking=False)
+        queue.write(whole.sub_buffer(0, 8), host, blocking=False)
+        if turn % 3 == 0:
+            assert fetch(queue, whole)[:3].tolist() == [0, 1, turn]
+
+
 def test_a_sub_buffer_shares_memory_and_outlives_the_whole(context, queue, add, device):
     step = device.mem_base_addr_align // 32
     whole = ints(context, np.zeros(4 * step))
