@@ -137,6 +137,9 @@ cdef class Buffer(Memory):
                 f"a sub-buffer's offset must be a multiple of the device's alignment, {alignment} bytes; "
                 f"got {start}")
         cdef Buffer part = Buffer.__new__(Buffer)
+        platform = self.context.devices[0].platform
+        if size and platform._is_pocl and not platform._is_old_pocl:
+            part.users = Visitors()  # PoCL 7 crashes if a sub-buffer is released before its commands end.
         cdef void *created = NULL
         cdef cl_int status
         # OpenCL has no sub-buffer of a sub-buffer.
@@ -144,12 +147,10 @@ cdef class Buffer(Memory):
         part.origin = self.origin + start
         part.nbytes = size
         cdef size_t[2] region = [part.origin, size]
-        self.mark_aliased()
+        self.mark_aliased()  # From this check on, no Python code may let another thread release the whole.
         part.home, part.frozen = whole.home, whole.frozen
-        platform = self.context.devices[0].platform
-        if size and platform._is_pocl and not platform._is_old_pocl:
-            # PoCL 7 aborts if a command ends after its sub-buffer's release. No queue has this address.
-            part.users, part.home = Visitors(), <void *>part
+        if part.users is not None:
+            part.home = <void *>part  # No queue has this address, so every one is a visitor.
         if size:
             created = self.api.clCreateSubBuffer(whole.ptr, 0, CL_BUFFER_CREATE_TYPE_REGION, region, &status)
             check(status, "clCreateSubBuffer")
