@@ -16,6 +16,7 @@ from clcore.runtime.device cimport Device
 from clcore.runtime.driver cimport check
 from clcore.runtime.handle cimport CONTEXT, POOL, alive
 from clcore.runtime.loans cimport collect
+from clcore.runtime.stalls cimport make_room
 
 import gc
 from weakref import WeakValueDictionary
@@ -46,6 +47,7 @@ cdef class Context(Handle, ContextInfo):
         members = chosen_devices(devices)
         collect()
         cdef Handle platform = members[0].platform
+        make_room(platform.api, NULL)
         cdef intptr_t[3] properties = [CL_CONTEXT_PLATFORM, <intptr_t>platform.ptr, 0]
         packed = pack_handles(members)
         cdef const cl_device_id *handles = <const cl_device_id *><char *>packed
@@ -164,7 +166,8 @@ cdef int reclaim(Handle context) except -1:
     gc.collect()
     for pool in children_of(context, POOL):
         pool._reclaim()
-    return collect()
+    collect()
+    return 0 if context is None else make_room(context.api, context.ptr, True)
 
 
 cdef bytes pack_handles(handles):

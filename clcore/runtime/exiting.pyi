@@ -1,5 +1,0 @@
-from weakref import WeakValueDictionary
-
-from clcore.runtime.ledger import Stream
-
-queues: WeakValueDictionary[int, Stream]

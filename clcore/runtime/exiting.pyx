@@ -1,13 +1,12 @@
 """What happens at the interpreter's exit, in order."""
 
 from clcore.runtime.driver cimport process
-from clcore.runtime.ledger cimport Stream, mark
+from clcore.runtime.ledger cimport Stream, mark, open_streams
 from clcore.runtime.loans cimport Ticket, latest_tickets
 from clcore.runtime.waiting cimport await_briefly
 
 import atexit
 from time import monotonic
-from weakref import WeakValueDictionary
 
 from clcore.runtime.callbacks import stop_callbacks
 from clcore.runtime.driver import skip_exit_handlers
@@ -15,15 +14,13 @@ from clcore.runtime.errors import Error
 
 cdef double PATIENCE_SECONDS = 0.5
 
-queues = WeakValueDictionary()
-
 
 cdef bint work_ends_soon() except -1:
     cdef Stream queue
     cdef Ticket ticket
     tickets = latest_tickets()  # These cover the queues that have been released.
     try:
-        for queue in list(queues.values()):
+        for queue in open_streams():
             if (queue.live or queue.doomed) and queue.ledger.position != queue.ledger.settled:
                 tickets.append(mark(queue))
                 queue.api.clFlush(queue.ptr)

@@ -11,6 +11,7 @@ from clcore.runtime.handle cimport IMAGE, SAMPLER, alive, to_size, unpin
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.memory cimport Buffer, access_flags, is_exhausted
 from clcore.runtime.queue cimport Queue
+from clcore.runtime.stalls cimport make_room
 from clcore.runtime.transfer cimport host_span
 
 import math
@@ -212,6 +213,7 @@ cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulo
     if buffer is None:
         flags |= owner.buffer_flags
     cdef void *created
+    make_room(owner.api, owner.ptr)
     for is_last in (False, True):
         alive(owner if buffer is None else buffer)
         created = owner.api.clCreateImage(owner.ptr, flags, &layout, &description, NULL, &status)

@@ -13,9 +13,11 @@ cdef class Ledger:
     cdef bint watches_launches
     cdef object suspects
     cdef list failures
-    cdef Position next_checkpoint
+    cdef Position period, next_checkpoint
     cdef Ticket checkpoint
     cdef bint stalled
+    cdef Ticket probe  # The latest marker that tells whether the queue is idle.
+    cdef Position probed
 
     cdef int add_gate(self, Ticket ticket) except -1
     cdef int add_launch(self, const clcore_api *api, cl_event event, str name) except -1
@@ -28,10 +30,13 @@ cdef class Ledger:
 cdef class Stream(Handle):
     cdef Ledger ledger
 
+    cdef int open(self, bint is_shallow) except -1
+    cdef Ticket pending(self)
     cdef int pace(self) except -1
     cdef cl_int drain(self) except? 1
 
 
+cdef list open_streams()
 cdef Ticket mark(Stream queue)
 
 
@@ -41,3 +46,12 @@ cdef inline int admit(Stream queue, Position count) except -1:
         queue.pace()
     queue.ledger.position += count
     return 0
+
+
+cdef inline Py_ssize_t admit_some(Stream queue, Py_ssize_t wanted) except -1:
+    """The same for as many as fit before the next checkpoint, which is at least one. Gives their number."""
+    admit(queue, 1)
+    cdef Py_ssize_t room = <Py_ssize_t>(queue.ledger.next_checkpoint - queue.ledger.position)
+    cdef Py_ssize_t more = max(0, min(wanted - 1, room))
+    queue.ledger.position += more
+    return 1 + more

@@ -15,16 +15,21 @@ from clcore.runtime.loans cimport collect, event_outcome
 from clcore.runtime.waiting cimport await_briefly, await_event
 
 from collections import deque
+from weakref import ref
 
+from clcore.runtime.errors import Error
 from clcore.runtime.linker import LINKER_ADVICE
 
 # A driver holds up to 1.5 kB for each waiting command, so the host stays within two periods of the device.
 cdef Position PERIOD = 4096
+# NVIDIA's queues hold 339 to 1,019 commands, by their kind, and one more stalls every thread.
+cdef Position SHALLOW_PERIOD = 128
 # How long to wait for a queue that only the waiting thread itself might be able to set going.
 cdef double PATIENCE_SECONDS = 1
 cdef Py_ssize_t KEPT_FAILURES = 16
 
 cdef unsigned long long reports = 0
+cdef dict streams = {}  # Weak references, by id.
 
 
 @cython.final
@@ -54,7 +59,7 @@ cdef class Failure:
 cdef class Ledger:
     def __cinit__(self):
         self.suspects, self.failures = deque(), []
-        self.next_checkpoint = PERIOD
+        self.period = self.next_checkpoint = PERIOD
 
     cdef int add_gate(self, Ticket ticket) except -1:
         """The latest command waits for a user event, or one from other code."""
@@ -148,7 +153,7 @@ cdef record_failure(Ledger ledger, Position position, str cause):
 cdef void settle(Ledger ledger, Position position) noexcept:
     ledger.settled = max(ledger.settled, position)
     if ledger.settled == ledger.position:
-        ledger.next_checkpoint, ledger.checkpoint, ledger.stalled = position + PERIOD, None, False
+        ledger.next_checkpoint, ledger.checkpoint, ledger.stalled = position + ledger.period, None, False
 
 
 @cython.no_gc_clear
@@ -157,6 +162,39 @@ cdef class Stream(Handle):
 
     def __cinit__(self):
         self.ledger = Ledger.__new__(Ledger)
+
+    cdef int open(self, bint is_shallow) except -1:
+        streams[id(self)] = ref(self)
+        if is_shallow:
+            self.ledger.period = self.ledger.next_checkpoint = SHALLOW_PERIOD
+        return 0
+
+    cdef void drop(self) noexcept:
+        streams.pop(id(self), None)
+        self.ledger.probe = self.ledger.checkpoint = None  # An event of the queue may keep the ledger.
+        Handle.drop(self)
+
+    cdef Ticket pending(self):
+        """A flushed marker that is not over, or None if no command is left or the driver cannot tell."""
+        cdef Ledger ledger = self.ledger
+        cdef Ticket probe = ledger.probe
+        cdef Position position = ledger.position
+        if position == ledger.settled or not (self.live or self.doomed):
+            return None
+        if probe is not None and not probe.is_over():
+            return probe
+        if position == ledger.probed:
+            return None
+        self.pins += 1
+        try:
+            probe = mark(self)
+            check(self.api.clFlush(self.ptr), "clFlush")
+            ledger.probe, ledger.probed = probe, position
+        except Error:
+            return None
+        finally:
+            unpin(self)
+        return probe
 
     cdef int pace(self) except -1:
         """Wait for the marker of one period ago, unless that could be for ever, and set a new one."""
@@ -177,7 +215,7 @@ cdef class Stream(Handle):
             if not ledger.stalled:
                 ledger.checkpoint = mark(self)
                 check(self.api.clFlush(self.ptr), "clFlush")
-            ledger.next_checkpoint = ledger.position + PERIOD
+            ledger.next_checkpoint = ledger.position + ledger.period
         finally:
             unpin(self)
         return 0
@@ -195,12 +233,18 @@ cdef class Stream(Handle):
                     status = self.api.clFinish(self.ptr)
             else:
                 marker = mark(self)
+                # The last one is released while the device works, where that takes no time.
+                self.ledger.probe, self.ledger.probed = marker, position
                 status = await_event(self.api, marker.event, self.ptr, self.ledger.on_host)
         finally:
             unpin(self)
         if status == 0:
             settle(self.ledger, position)
         return status
+
+
+cdef list open_streams():
+    return [queue for reference in list(streams.values()) if (queue := reference()) is not None]
 
 
 cdef Ticket mark(Stream queue):

@@ -25,4 +25,5 @@ cdef int lend(void *queue, Ticket ticket, held) except -1
 cdef int lend_to_memory(Handle memory, held) except -1
 cdef list latest_tickets()
 cdef list private_list()
+cdef void after_collecting(int (*chore)() except -1) noexcept
 cdef int collect() except -1

@@ -32,6 +32,7 @@ cdef extern from *:
 cdef dict by_queue = {}
 # The host arrays that serve as a buffer's memory.
 cdef list by_memory = []
+cdef int (*last_chore)() except -1
 
 
 cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil:
@@ -155,10 +156,16 @@ cdef list private_list():
     return hidden
 
 
+cdef void after_collecting(int (*chore)() except -1) noexcept:
+    """Have each collect() end with this function or, given NULL, with none."""
+    global last_chore
+    last_chore = chore
+
+
 cdef int collect() except -1:
     """Let go of what the drivers have finished with."""
     global clcore_memory_was_freed
-    if process.detached or not (by_queue or clcore_memory_was_freed):
+    if process.detached or not (by_queue or clcore_memory_was_freed or last_chore):
         return 0
     # Dropping an object may run any code, in any thread, so that is left until the lists are in order.
     over = []
@@ -172,7 +179,8 @@ cdef int collect() except -1:
         for index in reversed(range(len(by_memory))):
             if (<MemoryLoan>by_memory[index]).freed:
                 over.append(by_memory.pop(index))
-    return 0
+    del over
+    return last_chore() if last_chore else 0
 
 
 def outstanding():

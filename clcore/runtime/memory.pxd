@@ -21,6 +21,7 @@ cdef class Buffer(Memory):
     cdef Buffer whole  # Of a sub-buffer, which pins it.
     cdef size_t origin
     cdef Visitors users  # Of a sub-buffer that must outlast its commands.
+    cdef bint uploaded  # It was filled by a write, in place of COPY_HOST_PTR.
     cdef bint aliased  # A sub-buffer, image or mapping may outlive this, so a pool must not reuse it.
 
     cdef int mark_aliased(self) except -1

@@ -16,10 +16,11 @@ from clcore.runtime.cl cimport (
     clcore_api,
 )
 from clcore.runtime.context cimport as_context, children_of, reclaim
-from clcore.runtime.driver cimport check, failure, process
+from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, POOL, alive, to_size, unpin
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.loans cimport collect, lend_to_memory
+from clcore.runtime.stalls cimport make_room, stalls, upload
 
 from clcore.runtime import log
 from clcore.runtime.enums import MemFlags, MemObjectType
@@ -113,14 +114,24 @@ cdef class Buffer(Memory):
         cdef cl_ulong bits = access_flags(flags)
         cdef HostView data = view_host(host, not copy and not bits & CL_MEM_READ_ONLY)
         cdef Buffer self = Buffer.__new__(Buffer)
-        bits |= CL_MEM_COPY_HOST_PTR | owner.buffer_flags if copy else CL_MEM_USE_HOST_PTR
         self.nbytes = data.view.len
-        created = create_buffer(owner, bits, self.nbytes, data.view.buf) if self.nbytes else NULL
-        self.adopt(created, owner)
-        if self.nbytes and not copy:
+        if not self.nbytes:
+            self.adopt(NULL, owner)
+        elif not copy:
+            self.adopt(create_buffer(owner, bits | CL_MEM_USE_HOST_PTR, self.nbytes, data.view.buf), owner)
             self.frozen = data.view.readonly
             lend_to_memory(self, data)
+        elif stalls(owner.api) and not bits & (MemFlags.HOST_READ_ONLY | MemFlags.HOST_NO_ACCESS):
+            create_and_upload(self, owner, bits | owner.buffer_flags, data)
+        else:
+            bits |= CL_MEM_COPY_HOST_PTR | owner.buffer_flags
+            self.adopt(create_buffer(owner, bits, self.nbytes, data.view.buf), owner)
         return self
+
+    @property
+    def flags(self):
+        found = MemoryInfo.flags.__get__(self)
+        return found | MemFlags.COPY_HOST_PTR if self.uploaded else found
 
     def sub_buffer(self, offset, nbytes=None):
         """A buffer over part of this one. The offset must be a multiple of the device's alignment."""
@@ -148,7 +159,7 @@ cdef class Buffer(Memory):
         part.nbytes = size
         cdef size_t[2] region = [part.origin, size]
         self.mark_aliased()  # From this check on, no Python code may let another thread release the whole.
-        part.home, part.frozen = whole.home, whole.frozen
+        part.home, part.frozen, part.uploaded = whole.home, whole.frozen, whole.uploaded
         if part.users is not None:
             part.home = <void *>part  # No queue has this address, so every one is a visitor.
         if size:
@@ -245,6 +256,7 @@ cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *h
             f"cannot allocate {nbytes} bytes: the device's limit for one buffer is {context.max_alloc} bytes",
             CL_INVALID_BUFFER_SIZE, "clCreateBuffer")
     cdef cl_mem created = NULL
+    make_room(context.api, context.ptr)
     cdef cl_int status = try_to_create(context, flags, nbytes, host, &created)
     if is_exhausted(status):
         reclaim(context)
@@ -262,6 +274,18 @@ cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *h
     if process.log_memory:
         log.debug("memory", "allocated %d bytes", nbytes)
     return created
+
+
+cdef create_and_upload(Buffer buffer, Context context, cl_ulong flags, HostView data):
+    buffer.adopt(create_buffer(context, flags, buffer.nbytes, NULL), context)
+    buffer.uploaded = True
+    cdef cl_int status = upload(buffer, context.members[0], data)
+    if is_out_of_memory(status):
+        reclaim(context)
+        status = upload(buffer, context.members[0], data)
+    if status:
+        buffer.close()
+        raise failure(status, "clEnqueueWriteBuffer", f"The buffer has {buffer.nbytes} bytes.")
 
 
 cdef bint is_exhausted(cl_int status) noexcept:

@@ -12,6 +12,7 @@ from clcore.runtime.handle cimport POOL, alive, to_size, unpin
 from clcore.runtime.loans cimport Ticket, Visitors, private_list
 from clcore.runtime.memory cimport create_buffer
 from clcore.runtime.queue cimport as_queue
+from clcore.runtime.stalls cimport make_room
 
 from clcore.runtime import log
 from clcore.runtime.errors import OutOfMemoryError
@@ -263,7 +264,9 @@ cdef class Pool(Handle):
     def trim(self, keep=0):
         """Give cached memory back to the driver, down to `keep` bytes. Returns the bytes freed."""
         alive(self)
-        return self.shrink(to_size(keep, "keep"))
+        cdef size_t freed = self.shrink(to_size(keep, "keep"))
+        make_room(self.api, self.context_ptr, True)
+        return freed
 
     def _reclaim(self):
         # The driver frees a block only once the commands that use it are over.

@@ -8,6 +8,7 @@ from clcore.runtime.driver cimport check, failure
 from clcore.runtime.handle cimport PROGRAM, Handle, alive, counters, same_context, unpin
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.kernel cimport Kernel, create_kernel
+from clcore.runtime.stalls cimport await_lull
 
 from pathlib import Path
 
@@ -258,6 +259,7 @@ cdef build(Program program, str options, bint part=False):
     cdef cl_int status
     if not part:
         require_linker(program.context.devices[0])
+        await_lull(program.api, program.context_ptr)
     alive(program)
     counters.builds += 1
     program.pins += 1
@@ -284,6 +286,7 @@ cdef Program link_parts(Context context, list parts, list options):
     if not parts or not all([isinstance(each, Program) for each in parts]):
         raise TypeError(f"link() takes a list of Programs from Program.compile(); got {parts!r}")
     require_linker(context.members[0])
+    await_lull(context.api, context.ptr)
     for part in parts:
         same_context(part, context, "a part to link")
         program.sources += part.sources

@@ -20,6 +20,7 @@ from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.ledger cimport Position
 from clcore.runtime.loans cimport Visitors, collect
 from clcore.runtime.memory cimport Memory, Storage
+from clcore.runtime.stalls cimport stalls
 from clcore.runtime.transfer cimport (
     Span,
     as_linear,
@@ -36,7 +37,7 @@ from clcore.runtime.transfer cimport (
 
 import numpy as np
 
-from clcore.runtime import exiting
+from clcore.runtime import exiting  # no-cython-lint: it registers itself to run at exit.
 from clcore.runtime.enums import DeviceType
 from clcore.runtime.errors import UnsupportedError
 from clcore.runtime.info import QueueInfo
@@ -115,7 +116,7 @@ cdef class Queue(Stream, QueueInfo):
                 keeper.hold(keeper)
             except Exception:
                 pass
-        Handle.drop(self)
+        Stream.drop(self)
 
     def release(self):
         if self.live and self.pins and not process.detached:
@@ -269,7 +270,7 @@ cdef class Queue(Stream, QueueInfo):
 
 
 cdef configure(Queue queue):
-    exiting.queues[id(queue)] = queue
+    queue.open(stalls(queue.api))
     properties = queue.properties
     queue.profiling = properties & CL_QUEUE_PROFILING_ENABLE
     queue.out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE

@@ -16,6 +16,7 @@ from clcore.runtime.context cimport reclaim
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport RECORDING, Handle, alive, counters
 from clcore.runtime.kernel cimport Kernel, launch_grid
+from clcore.runtime.ledger cimport admit_some
 from clcore.runtime.memory cimport Storage
 from clcore.runtime.queue cimport Queue, as_queue
 from clcore.runtime.transfer cimport (
@@ -261,7 +262,7 @@ cdef class Recording(Handle):
     def replay(self, /, *, wait_for=None, bint event=False, **replaced):
         """Enqueue every command, or none if an argument is wrong. Placeholders are replaced by name."""
         cdef Step step
-        cdef Py_ssize_t at
+        cdef Py_ssize_t at = 0, admitted = 0
         alive(self)
         if not self.names.issuperset(replaced):
             raise TypeError(
@@ -278,13 +279,13 @@ cdef class Recording(Handle):
             if command.count:
                 check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, command.count, command.waits, NULL),
                       "clEnqueueBarrierWithWaitList")
-            queue.ledger.position += len(self.steps)
-            at = 0
             while at < len(self.steps):
+                if at == admitted:
+                    admitted += admit_some(queue, len(self.steps) - at)
                 if not (queue.out_of_order or queue.ledger.watches_launches):
-                    at += run_launches(queue, PySequence_Fast_ITEMS(self.steps) + at, len(self.steps) - at)
-                    if at == len(self.steps):
-                        break
+                    at += run_launches(queue, PySequence_Fast_ITEMS(self.steps) + at, admitted - at)
+                    if at == admitted:
+                        continue
                 (<Step>self.steps[at]).run(queue)
                 at += 1
                 if queue.out_of_order:

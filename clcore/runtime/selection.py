@@ -38,7 +38,7 @@ def _survey() -> _Survey:
 
 
 def _load() -> _Survey:
-    from clcore.runtime import old_pocl
+    from clcore.runtime import old_pocl, stalls
     from clcore.runtime.discovery import find_platforms
 
     survey = _Survey({}, [])
@@ -57,6 +57,8 @@ def _load() -> _Survey:
                     survey.devices[platform] = Device._list(platform)
                     if platform._is_old_pocl:
                         old_pocl.guard(platform)
+                    elif platform._is_nvidia:
+                        stalls.guard(platform)
                 else:
                     survey.searched.append(f"{platform.name}: left out by CLCORE_PLATFORMS={setting}")
             except Error as error:  # One broken driver must not hide the others.

@@ -12,6 +12,7 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.context cimport Context, as_context, reclaim
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport SVM_BLOCK, Handle, alive, to_size
+from clcore.runtime.stalls cimport free_svm, make_room
 
 from clcore.runtime.enums import SvmCapabilities
 from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
@@ -24,12 +25,13 @@ cdef class Block:
     cdef const clcore_api *api
     cdef void *context
     cdef void *address
+    cdef size_t nbytes
 
     def __dealloc__(self):
         if self.context != NULL and not process.detached:
             with nogil:
                 if self.address != NULL:
-                    self.api.clSVMFree(self.context, self.address)
+                    free_svm(self.api, self.context, self.address, self.nbytes)
                 self.api.clReleaseContext(self.context)
 
 
@@ -56,9 +58,10 @@ cdef class SVM(Storage):
             if device._api_version < (2, 0) or not device.svm_capabilities & needed:
                 raise UnsupportedError(f"{device.name} does not support shared virtual memory: {needed.name}")
         cdef Block block = Block.__new__(Block)
+        make_room(owner.api, owner.ptr)
         alive(owner)
         check(owner.api.clRetainContext(owner.ptr), "clRetainContext")
-        block.api, block.context = owner.api, owner.ptr
+        block.api, block.context, block.nbytes = owner.api, owner.ptr, size
         if 0 < size <= owner.max_alloc:
             block.address = owner.api.clSVMAlloc(owner.ptr, flags, size, 0)
             if block.address == NULL:

@@ -16,11 +16,6 @@ import threading
 import time
 
 
-cdef extern from "clcore_threads.h" nogil:
-    double clcore_seconds()
-    void clcore_yield()
-
-
 cdef extern from "pythread.h" nogil:
     ctypedef void *PyThread_type_lock
     PyThread_type_lock PyThread_allocate_lock()
@@ -133,9 +128,12 @@ cdef cl_int await_event(const clcore_api *api, cl_event event, void *queue, bint
                 api.clFlush(queue)  # If this fails, so does the flush within clWaitForEvents.
             deadline = clcore_seconds() + POLL_SECONDS
             while (state := event_state(api, event)) > CL_COMPLETE and clcore_seconds() < deadline:
-                clcore_yield()
+                if on_host:
+                    clcore_yield()
         if state <= CL_COMPLETE:
             status = api.clWaitForEvents(1, &event)
+    if is_main and state == CL_COMPLETE:
+        return status
     if state > CL_COMPLETE:
         ticket = ticket_for(api, event)
         if (helper := idle_helper()) is not None:

@@ -23,6 +23,9 @@ _Atomic long faulty_calls;
 const char *faulty_failed;
 /* Launches succeed and do nothing, and their events fail. */
 int faulty_skips_launches;
+/* The calls that would have stalled on NVIDIA's driver, since they came before this event was over. */
+cl_event faulty_running;
+_Atomic long faulty_stalls;
 
 /* References that the caller holds, by the noun of their clRetain and clRelease calls. */
 #define NOUNS(X) X(Device) X(Context) X(CommandQueue) X(MemObject) X(Sampler) X(Program) X(Kernel) X(Event) X(SVM)
@@ -47,12 +50,21 @@ cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *count)
     return list_platforms(room, platforms, count);
 }
 
+static void stall(void) {
+    cl_int state = 0;
+    if (faulty_running)
+        real.clGetEventInfo(faulty_running, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+    faulty_stalls += state > 0;
+}
+
 /* The status with which this call is to fail, or 0. */
 static cl_int fault(const char *name, int since) {
     if (is_posing && since > 12) {
         fprintf(stderr, "%s was called on OpenCL 1.2\n", name);
         abort();
     }
+    if (strstr("clReleaseMemObject clReleaseProgram clReleaseContext clSVMFree clBuildProgram clLinkProgram", name))
+        stall();
     /* A release that failed could be neither repeated nor reported. */
     if (!strncmp(name, "clRelease", 9) || !strcmp(name, "clSVMFree")) return 0;
     if (strncmp(name, faulty_prefix, strlen(faulty_prefix))) return 0;
@@ -108,6 +120,11 @@ static cl_int posed_clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id devi
     if (is_posing && code == 0x11B0) return ANSWER(size_t, POSED_GROUP_SIZE);
     if (is_posing && code == 0x11B3) return ANSWER(size_t, 16); /* the preferred multiple */
     return real.clGetKernelWorkGroupInfo(kernel, device, code, size, value, needed);
+}
+
+static cl_mem posed_clCreateBuffer(cl_context context, cl_ulong flags, size_t size, void *host, cl_int *status) {
+    if (flags & CL_MEM_COPY_HOST_PTR) stall(); /* In truth at its first use. */
+    return real.clCreateBuffer(context, flags, size, host, status);
 }
 
 #define NO_DOUBLE(lanes) "#define double" #lanes " this_device_has_no_fp64\n"

@@ -129,6 +129,7 @@ def attempt_arrays(first, status):
 
 def sweep_arrays():
     def is_settled():
+        xp.get_queue().marker()  # With work to wait for, the queue always ends up holding one event.
         xp.synchronize()
         xp.get_pool().trim()
         return not loans.outstanding()

@@ -33,6 +33,21 @@ program = cl.Program(context, KERNELS)
 add, spin = program.kernel("add"), program.kernel("spin")
 """
 
+# For scripts that are indented as it is: interrupted(wait) gives the seconds from Ctrl-C to the wait's end.
+INTERRUPTING = """
+        def interrupted(wait):
+            sent = []
+            timer = threading.Timer(0.05, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), 2)))
+            timer.start()
+            try:
+                wait()
+            except KeyboardInterrupt:
+                return time.monotonic() - sent[0]
+            raise AssertionError(f"{wait} ended by itself")
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+"""
+
 
 def ints(context, values):
     return cl.Buffer.from_host(context, np.array(values, np.int32))

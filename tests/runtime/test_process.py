@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.runtime.support import INTERRUPTING
+
 
 def test_a_forked_child_is_refused_at_once_and_exits_cleanly(run_opened):
     run_opened("""
@@ -125,21 +127,6 @@ def test_the_callback_of_a_finished_command_runs_before_exit(run_opened):
     assert run_opened(script).stdout.split() == ["first", "second"]
 
 
-INTERRUPTING = """
-        def interrupted(wait):
-            sent = []
-            timer = threading.Timer(0.05, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), 2)))
-            timer.start()
-            try:
-                wait()
-            except KeyboardInterrupt:
-                return time.monotonic() - sent[0]
-            raise AssertionError(f"{wait} ended by itself")
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-"""
-
-
 def test_ctrl_c_ends_every_wait_and_the_objects_stay_usable(run_opened):
     # Each wait could only end by the signal, so how soon it does is judged without a race against a kernel.
     script = """
@@ -172,22 +159,18 @@ def test_ctrl_c_ends_every_wait_and_the_objects_stay_usable(run_opened):
     run_opened(INTERRUPTING + script)
 
 
-def test_ctrl_c_ends_a_loop_of_launches_that_is_far_ahead_of_the_device(run_opened, device):
+def test_ctrl_c_ends_a_loop_of_launches_that_is_far_ahead_of_the_device(run_opened):
     script = """
         def launch_without_end():
             while True:
                 spin(queue, 1, 1, state, 0)
 
         state = ints(context, [1])
-        event, before = spin(queue, 1, 1, state, turns_for(queue, spin, 5), event=True), cl.stats().launches
+        event = spin(queue, 1, 1, state, turns_for(queue, spin, 5), event=True)
         delay = interrupted(launch_without_end)
-        if event.done:
-            print(f"the loop ended {delay:.3f} s after the signal, at launch {cl.stats().launches - before}")
+        assert not event.done, f"the loop ended {delay:.3f} s after the signal"
     """
-    late = run_opened(INTERRUPTING + script).stdout
-    if late and device.platform._is_nvidia:
-        pytest.xfail(f"an exception that docs/guarantees.md lists: {late}")
-    assert not late
+    run_opened(INTERRUPTING + script)
 
 
 def test_an_uncaught_ctrl_c_ends_the_process_without_waiting_for_the_kernel(run_opened):

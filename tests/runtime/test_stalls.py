@@ -1,0 +1,121 @@
+"""The guard against calls that stall on NVIDIA's driver. On any driver, tests/faulty counts those calls."""
+
+import pytest
+
+from tests.runtime.support import INTERRUPTING
+
+GUARDED = """
+        import ctypes
+        from clcore.runtime import stalls
+        from tests import faulty
+        from tests.runtime.support import has_svm
+        stalls.guard(queue.device.platform)
+        queue, state, stalled = cl.Queue(context), ints(context, [1]), faulty.variable("stalls")
+        second, library = turns_for(queue, spin, 1), ctypes.CDLL(os.environ["CLCORE_LIBRARY"])
+
+        def occupy(seconds):
+            event = spin(queue, 1, 1, state, int(seconds * second), event=True)
+            library.clRetainEvent(ctypes.c_void_p(event.int_ptr))
+            faulty.variable("running", ctypes.c_void_p).value = event.int_ptr
+            queue.flush()
+            return event
+
+        def buffers():
+            return faulty.held()["MemObject"]
+"""
+
+
+@pytest.fixture
+def run(run_opened, faulty_driver):
+    return lambda script: run_opened(INTERRUPTING + GUARDED + script, **faulty_driver)
+
+
+def test_frees_wait_for_a_lull_and_nothing_else_does(run):
+    run("""
+        before = faulty.held()
+        other, pool = cl.Context(), cl.Pool(queue)
+        doomed = [other, pool, pool.allocate(4), ints(context, [0]), cl.Program(context, KERNELS)]
+        doomed += [doomed[-1].kernel("add"), cl.pinned_empty(context, 4)]
+        doomed += [cl.SVM(context, 4)] if has_svm(queue.device) else []
+        del other, pool
+        event = occupy(1.5)
+        doomed.clear()
+        with cl.Queue(context) as own, ints(context, [5, 6]) as total:
+            assert cl.MemFlags.COPY_HOST_PTR in total.flags & total.sub_buffer(0, 4).flags
+            add(own, 2, 1, total, 1)
+            assert fetch(own, total).tolist() == [6, 7]
+        assert not event.done
+        assert buffers() > before["MemObject"]
+        queue.finish()
+        assert stalled.value == 0
+        assert {**faulty.held(), "Event": 0} == {**before, "Event": 0}
+
+        occupy(0.5)
+        cl.Buffer.from_host(context, np.int32([1]), cl.MemFlags.HOST_NO_ACCESS)
+        assert stalled.value == 1, "the guard cannot write to this one, and the library must notice"
+    """)
+
+
+def test_a_released_context_is_freed_once_its_work_is_over(run):
+    run("""
+        event = occupy(1)
+        context.release()
+        assert faulty.held()["Context"] and buffers()
+        library.clWaitForEvents(1, ctypes.byref(faulty.variable("running", ctypes.c_void_p)))
+        deadline = time.monotonic() + 30
+        while {**faulty.held(), "Event": 0} != dict.fromkeys(faulty.NOUNS, 0):
+            assert time.monotonic() < deadline, faulty.held()
+            context.release()
+        assert stalled.value == 0
+    """)
+
+
+def test_what_must_have_a_lull_waits_for_one_and_ctrl_c_ends_that(run):
+    run("""
+        pool, part, count = cl.Pool(queue), cl.Program.compile(context, KERNELS), buffers()
+        recording = cl.Recording(queue)
+        for _ in range(2000):
+            recording.launch(add, 1, 1, state, 0)
+        event, launches = occupy(3), cl.stats().launches
+        pool.allocate(4)
+        for _ in range(2):
+            cl.Buffer(context, 128 << 20)
+        waits = [
+            lambda: cl.Buffer(context, 4), pool.trim, recording.replay,
+            lambda: cl.Program(context, KERNELS + "// new"), lambda: cl.Program.link(context, [part]),
+        ]
+        for wait in waits:
+            interrupted(wait)
+        assert not event.done
+        assert 0 < cl.stats().launches - launches <= 256
+        assert buffers() == count + 3
+        with cl.Buffer(context, 4):
+            assert event.done and buffers() == count + 1
+        recording.replay()
+        assert 2000 < cl.stats().launches - launches <= 2256
+        assert stalled.value == 0
+    """)
+
+
+def test_nothing_waits_for_a_lull_behind_an_unset_user_event(run):
+    run("""
+        gate, count = cl.UserEvent(context), buffers()
+        add(queue, 1, 1, total := ints(context, [1]), 2, wait_for=[gate])
+        for _ in range(5):
+            cl.Buffer(context, 128 << 20)
+            assert buffers() <= count + 3
+        cl.Program(context, KERNELS + "// new").kernel("add")(queue, 1, 1, total, 4)
+        gate.complete()
+        assert fetch(queue, total).tolist() == [7]
+    """)
+
+
+def test_the_guard_survives_the_failure_of_any_call(run_python, faulty_driver):
+    script = """
+        import clcore as cl
+        from clcore.runtime import stalls
+        from tests.faulty import sweep
+        stalls.guard(cl.default_device().platform)
+        sweep.main()
+    """
+    assert run_python(script, timeout=300, **faulty_driver).stderr == ""
