@@ -35,6 +35,11 @@ class Machine:
     int64_atomics: bool = True
     ptx: int = 0  # NVIDIA's compute capability, such as 90. 0 elsewhere, and with the vendor path off.
 
+    @property
+    def alignment_bytes(self) -> int:
+        """The most alignment that a schedule looks for in a buffer: a vector's, or a Hopper sector's."""
+        return 32 if self.ptx == 90 else 16 if self.is_gpu else 1
+
 
 class Recipe(Protocol):
     """All that decides a kernel's source, as a frozen, hashable record. It holds no address, offset or scalar

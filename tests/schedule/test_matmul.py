@@ -182,6 +182,14 @@ def test_unaligned_operands_are_copied_for_a_gpu():
         case.check(case.interpreted(GPU))
 
 
+@pytest.mark.parametrize("machine", [GPU, AMPERE, HOPPER])
+def test_the_alignment_that_arrays_report_spares_a_large_product_any_copy(machine):
+    case = product(2048, 2048, 256, "float16")
+    for slot, view in case.views.items():
+        case.views[slot] = view._replace(alignment=machine.alignment_bytes // 2)
+    assert len(recipes(case, machine)) == 1
+
+
 @pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize(("machine", "name"), [(AMPERE, "mma.sync"), (HOPPER, "wgmma")])
 def test_every_tensor_core_schedule(machine, name):

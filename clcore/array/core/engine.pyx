@@ -47,7 +47,7 @@ cdef class Engine:
         self.plans = {}
         self.float64 = "float64" in summary.dtypes
         self.max_bytes = summary.max_alloc_size
-        self.alignment_bytes = 16 if self.planner.machine.is_gpu else 1
+        self.alignment_bytes = self.planner.machine.alignment_bytes
 
     cdef int lock(self) except -1:
         """Evaluation drops the GIL half-way, so it is for one thread at a time."""
