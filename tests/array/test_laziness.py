@@ -136,6 +136,18 @@ def test_a_long_chain_needs_no_recursion_and_a_shared_one_stays_small():
     assert launches(lambda: np.testing.assert_array_equal(x, expected)) <= 2
 
 
+def test_a_long_formula_is_cut_later_if_its_arrays_are_large():
+    def formula(x):
+        for _ in range(25):
+            x = x * 3 + 1
+        return x
+
+    small, large = (xp.asarray(np.ones(size, "int32")) for size in (4, 1 << 20))
+    assert launches(lambda: formula(small)) == 1
+    assert launches(lambda: np.testing.assert_array_equal(formula(large), formula(np.ones(1, "i4"))[0])) == 1
+    assert launches(lambda: formula(formula(large))) == 1
+
+
 def test_a_long_loop_keeps_memory_flat(run_python):
     run_python("""
         import resource

@@ -15,9 +15,11 @@ from clcore.runtime.loans cimport Ticket
 from clcore.schedule import graph as graphs
 
 cdef enum:
-    # A graph of this size is evaluated. One that ends in a large broadcast gets longer to reach a reduction.
+    # A graph of this size is evaluated. It gets as long again if its arrays are so large that a cut would
+    # cost much, and again if it ends in a large broadcast, to reach a reduction.
     USUAL_NODES = 64
-    MOST_NODES = 128
+    LARGE_BYTES = 4 << 20
+    MOST_NODES = 128  # Of several graphs that are evaluated together.
     MOST_PLANS = 4096
 
 ctypedef struct Frame:
@@ -299,10 +301,12 @@ cdef bint is_too_large(Node node) except -1:
             if not each.owned:
                 orphaned += each.nbytes
                 largest_orphan = max(largest_orphan, each.nbytes)
+    cdef Py_ssize_t limit = USUAL_NODES * (1 + (largest >= LARGE_BYTES))
     if node.nbytes > max(largest, <size_t>1 << 20):
-        return node.weight >= (MOST_NODES if node.nbytes <= node.engine.max_bytes else 2 * MOST_NODES)
+        limit = limit + USUAL_NODES if node.nbytes <= node.engine.max_bytes else 4 * USUAL_NODES
+        return node.weight >= limit
     # Evaluating frees the buffers that only pending nodes hold, at the price of one more.
-    return node.weight >= USUAL_NODES or orphaned - largest_orphan > held_budget(node.engine)
+    return node.weight >= limit or orphaned - largest_orphan > held_budget(node.engine)
 
 
 cdef int await_visitors(Node node) except -1:
