@@ -5,25 +5,25 @@
 #ifdef _WIN32
 #include <windows.h>
 
-static double clcore_seconds(void) {
+static inline double clcore_seconds(void) {
     LARGE_INTEGER ticks, rate;
     QueryPerformanceCounter(&ticks);
     QueryPerformanceFrequency(&rate);
     return (double)ticks.QuadPart / rate.QuadPart;
 }
 
-static void clcore_yield(void) { SwitchToThread(); }
+static inline void clcore_yield(void) { SwitchToThread(); }
 #else
 #include <sched.h>
 #include <time.h>
 
-static double clcore_seconds(void) {
+static inline double clcore_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-static void clcore_yield(void) { sched_yield(); }
+static inline void clcore_yield(void) { sched_yield(); }
 #endif
 
 #endif

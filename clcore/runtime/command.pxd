@@ -1,7 +1,9 @@
 from clcore.runtime.cl cimport cl_event, cl_int, cl_uint, clcore_api
 from clcore.runtime.event cimport Event
 from clcore.runtime.handle cimport Handle
+from clcore.runtime.host cimport HostView
 from clcore.runtime.ledger cimport Position, Stream
+from clcore.runtime.loans cimport Ticket
 from clcore.runtime.memory cimport Storage
 
 
@@ -13,11 +15,13 @@ cdef class Command:
     cdef cl_event *waits
     cdef cl_event event
     cdef list pinned
+    cdef Ticket turn
     cdef int attempts
     cdef Position position  # Noted before the driver's call, during which other threads may enqueue.
 
     cdef int pin(self, Handle handle, str role) except -1
     cdef int use(self, Storage memory, str role, bint writes=*) except -1
+    cdef int send(self, HostView data) except -1
     cdef bint tries(self, cl_int status) except -1
     cdef cl_int mark(self) noexcept
     cdef Event take_event(self)

@@ -9,10 +9,39 @@ from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.event cimport event_list, wrap_event
 from clcore.runtime.handle cimport alive, same_context, unpin
 from clcore.runtime.ledger cimport admit
-from clcore.runtime.loans cimport Ticket, event_outcome, lend, ticket_for
+from clcore.runtime.loans cimport event_outcome, lend, may_be_filling, ticket_for
 from clcore.runtime.memory cimport use_on
+from clcore.runtime.stalls cimport is_guarded
 
 from clcore.runtime.errors import Error
+
+
+cdef extern from *:
+    """
+    #include "clcore_cl.h"
+    typedef struct { const clcore_api *api; cl_event gate; } clcore_relay;
+
+    static void CLCORE_CALL clcore_pass_on(cl_event event, cl_int state, void *data) {
+        clcore_relay *relay = data;
+        relay->api->clSetUserEventStatus(relay->gate, state);
+        relay->api->clReleaseEvent(relay->gate);
+        free(relay);
+    }
+
+    /* Have a user event end as another event does. */
+    static cl_int clcore_end_together(const clcore_api *api, cl_event event, cl_event gate) {
+        clcore_relay *relay = malloc(sizeof *relay);
+        cl_int status = relay ? api->clRetainEvent(gate) : CL_OUT_OF_HOST_MEMORY;
+        if (!status) {
+            *relay = (clcore_relay){api, gate};
+            if ((status = api->clSetEventCallback(event, CL_COMPLETE, clcore_pass_on, relay)))
+                api->clReleaseEvent(gate);
+        }
+        if (status) free(relay);
+        return status;
+    }
+    """
+    cl_int clcore_end_together(const clcore_api *api, cl_event event, cl_event gate) nogil
 
 
 @cython.final
@@ -39,6 +68,29 @@ cdef class Command:
             raise ValueError(f"{role} would be written, but its memory is a read-only host array's")
         use_on(memory, self.queue)
         self.position = self.queue.ledger.position
+        return 0
+
+    cdef int send(self, HostView data) except -1:
+        """Before a write. NVIDIA takes a small one's bytes ahead of its turn, unless a user event holds it
+        back. So one does, if a read may yet be filling them."""
+        if not (is_guarded(self.api) and (self.count or self.queue.ledger.in_order) and may_be_filling(data)):
+            return 0
+        cdef Ticket marker = Ticket.__new__(Ticket), turn = Ticket.__new__(Ticket)
+        cdef cl_int status
+        marker.api = turn.api = self.api
+        check(self.mark(), "clEnqueueMarkerWithWaitList")
+        marker.event, self.event = self.event, NULL
+        check(self.api.clFlush(self.queue.ptr), "clFlush")
+        turn.event = self.api.clCreateUserEvent(self.queue.context_ptr, &status)
+        check(status, "clCreateUserEvent")
+        with nogil:
+            status = clcore_end_together(self.api, marker.event, turn.event)
+        check(status, "clSetEventCallback")
+        if self.waits == NULL:
+            self.waits = <cl_event *>PyMem_Malloc(sizeof(cl_event))
+        if self.waits == NULL:
+            raise MemoryError()
+        self.turn, self.waits[0], self.count = turn, turn.event, 1
         return 0
 
     cdef bint tries(self, cl_int status) except -1:

@@ -257,6 +257,8 @@ cdef transfer(Image image, Handle queue, host, bint to_device, origin, region, b
             f"the host array has {data.view.len} bytes, and a region of {box.extent} pixels has {box.nbytes}")
     if box.nbytes == 0:
         return command.skip(blocking)
+    if to_device:
+        command.send(data)
     while command.tries(status):
         with nogil:
             if to_device:

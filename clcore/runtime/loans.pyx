@@ -28,6 +28,8 @@ cdef extern from *:
     clcore_on_memory clcore_note_freed
     void PyObject_GC_UnTrack(void *)
 
+cdef Py_ssize_t SEARCHED_LOANS = 1024  # So many pile up only behind a user event.
+
 # For each queue's address, its (ticket, held object) pairs, oldest first.
 cdef dict by_queue = {}
 # The host arrays that serve as a buffer's memory.
@@ -143,6 +145,18 @@ cdef int lend_to_memory(Handle memory, held) except -1:
           "clSetMemObjectDestructorCallback")
     by_memory.append(loan)
     return 0
+
+
+cdef bint may_be_filling(HostView data) except -1:
+    """Whether a read that is not over may yet write to this memory."""
+    for loans in by_queue.values():
+        if len(loans) > SEARCHED_LOANS:
+            return True
+        for ticket, held in loans:
+            if type(held) is HostView and (<HostView>held).is_target and data.may_overlap(held):
+                if not (<Ticket>ticket).is_over():
+                    return True
+    return False
 
 
 cdef list latest_tickets():

@@ -20,7 +20,7 @@ from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, POOL, alive, to_size, unpin
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.loans cimport collect, lend_to_memory
-from clcore.runtime.stalls cimport make_room, stalls, upload
+from clcore.runtime.stalls cimport is_guarded, make_room, upload
 
 from clcore.runtime import log
 from clcore.runtime.enums import MemFlags, MemObjectType
@@ -121,7 +121,7 @@ cdef class Buffer(Memory):
             self.adopt(create_buffer(owner, bits | CL_MEM_USE_HOST_PTR, self.nbytes, data.view.buf), owner)
             self.frozen = data.view.readonly
             lend_to_memory(self, data)
-        elif stalls(owner.api) and not bits & (MemFlags.HOST_READ_ONLY | MemFlags.HOST_NO_ACCESS):
+        elif is_guarded(owner.api) and not bits & (MemFlags.HOST_READ_ONLY | MemFlags.HOST_NO_ACCESS):
             create_and_upload(self, owner, bits | owner.buffer_flags, data)
         else:
             bits |= CL_MEM_COPY_HOST_PTR | owner.buffer_flags

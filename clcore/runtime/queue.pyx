@@ -20,7 +20,7 @@ from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.ledger cimport Position
 from clcore.runtime.loans cimport Visitors, collect
 from clcore.runtime.memory cimport Memory, Storage
-from clcore.runtime.stalls cimport stalls
+from clcore.runtime.stalls cimport is_guarded
 from clcore.runtime.transfer cimport (
     Span,
     as_linear,
@@ -165,6 +165,8 @@ cdef class Queue(Stream, QueueInfo):
                     return None
                 command = begin(self, None)
                 command.use(device, "the buffer")
+        if to_device:
+            command.send(data)
         while command.tries(status):
             status = enqueue_transfer(
                 self, device, to_device, start, size, data.view.buf,
@@ -270,7 +272,7 @@ cdef class Queue(Stream, QueueInfo):
 
 
 cdef configure(Queue queue):
-    queue.open(stalls(queue.api))
+    queue.open(is_guarded(queue.api))
     properties = queue.properties
     queue.profiling = properties & CL_QUEUE_PROFILING_ENABLE
     queue.out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE

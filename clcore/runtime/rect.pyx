@@ -29,6 +29,8 @@ def transfer_rect(
     cdef Box local = in_host(extent, strides, data.view.itemsize)._asdict()
     cdef size_t[3] region = fastest_first(extent, 1, data.view.itemsize)
     cdef cl_int status = 0
+    if to_device:
+        command.send(data)
     while command.tries(status):
         with nogil:
             if to_device:

@@ -3,7 +3,7 @@ from clcore.runtime.handle cimport Handle
 from clcore.runtime.host cimport HostView
 
 
-cdef bint stalls(const clcore_api *api) noexcept
+cdef bint is_guarded(const clcore_api *api) noexcept
 cdef int await_lull(const clcore_api *api, void *context) except -1
 cdef int make_room(const clcore_api *api, void *context, bint fully=*) except -1
 cdef void free_svm(const clcore_api *api, void *context, void *address, size_t nbytes) noexcept nogil

@@ -165,7 +165,7 @@ cdef void free_svm(const clcore_api *api, void *context, void *address, size_t n
         api.clSVMFree(context, address)
 
 
-cdef bint stalls(const clcore_api *api) noexcept:
+cdef bint is_guarded(const clcore_api *api) noexcept:
     return api == guarded
 
 

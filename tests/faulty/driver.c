@@ -26,6 +26,8 @@ int faulty_skips_launches;
 /* The calls that would have stalled on NVIDIA's driver, since they came before this event was over. */
 cl_event faulty_running;
 _Atomic long faulty_stalls;
+/* As on NVIDIA, a write takes its bytes at once, unless it waits for a user event. */
+int faulty_writes_early;
 
 /* References that the caller holds, by the noun of their clRetain and clRelease calls. */
 #define NOUNS(X) X(Device) X(Context) X(CommandQueue) X(MemObject) X(Sampler) X(Program) X(Kernel) X(Event) X(SVM)
@@ -125,6 +127,15 @@ static cl_int posed_clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id devi
 static cl_mem posed_clCreateBuffer(cl_context context, cl_ulong flags, size_t size, void *host, cl_int *status) {
     if (flags & CL_MEM_COPY_HOST_PTR) stall(); /* In truth at its first use. */
     return real.clCreateBuffer(context, flags, size, host, status);
+}
+
+static cl_int posed_clEnqueueWriteBuffer(
+    cl_command_queue queue, cl_mem buffer, cl_uint blocking, size_t offset, size_t size, const void *host,
+    CLCORE_EVENTS) {
+    cl_uint type = 0;
+    if (faulty_writes_early && waits) real.clGetEventInfo(wait_list[0], 0x11D1, sizeof type, &type, NULL);
+    if (faulty_writes_early && type != 0x1204) host = memcpy(malloc(size), host, size);
+    return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, host, waits, wait_list, event);
 }
 
 #define NO_DOUBLE(lanes) "#define double" #lanes " this_device_has_no_fp64\n"

@@ -1,4 +1,4 @@
-"""The guard against calls that stall on NVIDIA's driver. On any driver, tests/faulty counts those calls."""
+"""The guard for NVIDIA's driver. On any driver, tests/faulty counts the calls that would stall there."""
 
 import pytest
 
@@ -8,7 +8,7 @@ GUARDED = """
         import ctypes
         from clcore.runtime import stalls
         from tests import faulty
-        from tests.runtime.support import has_svm
+        from tests.runtime.support import eventually, has_svm
         stalls.guard(queue.device.platform)
         queue, state, stalled = cl.Queue(context), ints(context, [1]), faulty.variable("stalls")
         second, library = turns_for(queue, spin, 1), ctypes.CDLL(os.environ["CLCORE_LIBRARY"])
@@ -107,6 +107,21 @@ def test_nothing_waits_for_a_lull_behind_an_unset_user_event(run):
         cl.Program(context, KERNELS + "// new").kernel("add")(queue, 1, 1, total, 4)
         gate.complete()
         assert fetch(queue, total).tolist() == [7]
+    """)
+
+
+def test_a_write_is_held_back_until_a_read_has_filled_its_bytes(run):
+    run("""
+        faulty.variable("writes_early", ctypes.c_int).value = 1
+        source, target, host = ints(context, [1, 2, 3]), ints(context, [0, 0]), np.zeros(4, np.int32)
+        events = faulty.held()["Event"]
+        occupy(0.2)
+        queue.read(source, host[:3], blocking=False)
+        queue.write(target, host[2:], blocking=False)
+        queue.write(source, host[3:], offset=0, blocking=False)
+        host[3] = 9  # A fault, which shows that the library took the bytes, and nothing held that write back.
+        assert fetch(queue, target)[0] == 3 and fetch(queue, source).tolist() == [0, 2, 3]
+        eventually(lambda: faulty.held()["Event"] == events + 1)  # That of occupy().
     """)
 
 

@@ -1,6 +1,7 @@
 """Write, read, copy, fill and migrate."""
 
 import weakref
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -254,3 +255,23 @@ def test_a_range_moves_exactly_its_bytes_or_nothing(context, queue, kind, start,
     else:
         expected[at : at + size] = incoming
     np.testing.assert_array_equal(fetch(queue, buffer, np.uint8), expected)
+
+
+@pytest.mark.parametrize("ending", ["none", "completes", "fails"])
+@pytest.mark.parametrize("is_rect", [False, True])
+def test_a_write_sends_what_an_earlier_read_leaves_in_the_array(context, queue, program, ending, is_rect):
+    spin, gate, other = program.kernel("spin"), cl.UserEvent(context), cl.Queue(context)
+    source, host = ints(context, [1, 2, 3, 4]), np.zeros((2, 2), np.int32)
+    targets = {queue: ints(context, [0] * 4), other: ints(context, [0] * 4)}
+    spin(queue, 1, 1, ints(context, [1]), 2_000_000, wait_for=[] if ending == "none" else [gate])
+    read = queue.read(source, host, blocking=False)
+    for each, target in targets.items():
+        write = partial(each.write_rect, shape=(2, 2)) if is_rect else each.write
+        write(target, host, blocking=False, wait_for=None if each is queue else [read])
+    gate.fail() if ending == "fails" else gate.complete()
+    for each, target in targets.items():
+        if ending == "fails":
+            with pytest.raises(cl.Error, match="skipped"):
+                each.finish()
+        else:
+            assert fetch(each, target).tolist() == [1, 2, 3, 4]
