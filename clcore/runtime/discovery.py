@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 LOADERS = {"win32": "OpenCL.dll", "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL"}
 INTEL_RUNTIMES = {"win32": "Library/bin/intelocl64.dll", "linux": "lib/libintelocl.so"}
+_ICD2_TAG = int.from_bytes(b"OPENCL31")  # The first entry of such a driver's table.
 
 if sys.platform == "win32":
     _Library, _Function = ctypes.WinDLL, ctypes.WINFUNCTYPE
@@ -81,8 +82,24 @@ def _open(path: str | None, place: str, searched: list[str]) -> list[Found]:
     if "OCL_ICD_FILENAMES" in os.environ:
         # Khronos's loader cuts this at its first colon, in place, and child processes would inherit that.
         os.putenv("OCL_ICD_FILENAMES", os.environ["OCL_ICD_FILENAMES"])
+    if sys.platform != "darwin":  # There a platform's handle is no address.
+        for address in found:
+            _prepare_for_other_loaders(address, find_symbol)
     searched.append(f"{place}: {len(found) or 'no'} platform{'' if len(found) == 1 else 's'}")
     return [Found(address, find_symbol if exports_api else None) for address in found]
+
+
+def _prepare_for_other_loaders(platform: int, find_symbol: Callable[[str], int]) -> None:
+    """Under version 2 of cl_khr_icd, a loader calls through the table in a handle's second word, which the
+    handle inherits from its platform. Older loaders leave that null, so PyOpenCL's own would crash on ours.
+    """
+    tables = ctypes.cast(platform, ctypes.POINTER(ctypes.c_size_t))
+    if not tables[0] or ctypes.c_size_t.from_address(tables[0]).value != _ICD2_TAG or tables[1]:
+        return
+    if lookup := find_symbol("clGetExtensionFunctionAddressForPlatform"):
+        ask = _Function(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(lookup)
+        if setter := ask(platform, b"clIcdSetPlatformDispatchDataKHR"):
+            _Function(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p)(setter)(platform, tables[0])
 
 
 def _find_symbol(library: ctypes.CDLL, name: str) -> int:

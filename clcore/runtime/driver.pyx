@@ -7,6 +7,7 @@ from libc.stdio cimport sscanf
 from clcore.runtime.cl cimport CL_KERNEL_ARG_INFO_NOT_AVAILABLE, CL_PLATFORM_VERSION
 
 import os
+import sys
 
 from clcore.runtime import log
 from clcore.runtime.errors import Error, OutOfMemoryError, UnsupportedError
@@ -63,7 +64,8 @@ def open_platform(size_t platform, find_symbol):
     if sscanf(version, "OpenCL %d.%d", &api.major, &api.minor) != 2:
         raise UnsupportedError(f"the platform's version, {version.decode(errors='replace')!r}, is unreadable")
     fill_table(api, platform, find_symbol, api.major * 10 + api.minor)
-    tables.setdefault((<size_t *>platform)[0], <size_t>api)
+    # Apple's one platform is no ICD, and its handle no address.
+    tables.setdefault(0 if sys.platform == "darwin" else (<size_t *>platform)[0], <size_t>api)
     return <size_t>api
 
 
