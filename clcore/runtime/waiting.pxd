@@ -6,5 +6,6 @@ cdef extern from "clcore_threads.h" nogil:
     void clcore_yield()
 
 
+cdef cl_int poll(const clcore_api *api, cl_event event, bint on_host) noexcept nogil
 cdef cl_int await_event(const clcore_api *api, cl_event event, void *queue, bint on_host) except? 1
 cdef bint await_briefly(const clcore_api *api, cl_event event, double seconds) except -1

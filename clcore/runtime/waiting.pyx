@@ -2,7 +2,8 @@
 
 No signal interrupts a driver's own wait, so the main thread never enters one. It polls for a moment, which is
 the quickest way to see short work end, and then has a helper thread enter the driver's wait. Polling alone
-would not do: Intel's CPU runtime counts on the waiting thread to run a share of the kernel.
+would not do: Intel's CPU runtime counts on the waiting thread to run a share of the kernel. It keeps
+that thread for as long as others feed the queue, so on a CPU no thread of the program's enters its wait.
 """
 
 cimport cython
@@ -42,7 +43,7 @@ ctypedef struct Errand:
     cl_int status
 
 cdef unsigned long main_thread = threading.main_thread().ident
-# They are never freed. There is more than one only after a wait has been interrupted.
+# They are never freed. There is one for each wait in progress, or left before it was over.
 cdef list helpers = []
 
 
@@ -77,7 +78,7 @@ cdef class Helper:
         return PyThread_start_new_thread(run_errands, &self.errand) != PYTHREAD_INVALID_THREAD_ID
 
     cdef cl_int wait(self, Ticket ticket, double spin) except? 1:
-        cdef bint is_done
+        cdef bint is_done, was_over = False
         cdef double deadline = clcore_seconds() + spin
         self.ticket = ticket
         self.errand.api, self.errand.event = ticket.api, ticket.event
@@ -93,9 +94,15 @@ cdef class Helper:
                 with nogil:
                     is_done = PY_LOCK_ACQUIRED == PyThread_acquire_lock_timed(
                         self.errand.done, SIGNAL_CHECK_MICROSECONDS, True)
+                if was_over:  # The driver has kept the helper for a whole round.
+                    break
+                was_over = not is_done and ticket.is_over()
         except BaseException:
             self.abandoned = True
             raise
+        if not is_done:
+            self.abandoned = True
+            return ticket.api.clWaitForEvents(1, &ticket.event)
         self.ticket = None
         return self.errand.status
 
@@ -116,23 +123,29 @@ cdef Helper idle_helper():
     return idle
 
 
+cdef cl_int poll(const clcore_api *api, cl_event event, bint on_host) noexcept nogil:
+    """A flushed command's state, once it is over or a moment has passed."""
+    cdef double deadline = clcore_seconds() + POLL_SECONDS
+    cdef cl_int state
+    while (state := event_state(api, event)) > CL_COMPLETE and clcore_seconds() < deadline:
+        if on_host:
+            clcore_yield()
+    return state
+
+
 cdef cl_int await_event(const clcore_api *api, cl_event event, void *queue, bint on_host) except? 1:
     """Gives the status of clWaitForEvents. The caller keeps alive the event, and any queue to flush first."""
-    cdef bint is_main = PyThread_get_thread_ident() == main_thread
+    cdef bint stays_out = on_host or PyThread_get_thread_ident() == main_thread
     cdef cl_int status = 0, state = CL_COMPLETE
-    cdef double deadline
     cdef Helper helper
     with nogil:
-        if is_main:
+        if stays_out:
             if queue != NULL:
                 api.clFlush(queue)  # If this fails, so does the flush within clWaitForEvents.
-            deadline = clcore_seconds() + POLL_SECONDS
-            while (state := event_state(api, event)) > CL_COMPLETE and clcore_seconds() < deadline:
-                if on_host:
-                    clcore_yield()
+            state = poll(api, event, on_host)
         if state <= CL_COMPLETE:
             status = api.clWaitForEvents(1, &event)
-    if is_main and state == CL_COMPLETE:
+    if stays_out and state == CL_COMPLETE:
         return status
     if state > CL_COMPLETE:
         ticket = ticket_for(api, event)

@@ -63,6 +63,29 @@ def test_a_thread_that_waits_blocks_no_launch_or_release_in_another(context, que
     assert long.done
 
 
+def test_a_wait_ends_though_another_thread_keeps_its_queue_busy(run_opened):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        state, turns, fed = ints(context, [1]), turns_for(queue, spin, 0.05), threading.Event()
+
+        def feed():
+            events = []
+            while True:
+                events = [event for event in events if not event.done]
+                events += [spin(queue, 1, 1, state, turns, event=True) for _ in range(4 - len(events))]
+                fed.set()
+                time.sleep(0.01)
+
+        threading.Thread(target=feed, daemon=True).start()
+        fed.wait()
+        with ThreadPoolExecutor(1) as other:
+            other.submit(queue.finish).result()
+        queue.marker().wait()
+        assert fetch(queue, ints(context, [4])).tolist() == [4]
+    """
+    run_opened(script, timeout=60)
+
+
 def test_a_release_in_the_middle_of_another_threads_use_is_an_error_at_worst(run_opened):
     run_opened("""
         import random
