@@ -73,7 +73,8 @@ cdef class Command:
     cdef int send(self, HostView data) except -1:
         """Before a write. NVIDIA takes a small one's bytes ahead of its turn, unless a user event holds it
         back. So one does, if a read may yet be filling them."""
-        if not (is_guarded(self.api) and (self.count or self.queue.ledger.in_order) and may_be_filling(data)):
+        # Out of order, a marker with no wait list waits for more than the write would.
+        if not (is_guarded(self.api) and may_be_filling(data, self.count or self.queue.ledger.in_order)):
             return 0
         cdef Ticket marker = Ticket.__new__(Ticket), turn = Ticket.__new__(Ticket)
         cdef cl_int status

@@ -16,7 +16,7 @@ from clcore.runtime.device cimport Device
 from clcore.runtime.driver cimport check
 from clcore.runtime.handle cimport CONTEXT, POOL, alive
 from clcore.runtime.loans cimport collect
-from clcore.runtime.stalls cimport make_room
+from clcore.runtime.stalls cimport free_all, make_room
 
 import gc
 from weakref import WeakValueDictionary
@@ -167,7 +167,7 @@ cdef int reclaim(Handle context) except -1:
     for pool in children_of(context, POOL):
         pool._reclaim()
     collect()
-    return 0 if context is None else make_room(context.api, context.ptr, True)
+    return 0 if context is None else free_all(context.api)
 
 
 cdef bytes pack_handles(handles):

@@ -31,11 +31,13 @@ cdef class Stream(Handle):
     cdef Ledger ledger
 
     cdef int open(self, bint is_shallow) except -1
+    cdef void retire(self) noexcept
     cdef Ticket pending(self)
     cdef int pace(self) except -1
     cdef cl_int drain(self) except? 1
 
 
+cdef object unknown_gate()
 cdef list open_streams()
 cdef Ticket mark(Stream queue)
 
@@ -46,12 +48,3 @@ cdef inline int admit(Stream queue, Position count) except -1:
         queue.pace()
     queue.ledger.position += count
     return 0
-
-
-cdef inline Py_ssize_t admit_some(Stream queue, Py_ssize_t wanted) except -1:
-    """The same for as many as fit before the next checkpoint, which is at least one. Gives their number."""
-    admit(queue, 1)
-    cdef Py_ssize_t room = <Py_ssize_t>(queue.ledger.next_checkpoint - queue.ledger.position)
-    cdef Py_ssize_t more = max(0, min(wanted - 1, room))
-    queue.ledger.position += more
-    return 1 + more

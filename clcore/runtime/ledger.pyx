@@ -12,7 +12,7 @@ from clcore.runtime.cl cimport CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_W
 from clcore.runtime.driver cimport check, failure, process
 from clcore.runtime.handle cimport alive, unpin
 from clcore.runtime.loans cimport collect, event_outcome
-from clcore.runtime.waiting cimport await_briefly, await_event
+from clcore.runtime.waiting cimport await_briefly, await_event, poll
 
 from collections import deque
 from weakref import ref
@@ -134,6 +134,14 @@ cdef class Ledger:
         return self.conclude(position, status, "clWaitForEvents")
 
 
+cdef object unknown_gate():
+    """While this lives, it stands for a user event that other code may have put before some commands."""
+    cdef Suspect suspect = Suspect.__new__(Suspect)
+    suspect.is_gate = True
+    process.open_gates += 1
+    return suspect
+
+
 cdef Suspect add_suspect(Ledger ledger):
     cdef Suspect suspect = Suspect.__new__(Suspect)
     suspect.position = ledger.position
@@ -169,10 +177,10 @@ cdef class Stream(Handle):
             self.ledger.period = self.ledger.next_checkpoint = SHALLOW_PERIOD
         return 0
 
-    cdef void drop(self) noexcept:
+    cdef void retire(self) noexcept:
+        """The first step of drop(): weak references outlast a destructor, in which other threads may run."""
         streams.pop(id(self), None)
         self.ledger.probe = self.ledger.checkpoint = None  # An event of the queue may keep the ledger.
-        Handle.drop(self)
 
     cdef Ticket pending(self):
         """A flushed marker that is not over, or None if no command is left or the driver cannot tell."""
@@ -194,7 +202,9 @@ cdef class Stream(Handle):
             return None
         finally:
             unpin(self)
-        return probe
+        with nogil:
+            state = poll(self.api, probe.event, ledger.on_host)
+        return probe if state > CL_COMPLETE else None
 
     cdef int pace(self) except -1:
         """Wait for the marker of one period ago, unless that could be for ever, and set a new one."""

@@ -24,7 +24,7 @@ cdef cl_int event_outcome(const clcore_api *api, cl_event event) noexcept nogil
 cdef Ticket ticket_for(const clcore_api *api, cl_event event)
 cdef int lend(void *queue, Ticket ticket, held) except -1
 cdef int lend_to_memory(Handle memory, held) except -1
-cdef bint may_be_filling(HostView data) except -1
+cdef bint may_be_filling(HostView data, bint may_guess) except -1
 cdef list latest_tickets()
 cdef list private_list()
 cdef void after_collecting(int (*chore)() except -1) noexcept

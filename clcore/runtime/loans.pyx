@@ -147,10 +147,10 @@ cdef int lend_to_memory(Handle memory, held) except -1:
     return 0
 
 
-cdef bint may_be_filling(HostView data) except -1:
-    """Whether a read that is not over may yet write to this memory."""
+cdef bint may_be_filling(HostView data, bint may_guess) except -1:
+    """Whether a read that is not over may yet write to this memory. A guess of yes saves time."""
     for loans in by_queue.values():
-        if len(loans) > SEARCHED_LOANS:
+        if may_guess and len(loans) > SEARCHED_LOANS:
             return True
         for ticket, held in loans:
             if type(held) is HostView and (<HostView>held).is_target and data.may_overlap(held):

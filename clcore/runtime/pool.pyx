@@ -12,7 +12,7 @@ from clcore.runtime.handle cimport POOL, alive, to_size, unpin
 from clcore.runtime.loans cimport Ticket, Visitors, private_list
 from clcore.runtime.memory cimport create_buffer
 from clcore.runtime.queue cimport as_queue
-from clcore.runtime.stalls cimport make_room
+from clcore.runtime.stalls cimport free_all
 
 from clcore.runtime import log
 from clcore.runtime.errors import OutOfMemoryError
@@ -265,7 +265,7 @@ cdef class Pool(Handle):
         """Give cached memory back to the driver, down to `keep` bytes. Returns the bytes freed."""
         alive(self)
         cdef size_t freed = self.shrink(to_size(keep, "keep"))
-        make_room(self.api, self.context_ptr, True)
+        free_all(self.api)
         return freed
 
     def _reclaim(self):

@@ -17,7 +17,7 @@ from clcore.runtime.context cimport Context, as_context, pack_handles
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport BUFFER, QUEUE, alive, unpin
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.ledger cimport Position
+from clcore.runtime.ledger cimport Position, unknown_gate
 from clcore.runtime.loans cimport Visitors, collect
 from clcore.runtime.memory cimport Memory, Storage
 from clcore.runtime.stalls cimport is_guarded
@@ -108,15 +108,16 @@ cdef class Queue(Stream, QueueInfo):
 
     cdef void drop(self) noexcept:
         cdef Visitors keeper
+        self.retire()
         if self.ledger.position != self.ledger.settled:
             # A driver may wait for a queue's commands when it frees the queue, so that is put off.
             try:
                 keeper = Visitors()
                 keeper.note(self)
-                keeper.hold(keeper)
+                keeper.hold((keeper, unknown_gate() if self.ledger.exposed else None))
             except Exception:
                 pass
-        Stream.drop(self)
+        Handle.drop(self)
 
     def release(self):
         if self.live and self.pins and not process.detached:

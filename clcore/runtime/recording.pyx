@@ -16,7 +16,7 @@ from clcore.runtime.context cimport reclaim
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport RECORDING, Handle, alive, counters
 from clcore.runtime.kernel cimport Kernel, launch_grid
-from clcore.runtime.ledger cimport admit_some
+from clcore.runtime.ledger cimport admit
 from clcore.runtime.memory cimport Storage
 from clcore.runtime.queue cimport Queue, as_queue
 from clcore.runtime.transfer cimport (
@@ -281,7 +281,10 @@ cdef class Recording(Handle):
                       "clEnqueueBarrierWithWaitList")
             while at < len(self.steps):
                 if at == admitted:
-                    admitted += admit_some(queue, len(self.steps) - at)
+                    if at:  # begin() has paced the first stretch, before the lock was taken.
+                        admit(queue, 0)
+                    admitted = min(at + <Py_ssize_t>queue.ledger.period, len(self.steps))
+                    queue.ledger.position += admitted - at
                 if not (queue.out_of_order or queue.ledger.watches_launches):
                     at += run_launches(queue, PySequence_Fast_ITEMS(self.steps) + at, admitted - at)
                     if at == admitted:

@@ -63,6 +63,15 @@ cdef int clear_backlogs() except -1:
     return 0
 
 
+cdef size_t held_back(void *context) except? 0:
+    """Make a context's postponed calls if this is a lull. Gives the bytes that are left."""
+    cdef Backlog backlog = backlogs.get(<size_t>context)
+    if backlog is None:
+        return 0
+    backlog.clear(False)
+    return backlog.nbytes
+
+
 cdef list streams_of(void *context):
     return [
         queue for queue in open_streams()
@@ -104,15 +113,13 @@ cdef void free(Kind kind, void *handle, void *context) noexcept:
 
 
 cdef bint postpone(Kind kind, void *handle, void *context, size_t nbytes) except -1:
-    cdef Backlog backlog = backlogs.get(<size_t>context), fresh
-    if backlog is not None:
-        backlog.clear(False)
+    held_back(context)
     if <size_t>context not in backlogs and lull_comes_soon(context):
         return False
     call = (kind, <size_t>handle, nbytes)
-    fresh = Backlog.__new__(Backlog)
+    cdef Backlog fresh = Backlog.__new__(Backlog)
     fresh.calls = deque()
-    backlog = backlogs.get(<size_t>context)
+    cdef Backlog backlog = backlogs.get(<size_t>context)  # From here on nothing may let another thread run.
     if backlog is None:
         if context != NULL:
             check(real.clRetainContext(context), "clRetainContext")
@@ -158,11 +165,14 @@ cdef cl_int release_context(void *context) noexcept nogil:
 
 
 cdef void free_svm(const clcore_api *api, void *context, void *address, size_t nbytes) noexcept nogil:
-    """In place of clSVMFree, which is not told the size."""
-    if api == guarded:
+    """In place of clSVMFree, which is not told the size. Releases a reference to the context as well."""
+    if address != NULL and api == guarded:
         free_in_lull(SVM_BLOCK, address, context, nbytes)
-    else:
+        free_in_lull(CONTEXT, context, NULL, 0)
+        return
+    if address != NULL:
         api.clSVMFree(context, address)
+    api.clReleaseContext(context)
 
 
 cdef bint is_guarded(const clcore_api *api) noexcept:
@@ -175,6 +185,8 @@ cdef int await_lull(const clcore_api *api, void *context) except -1:
     cdef Backlog backlog
     if api != guarded or process.detached:
         return 0
+    for queue in streams_of(NULL) if process.open_gates else ():
+        (<Stream>queue).ledger.reap((<Stream>queue).ledger.position)  # Forgets the gates that have ended.
     if process.open_gates or any([(<Stream>queue).ledger.exposed for queue in streams_of(context)]):
         lull_comes_soon(context)  # The work may be waiting for this very thread.
     else:
@@ -186,13 +198,18 @@ cdef int await_lull(const clcore_api *api, void *context) except -1:
     return 0
 
 
-cdef int make_room(const clcore_api *api, void *context, bint fully=False) except -1:
-    """Before an allocation: make the postponed calls if there are too many or, with `fully`, any at all."""
-    cdef Backlog backlog
-    if backlogs and api == guarded and (backlog := backlogs.get(<size_t>context)) is not None:
-        backlog.clear(False)
-        if backlog.nbytes >= (1 if fully else BACKLOG_BYTES):
-            await_lull(api, context)
+cdef int make_room(const clcore_api *api, void *context) except -1:
+    """Before an allocation in a context, or with NULL of one: make the postponed calls if there are many."""
+    if backlogs and api == guarded and held_back(context) >= BACKLOG_BYTES:
+        await_lull(api, context)
+    return 0
+
+
+cdef int free_all(const clcore_api *api) except -1:
+    """Make the postponed calls of every context, since they share the device's memory."""
+    for address in sorted(backlogs, reverse=True) if api == guarded else ():
+        if held_back(<void *><size_t>address):
+            await_lull(api, <void *><size_t>address)
     return 0
 
 
@@ -201,6 +218,7 @@ cdef cl_int upload(Handle memory, Handle device, HostView data) except? 1:
     cdef const clcore_api *api = memory.api
     cdef Ticket ticket = Ticket.__new__(Ticket)
     cdef cl_int status
+    cdef bint is_over = False
     ticket.api = api
     alive(memory)
     cdef void *queue = api.clCreateCommandQueue(memory.context_ptr, device.ptr, 0, &status)
@@ -210,11 +228,12 @@ cdef cl_int upload(Handle memory, Handle device, HostView data) except? 1:
         with nogil:
             status = api.clEnqueueWriteBuffer(
                 queue, memory.ptr, False, 0, data.view.len, data.view.buf, 0, NULL, &ticket.event)
-        return status or await_event(api, ticket.event, queue, False)
-    except BaseException:
-        lend(queue, ticket, data)
-        raise
+        status = status or await_event(api, ticket.event, queue, False)
+        is_over = status == 0
+        return status
     finally:
+        if ticket.event != NULL and not is_over:
+            lend(queue, ticket, data)
         api.clReleaseCommandQueue(queue)
         unpin(memory)
 

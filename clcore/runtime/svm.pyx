@@ -30,9 +30,7 @@ cdef class Block:
     def __dealloc__(self):
         if self.context != NULL and not process.detached:
             with nogil:
-                if self.address != NULL:
-                    free_svm(self.api, self.context, self.address, self.nbytes)
-                self.api.clReleaseContext(self.context)
+                free_svm(self.api, self.context, self.address, self.nbytes)
 
 
 @cython.no_gc_clear

@@ -95,12 +95,13 @@ def held():
 
 
 @contextmanager
-def failing(prefix="cl", first=0, count=1, status=cl.Status.OUT_OF_RESOURCES):
-    """Fail `count` of the calls whose names start with `prefix`, from number `first` on.
+def failing(prefix="cl", first=0, count=1, status=cl.Status.OUT_OF_RESOURCES, spared=()):
+    """Fail `count` of the calls whose names start with `prefix`, from number `first` on, but no `spared` one.
 
     Gives a counter of such calls, to be read as `.value`.
     """
     variable("prefix", ctypes.c_char * 64).value = prefix.encode()
+    variable("spared", ctypes.c_char * 64).value = " ".join(spared).encode()
     variable("status", ctypes.c_int32).value = status
     variable("failed", ctypes.c_char_p).value = None
     variable("calls").value, variable("first").value, variable("count").value = 0, first, count

@@ -17,6 +17,7 @@ static int is_posing, is_gpu;
 
 /* Of the calls whose names start with faulty_prefix, faulty_count fail, from number faulty_first on. */
 char faulty_prefix[64];
+char faulty_spared[64]; /* The names of calls that are not counted. */
 long faulty_first, faulty_count;
 cl_int faulty_status;
 _Atomic long faulty_calls;
@@ -69,7 +70,7 @@ static cl_int fault(const char *name, int since) {
         stall();
     /* A release that failed could be neither repeated nor reported. */
     if (!strncmp(name, "clRelease", 9) || !strcmp(name, "clSVMFree")) return 0;
-    if (strncmp(name, faulty_prefix, strlen(faulty_prefix))) return 0;
+    if (strncmp(name, faulty_prefix, strlen(faulty_prefix)) || strstr(faulty_spared, name)) return 0;
     long number = faulty_calls++;
     if (number < faulty_first || number - faulty_first >= faulty_count) return 0;
     faulty_failed = name;

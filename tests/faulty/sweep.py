@@ -14,6 +14,8 @@ from tests import faulty
 from tests.runtime.support import KERNELS, eventually, fetch, has_pipes, has_svm, ints
 
 DATA = np.arange(64, dtype=np.int32)
+# How often a wait makes these depends on timing. They are swept apart, so that the others keep their numbers.
+UNSTEADY = ("clGetEventInfo", "clRetainEvent")
 STATUSES = (cl.Status.OUT_OF_RESOURCES, cl.Status.OUT_OF_HOST_MEMORY)
 FLOAT4 = (cl.ChannelOrder.RGBA, cl.ChannelType.FLOAT)
 
@@ -90,10 +92,10 @@ def extras(context, queue, add):
         assert cl.Pipe(context, 4, 4).max_packets == 4
 
 
-def attempt(scene, context, add, first, status):
+def attempt(scene, context, add, prefix, first, status):
     """Tells whether the scene ran to its end with no call failed."""
     queue = cl.Queue(context)
-    with faulty.failing("cl", first, 1, status):
+    with faulty.failing(prefix, first, 1, status, () if prefix in UNSTEADY else UNSTEADY):
         try:
             scene(context, queue, add)
         except cl.Error:
@@ -153,9 +155,10 @@ def main():
     with cl.Context() as context:
         add = cl.Program(context, KERNELS).kernel("add")
         held, live = faulty.held(), cl.stats().live
-        for scene in (contexts, programs, transfers, events, pools, extras):
+        scenes = (contexts, programs, transfers, events, pools, extras)
+        for scene, prefix in itertools.product(scenes, ("cl", *UNSTEADY)):
             for first in range(10_000):
-                is_last = attempt(scene, context, add, first, STATUSES[first % 2])
+                is_last = attempt(scene, context, add, prefix, first, STATUSES[first % 2])
                 failed.add(faulty.failed_call())
                 try:
                     eventually(lambda: not loans.outstanding() and faulty.held() == held, 10)
@@ -163,7 +166,7 @@ def main():
                     assert faulty.held() == held, f"{scene.__name__}, call {first}, {faulty.failed_call()}"
                 assert cl.stats().live == live
                 if is_last:
-                    print(f"{scene.__name__}: {first} calls")
+                    print(f"{scene.__name__}: {first} calls of {prefix}*")
                     break
     assert not any(faulty.held().values())
     sweep_arrays()

@@ -8,7 +8,7 @@ GUARDED = """
         import ctypes
         from clcore.runtime import stalls
         from tests import faulty
-        from tests.runtime.support import eventually, has_svm
+        from tests.runtime.support import eventually, has_out_of_order, has_svm
         stalls.guard(queue.device.platform)
         queue, state, stalled = cl.Queue(context), ints(context, [1]), faulty.variable("stalls")
         second, library = turns_for(queue, spin, 1), ctypes.CDLL(os.environ["CLCORE_LIBRARY"])
@@ -97,6 +97,61 @@ def test_what_must_have_a_lull_waits_for_one_and_ctrl_c_ends_that(run):
     """)
 
 
+def test_another_contexts_backlog_is_freed_when_memory_is_wanted(run):
+    run("""
+        other = cl.Context()
+        wants = [cl.Pool(cl.Queue(other)).trim, lambda: cl.Buffer(other, 4)]
+        for want in wants:
+            count, event = buffers(), occupy(0.3)
+            cl.Buffer(context, 4)
+            assert buffers() == count + 1
+            with faulty.failing("clCreateBuffer", status=cl.Status.MEM_OBJECT_ALLOCATION_FAILURE):
+                want()
+            assert event.done and buffers() == count
+        assert stalled.value == 0
+    """)
+
+
+def test_threads_that_free_buffers_and_queues_between_kernels_lose_nothing(run):
+    run("""
+        from concurrent.futures import ThreadPoolExecutor
+        before, other, deadline = buffers(), cl.Context(), time.monotonic() + 3
+
+        def repeat(work):
+            while time.monotonic() < deadline:
+                work()
+
+        def free_slowly():
+            for buffer in [cl.Buffer(context, 4) for _ in range(200)]:
+                buffer.release()
+                time.sleep(2e-4)
+
+        works = [lambda: spin(queue, 1, 1, state, int(0.07 * second), event=True).wait()]
+        works += [free_slowly] * 3 + [lambda: (cl.Queue(other).marker(), cl.Buffer(other, 4))] * 2
+        with ThreadPoolExecutor(len(works)) as threads:
+            list(threads.map(repeat, works))
+        cl.Pool(queue).trim()
+        assert buffers() == before
+    """)
+
+
+def test_an_upload_whose_wait_fails_keeps_its_array(run):
+    run("""
+        from concurrent.futures import ThreadPoolExecutor
+        from clcore.runtime import loans
+
+        def upload():
+            with faulty.failing("clWaitForEvents", status=cl.Status.INVALID_VALUE):
+                try:
+                    cl.Buffer.from_host(context, np.ones(200 << 20, np.uint8))
+                except cl.Error as error:
+                    return error.status
+
+        assert ThreadPoolExecutor().submit(upload).result() == cl.Status.INVALID_VALUE
+        eventually(lambda: not loans.outstanding())
+    """)
+
+
 def test_nothing_waits_for_a_lull_behind_an_unset_user_event(run):
     run("""
         gate, count = cl.UserEvent(context), buffers()
@@ -122,6 +177,12 @@ def test_a_write_is_held_back_until_a_read_has_filled_its_bytes(run):
         host[3] = 9  # A fault, which shows that the library took the bytes, and nothing held that write back.
         assert fetch(queue, target)[0] == 3 and fetch(queue, source).tolist() == [0, 2, 3]
         eventually(lambda: faulty.held()["Event"] == events + 1)  # That of occupy().
+        if has_out_of_order(queue.device):
+            unordered = cl.Queue(context, out_of_order=True)
+            unordered.read(source, host[1:], blocking=False, wait_for=[occupy(0.2)])
+            unordered.barrier()
+            unordered.write(target, host[2:])
+            assert fetch(queue, target).tolist() == [2, 3]
     """)
 
 
@@ -133,4 +194,6 @@ def test_the_guard_survives_the_failure_of_any_call(run_python, faulty_driver):
         stalls.guard(cl.default_device().platform)
         sweep.main()
     """
-    assert run_python(script, timeout=300, **faulty_driver).stderr == ""
+    failed = run_python(script, timeout=300, **faulty_driver)
+    assert failed.stderr == ""
+    assert {"clBuildProgram", "clGetEventInfo", "clGetMemObjectInfo"} <= set(failed.stdout.split())
