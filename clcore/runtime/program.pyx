@@ -5,7 +5,7 @@ cimport cython
 from clcore.runtime.cl cimport CL_PROGRAM_BINARIES, cl_device_id, cl_int, cl_program, cl_uint
 from clcore.runtime.context cimport Context, as_context, children_of, pack_handles
 from clcore.runtime.driver cimport check, failure
-from clcore.runtime.handle cimport PROGRAM, Handle, alive, counters, same_context, unpin
+from clcore.runtime.handle cimport KERNEL, PROGRAM, Handle, alive, counters, same_context, unpin
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.kernel cimport Kernel, create_kernel
 from clcore.runtime.stalls cimport await_lull
@@ -112,11 +112,16 @@ cdef class Program(Handle, ProgramInfo):
 
     cdef int attach(self) except -1:
         cdef Program twin
+        cdef Kernel kernel
         # The driver may know less than another wrapper does, which came from the disk cache.
         for twin in children_of(self.owner, PROGRAM):
             if twin.ptr == self.ptr and twin.sources:
                 self.sources, self.signatures = twin.sources, twin.signatures
                 self.cached_log = twin.cached_log
+                return 0
+        for kernel in children_of(self.owner, KERNEL):
+            if kernel.program_ptr == self.ptr and kernel.program_facts is not None:
+                self.sources, self.signatures, self.cached_log = kernel.program_facts
                 return 0
         if text := ProgramInfo.source.__get__(self):
             self.sources = [Source(text, self.build_info().options, False)]
@@ -132,6 +137,7 @@ cdef class Program(Handle, ProgramInfo):
             raise ValueError(f"the program has no kernel {name!r}; it has {', '.join(names) or 'none'}")
         kernel = create_kernel(self, name)
         kernel._declare(self._parameters(kernel))
+        kernel.program_facts = (self.sources, self.signatures, self.cached_log)
         earlier = self.kernels.get(name)  # Another thread may have been quicker.
         if earlier is None or earlier.released:
             self.kernels[name] = kernel

@@ -39,6 +39,15 @@ def test_a_second_build_loads_the_binary_with_its_parameters(queue, caplog):
     assert (cache.clear(), cache.entries()) == (1, {})
 
 
+def test_a_kernel_leads_back_to_its_whole_program_whether_built_or_loaded(context):
+    for _ in range(2):
+        kernel = cl.Program(context, f"{SOURCE} kernel void other(whole y) {{}}", defines={"V": 1}).kernel(
+            "k"
+        )
+        assert SOURCE in kernel.program.source
+        assert [each.name for each in kernel.program.kernel("other").parameters] == ["y"]
+
+
 def test_the_key_covers_source_options_and_device(device):
     class Older:
         driver_version = "0.1"
