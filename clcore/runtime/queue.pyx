@@ -240,11 +240,13 @@ cdef class Queue(Stream, QueueInfo):
                 raise TypeError(f"migrate() takes buffers and images; got {type(each).__name__}")
             command.use(each, "an object to migrate")
         packed = pack_handles([each for each in listed if each.nbytes])
-        if not packed:
+        cdef bint is_nvidia = self.target.platform._is_nvidia
+        # After a migration that a user event held back, NVIDIA can hang. It moves memory at its use anyway.
+        if not packed or is_nvidia and process.open_gates:
             return command.skip(False)
         cdef const cl_mem *handles = <const cl_mem *><char *>packed
         cdef cl_uint count = len(packed) // sizeof(cl_mem)
-        discard = discard and not self.target.platform._is_nvidia  # It crashes if that has to wait its turn.
+        discard = discard and not is_nvidia  # It crashes if that has to wait its turn.
         cdef cl_ulong flags = (
             to_host * CL_MIGRATE_MEM_OBJECT_HOST | discard * CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED)
         cdef cl_int status = 0
