@@ -6,6 +6,7 @@ cdef class Context(Handle):
     cdef tuple members
     cdef size_t max_alloc
     cdef cl_ulong buffer_flags  # Added to the flags of every buffer that has no host memory of its own.
+    cdef bint holds_sub_buffers  # Until their commands are over.
     cdef dict kept
 
 

@@ -67,7 +67,10 @@ cdef class Context(Handle, ContextInfo):
         if self.members is None:
             self.members = tuple(ContextInfo.devices.__get__(self))
         self.max_alloc = min([device.max_mem_alloc_size for device in self.members])
-        if self.members[0].platform._is_pocl and self.members[0].type & DeviceType.CPU:
+        platform = self.members[0].platform
+        # PoCL 7 crashes if a sub-buffer is released before its commands end.
+        self.holds_sub_buffers = platform._is_pocl and not platform._is_old_pocl
+        if platform._is_pocl and self.members[0].type & DeviceType.CPU:
             # Without this flag PoCL allocates at first use, where running out of memory kills the process.
             self.buffer_flags = CL_MEM_ALLOC_HOST_PTR
         first = wrappers.get(<size_t>self.ptr)

@@ -1,7 +1,9 @@
 from cpython.object cimport PyObject
 
-from clcore.runtime.cl cimport clcore_api
+from clcore.runtime.cl cimport cl_int, cl_uint, clcore_api
 from clcore.runtime.driver cimport process
+
+ctypedef cl_int (*Asking)(void *, cl_uint, size_t, void *, size_t *) noexcept nogil
 
 # The rows of KINDS in handle.pyx.
 cdef enum Kind:

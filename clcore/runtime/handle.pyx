@@ -13,8 +13,6 @@ from clcore.runtime.cl cimport (
     CL_PROGRAM_CONTEXT,
     CL_QUEUE_CONTEXT,
     CL_SAMPLER_CONTEXT,
-    cl_int,
-    cl_uint,
 )
 from clcore.runtime.driver cimport api_for, check, entry_index, failure, refuse_fork
 
@@ -24,7 +22,6 @@ from importlib import import_module
 from clcore.runtime.errors import ReleasedError
 
 ctypedef cl_int (*Counting)(void *) noexcept nogil
-ctypedef cl_int (*Asking)(void *, cl_uint, size_t, void *, size_t *) noexcept nogil
 ctypedef cl_int (*AskingByDevice)(void *, void *, cl_uint, size_t, void *, size_t *) noexcept nogil
 ctypedef cl_int (*AskingByIndex)(void *, cl_uint, cl_uint, size_t, void *, size_t *) noexcept nogil
 

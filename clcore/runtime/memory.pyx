@@ -148,9 +148,8 @@ cdef class Buffer(Memory):
                 f"a sub-buffer's offset must be a multiple of the device's alignment, {alignment} bytes; "
                 f"got {start}")
         cdef Buffer part = Buffer.__new__(Buffer)
-        platform = self.context.devices[0].platform
-        if size and platform._is_pocl and not platform._is_old_pocl:
-            part.users = Visitors()  # PoCL 7 crashes if a sub-buffer is released before its commands end.
+        if size and (<Context>self.context).holds_sub_buffers:
+            part.users = Visitors()
         cdef void *created = NULL
         cdef cl_int status
         # OpenCL has no sub-buffer of a sub-buffer.

@@ -9,14 +9,12 @@ cimport cython
 
 from clcore.runtime.cl cimport CL_EVENT_CONTEXT, CL_MEM_CONTEXT, CL_MEM_SIZE, CL_PROGRAM_CONTEXT, cl_uint
 from clcore.runtime.driver cimport check, entry_index, process
-from clcore.runtime.handle cimport BUFFER, CONTEXT, PROGRAM, SVM_BLOCK, Kind, alive, unpin
+from clcore.runtime.handle cimport BUFFER, CONTEXT, PROGRAM, SVM_BLOCK, Asking, Kind, alive, unpin
 from clcore.runtime.ledger cimport Stream, open_streams
 from clcore.runtime.loans cimport Ticket, after_collecting, latest_tickets, lend
 from clcore.runtime.waiting cimport await_event, clcore_seconds, clcore_yield
 
 from collections import deque
-
-ctypedef cl_int (*Asking)(void *, cl_uint, size_t, void *, size_t *) noexcept nogil
 
 # A free waits this long for a lull, so that behind short work it takes effect at once.
 cdef double PATIENCE_SECONDS = 0.02

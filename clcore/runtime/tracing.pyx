@@ -20,6 +20,7 @@ from clcore.runtime.cl cimport (
     clcore_api,
 )
 from clcore.runtime.driver cimport entry_index, process
+from clcore.runtime.handle cimport Asking
 from clcore.runtime.kernel cimport Kernel, enqueue_grid
 from clcore.runtime.loans cimport Ticket, event_outcome
 from clcore.runtime.memory cimport Storage
@@ -29,7 +30,6 @@ from clcore.runtime.waiting cimport await_event
 from collections import deque
 from time import perf_counter_ns
 
-ctypedef cl_int (*Asking)(void *, cl_uint, size_t, void *, size_t *) noexcept nogil
 ctypedef cl_int (*Releasing)(void *) noexcept nogil
 
 cdef int PROFILING_INFO = entry_index("clGetEventProfilingInfo")

@@ -40,10 +40,9 @@ def test_a_second_build_loads_the_binary_with_its_parameters(queue, caplog):
 
 
 def test_a_kernel_leads_back_to_its_whole_program_whether_built_or_loaded(context):
+    source = f"{SOURCE} kernel void other(whole y) {{}}"
     for _ in range(2):
-        kernel = cl.Program(context, f"{SOURCE} kernel void other(whole y) {{}}", defines={"V": 1}).kernel(
-            "k"
-        )
+        kernel = cl.Program(context, source, defines={"V": 1}).kernel("k")
         assert SOURCE in kernel.program.source
         assert [each.name for each in kernel.program.kernel("other").parameters] == ["y"]
 

@@ -62,10 +62,12 @@ def test_a_released_context_is_freed_once_its_work_is_over(run):
         context.release()
         assert faulty.held()["Context"] and buffers()
         library.clWaitForEvents(1, ctypes.byref(faulty.variable("running", ctypes.c_void_p)))
-        deadline = time.monotonic() + 30
-        while {**faulty.held(), "Event": 0} != dict.fromkeys(faulty.NOUNS, 0):
-            assert time.monotonic() < deadline, faulty.held()
-            context.release()
+
+        def is_freed():
+            context.release()  # Any release looks for a lull.
+            return {**faulty.held(), "Event": 0} == dict.fromkeys(faulty.NOUNS, 0)
+
+        eventually(is_freed)
         assert stalled.value == 0
     """)
 

@@ -1,6 +1,9 @@
 from clcore.array.core.engine cimport Engine
 from clcore.array.core.nodes cimport Node
 
+cdef enum:
+    LARGE_BYTES = 4 << 20  # From here on, a pass over an array costs more than a few launches.
+
 # The caller of these two holds the engine's lock.
 cdef int run_node(Node node) except -1
 cdef int run_nodes(Engine engine, list nodes) except -1

@@ -18,7 +18,6 @@ cdef enum:
     # A graph of this size is evaluated. It gets as long again if its arrays are so large that a cut would
     # cost much, and again if it ends in a large broadcast, to reach a reduction.
     USUAL_NODES = 64
-    LARGE_BYTES = 4 << 20
     MOST_NODES = 128  # Of several graphs that are evaluated together.
     MOST_PLANS = 4096
 

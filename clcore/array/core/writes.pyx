@@ -7,7 +7,7 @@ the old memory and the array moves to new. So overlapping operands behave as cop
 from cpython.object cimport PyObject
 
 from clcore.array.core.engine cimport ITEMSIZES, MAX_RANK, Engine
-from clcore.array.core.evaluation cimport run_node, run_nodes
+from clcore.array.core.evaluation cimport LARGE_BYTES, run_node, run_nodes
 from clcore.array.core.nodes cimport (
     ASSIGN_OP,
     BUFFER_OP,
@@ -19,8 +19,6 @@ from clcore.array.core.nodes cimport (
     same_engine,
 )
 from clcore.array.core.strided cimport cast_node, holder, is_dense, storage
-
-cdef size_t LARGE_BYTES = 4 << 20  # From here on, a pass over an array costs more than a few launches.
 
 
 cdef int check_writeable(Strided target) except -1:
