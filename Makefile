@@ -56,7 +56,7 @@ lint: $(VENV)/.built $(VENV)/.extra-lint
 	@echo stubtest; $(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist \
 		$(subst /,.,$(basename $(filter %.pyx,$(CYTHON_SOURCES))))
 	$(BIN)/lint-imports --no-logo
-	! grep -E 'clcore\.(ir|codegen|schedule|compiler|array|interop)\b' clcore/runtime/*.p[yx][xd]  # It reads no Cython.
+	! grep -E 'clcore\.(ir|codegen|schedule|compiler|array|interop)\b' $(filter clcore/runtime/%,$(CYTHON_SOURCES))  # It reads no Cython.
 
 bench: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-bench
 	@for script in $$(grep -l __main__ benchmarks/*.py); do \

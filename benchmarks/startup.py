@@ -30,7 +30,7 @@ import clcore as cl
 
 device_name, number, cached = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "True"
 if not cached:
-    from clcore.runtime import cache
+    from clcore.runtime.build import cache
     cache.key_for = lambda *arguments: None
 queue = cl.Queue(cl.Context())
 assert queue.device.name == device_name, queue.device

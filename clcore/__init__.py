@@ -10,9 +10,12 @@ if find_spec("clcore.runtime.driver") is None:
         "`pip install -e .`; after `pip install .`, start Python from another folder."
     )
 
+from clcore import _moved  # noqa: F401
 from clcore.runtime.arguments import LocalMemory
+from clcore.runtime.build.signature import Parameter
 from clcore.runtime.context import Context
 from clcore.runtime.device import Device
+from clcore.runtime.device_selection import default_device, devices, is_available, platforms
 from clcore.runtime.enums import (
     AddressingMode,
     AffinityDomain,
@@ -44,8 +47,6 @@ from clcore.runtime.memory import Buffer, Pipe
 from clcore.runtime.platform import Platform
 from clcore.runtime.pool import Pool
 from clcore.runtime.queue import Queue
-from clcore.runtime.selection import default_device, devices, is_available, platforms
-from clcore.runtime.signature import Parameter
 from clcore.runtime.status import Status
 from clcore.runtime.svm import SVM
 
@@ -54,7 +55,7 @@ _LAZY = {
     "add": "compiler",
     "compile": "compiler",
     "fill": "compiler",
-    "DeviceSummary": "runtime.summary",
+    "DeviceSummary": "runtime.info.summary",
     "Image": "runtime.image",
     "Sampler": "runtime.image",
     "load_ipython_extension": "interop.ipython",  # For `%load_ext clcore`.
@@ -70,13 +71,13 @@ _LAZY = {
 if TYPE_CHECKING:
     from clcore.compiler import add, compile, fill
     from clcore.runtime.image import Image, Sampler
+    from clcore.runtime.info.summary import DeviceSummary
     from clcore.runtime.mapping import Mapping
     from clcore.runtime.pinned import pinned_empty
     from clcore.runtime.profiling import profile
     from clcore.runtime.program import Program
     from clcore.runtime.queue_set import QueueSet
     from clcore.runtime.recording import Placeholder, Recording
-    from clcore.runtime.summary import DeviceSummary
 else:
 
     def __getattr__(name: str) -> Any:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import clcore as cl
-from clcore.runtime import cache, selection
+from clcore.runtime import device_selection
+from clcore.runtime.build import cache
 from clcore.runtime.enums import NameVersion, PciBusInfo, Version
 from clcore.runtime.info import all_info
 
@@ -94,7 +95,7 @@ def _info(options: argparse.Namespace) -> int:
             "version": cl.__version__,
             "platforms": platforms,
             "default_device": _numbers().get(default),
-            "searched": selection._survey().searched,
+            "searched": device_selection._survey().searched,
             "error": problem,
         }
         print(json.dumps(report, indent=2))

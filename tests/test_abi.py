@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from clcore.runtime import enums, info
-from clcore.runtime.query import rows
+from clcore.runtime.info.query import rows
 from clcore.runtime.status import Status
 
 pytestmark = pytest.mark.khronos

@@ -7,7 +7,7 @@ import pytest
 
 import clcore as cl
 from clcore.cli import main
-from clcore.runtime import cache
+from clcore.runtime.build import cache
 
 
 @pytest.fixture

@@ -9,13 +9,14 @@ from clcore import __version__ as __version__
 from clcore.array import (
     bits,
     calculus,
+    contractions,
     creation,
     dtypes,
     elementwise,
     fft,
     files,
     histograms,
-    hosted,
+    host_functions,
     indexing,
     inspection,
     lib,
@@ -33,15 +34,17 @@ from clcore.array import (
     sorting,
     special,
     statistics,
-    subscripts,
     testing,
     ufuncs,
     utility,
     views,
     windows,
 )
+from clcore.array._protocols.dlpack import from_dlpack
+from clcore.array._protocols.host_copies import forbid_host_copies, to_numpy
 from clcore.array.bits import *
 from clcore.array.calculus import *
+from clcore.array.contractions import *
 from clcore.array.control import (
     eager,
     evaluate,
@@ -53,13 +56,11 @@ from clcore.array.control import (
 )
 from clcore.array.core.ndarray import Array
 from clcore.array.creation import *
-from clcore.array.dlpack import from_dlpack
 from clcore.array.dtypes import *
 from clcore.array.elementwise import *
 from clcore.array.files import *
 from clcore.array.histograms import *
-from clcore.array.host import forbid_host_copies, to_numpy
-from clcore.array.hosted import *
+from clcore.array.host_functions import *
 from clcore.array.indexing import *
 from clcore.array.inspection import *
 from clcore.array.manipulation import *
@@ -73,7 +74,6 @@ from clcore.array.searching import *
 from clcore.array.sets import *
 from clcore.array.sorting import *
 from clcore.array.statistics import *
-from clcore.array.subscripts import *
 from clcore.array.tuning import tune
 from clcore.array.ufuncs import *
 from clcore.array.utility import *
@@ -110,7 +110,7 @@ __all__ += histograms.__all__
 __all__ += indexing.__all__
 __all__ += inspection.__all__
 __all__ += manipulation.__all__
-__all__ += hosted.__all__
+__all__ += host_functions.__all__
 __all__ += nans.__all__
 __all__ += padding.__all__
 __all__ += products.__all__
@@ -121,7 +121,7 @@ __all__ += searching.__all__
 __all__ += sets.__all__
 __all__ += sorting.__all__
 __all__ += statistics.__all__
-__all__ += subscripts.__all__
+__all__ += contractions.__all__
 __all__ += ufuncs.__all__
 __all__ += utility.__all__
 __all__ += views.__all__

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from clcore.array._support.operands import KIND, ArrayLike, as_array
+from clcore.array._support.positions import counting
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
-from clcore.array.operands import KIND, ArrayLike, as_array
 from clcore.array.padding import pad
-from clcore.array.positions import counting
 from clcore.array.views import along, lying_along, reshape
 
 __all__ = ["packbits", "unpackbits"]

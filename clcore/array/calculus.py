@@ -8,10 +8,7 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clcore.array import ufuncs
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, evaluate
-from clcore.array.manipulation import concatenate
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     KIND,
     ArrayLike,
@@ -28,8 +25,11 @@ from clcore.array.operands import (
     inexact_dtype,
     promoted,
 )
+from clcore.array._support.positions import picked
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, evaluate
+from clcore.array.manipulation import concatenate
 from clcore.array.padding import pad
-from clcore.array.positions import picked
 from clcore.array.products import contract
 from clcore.array.searching import searchsorted
 from clcore.array.sorting import argsort

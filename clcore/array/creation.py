@@ -7,13 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array.control import DeviceLike
-from clcore.array.core.engine import Engine, engine_for
-from clcore.array.core.exchange import download, upload
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, cast, constant
-from clcore.array.indexing import warn_of_lost_parts
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     ArrayLike,
     DType,
     DTypeLike,
@@ -26,6 +20,12 @@ from clcore.array.operands import (
     from_host,
     storable,
 )
+from clcore.array.control import DeviceLike
+from clcore.array.core.engine import Engine, engine_for
+from clcore.array.core.exchange import download, upload
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, cast, constant
+from clcore.array.indexing import warn_of_lost_parts
 from clcore.array.views import broadcast_to, is_fortran, transpose
 
 __all__ = [

@@ -49,8 +49,8 @@ from numpy import (
     unsignedinteger,
 )
 
+from clcore.array._support.operands import KIND, PARTS, DType, DTypeLike, narrowed
 from clcore.array.core.ndarray import Array
-from clcore.array.operands import KIND, PARTS, DType, DTypeLike, narrowed
 
 __all__ = [
     "bfloat16", "bool", "bool_", "can_cast", "cdouble", "complex64", "complex128", "complexfloating",

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from clcore.array import ufuncs
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import cast
-from clcore.array.dtypes import finfo
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     FLOAT16,
     INT32,
@@ -33,6 +30,9 @@ from clcore.array.operands import (
     into,
     part_of,
 )
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import cast
+from clcore.array.dtypes import finfo
 
 __all__ = [
     "angle", "around", "clip", "divmod", "fix", "frexp", "isclose", "iscomplex", "isneginf", "isposinf",

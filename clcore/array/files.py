@@ -8,10 +8,10 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
+from clcore.array._protocols.host_copies import explicit_copies
+from clcore.array._support.operands import default_float, narrowed
 from clcore.array.core.engine import engine_for
 from clcore.array.core.exchange import upload
-from clcore.array.host import explicit_copies
-from clcore.array.operands import default_float, narrowed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

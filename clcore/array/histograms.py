@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import cast, constant, scatter
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     INT64,
     KIND,
@@ -30,7 +28,9 @@ from clcore.array.operands import (
     part_of,
     working_dtype,
 )
-from clcore.array.positions import compacted, counter_dtype
+from clcore.array._support.positions import compacted, counter_dtype
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import cast, constant, scatter
 from clcore.array.quantiles import quantile
 from clcore.array.ranges import linspace
 from clcore.array.searching import searchsorted

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import assign, cast, iota
-from clcore.array.operands import (
+from clcore.array._support.advanced_index import Key, as_index, in_range, is_array
+from clcore.array._support.operands import (
     BOOL,
     INT64,
     KIND,
@@ -29,7 +28,7 @@ from clcore.array.operands import (
     from_host,
     into,
 )
-from clcore.array.positions import (
+from clcore.array._support.positions import (
     compacted,
     counting,
     numbered,
@@ -39,7 +38,8 @@ from clcore.array.positions import (
     true_places,
     winners,
 )
-from clcore.array.selection import Key, as_index, in_range, is_array
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import assign, cast, iota
 from clcore.array.views import broadcast_to, diagonal_view, lying_along, ravel, reshape
 
 __all__ = [

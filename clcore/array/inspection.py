@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from clcore.array._support.operands import COMPLEX128, HALVES, INT64, DType, default_float, narrowed
 from clcore.array.core.engine import all_dtypes, engine_for
 from clcore.array.dtypes import isdtype
-from clcore.array.operands import COMPLEX128, HALVES, INT64, DType, default_float, narrowed
-from clcore.runtime.selection import devices
+from clcore.runtime.device_selection import devices
 
 __all__ = ["__array_api_version__", "__array_namespace_info__"]
 

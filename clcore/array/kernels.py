@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clcore.array.operands import PARTS, default_float
+from clcore.array._support.operands import PARTS, default_float
 
 if TYPE_CHECKING:
     from clcore.array.core.engine import Engine

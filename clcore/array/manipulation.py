@@ -11,10 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, assign, cast, constant
-from clcore.array.indexing import as_assigned, cycled
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     INT64,
     ArrayLike,
@@ -34,7 +31,10 @@ from clcore.array.operands import (
     into,
     storable,
 )
-from clcore.array.positions import counting, places_in, remapped, true_places
+from clcore.array._support.positions import counting, places_in, remapped, true_places
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, assign, cast, constant
+from clcore.array.indexing import as_assigned, cycled
 from clcore.array.ranges import range_of
 from clcore.array.searching import searchsorted
 from clcore.array.sorting import argsort

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import clcore.array as xp
+from clcore.array._protocols.methods import Protocols
+from clcore.array._protocols.printing import array_repr, array_str
 from clcore.array.core.exchange import download
 from clcore.array.core.primitives import cast, evaluate
-from clcore.array.printing import array_repr, array_str
-from clcore.array.protocols import Protocols
 
 if TYPE_CHECKING:
     from clcore.array.core.ndarray import Array

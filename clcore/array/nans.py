@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from clcore.array import reductions, statistics
+from clcore.array._support.operands import KIND, ArrayLike, Axes, DTypeLike, as_array, choose_where, into
 from clcore.array.core.ndarray import Array
-from clcore.array.operands import KIND, ArrayLike, Axes, DTypeLike, as_array, choose_where, into
 from clcore.array.reductions import as_mask, reduce_fully
 
 __all__ = [

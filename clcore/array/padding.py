@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from clcore.array._support.operands import KIND, ArrayLike, as_array, as_dtype, choose_where, filled, storable
+from clcore.array._support.positions import counting, remapped
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
 from clcore.array.elementwise import round
 from clcore.array.manipulation import concatenate
-from clcore.array.operands import KIND, ArrayLike, as_array, as_dtype, choose_where, filled, storable
-from clcore.array.positions import counting, remapped
 from clcore.array.quantiles import median
 from clcore.array.ranges import linspace
 from clcore.array.reductions import amax, amin

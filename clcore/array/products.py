@@ -8,10 +8,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import record
-from clcore.array.manipulation import stack
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     ArrayLike,
     DTypeLike,
@@ -26,6 +23,9 @@ from clcore.array.operands import (
     into,
     promoted,
 )
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import record
+from clcore.array.manipulation import stack
 from clcore.array.views import diagonal, expand_dims, moveaxis, reshape, with_axes
 
 __all__ = [

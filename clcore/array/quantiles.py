@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from clcore.array import ufuncs
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import cast
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     INT64,
     KIND,
     ArrayLike,
@@ -27,7 +25,9 @@ from clcore.array.operands import (
     into,
     working_dtype,
 )
-from clcore.array.positions import places_along
+from clcore.array._support.positions import places_along
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import cast
 from clcore.array.reductions import layout_of, reduced_last
 from clcore.array.sorting import sort
 from clcore.array.views import lying_along, reshape

@@ -9,13 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array.control import DeviceLike
-from clcore.array.core.engine import Engine, engine_for
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import cast, iota
-from clcore.array.core.ufunc import ufunc
-from clcore.array.creation import asarray, engine_and_dtype, zeros
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     INT64,
     KIND,
@@ -37,7 +31,13 @@ from clcore.array.operands import (
     storable,
     working_dtype,
 )
-from clcore.array.positions import coordinates_of, counting, true_places
+from clcore.array._support.positions import coordinates_of, counting, true_places
+from clcore.array.control import DeviceLike
+from clcore.array.core.engine import Engine, engine_for
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import cast, iota
+from clcore.array.core.ufunc import ufunc
+from clcore.array.creation import asarray, engine_and_dtype, zeros
 from clcore.array.views import (
     broadcast_to,
     dense_strides,

@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, assign, cast, record
-from clcore.array.core.ufunc import ufunc
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     FLOAT32,
     HALVES,
@@ -36,6 +33,9 @@ from clcore.array.operands import (
     into,
     working_dtype,
 )
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, assign, cast, record
+from clcore.array.core.ufunc import ufunc
 from clcore.array.views import along, broadcast_to, ravel
 
 __all__ = [

@@ -7,10 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, assign, cast, record
-from clcore.array.indexing import take
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     INT64,
     KIND,
@@ -25,7 +22,10 @@ from clcore.array.operands import (
     filled,
     promoted,
 )
-from clcore.array.positions import coordinates_of, true_places
+from clcore.array._support.positions import coordinates_of, true_places
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, assign, cast, record
+from clcore.array.indexing import take
 
 __all__ = ["argwhere", "digitize", "flatnonzero", "nonzero", "piecewise", "searchsorted", "select", "where"]
 

@@ -5,10 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, scatter
-from clcore.array.manipulation import concatenate
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     BOOL,
     INT64,
     KIND,
@@ -19,7 +16,10 @@ from clcore.array.operands import (
     filled,
     promoted,
 )
-from clcore.array.positions import compacted, counting, picked, remapped, true_places
+from clcore.array._support.positions import compacted, counting, picked, remapped, true_places
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, scatter
+from clcore.array.manipulation import concatenate
 from clcore.array.searching import searchsorted
 from clcore.array.sorting import argsort, lexsort, sort
 from clcore.array.views import moveaxis, reshape

@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
+from clcore.array._support.operands import INT64, ArrayLike, as_array, as_arrays, as_shape, filled
+from clcore.array._support.positions import places_along
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, record
-from clcore.array.operands import INT64, ArrayLike, as_array, as_arrays, as_shape, filled
-from clcore.array.positions import places_along
 from clcore.array.views import moveaxis, reshape
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "sort"]

@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias, overload
 import numpy as np
 
 import clcore.array as xp
+from clcore.array._support.operands import into
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
 from clcore.array.kernels import wide_dtype
-from clcore.array.operands import into
 
 __all__ = [
     "digamma",

@@ -7,10 +7,7 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array import ufuncs
-from clcore.array.core.ndarray import Array
-from clcore.array.elementwise import clip
-from clcore.array.manipulation import concatenate
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     INT64,
     KIND,
     PARTS,
@@ -29,6 +26,9 @@ from clcore.array.operands import (
     part_of,
     working_dtype,
 )
+from clcore.array.core.ndarray import Array
+from clcore.array.elementwise import clip
+from clcore.array.manipulation import concatenate
 from clcore.array.reductions import as_mask, layout_of, reduce_axes, reduce_fully
 from clcore.array.views import atleast_2d, broadcast_to, diagonal, reshape, squeeze, with_axes
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from clcore.array.host import explicit_copies
+from clcore.array._protocols.host_copies import explicit_copies
 
 __all__ = [
     "assert_allclose", "assert_almost_equal", "assert_array_almost_equal", "assert_array_equal",

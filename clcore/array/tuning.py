@@ -28,7 +28,7 @@ def tune(
     `work` is pending arrays, which are evaluated, or a function of no arguments, which is called once and has
     the arrays that it returns evaluated. The search itself runs on copies.
     """
-    from clcore.compiler.plans import Planner
+    from clcore.compiler.planner import Planner
     from clcore.compiler.tuner import Tuner
 
     if not isinstance(budget, numbers.Real):

@@ -9,12 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, assign, cast, constant, evaluate
-from clcore.array.core.ufunc import Ufunc
-from clcore.array.hosted import hosted
-from clcore.array.indexing import fitted, parts_of
-from clcore.array.operands import (
+from clcore.array._support.advanced_index import Key, is_array
+from clcore.array._support.operands import (
     BOOL,
     FLOAT32,
     INT32,
@@ -31,9 +27,13 @@ from clcore.array.operands import (
     filled,
     into,
 )
-from clcore.array.positions import winners
+from clcore.array._support.positions import winners
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, assign, cast, constant, evaluate
+from clcore.array.core.ufunc import Ufunc
+from clcore.array.host_functions import hosted
+from clcore.array.indexing import fitted, parts_of
 from clcore.array.reductions import as_mask, layout_of, reduce_fully, reduced_last, scan, sum_dtype
-from clcore.array.selection import Key, is_array
 from clcore.array.views import imag, lying_along, moveaxis, real, reshape
 
 _REDUCE_OPS = {

@@ -25,9 +25,7 @@ from numpy import (
     seterr,
 )
 
-from clcore.array.core.ndarray import Array
-from clcore.array.elementwise import isclose
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     KIND,
     ArrayLike,
     Axes,
@@ -37,6 +35,8 @@ from clcore.array.operands import (
     common_shape,
     nested_array,
 )
+from clcore.array.core.ndarray import Array
+from clcore.array.elementwise import isclose
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "e", "errstate", "euler_gamma", "exceptions",

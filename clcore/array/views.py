@@ -9,9 +9,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import cast, constant
-from clcore.array.operands import (
+from clcore.array._support.operands import (
     PARTS,
     ArrayLike,
     Axes,
@@ -24,6 +22,8 @@ from clcore.array.operands import (
     common_shape,
     part_of,
 )
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import cast, constant
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes", "broadcast_to",

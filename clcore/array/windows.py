@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from clcore.array import ufuncs
+from clcore.array._support.operands import KIND, ArrayLike, as_array, as_dtype, inexact_dtype, working_dtype
 from clcore.array.control import DeviceLike
 from clcore.array.core.ndarray import Array
-from clcore.array.operands import KIND, ArrayLike, as_array, as_dtype, inexact_dtype, working_dtype
 from clcore.array.ranges import arange
 
 __all__ = ["bartlett", "blackman", "hamming", "hanning", "i0", "kaiser"]

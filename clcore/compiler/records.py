@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from clcore.runtime import log
-from clcore.runtime.cache import user_folder
+from clcore.runtime.build.cache import user_folder
 from clcore.schedule.plans import Record
 
 FORMAT = 1

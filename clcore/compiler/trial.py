@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcore.runtime.memory import Buffer
-from clcore.schedule.elements import part_dtype
 from clcore.schedule.graph import WRITES, Graph
+from clcore.schedule.math.elements import part_dtype
 from clcore.schedule.plans import ITEMSIZES, Argument, Memory, Offset, Plan, Scalar
 
 if TYPE_CHECKING:
-    from clcore.compiler.plans import Leaves
+    from clcore.compiler.planner import Leaves
     from clcore.runtime.kernel import Kernel
     from clcore.runtime.queue import Queue
 

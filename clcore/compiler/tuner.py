@@ -14,11 +14,11 @@ from clcore.runtime import log
 from clcore.runtime.errors import Error, OutOfMemoryError
 from clcore.runtime.queue import Queue
 from clcore.schedule.graph import Graph
-from clcore.schedule.planner import schedule
+from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Plan, Record
 
 if TYPE_CHECKING:
-    from clcore.compiler.plans import Leaves, Planner
+    from clcore.compiler.planner import Leaves, Planner
     from clcore.runtime.kernel import Kernel
 
 _log = log.logger()

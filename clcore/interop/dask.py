@@ -18,7 +18,7 @@ from distributed.spill import SpillBuffer
 import clcore as cl
 import clcore.array as xp
 import clcore.interop.dask_chunks
-from clcore.runtime.selection import choose_device
+from clcore.runtime.device_selection import choose_device
 
 __all__ = ["DevicePlugin"]
 

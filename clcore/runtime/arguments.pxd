@@ -3,7 +3,7 @@ from cpython.ref cimport Py_DECREF
 from libc.stdint cimport uint64_t
 
 from clcore.runtime.cl cimport cl_int, cl_uint, clcore_api
-from clcore.runtime.handle cimport Handle, unpin
+from clcore.runtime.handle cimport Handle, end_use
 from clcore.runtime.values cimport Element
 
 cdef enum Role:
@@ -23,9 +23,9 @@ ctypedef struct Argument:
     size_t size
     const void *value
     uint64_t small
-    PyObject *pinned  # The handle that this is, if any.
+    PyObject *handle  # The handle that this is, if any.
     bint is_svm
-    bint is_held  # The frame owns a reference to `pinned`. Otherwise the caller holds one.
+    bint is_held  # The frame owns a reference to `handle`. Otherwise the caller holds one.
 
 ctypedef struct Grid:
     cl_uint rank
@@ -64,10 +64,10 @@ cdef inline cl_int set_argument(
     return api.clSetKernelArg(kernel, index, argument.size, argument.value)
 
 
-cdef inline void unpin_frame(Argument *frame, int count) noexcept:
+cdef inline void end_frame_use(Argument *frame, int count) noexcept:
     cdef int index
     for index in range(count):
-        if frame[index].pinned != NULL:
-            unpin(<Handle>frame[index].pinned)
+        if frame[index].handle != NULL:
+            end_use(<Handle>frame[index].handle)
             if frame[index].is_held:
-                Py_DECREF(<object>frame[index].pinned)
+                Py_DECREF(<object>frame[index].handle)

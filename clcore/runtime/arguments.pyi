@@ -1,6 +1,6 @@
 from typing import Self, SupportsIndex, final
 
-from clcore.runtime.signature import Parameter
+from clcore.runtime.build.signature import Parameter
 
 @final
 class LocalMemory:

@@ -85,7 +85,7 @@ cdef class Signature:
         return 0
 
     cdef int convert_all(self, tuple values, Handle queue, Argument *frame) except -1:
-        """Fill a frame. On success its handles are pinned, until unpin_frame()."""
+        """Fill a frame. On success its handles are pinned, until end_frame_use()."""
         return self.convert_each(PySequence_Fast_ITEMS(values), len(values), queue, frame)
 
     cdef int convert_each(self, PyObject **values, Py_ssize_t given, Handle queue, Argument *frame) except -1:
@@ -95,7 +95,7 @@ cdef class Signature:
             for index in range(self.count):
                 self.convert(index, <object>values[index], queue, frame)
         except BaseException:
-            unpin_frame(frame, index)
+            end_frame_use(frame, index)
             raise
         return 0
 
@@ -104,7 +104,7 @@ cdef class Signature:
         cdef Argument *argument = &frame[index]
         cdef char *room = <char *>frame + rule.offset
         cdef int outcome
-        argument.pinned = NULL
+        argument.handle = NULL
         argument.is_svm = False
         argument.size = rule.nbytes
         argument.value = &argument.small
@@ -164,8 +164,8 @@ cdef inline int store_handle(Signature self, int index, value, Handle queue, Arg
         same_context(handle, queue, self.label(index))
     argument.is_svm = handle.kind == SVM_BLOCK and handle.ptr != NULL
     argument.value = handle.ptr if argument.is_svm or handle.ptr == NULL else <void *>&handle.ptr
-    argument.pinned = <PyObject *>handle
-    handle.pins += 1
+    argument.handle = <PyObject *>handle
+    handle.in_use += 1
     if argument.is_held:
         Py_INCREF(handle)
     return 0

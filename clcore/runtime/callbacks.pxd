@@ -1,4 +1,4 @@
-from clcore.runtime.loans cimport Ticket
+from clcore.runtime.sync.event_ref cimport EventRef
 
 
-cdef int call_when_over(Ticket ticket, function) except -1
+cdef int call_when_over(EventRef ticket, function) except -1

@@ -2,7 +2,7 @@
 
 from clcore.runtime.cl cimport CL_COMPLETE, clcore_on_event
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.loans cimport event_outcome
+from clcore.runtime.sync.event_ref cimport event_outcome
 
 import sys
 import threading
@@ -55,7 +55,7 @@ if not clcore_make_bell():
     raise MemoryError()
 
 
-cdef int call_when_over(Ticket ticket, function) except -1:
+cdef int call_when_over(EventRef ticket, function) except -1:
     global thread
     check(ticket.api.clSetEventCallback(ticket.event, CL_COMPLETE, clcore_ring, NULL), "clSetEventCallback")
     if thread is None:
@@ -90,7 +90,7 @@ def stop_callbacks():
 
 
 cdef run_due():
-    cdef Ticket ticket
+    cdef EventRef ticket
     batch, later = waiting[:], []
     del waiting[:len(batch)]
     for ticket, function in batch:

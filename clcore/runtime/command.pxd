@@ -3,7 +3,7 @@ from clcore.runtime.event cimport Event
 from clcore.runtime.handle cimport Handle
 from clcore.runtime.host cimport HostView
 from clcore.runtime.ledger cimport Position, Stream
-from clcore.runtime.loans cimport Ticket
+from clcore.runtime.sync.event_ref cimport EventRef
 from clcore.runtime.memory cimport Storage
 
 
@@ -15,7 +15,7 @@ cdef class Command:
     cdef cl_event *waits
     cdef cl_event event
     cdef list pinned
-    cdef Ticket turn
+    cdef EventRef turn
     cdef int attempts
     cdef Position position  # Noted before the driver's call, during which other threads may enqueue.
 

@@ -7,9 +7,10 @@ from clcore.runtime.cl cimport CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_W
 from clcore.runtime.context cimport reclaim
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.event cimport event_list, wrap_event
-from clcore.runtime.handle cimport alive, same_context, unpin
+from clcore.runtime.handle cimport alive, same_context, end_use
 from clcore.runtime.ledger cimport admit
-from clcore.runtime.loans cimport event_outcome, lend, may_be_filling, ticket_for
+from clcore.runtime.sync.event_ref cimport event_outcome, event_ref_for
+from clcore.runtime.sync.keepalive cimport lend, may_be_filling
 from clcore.runtime.memory cimport use_on
 from clcore.runtime.stalls cimport is_guarded
 
@@ -54,12 +55,12 @@ cdef class Command:
         if self.event != NULL and not process.detached:
             self.api.clReleaseEvent(self.event)
         for handle in self.pinned or ():
-            unpin(<Handle>handle)
+            end_use(<Handle>handle)
 
     cdef int pin(self, Handle handle, str role) except -1:
         same_context(handle, self.queue, role)
         self.pinned.append(handle)
-        handle.pins += 1
+        handle.in_use += 1
         return 0
 
     cdef int use(self, Storage memory, str role, bint writes=False) except -1:
@@ -76,7 +77,7 @@ cdef class Command:
         # Out of order, a marker with no wait list waits for more than the write would.
         if not (is_guarded(self.api) and may_be_filling(data, self.count or self.queue.ledger.in_order)):
             return 0
-        cdef Ticket marker = Ticket.__new__(Ticket), turn = Ticket.__new__(Ticket)
+        cdef EventRef marker = EventRef.__new__(EventRef), turn = EventRef.__new__(EventRef)
         cdef cl_int status
         marker.api = turn.api = self.api
         check(self.mark(), "clEnqueueMarkerWithWaitList")
@@ -126,7 +127,7 @@ cdef class Command:
             return None
         if held is None:
             return self.take_event()
-        cdef Ticket ticket = lend_event(self, held)
+        cdef EventRef ticket = lend_event(self, held)
         check(self.api.clRetainEvent(ticket.event), "clRetainEvent")
         return wrap_event(ticket.event, self.queue, self.context)
 
@@ -135,8 +136,8 @@ cdef class Command:
         return self.end(self.mark(), "clEnqueueMarkerWithWaitList", blocking)
 
 
-cdef Ticket lend_event(Command command, held):
-    cdef Ticket ticket = Ticket.__new__(Ticket)
+cdef EventRef lend_event(Command command, held):
+    cdef EventRef ticket = EventRef.__new__(EventRef)
     ticket.api, ticket.event, command.event = command.api, command.event, NULL
     lend(command.queue.ptr, ticket, held)
     return ticket
@@ -168,7 +169,7 @@ cdef Command begin(Handle queue, wait_for):
         if event.ledger is not None:
             self.queue.ledger.follow(event.ledger, event.position)
         elif outcome > CL_COMPLETE:
-            self.queue.ledger.add_gate(ticket_for(self.api, event.ptr))
+            self.queue.ledger.add_gate(event_ref_for(self.api, event.ptr))
         if event.queue is not queue:
             event.submit()
         self.waits[self.count] = event.ptr

@@ -15,7 +15,7 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.device cimport Device
 from clcore.runtime.driver cimport check
 from clcore.runtime.handle cimport CONTEXT, POOL, alive
-from clcore.runtime.loans cimport collect
+from clcore.runtime.sync.keepalive cimport collect
 from clcore.runtime.stalls cimport free_all, make_room
 
 import gc
@@ -26,7 +26,7 @@ import numpy as np
 from clcore.runtime.driver import StartingDriver
 from clcore.runtime.enums import ChannelOrder, ChannelType, DeviceType, ImageFormat, MemFlags, MemObjectType
 from clcore.runtime.info import ContextInfo
-from clcore.runtime.selection import choose_device, default_device
+from clcore.runtime.device_selection import choose_device, default_device
 
 # The first wrapper of each context, which owns the objects that are wrapped from that context's handles.
 cdef object wrappers = WeakValueDictionary()

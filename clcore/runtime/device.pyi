@@ -10,8 +10,8 @@ from clcore.runtime.handle import Handle
 from clcore.runtime.info import (
     DeviceInfo,
 )
+from clcore.runtime.info.summary import DeviceSummary
 from clcore.runtime.platform import Platform
-from clcore.runtime.summary import DeviceSummary
 
 @disjoint_base
 class Device(Handle, DeviceInfo):

@@ -55,7 +55,7 @@ cdef class Device(Handle, DeviceInfo):
         """What a kernel generator needs to know of this device, as plain data."""
         alive(self)
         if self.known_summary is None:
-            from clcore.runtime.summary import summarize
+            from clcore.runtime.info.summary import summarize
             self.known_summary = summarize(self)
         return self.known_summary
 

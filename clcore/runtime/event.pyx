@@ -11,8 +11,8 @@ from clcore.runtime.cl cimport (
 )
 from clcore.runtime.context cimport Context, as_context
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.handle cimport EVENT, alive, unpin
-from clcore.runtime.loans cimport Ticket, event_outcome, event_state, ticket_for
+from clcore.runtime.handle cimport EVENT, alive, end_use
+from clcore.runtime.sync.event_ref cimport EventRef, event_outcome, event_state, event_ref_for
 
 from clcore.runtime.enums import ExecutionStatus
 from clcore.runtime.errors import Error
@@ -36,10 +36,10 @@ cdef class Event(Handle, EventInfo):
         cdef Handle queue = self.queue
         cdef cl_int status
         if queue is not None and queue.live:
-            queue.pins += 1
+            queue.in_use += 1
             with nogil:
                 status = queue.api.clFlush(queue.ptr)
-            unpin(queue)
+            end_use(queue)
             check(status, "clFlush")
         self.queue = None
         return 0
@@ -50,21 +50,21 @@ cdef class Event(Handle, EventInfo):
 
     def wait(self):
         """Block until the command is complete. Raises Error if it failed, or work that it follows did."""
-        cdef Ticket ticket = submitted(self)
+        cdef EventRef ticket = submitted(self)
         cdef Ledger ledger = Ledger.__new__(Ledger) if self.ledger is None else self.ledger
         ledger.wait(ticket.api, ticket.event, NULL, self.position)
 
     @property
     def status(self):
         """An ExecutionStatus, which is negative if the command failed. Does not wait."""
-        cdef Ticket ticket = submitted(self)
+        cdef EventRef ticket = submitted(self)
         state = EventInfo.status.__get__(self)
         return state or ExecutionStatus(event_outcome(ticket.api, ticket.event))
 
     @property
     def done(self):
         """Whether the command has ended, well or badly. Does not wait."""
-        cdef Ticket ticket = submitted(self)
+        cdef EventRef ticket = submitted(self)
         cdef cl_int state
         check(self.api.clGetEventInfo(
             ticket.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL), "clGetEventInfo")
@@ -78,7 +78,7 @@ cdef class Event(Handle, EventInfo):
 
     def _copy(self):
         """The same event, with a lifetime of its own."""
-        cdef Ticket ticket = submitted(self)
+        cdef EventRef ticket = submitted(self)
         cdef Event twin = Event.__new__(Event)
         alive(self)
         twin.ledger, twin.position = self.ledger, self.position
@@ -156,15 +156,15 @@ cdef end(UserEvent event, cl_int state):
     alive(event)
     if event_state(event.api, event.ptr) <= CL_COMPLETE:
         raise Error("a user event can be ended only once", Status.INVALID_OPERATION, "clSetUserEventStatus")
-    event.pins += 1
+    event.in_use += 1
     cdef cl_int status = set_status(event, state)
-    unpin(event)
+    end_use(event)
     check(status, "clSetUserEventStatus")
 
 
-cdef Ticket submitted(Event event):
+cdef EventRef submitted(Event event):
     alive(event)
-    cdef Ticket ticket = ticket_for(event.api, event.ptr)
+    cdef EventRef ticket = event_ref_for(event.api, event.ptr)
     event.submit()
     return ticket
 

@@ -2,7 +2,8 @@
 
 from clcore.runtime.driver cimport process
 from clcore.runtime.ledger cimport Stream, mark, open_streams
-from clcore.runtime.loans cimport Ticket, latest_tickets
+from clcore.runtime.sync.event_ref cimport EventRef
+from clcore.runtime.sync.keepalive cimport latest_tickets
 from clcore.runtime.waiting cimport await_briefly
 
 import atexit
@@ -17,7 +18,7 @@ cdef double PATIENCE_SECONDS = 0.5
 
 cdef bint work_ends_soon() except -1:
     cdef Stream queue
-    cdef Ticket ticket
+    cdef EventRef ticket
     tickets = latest_tickets()  # These cover the queues that have been released.
     try:
         for queue in open_streams():

@@ -24,7 +24,7 @@ cdef class Handle:
     cdef Kind kind
     cdef bint live  # Usable: made, and not yet released.
     cdef bint permanent  # A platform or a whole device, which OpenCL never frees.
-    cdef int pins  # Calls that use the handle without the GIL. The last one drops it if it is doomed.
+    cdef int in_use  # Calls that use the handle without the GIL. The last one drops it if it is doomed.
     cdef bint doomed  # Released while pinned.
     cdef Handle owner
     # The owner's list of children, in borrowed references, so that it keeps none of them alive.
@@ -48,9 +48,9 @@ cdef inline int alive(Handle handle) except -1:
     return 0
 
 
-cdef inline void unpin(Handle handle) noexcept:
-    handle.pins -= 1
-    if handle.pins == 0 and handle.doomed and not process.detached:
+cdef inline void end_use(Handle handle) noexcept:
+    handle.in_use -= 1
+    if handle.in_use == 0 and handle.doomed and not process.detached:
         handle.doomed = False
         handle.drop()
 

@@ -119,7 +119,7 @@ cdef class Handle:
         # Children that are left at this point are the kernels which the context kept: they live on.
         while self.newest_child != NULL:
             unlink(self.newest_child)
-        if self.pins:
+        if self.in_use:
             self.doomed = True
         elif not process.detached:
             self.drop()
@@ -182,7 +182,7 @@ cdef class Handle:
             raise TypeError(f"a {cls.__name__} is not an OpenCL handle")
         if address == 0:
             raise ValueError(f"{cls.__name__}.from_int_ptr() needs a handle; got 0")
-        import_module("clcore.runtime.selection").platforms()
+        import_module("clcore.runtime.device_selection").platforms()
         refuse_fork()
         self.api = api_for(address)
         if context_query:

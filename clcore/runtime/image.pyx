@@ -7,7 +7,7 @@ from clcore.runtime.cl cimport cl_image_desc, cl_image_format, cl_int, cl_ulong
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport Context, as_context, reclaim
 from clcore.runtime.driver cimport check, failure
-from clcore.runtime.handle cimport IMAGE, SAMPLER, alive, to_size, unpin
+from clcore.runtime.handle cimport IMAGE, SAMPLER, alive, to_size, end_use
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.memory cimport Buffer, access_flags, is_exhausted
 from clcore.runtime.queue cimport Queue
@@ -74,7 +74,7 @@ cdef class Image(Memory, ImageInfo):
             self.close()
             raise ValueError(f"{width} pixels take {self.nbytes} bytes, but the buffer has {buffer.nbytes}")
         self.buffer_root = buffer if buffer.whole is None else buffer.whole
-        self.buffer_root.pins += 1
+        self.buffer_root.in_use += 1
         self.home, self.frozen = buffer.home, buffer.frozen
         return self
 
@@ -87,7 +87,7 @@ cdef class Image(Memory, ImageInfo):
     cdef void drop(self) noexcept:
         Handle.drop(self)
         if self.buffer_root is not None:
-            unpin(self.buffer_root)
+            end_use(self.buffer_root)
             self.buffer_root = None
 
     @property

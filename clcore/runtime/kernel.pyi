@@ -7,13 +7,13 @@ from typing import (
 
 from typing_extensions import disjoint_base
 
+from clcore.runtime.build.signature import Parameter
 from clcore.runtime.device import Device
 from clcore.runtime.event import Event, _WaitFor
 from clcore.runtime.geometry import Extent
 from clcore.runtime.handle import Handle
 from clcore.runtime.info import KernelInfo
 from clcore.runtime.queue import Queue
-from clcore.runtime.signature import Parameter
 from clcore.runtime.svm import SVM
 
 @disjoint_base

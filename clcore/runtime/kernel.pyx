@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
-from clcore.runtime.arguments cimport POINTER, parse_grid, unpin_frame
+from clcore.runtime.arguments cimport POINTER, parse_grid, end_frame_use
 from clcore.runtime.cl cimport (
     CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
     CL_KERNEL_EXEC_INFO_SVM_PTRS,
@@ -18,15 +18,15 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport children_of, pack_handles, reclaim
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
-from clcore.runtime.handle cimport KERNEL, alive, counters, same_context, unpin
+from clcore.runtime.handle cimport KERNEL, alive, counters, same_context, end_use
 from clcore.runtime.ledger cimport admit
-from clcore.runtime.loans cimport private_list
+from clcore.runtime.sync.keepalive cimport private_list
 from clcore.runtime.svm cimport SVM
 
 from clcore.runtime import log
 from clcore.runtime.errors import Error, ReleasedError, UnsupportedError
 from clcore.runtime.info import KernelInfo
-from clcore.runtime.signature import parse_parameters, read_parameters
+from clcore.runtime.build.signature import parse_parameters, read_parameters
 
 
 cdef extern from "clcore_python.h":
@@ -179,7 +179,7 @@ cdef class Kernel(Handle, KernelInfo):
         listed = parse_parameters(parameters) if isinstance(parameters, str) else tuple(parameters)
         if len(listed) != self.num_args:
             raise ValueError(f"{self.name}() has {self.num_args} parameters; got {len(listed)}")
-        if self.pins:
+        if self.in_use:
             raise RuntimeError(f"another thread is launching {self.name}()")
         self._declare(listed)
         return self
@@ -251,7 +251,7 @@ cdef inline object launch(
             if not grid.is_empty:
                 self.enqueue(<Queue>queue, &grid, frame, 0, NULL, NULL)
         finally:
-            unpin_frame(frame, signature.count)
+            end_frame_use(frame, signature.count)
     finally:
         if frame != on_stack:
             PyMem_Free(frame)
@@ -279,8 +279,8 @@ cdef inline cl_int attempt(
         if status:
             api.clReleaseKernel(kernel)
             raise failure(status, "clSetKernelExecInfo")
-    self.pins += 1
-    queue.pins += 1
+    self.in_use += 1
+    queue.in_use += 1
     # Letting go of the GIL costs as much as converting the arguments, and with one thread it helps no one.
     if clcore_is_only_thread():
         status = set_and_launch(self, kernel, queue, grid, frame, count, waits, event, reached)
@@ -293,8 +293,8 @@ cdef inline cl_int attempt(
         self.spares.append(<size_t>kernel)
     else:  # The list of blocks would stay with this object.
         api.clReleaseKernel(kernel)
-    unpin(queue)
-    unpin(self)
+    end_use(queue)
+    end_use(self)
     return status
 
 

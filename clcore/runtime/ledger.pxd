@@ -1,6 +1,6 @@
 from clcore.runtime.cl cimport cl_event, cl_int, clcore_api
 from clcore.runtime.handle cimport Handle
-from clcore.runtime.loans cimport Ticket
+from clcore.runtime.sync.event_ref cimport EventRef
 
 ctypedef unsigned long long Position
 
@@ -14,12 +14,12 @@ cdef class Ledger:
     cdef object suspects
     cdef list failures
     cdef Position period, next_checkpoint
-    cdef Ticket checkpoint
+    cdef EventRef checkpoint
     cdef bint stalled
-    cdef Ticket probe  # The latest marker that tells whether the queue is idle.
+    cdef EventRef probe  # The latest marker that tells whether the queue is idle.
     cdef Position probed
 
-    cdef int add_gate(self, Ticket ticket) except -1
+    cdef int add_gate(self, EventRef ticket) except -1
     cdef int add_launch(self, const clcore_api *api, cl_event event, str name) except -1
     cdef int follow(self, Ledger other, Position position) except -1
     cdef bint reap(self, Position position) except -1
@@ -32,14 +32,14 @@ cdef class Stream(Handle):
 
     cdef int open(self, bint is_shallow) except -1
     cdef void retire(self) noexcept
-    cdef Ticket pending(self)
+    cdef EventRef pending(self)
     cdef int pace(self) except -1
     cdef cl_int drain(self) except? 1
 
 
 cdef object unknown_gate()
 cdef list open_streams()
-cdef Ticket mark(Stream queue)
+cdef EventRef mark(Stream queue)
 
 
 cdef inline int admit(Stream queue, Position count) except -1:

@@ -10,8 +10,9 @@ cimport cython
 
 from clcore.runtime.cl cimport CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 from clcore.runtime.driver cimport check, failure, process
-from clcore.runtime.handle cimport alive, unpin
-from clcore.runtime.loans cimport collect, event_outcome
+from clcore.runtime.handle cimport alive, end_use
+from clcore.runtime.sync.event_ref cimport event_outcome
+from clcore.runtime.sync.keepalive cimport collect
 from clcore.runtime.waiting cimport await_briefly, await_event, poll
 
 from collections import deque
@@ -37,7 +38,7 @@ cdef class Suspect:
     """An event from outside the queue (a gate), a watched launch, or a stretch of another queue."""
 
     cdef Position position
-    cdef Ticket ticket
+    cdef EventRef ticket
     cdef str kernel
     cdef bint is_gate
     cdef Ledger other
@@ -61,7 +62,7 @@ cdef class Ledger:
         self.suspects, self.failures = deque(), []
         self.period = self.next_checkpoint = PERIOD
 
-    cdef int add_gate(self, Ticket ticket) except -1:
+    cdef int add_gate(self, EventRef ticket) except -1:
         """The latest command waits for a user event, or one from other code."""
         cdef Suspect suspect = add_suspect(self)
         suspect.ticket, suspect.is_gate = ticket, True
@@ -70,7 +71,7 @@ cdef class Ledger:
 
     cdef int add_launch(self, const clcore_api *api, cl_event event, str name) except -1:
         """Takes over a reference to the latest launch's event."""
-        cdef Ticket ticket = Ticket.__new__(Ticket)
+        cdef EventRef ticket = EventRef.__new__(EventRef)
         ticket.api, ticket.event = api, event
         cdef Suspect suspect = add_suspect(self)
         suspect.ticket, suspect.kernel = ticket, name
@@ -182,18 +183,18 @@ cdef class Stream(Handle):
         streams.pop(id(self), None)
         self.ledger.probe = self.ledger.checkpoint = None  # An event of the queue may keep the ledger.
 
-    cdef Ticket pending(self):
+    cdef EventRef pending(self):
         """A flushed marker that is not over, or None if no command is left or the driver cannot tell."""
         cdef Ledger ledger = self.ledger
-        cdef Ticket probe = ledger.probe
+        cdef EventRef probe = ledger.probe
         cdef Position position = ledger.position
         if position == ledger.settled or not (self.live or self.doomed):
             return None
-        if probe is not None and not probe.is_over():
+        if probe is not None and not probe.is_complete():
             return probe
         if position == ledger.probed:
             return None
-        self.pins += 1
+        self.in_use += 1
         try:
             probe = mark(self)
             check(self.api.clFlush(self.ptr), "clFlush")
@@ -201,7 +202,7 @@ cdef class Stream(Handle):
         except Error:
             return None
         finally:
-            unpin(self)
+            end_use(self)
         with nogil:
             state = poll(self.api, probe.event, ledger.on_host)
         return probe if state > CL_COMPLETE else None
@@ -209,12 +210,12 @@ cdef class Stream(Handle):
     cdef int pace(self) except -1:
         """Wait for the marker of one period ago, unless that could be for ever, and set a new one."""
         cdef Ledger ledger = self.ledger
-        cdef Ticket behind = ledger.checkpoint
+        cdef EventRef behind = ledger.checkpoint
         alive(self)
-        self.pins += 1
+        self.in_use += 1
         try:
             ledger.reap(ledger.position)
-            if behind is None or behind.is_over():
+            if behind is None or behind.is_complete():
                 ledger.stalled = False
             elif not (process.open_gates or ledger.exposed):
                 await_event(self.api, behind.event, NULL, ledger.on_host)  # The next wait reports a failure.
@@ -227,16 +228,16 @@ cdef class Stream(Handle):
                 check(self.api.clFlush(self.ptr), "clFlush")
             ledger.next_checkpoint = ledger.position + ledger.period
         finally:
-            unpin(self)
+            end_use(self)
         return 0
 
     cdef cl_int drain(self) except? 1:
         """Wait for every command. Gives the driver's status, and leaves reporting to Ledger.conclude()."""
         cdef Position position = self.ledger.position
         cdef cl_int status
-        cdef Ticket marker
+        cdef EventRef marker
         alive(self)
-        self.pins += 1
+        self.in_use += 1
         try:
             if position == self.ledger.settled and not self.ledger.exposed:
                 with nogil:
@@ -247,7 +248,7 @@ cdef class Stream(Handle):
                 self.ledger.probe, self.ledger.probed = marker, position
                 status = await_event(self.api, marker.event, self.ptr, self.ledger.on_host)
         finally:
-            unpin(self)
+            end_use(self)
         if status == 0:
             settle(self.ledger, position)
         return status
@@ -257,8 +258,8 @@ cdef list open_streams():
     return [queue for reference in list(streams.values()) if (queue := reference()) is not None]
 
 
-cdef Ticket mark(Stream queue):
-    cdef Ticket marker = Ticket.__new__(Ticket)
+cdef EventRef mark(Stream queue):
+    cdef EventRef marker = EventRef.__new__(EventRef)
     cdef cl_int status
     marker.api = queue.api
     with nogil:

@@ -22,7 +22,8 @@ from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport MAPPING, SVM_BLOCK, Handle, alive, to_size
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.ledger cimport Ledger, Stream
-from clcore.runtime.loans cimport Ticket, lend
+from clcore.runtime.sync.event_ref cimport EventRef
+from clcore.runtime.sync.keepalive cimport lend
 from clcore.runtime.memory cimport Buffer, Storage
 from clcore.runtime.svm cimport SVM
 from clcore.runtime.transfer cimport as_linear, enqueue_transfer, host_span, transfer_call
@@ -80,7 +81,7 @@ cdef class Mapping(Handle):
     def release(self):
         """Hand the memory back to the device, and wait until it has it."""
         cdef Ledger ledger = self.command.queue.ledger if self.live else None
-        cdef Ticket ticket
+        cdef EventRef ticket
         try:
             ticket = self.unmap() if self.live and not process.forked else None
         finally:
@@ -98,7 +99,7 @@ cdef class Mapping(Handle):
             pass
         self.command = self.memory = None
 
-    cdef Ticket unmap(self):
+    cdef EventRef unmap(self):
         if not self.mapped:
             return None
         self.mapped = False
@@ -106,7 +107,7 @@ cdef class Mapping(Handle):
         cdef Storage memory = self.memory
         cdef Command _pins = self.command  # Another thread may release the mapping during the calls below.
         queue.ledger.position += 1
-        cdef Ticket ticket = Ticket.__new__(Ticket)
+        cdef EventRef ticket = EventRef.__new__(EventRef)
         cdef cl_event *event = &ticket.event
         ticket.api = self.api
         if self.copy is not None:

@@ -1,7 +1,7 @@
 from clcore.runtime.cl cimport cl_int, cl_uint, cl_ulong
 from clcore.runtime.context cimport Context
 from clcore.runtime.handle cimport Handle
-from clcore.runtime.loans cimport Visitors
+from clcore.runtime.sync.queue_uses cimport QueueUses
 
 
 cdef class Storage(Handle):
@@ -20,7 +20,7 @@ cdef class Memory(Storage):
 cdef class Buffer(Memory):
     cdef Buffer whole  # Of a sub-buffer, which pins it.
     cdef size_t origin
-    cdef Visitors users  # Of a sub-buffer that must outlast its commands.
+    cdef QueueUses users  # Of a sub-buffer that must outlast its commands.
     cdef bint uploaded  # It was filled by a write, in place of COPY_HOST_PTR.
     cdef bint aliased  # A sub-buffer, image or mapping may outlive this, so a pool must not reuse it.
 

@@ -17,9 +17,9 @@ from clcore.runtime.cl cimport (
 )
 from clcore.runtime.context cimport as_context, children_of, reclaim
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
-from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, POOL, alive, to_size, unpin
+from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, POOL, alive, to_size, end_use
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.loans cimport collect, lend_to_memory
+from clcore.runtime.sync.keepalive cimport collect, lend_to_memory
 from clcore.runtime.stalls cimport is_guarded, make_room, upload
 
 from clcore.runtime import log
@@ -149,7 +149,7 @@ cdef class Buffer(Memory):
                 f"got {start}")
         cdef Buffer part = Buffer.__new__(Buffer)
         if size and (<Context>self.context).holds_sub_buffers:
-            part.users = Visitors()
+            part.users = QueueUses()
         cdef void *created = NULL
         cdef cl_int status
         # OpenCL has no sub-buffer of a sub-buffer.
@@ -165,7 +165,7 @@ cdef class Buffer(Memory):
             created = self.api.clCreateSubBuffer(whole.ptr, 0, CL_BUFFER_CREATE_TYPE_REGION, region, &status)
             check(status, "clCreateSubBuffer")
         part.whole = whole
-        whole.pins += 1
+        whole.in_use += 1
         part.adopt(created, self.owner)
         return part
 
@@ -173,7 +173,7 @@ cdef class Buffer(Memory):
         Memory.attach(self)
         self.whole = self.associated_memobject
         if self.whole is not None:
-            self.whole.pins += 1
+            self.whole.in_use += 1
         self.origin = self.offset
         return 0
 
@@ -197,7 +197,7 @@ cdef class Buffer(Memory):
             self.users.hold(last)
             self.users = None
         if self.whole is not None:
-            unpin(self.whole)
+            end_use(self.whole)
             self.whole = None
 
     def release(self):
@@ -296,8 +296,8 @@ cdef cl_int try_to_create(
 ) except? -1:
     cdef cl_int status
     alive(context)
-    context.pins += 1
+    context.in_use += 1
     with nogil:
         created[0] = context.api.clCreateBuffer(context.ptr, flags, nbytes, host, &status)
-    unpin(context)
+    end_use(context)
     return status

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clcore.runtime.source import Source
+from clcore.runtime.build.source import Source
 
 if TYPE_CHECKING:
     from clcore.runtime.event import Event

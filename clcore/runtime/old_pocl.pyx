@@ -8,7 +8,7 @@ the platform's table, so that no caller has to know of it.
 from clcore.runtime.cl cimport CL_COMPLETE, cl_event, cl_int, cl_uint, clcore_api
 from clcore.runtime.driver cimport entry_index, process
 from clcore.runtime.handle cimport Handle
-from clcore.runtime.loans cimport event_state
+from clcore.runtime.sync.event_ref cimport event_state
 
 cdef clcore_api real
 cdef list held = []

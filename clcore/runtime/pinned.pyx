@@ -14,7 +14,7 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.context cimport Context, as_context
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport alive, to_size
-from clcore.runtime.loans cimport Ticket
+from clcore.runtime.sync.event_ref cimport EventRef
 from clcore.runtime.memory cimport create_buffer
 from clcore.runtime.waiting cimport await_event
 
@@ -58,7 +58,7 @@ def pinned_empty(context, shape, dtype="float64"):
     shape, dtype = as_extent(shape, "shape"), np.dtype(dtype)
     if dtype.hasobject:
         raise TypeError(f"pinned memory cannot hold Python objects; got dtype {dtype}")
-    cdef Ticket mapping = Ticket.__new__(Ticket)
+    cdef EventRef mapping = EventRef.__new__(EventRef)
     block.api = mapping.api = owner.api
     block.nbytes = to_size(max(math.prod(shape) * dtype.itemsize, 1), "the size in bytes")
     cdef void *device = <void *><size_t>owner.members[0].int_ptr

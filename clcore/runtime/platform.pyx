@@ -25,14 +25,14 @@ cdef class Platform(Handle, PlatformInfo):
 
     @classmethod
     def from_int_ptr(cls, value, retain=True):
-        for platform in import_module("clcore.runtime.selection").platforms():
+        for platform in import_module("clcore.runtime.device_selection").platforms():
             if platform.int_ptr == value:
                 return platform
         raise ValueError(f"{value!r} is not the handle of a platform that clcore has loaded")
 
     @property
     def devices(self):
-        return tuple(import_module("clcore.runtime.selection").devices(platform=self))
+        return tuple(import_module("clcore.runtime.device_selection").devices(platform=self))
 
     @property
     def _is_pocl(self):

@@ -8,8 +8,10 @@ from cpython.ref cimport Py_DECREF
 from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int
 from clcore.runtime.context cimport Context
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.handle cimport POOL, alive, to_size, unpin
-from clcore.runtime.loans cimport Ticket, Visitors, private_list
+from clcore.runtime.handle cimport POOL, alive, to_size, end_use
+from clcore.runtime.sync.event_ref cimport EventRef
+from clcore.runtime.sync.keepalive cimport private_list
+from clcore.runtime.sync.queue_uses cimport QueueUses
 from clcore.runtime.memory cimport create_buffer
 from clcore.runtime.queue cimport as_queue
 from clcore.runtime.stalls cimport free_all
@@ -55,22 +57,22 @@ cdef class PooledBuffer(Buffer):
     cdef Pool pool
     cdef int index
     cdef bint reused
-    cdef Visitors visitors
+    cdef QueueUses queue_uses
 
     def __dealloc__(self):
         self.close()
 
     cdef inline bint is_plain(self) noexcept:
         """Whether closing it needs no driver, and so can neither raise nor let another thread in."""
-        return self.visitors is None and (self.pool is None or self.pool.live)
+        return self.queue_uses is None and (self.pool is None or self.pool.live)
 
     cdef int visit(self, Handle queue) except -1:
         cdef cl_event marker = NULL
         cdef cl_int status
         cdef Queue home = self.pool.queue
-        if self.visitors is None:
-            self.visitors = Visitors()
-        if self.reused and home is not None and <size_t>queue.ptr not in self.visitors.queues:
+        if self.queue_uses is None:
+            self.queue_uses = QueueUses()
+        if self.reused and home is not None and <size_t>queue.ptr not in self.queue_uses.queues:
             # The pool's own queue may still be working on the block's previous contents.
             check(self.api.clEnqueueMarkerWithWaitList(home.ptr, 0, NULL, &marker),
                   "clEnqueueMarkerWithWaitList")
@@ -81,7 +83,7 @@ cdef class PooledBuffer(Buffer):
             # The barrier takes a position, or two queues could each follow the other's latest one.
             (<Queue>queue).ledger.position += 1
             (<Queue>queue).ledger.follow(home.ledger, home.ledger.position)
-        self.visitors.note(queue)
+        self.queue_uses.note(queue)
         return 0
 
     cdef void drop(self) noexcept:
@@ -91,14 +93,14 @@ cdef class PooledBuffer(Buffer):
         pool.cached_bytes += size
         if self.aliased or not pool.live:
             pool.free_block(self.index, self.ptr)
-        elif self.visitors is None:
+        elif self.queue_uses is None:
             pool.store(self.index, self.ptr)
         else:
             try:
-                pool.held_back.append((self.index, <size_t>self.ptr, self.visitors.markers()))
+                pool.held_back.append((self.index, <size_t>self.ptr, self.queue_uses.markers()))
             except Exception:  # Without markers the block cannot be reused, but the driver can free it.
                 pool.free_block(self.index, self.ptr)
-            self.visitors = None
+            self.queue_uses = None
         if not self.aliased:  # A sub-buffer may yet call visit().
             self.pool = None
 
@@ -161,7 +163,7 @@ cdef class Pool(Handle):
         self.max_block = (<Context>home.owner).max_alloc
         self.adopt(NULL, home.owner)
         self.queue = home
-        home.pins += 1
+        home.in_use += 1
 
     def __dealloc__(self):
         self.close()
@@ -198,7 +200,7 @@ cdef class Pool(Handle):
 
     cdef void *miss(self, int index, size_t size, bint *reused) except NULL:
         for position, (bin_number, block, markers) in enumerate(self.held_back):
-            if bin_number == index and all([(<Ticket>ticket).is_over() for _, ticket in markers]):
+            if bin_number == index and all([(<EventRef>ticket).is_complete() for _, ticket in markers]):
                 del self.held_back[position]
                 self.cached_bytes -= size
                 reused[0] = True
@@ -211,7 +213,7 @@ cdef class Pool(Handle):
                 f"and {taken} are in use")
         cdef Context context = self.owner
         self.promised += size
-        self.pins += 1
+        self.in_use += 1
         try:
             if self.ceiling != UNLIMITED:
                 self.shrink(self.ceiling - taken - size)
@@ -219,7 +221,7 @@ cdef class Pool(Handle):
             return create_buffer(context, CL_MEM_READ_WRITE | context.buffer_flags, size, NULL)
         finally:
             self.promised -= size
-            unpin(self)
+            end_use(self)
 
     cdef size_t bin_size(self, int index) noexcept:
         cdef size_t leading = (1 << BIN_BITS) + (index & ((1 << BIN_BITS) - 1)) + 1
@@ -301,7 +303,7 @@ cdef class Pool(Handle):
             PyMem_Free(self.bins[index].blocks)
             self.bins[index] = Bin(NULL, 0, 0)
         if self.queue is not None:
-            unpin(self.queue)
+            end_use(self.queue)
         self.queue = None
 
     cdef str describe(self):

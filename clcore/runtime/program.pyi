@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 from typing_extensions import disjoint_base
 
+from clcore.runtime.build.source import Options, Source, StrPath
 from clcore.runtime.context import Context
 from clcore.runtime.handle import Handle
 from clcore.runtime.host import _Host
 from clcore.runtime.info import ProgramInfo
 from clcore.runtime.kernel import Kernel
-from clcore.runtime.source import Options, Source, StrPath
 
 @disjoint_base
 class Program(Handle, ProgramInfo):

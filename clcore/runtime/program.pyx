@@ -5,7 +5,7 @@ cimport cython
 from clcore.runtime.cl cimport CL_PROGRAM_BINARIES, cl_device_id, cl_int, cl_program, cl_uint
 from clcore.runtime.context cimport Context, as_context, children_of, pack_handles
 from clcore.runtime.driver cimport check, failure
-from clcore.runtime.handle cimport KERNEL, PROGRAM, Handle, alive, counters, same_context, unpin
+from clcore.runtime.handle cimport KERNEL, PROGRAM, Handle, alive, counters, same_context, end_use
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.kernel cimport Kernel, create_kernel
 from clcore.runtime.stalls cimport await_lull
@@ -18,8 +18,8 @@ from clcore.runtime import log, nvidia
 from clcore.runtime.errors import BuildError, Error, OutOfMemoryError, UnsupportedError
 from clcore.runtime.info import ProgramInfo
 from clcore.runtime.linker import require_linker
-from clcore.runtime.signature import resolve_types
-from clcore.runtime.source import Source, prepare, split_options
+from clcore.runtime.build.signature import resolve_types
+from clcore.runtime.build.source import Source, prepare, split_options
 
 # Without this flag some drivers report no parameters. For a binary it must be given again.
 cdef str ARGUMENT_INFO = "-cl-kernel-arg-info"
@@ -198,7 +198,7 @@ cdef object read(path, options, defines, include_dirs):
 
 
 cdef build_source(Program program, Context context, source):
-    from clcore.runtime import cache
+    from clcore.runtime.build import cache
     key = cache.key_for(source, context.members)
     entry = key and cache.load(key)
     if entry:
@@ -268,13 +268,13 @@ cdef build(Program program, str options, bint part=False):
         await_lull(program.api, program.context_ptr)
     alive(program)
     counters.builds += 1
-    program.pins += 1
+    program.in_use += 1
     with nogil:
         if part:
             status = program.api.clCompileProgram(program.ptr, 0, NULL, flags, 0, NULL, NULL, NULL, NULL)
         else:
             status = program.api.clBuildProgram(program.ptr, 0, NULL, flags, NULL, NULL)
-    unpin(program)
+    end_use(program)
     if status:
         raise build_failure(program, status, "clCompileProgram" if part else "clBuildProgram", options)
 
@@ -309,7 +309,7 @@ cdef Program link_parts(Context context, list parts, list options):
     for handle in held:
         alive(handle)
     for handle in held:
-        (<Handle>handle).pins += 1
+        (<Handle>handle).in_use += 1
     with nogil:
         created = context.api.clLinkProgram(context.ptr, 0, NULL, flags, count, handles, NULL, NULL, &status)
     try:
@@ -317,7 +317,7 @@ cdef Program link_parts(Context context, list parts, list options):
             program.adopt(created, context)
     finally:
         for handle in held:
-            unpin(handle)
+            end_use(handle)
     if status:
         raise build_failure(program, status, "clLinkProgram", " ".join(options))
     return program

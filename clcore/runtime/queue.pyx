@@ -15,10 +15,11 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport Context, as_context, pack_handles
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.handle cimport BUFFER, QUEUE, alive, unpin
+from clcore.runtime.handle cimport BUFFER, QUEUE, alive, end_use
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.ledger cimport Position, unknown_gate
-from clcore.runtime.loans cimport Visitors, collect
+from clcore.runtime.sync.keepalive cimport collect
+from clcore.runtime.sync.queue_uses cimport QueueUses
 from clcore.runtime.memory cimport Memory, Storage
 from clcore.runtime.stalls cimport is_guarded
 from clcore.runtime.transfer cimport (
@@ -107,12 +108,12 @@ cdef class Queue(Stream, QueueInfo):
         self.ledger.watches_launches = value
 
     cdef void drop(self) noexcept:
-        cdef Visitors keeper
+        cdef QueueUses keeper
         self.retire()
         if self.ledger.position != self.ledger.settled:
             # A driver may wait for a queue's commands when it frees the queue, so that is put off.
             try:
-                keeper = Visitors()
+                keeper = QueueUses()
                 keeper.note(self)
                 keeper.hold((keeper, unknown_gate() if self.ledger.exposed else None))
             except Exception:
@@ -120,7 +121,7 @@ cdef class Queue(Stream, QueueInfo):
         Handle.drop(self)
 
     def release(self):
-        if self.live and self.pins and not process.detached:
+        if self.live and self.in_use and not process.detached:
             self.api.clFlush(self.ptr)  # A pool or a mapping puts off the driver's release, which flushes.
         Handle.release(self)
         collect()
@@ -129,10 +130,10 @@ cdef class Queue(Stream, QueueInfo):
         """Send the commands to the device, without waiting for them."""
         cdef cl_int status
         alive(self)
-        self.pins += 1
+        self.in_use += 1
         with nogil:
             status = self.api.clFlush(self.ptr)
-        unpin(self)
+        end_use(self)
         check(status, "clFlush")
 
     def finish(self):

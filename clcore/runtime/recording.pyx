@@ -9,7 +9,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
-from clcore.runtime.arguments cimport Argument, Grid, Signature, parse_grid, set_argument, unpin_frame
+from clcore.runtime.arguments cimport Argument, Grid, Signature, parse_grid, set_argument, end_frame_use
 from clcore.runtime.cl cimport cl_event, cl_int
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport reclaim
@@ -101,7 +101,7 @@ cdef class Launch(Step):
             for index in range(self.signature.count):
                 self.set(index)
         finally:
-            unpin_frame(self.frame, self.signature.count)
+            end_frame_use(self.frame, self.signature.count)
 
     def __dealloc__(self):
         PyMem_Free(self.frame)
@@ -118,8 +118,8 @@ cdef class Launch(Step):
         cdef int index
         for index, placeholder in self.changing:
             self.signature.convert(index, resolve(placeholder, replaced), command.queue, self.frame)
-            if self.frame[index].pinned != NULL:  # The command takes over the pin.
-                command.pinned.append(<object>self.frame[index].pinned)
+            if self.frame[index].handle != NULL:  # The command takes over the pin.
+                command.pinned.append(<object>self.frame[index].handle)
             self.set(index)
         return 0
 

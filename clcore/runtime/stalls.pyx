@@ -9,9 +9,10 @@ cimport cython
 
 from clcore.runtime.cl cimport CL_EVENT_CONTEXT, CL_MEM_CONTEXT, CL_MEM_SIZE, CL_PROGRAM_CONTEXT, cl_uint
 from clcore.runtime.driver cimport check, entry_index, process
-from clcore.runtime.handle cimport BUFFER, CONTEXT, PROGRAM, SVM_BLOCK, Asking, Kind, alive, unpin
+from clcore.runtime.handle cimport BUFFER, CONTEXT, PROGRAM, SVM_BLOCK, Asking, Kind, alive, end_use
 from clcore.runtime.ledger cimport Stream, open_streams
-from clcore.runtime.loans cimport Ticket, after_collecting, latest_tickets, lend
+from clcore.runtime.sync.event_ref cimport EventRef
+from clcore.runtime.sync.keepalive cimport after_collecting, latest_tickets, lend
 from clcore.runtime.waiting cimport await_event, clcore_seconds, clcore_yield
 
 from collections import deque
@@ -78,10 +79,10 @@ cdef list streams_of(void *context):
 
 cdef list running(void *context):
     """Flushed commands of a context, or with NULL of all, that are not over. There are none in a lull."""
-    cdef Ticket ticket
+    cdef EventRef ticket
     found = [ticket for queue in streams_of(context) if (ticket := (<Stream>queue).pending()) is not None]
     for ticket in latest_tickets():  # These cover the queues that have been released.
-        if ticket.api == guarded and not ticket.is_over():
+        if ticket.api == guarded and not ticket.is_complete():
             if context in (NULL, context_of(<Asking>real.clGetEventInfo, ticket.event, CL_EVENT_CONTEXT)):
                 found.append(ticket)
     return found
@@ -179,7 +180,7 @@ cdef bint is_guarded(const clcore_api *api) noexcept:
 
 cdef int await_lull(const clcore_api *api, void *context) except -1:
     """Before a call that would stall: wait for the context's work so far, and make the postponed calls."""
-    cdef Ticket ticket
+    cdef EventRef ticket
     cdef Backlog backlog
     if api != guarded or process.detached:
         return 0
@@ -214,26 +215,26 @@ cdef int free_all(const clcore_api *api) except -1:
 cdef cl_int upload(Handle memory, Handle device, HostView data) except? 1:
     """In place of COPY_HOST_PTR: a write on a queue of its own, so that it waits for no other work."""
     cdef const clcore_api *api = memory.api
-    cdef Ticket ticket = Ticket.__new__(Ticket)
+    cdef EventRef ticket = EventRef.__new__(EventRef)
     cdef cl_int status
-    cdef bint is_over = False
+    cdef bint is_complete = False
     ticket.api = api
     alive(memory)
     cdef void *queue = api.clCreateCommandQueue(memory.context_ptr, device.ptr, 0, &status)
     check(status, "clCreateCommandQueue")
-    memory.pins += 1
+    memory.in_use += 1
     try:
         with nogil:
             status = api.clEnqueueWriteBuffer(
                 queue, memory.ptr, False, 0, data.view.len, data.view.buf, 0, NULL, &ticket.event)
         status = status or await_event(api, ticket.event, queue, False)
-        is_over = status == 0
+        is_complete = status == 0
         return status
     finally:
-        if ticket.event != NULL and not is_over:
+        if ticket.event != NULL and not is_complete:
             lend(queue, ticket, data)
         api.clReleaseCommandQueue(queue)
-        unpin(memory)
+        end_use(memory)
 
 
 def guard(Handle platform not None):

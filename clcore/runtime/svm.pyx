@@ -73,17 +73,17 @@ cdef class SVM(Storage):
         self.block = block
         self.nbytes = size
         self.fine_grain = fine_grain or atomics
-        self.visitors = Visitors()
+        self.queue_uses = QueueUses()
         self.home = <void *>self  # No queue has this address, so every one is a visitor.
 
     def __dealloc__(self):
         self.close()
 
     cdef int visit(self, Handle queue) except -1:
-        self.visitors.note(queue)
+        self.queue_uses.note(queue)
         return 0
 
     cdef void drop(self) noexcept:
-        if self.visitors is not None:
-            self.visitors.hold(self.block)
-        self.block = self.visitors = None
+        if self.queue_uses is not None:
+            self.queue_uses.hold(self.block)
+        self.block = self.queue_uses = None

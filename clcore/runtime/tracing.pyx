@@ -22,7 +22,7 @@ from clcore.runtime.cl cimport (
 from clcore.runtime.driver cimport entry_index, process
 from clcore.runtime.handle cimport Asking
 from clcore.runtime.kernel cimport Kernel, enqueue_grid
-from clcore.runtime.loans cimport Ticket, event_outcome
+from clcore.runtime.sync.event_ref cimport EventRef, event_outcome
 from clcore.runtime.memory cimport Storage
 from clcore.runtime.queue cimport Queue
 from clcore.runtime.waiting cimport await_event
@@ -53,7 +53,7 @@ cdef class Twin:
     cdef const clcore_api *api
     cdef void *context
     cdef void *queue  # NULL if the user's queue has profiling.
-    cdef Ticket nothing  # A complete event. Out of order, a marker with no wait list would wait for all.
+    cdef EventRef nothing  # A complete event. Out of order, a marker with no wait list would wait for all.
     cdef str device
     cdef Py_ssize_t number
 
@@ -77,7 +77,7 @@ cdef class Twin:
             CL_QUEUE_PROFILING_ENABLE | queue.out_of_order * CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &status)
         if status or not queue.out_of_order:
             return status
-        self.nothing = Ticket.__new__(Ticket)
+        self.nothing = EventRef.__new__(EventRef)
         self.nothing.api, self.nothing.event = self.api, self.api.clCreateUserEvent(self.context, &status)
         return status or self.api.clSetUserEventStatus(self.nothing.event, CL_COMPLETE)
 
@@ -86,7 +86,7 @@ cdef class Twin:
 cdef class Traced:
     """One launch. The device's times are 0 until it is over, and stay so if it failed."""
 
-    cdef Ticket ticket
+    cdef EventRef ticket
     cdef Twin twin
     cdef bint on_host
     cdef readonly str name, device
@@ -97,7 +97,7 @@ cdef class Traced:
 
     cdef bint conclude(self) except -1:
         """Read the times and let go of the event, if the launch is over. Tells whether it is."""
-        cdef Ticket ticket = self.ticket
+        cdef EventRef ticket = self.ticket
         if ticket is None:
             return True
         cdef cl_int outcome = event_outcome(ticket.api, ticket.event)
@@ -114,7 +114,7 @@ cdef class Traced:
         return True
 
     def wait(self):
-        cdef Ticket ticket = self.ticket
+        cdef EventRef ticket = self.ticket
         if ticket is not None:
             # A failure is left for the queue's own wait to report.
             await_event(ticket.api, ticket.event, NULL, self.on_host)
@@ -148,7 +148,7 @@ cdef size_t bytes_of(Kernel origin, const Argument *frame, const Grid *grid) exc
     sizes = {}
     for index in range(origin.declared.count):
         if origin.declared.rules[index].role == POINTER and frame[index].value != NULL:
-            memory = <Storage>frame[index].pinned
+            memory = <Storage>frame[index].handle
             sizes[<size_t>(<Storage>memory).ptr] = memory.nbytes
     return min(sum(sizes.values()), grid.footprint) if grid.footprint else sum(sizes.values())
 
@@ -177,7 +177,7 @@ cdef cl_int record(
     launch.device, launch.device_ptr = twin.device, <size_t>queue.target.ptr
     launch.global_size = tuple([grid.total[axis] for axis in range(grid.rank)])
     launch.local_size = tuple([grid.group[axis] for axis in range(grid.rank)]) if grid.has_group else None
-    cdef Ticket ticket = Ticket.__new__(Ticket)
+    cdef EventRef ticket = EventRef.__new__(EventRef)
     ticket.api, launch.ticket, launch.host_ns = api, ticket, perf_counter_ns()
     with nogil:
         if twin.queue == NULL:

@@ -10,7 +10,7 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
 from clcore.runtime.cl cimport CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
-from clcore.runtime.loans cimport Ticket, event_state, ticket_for
+from clcore.runtime.sync.event_ref cimport EventRef, event_state, event_ref_for
 
 import os
 import threading
@@ -60,7 +60,7 @@ cdef class Helper:
     """A thread that runs no Python, and waits in the driver."""
 
     cdef Errand errand
-    cdef Ticket ticket  # While it is on an errand.
+    cdef EventRef ticket  # While it is on an errand.
     cdef bint abandoned
 
     def __dealloc__(self):
@@ -77,7 +77,7 @@ cdef class Helper:
         PyThread_acquire_lock(self.errand.done, False)
         return PyThread_start_new_thread(run_errands, &self.errand) != PYTHREAD_INVALID_THREAD_ID
 
-    cdef cl_int wait(self, Ticket ticket, double spin) except? 1:
+    cdef cl_int wait(self, EventRef ticket, double spin) except? 1:
         cdef bint is_done, was_over = False
         cdef double deadline = clcore_seconds() + spin
         self.ticket = ticket
@@ -96,7 +96,7 @@ cdef class Helper:
                         self.errand.done, SIGNAL_CHECK_MICROSECONDS, True)
                 if was_over:  # The driver has kept the helper for a whole round.
                     break
-                was_over = not is_done and ticket.is_over()
+                was_over = not is_done and ticket.is_complete()
         except BaseException:
             self.abandoned = True
             raise
@@ -148,7 +148,7 @@ cdef cl_int await_event(const clcore_api *api, cl_event event, void *queue, bint
     if stays_out and state == CL_COMPLETE:
         return status
     if state > CL_COMPLETE:
-        ticket = ticket_for(api, event)
+        ticket = event_ref_for(api, event)
         if (helper := idle_helper()) is not None:
             status = helper.wait(ticket, 0 if on_host else GPU_SPIN_SECONDS)
         else:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from clcore.ir.table import ELEMENTWISE
 from clcore.schedule.graph import LEAVES, Graph, Node
+from clcore.schedule.math.sampling import SAMPLER_COSTS
+from clcore.schedule.math.special import SPECIAL_COSTS
 from clcore.schedule.plans import Machine
-from clcore.schedule.sampling import SAMPLER_COSTS
-from clcore.schedule.special import SPECIAL_COSTS
 
 # Any other op costs 1.
 COSTS = {

@@ -11,10 +11,11 @@ import math
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from clcore.schedule import costs, reductions
+from clcore.schedule import costs
 from clcore.schedule.expression import ADDRESSED, COUNTER, Fused, Term
 from clcore.schedule.graph import LEAVES, Edge, Node
 from clcore.schedule.indexing import Loop, Place, Split, covers_once, dense_strides, follow
+from clcore.schedule.kernels import reduce as reductions
 from clcore.schedule.plans import ITEMSIZES, Plan, View
 
 _HALVES = ("float16", "bfloat16")

@@ -14,7 +14,7 @@ from tests.codegen.test_oclgrind import findings
 def test_a_device_without_double_precision(run_python):
     run_python("""
         import numpy as np
-        from clcore.runtime import summary
+        from clcore.runtime.info import summary
 
         real = summary.summarize
         summary.summarize = lambda device: real(device)._replace(dtypes=real(device).dtypes[:-1])

@@ -10,7 +10,7 @@ import clcore as cl
 import clcore.array as xp
 from clcore import codegen, ir
 from clcore.array.core.engine import engine_for
-from clcore.schedule.fft import schedule_fft, tables
+from clcore.schedule.kernels.fft import schedule_fft, tables
 from clcore.schedule.plans import Machine
 from tests.array.comparing import agree, narrowed
 

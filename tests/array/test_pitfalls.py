@@ -112,7 +112,7 @@ def test_a_device_without_double_precision(run_python):
     run_python(
         """
         import numpy as np, pytest
-        from clcore.runtime import summary
+        from clcore.runtime.info import summary
 
         def masked(device, summarize=summary.summarize):
             facts = summarize(device)

@@ -11,7 +11,7 @@ from scipy import stats
 import clcore as cl
 import clcore.array as xp
 from clcore import ir
-from clcore.schedule.sampling import philox
+from clcore.schedule.math.sampling import philox
 from tests.array.comparing import DEFAULT_FLOAT, needs_float64
 from tests.codegen.running import checked
 

@@ -9,9 +9,9 @@ import pytest
 import clcore as cl
 import clcore.array as xp
 from clcore.compiler import records
-from clcore.compiler.plans import Planner
+from clcore.compiler.planner import Planner
 from clcore.compiler.trial import Trial, _close
-from clcore.schedule.planner import schedule
+from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Plan
 
 HOST = np.arange(5000, dtype="int32")

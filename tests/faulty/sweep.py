@@ -8,8 +8,8 @@ import numpy as np
 
 import clcore as cl
 import clcore.array as xp
-from clcore.runtime import loans
 from clcore.runtime.enums import PartitionProperty
+from clcore.runtime.sync import keepalive as loans
 from tests import faulty
 from tests.runtime.support import KERNELS, eventually, fetch, has_pipes, has_svm, ints
 

@@ -31,8 +31,8 @@ def ways_to_call(parameters):
     named = words[words.index("/") + 1 :] if "/" in words else words
     positional = [word for word in words[:star] if word != "/"]
     keywords = {word.rstrip("=") for word in named if word[0] != "*"}
-    required = {positional.index(word) if word in positional else word for word in words if word[-1] not in "=/"
-                and word[0] != "*"}  # fmt: skip
+    needed = [word for word in words if word[-1] not in "=/" and word[0] != "*"]
+    required = {positional.index(word) if word in positional else word for word in needed}
     return [word.rstrip("=") for word in positional], keywords, required
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import clcore as cl
-from clcore.runtime import cache
-from clcore.runtime.source import Source
+from clcore.runtime.build import cache
+from clcore.runtime.build.source import Source
 from tests.runtime.support import fetch, ints
 
 SOURCE = "typedef int whole; kernel void k(global int *out, whole x) { out[0] = x + V; }"
@@ -71,7 +71,7 @@ def test_an_edit_of_a_nested_header_that_keeps_size_and_time_is_seen(run_python,
     os.utime(header, ns=(times.st_atime_ns, times.st_mtime_ns))
     run_python(f"""
         import clcore as cl
-        from clcore.runtime import cache
+        from clcore.runtime.build import cache
         from tests.runtime.support import fetch, ints
         queue = cl.Queue(cl.Context())
         cache._UNCACHED_PLATFORMS = (queue.device.platform.name,) * {uncached}
@@ -138,7 +138,7 @@ def test_without_a_home_folder_nothing_is_cached(queue, monkeypatch):
 def test_a_full_disk_leaves_no_entry(run_python):
     run_python(f"""
         import resource
-        from clcore.runtime import cache
+        from clcore.runtime.build import cache
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
         cache.store({KEY!r}, cache.Entry([bytes(5000)], {{}}, ""))
         assert cache.folder().is_dir()
@@ -151,7 +151,7 @@ def test_eight_writers_with_one_killed_all_get_the_right_answer(run_python, fold
     run_python("""
         import os, signal, sys, pathlib
         import clcore as cl
-        from clcore.runtime import cache
+        from clcore.runtime.build import cache
         from tests.runtime.support import fetch, ints
         cache._UNCACHED_PLATFORMS = ()
 

@@ -13,8 +13,8 @@ import pytest
 import clcore as cl
 from clcore.runtime import enums, info
 from clcore.runtime.info import all_info
-from clcore.runtime.query import rows
-from clcore.runtime.summary import summarize
+from clcore.runtime.info.query import rows
+from clcore.runtime.info.summary import summarize
 
 SOURCE = """
 kernel void plain(global int *y, int a) { y[get_global_id(0)] = a; }

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import clcore as cl
-from clcore.runtime import discovery, selection
+from clcore.runtime import device_selection
+from clcore.runtime import discovery
 
 NO_DEVICE = """
     import clcore as cl
@@ -75,7 +76,7 @@ def test_a_device_is_chosen_by_numbers_type_or_name(monkeypatch, device):
     monkeypatch.setenv("CLCORE_DEVICE", numbers)
     assert cl.default_device() == device
     kind = "gpu" if cl.DeviceType.GPU in device.type else "cpu"
-    assert selection.choose_device(f" {kind.upper()} ") in cl.devices(kind)
+    assert device_selection.choose_device(f" {kind.upper()} ") in cl.devices(kind)
     assert device.name[2:12] in cl.Context(device.name[2:12].swapcase()).devices[0].name
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import clcore as cl
 from clcore.runtime import nvidia
-from clcore.runtime.source import Source, prepare
+from clcore.runtime.build.source import Source, prepare
 from tests.runtime.support import fetch, ints
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import clcore as cl
-from clcore.runtime import cache
+from clcore.runtime.build import cache
 from tests.runtime.support import KERNELS, fetch, ints
 
 ANSWER = "kernel void answer(global int *out) { out[0] = VALUE; }\n"

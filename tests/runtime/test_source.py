@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clcore as cl
-from clcore.runtime import selection, source
-from clcore.runtime.signature import VALUE_TYPES, parse_parameters
+from clcore.runtime import device_selection
+from clcore.runtime.build import source
+from clcore.runtime.build.signature import VALUE_TYPES, parse_parameters
 from tests.runtime.seeded import seeded
 
 
@@ -151,7 +152,7 @@ def test_any_text_is_parsed_or_refused(text):
     with contextlib.suppress(ValueError):
         assert len(parse_parameters(text)) == (text.count(",") + 1 if text.strip() else 0)
     with contextlib.suppress(cl.NoDeviceError):
-        assert selection.choose_device(text) in cl.devices()
+        assert device_selection.choose_device(text) in cl.devices()
 
 
 @seeded

@@ -140,7 +140,7 @@ def test_threads_that_free_buffers_and_queues_between_kernels_lose_nothing(run):
 def test_an_upload_whose_wait_fails_keeps_its_array(run):
     run("""
         from concurrent.futures import ThreadPoolExecutor
-        from clcore.runtime import loans
+        from clcore.runtime.sync import keepalive as loans
 
         def upload():
             with faulty.failing("clWaitForEvents", status=cl.Status.INVALID_VALUE):

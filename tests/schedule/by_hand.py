@@ -9,11 +9,11 @@ from clcore import ir
 from clcore.compiler import compile_all
 from clcore.schedule.expression import Fused, Term
 from clcore.schedule.graph import Edge, Graph, Node
+from clcore.schedule.kernels.scan import schedule_scan
+from clcore.schedule.kernels.scatter import schedule_scatter
+from clcore.schedule.kernels.sort import schedule_sort
 from clcore.schedule.plans import Machine, Memory, Offset, Plan, View
-from clcore.schedule.reference import interpret_plan
-from clcore.schedule.scan import schedule_scan
-from clcore.schedule.scatter import schedule_scatter
-from clcore.schedule.sort import schedule_sort
+from tests.schedule.reference import interpret_plan
 
 CPU = Machine(vector_bytes=64)
 GPU = Machine(is_gpu=True, compute_units=4, local_mem_size=32 << 10)

@@ -10,9 +10,9 @@ from clcore import ir
 from clcore.compiler import compile_all
 from clcore.schedule.expression import Epilogue, Fused, Term
 from clcore.schedule.graph import Edge, Graph, Node
-from clcore.schedule.matmul import schedule_matmul
+from clcore.schedule.kernels.matmul import schedule_matmul
 from clcore.schedule.plans import Machine, Memory, Offset, Plan, View
-from clcore.schedule.reference import interpret_plan
+from tests.schedule.reference import interpret_plan
 
 AVX2 = Machine(vector_bytes=32)
 AVX512 = Machine(vector_bytes=64)

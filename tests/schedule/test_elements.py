@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from clcore.schedule.elements import COMPLEX
-from clcore.schedule.exponentials import ON_CPU
+from clcore.schedule.math.elements import COMPLEX
+from clcore.schedule.math.exponentials import ON_CPU
 from tests.schedule.traced import CPU, GPU, Case, check, compiled
 
 SPECIAL = [0.0, 1.0, 0.5, 2.0, 1e-20, 30.0, 1e20, np.inf]

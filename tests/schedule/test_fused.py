@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 
 import clcore as cl
-from clcore.schedule import costs, grid, reductions
+from clcore.schedule import costs
+from clcore.schedule.emit import grid
 from clcore.schedule.graph import Edge, Node
+from clcore.schedule.kernels import reduce as reductions
 from tests.schedule import programs
 from tests.schedule.programs import floats
 from tests.schedule.traced import CPU, GPU, SMALL_GPU, Case, check

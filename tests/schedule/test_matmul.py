@@ -10,13 +10,13 @@ import pytest
 
 from clcore import ir
 from clcore.compiler import target_of
-from clcore.compiler.plans import Planner
-from clcore.schedule import matmul
-from clcore.schedule.matmul import gpu, is_matmul
-from clcore.schedule.matmul.cpu import Blocks
-from clcore.schedule.matmul.gpu import Tiles
-from clcore.schedule.matmul.mma import MmaTiles
-from clcore.schedule.matmul.wgmma import WgmmaTiles
+from clcore.compiler.planner import Planner
+from clcore.schedule.kernels import matmul
+from clcore.schedule.kernels.matmul import gpu, is_matmul
+from clcore.schedule.kernels.matmul.cpu import Blocks
+from clcore.schedule.kernels.matmul.gpu import Tiles
+from clcore.schedule.kernels.matmul.mma import MmaTiles
+from clcore.schedule.kernels.matmul.wgmma import WgmmaTiles
 from tests.schedule.matmul_cases import AMPERE, AVX2, AVX512, GPU, HOPPER, Case, on_device, product, whole
 
 DTYPES = [*map(str, ir.DTYPES), "complex64", "complex128"]

@@ -3,9 +3,9 @@
 import pytest
 
 import clcore as cl
-from clcore.schedule.matmul import gpu
-from clcore.schedule.matmul.gpu import Tiles
-from clcore.schedule.matmul.mma import MmaTiles
+from clcore.schedule.kernels.matmul import gpu
+from clcore.schedule.kernels.matmul.gpu import Tiles
+from clcore.schedule.kernels.matmul.mma import MmaTiles
 from tests.codegen.test_oclgrind import findings
 from tests.schedule.matmul_cases import AMPERE, GPU, on_device, product, whole
 

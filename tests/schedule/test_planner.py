@@ -9,12 +9,12 @@ import pytest
 
 from clcore import codegen
 from clcore.schedule.graph import Edge, Graph, Node
-from clcore.schedule.planner import schedule
+from clcore.schedule.kernels.maps.tiles import TiledMap
+from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Plan
-from clcore.schedule.reference import interpret_plan
-from clcore.schedule.tiles import TiledMap
 from tests.schedule import programs
 from tests.schedule.programs import floats
+from tests.schedule.reference import interpret_plan
 from tests.schedule.traced import CPU, GPU, SMALL_GPU, Case
 
 both = pytest.mark.parametrize("machine", [CPU, GPU], ids=["cpu", "gpu"])

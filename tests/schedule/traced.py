@@ -6,7 +6,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 import clcore as cl
 from clcore.compiler import compile_all
 from clcore.schedule.graph import Edge, Graph, Node
-from clcore.schedule.planner import schedule
+from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Machine, Memory, Offset, Plan, Scalar
 
 CPU = Machine(vector_bytes=64)

@@ -3,7 +3,7 @@ from typing import Any, TypeAlias, final
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clcore.compiler.plans import Planner
+from clcore.compiler.planner import Planner
 from clcore.runtime.device import Device
 from clcore.runtime.pool import Pool
 from clcore.runtime.queue import Queue

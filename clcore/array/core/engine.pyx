@@ -14,7 +14,7 @@ import numpy as np
 
 from clcore.runtime.context import Context
 from clcore.runtime.device import Device
-from clcore.runtime.selection import choose_device, default_device
+from clcore.runtime.device_selection import choose_device, default_device
 
 DTYPES = tuple([np.dtype(each) for each in (
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",
@@ -38,7 +38,7 @@ class PrecisionError(TypeError):
 @cython.final
 cdef class Engine:
     def __init__(self, Queue queue, device):
-        from clcore.compiler.plans import Planner
+        from clcore.compiler.planner import Planner
         summary = queue.device.summary
         self.queue = queue
         self.pool = Pool(queue)

@@ -10,5 +10,5 @@ cdef int run_nodes(Engine engine, list nodes) except -1
 
 cdef int evaluate_node(Node node) except -1
 cdef int keep_within_bounds(Node node) except -1
-cdef int await_visitors(Node node) except -1
+cdef int await_other_queues(Node node) except -1
 cdef object graph_of(Engine engine, list nodes)

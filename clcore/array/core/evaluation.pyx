@@ -10,7 +10,7 @@ from clcore.array.core.engine cimport DTYPES, ITEMSIZES
 from clcore.array.core.nodes cimport BUFFER_OP, INDEX_OP, Link, operation
 from clcore.array.core.plans cimport Plan, Slot
 from clcore.runtime.driver cimport check
-from clcore.runtime.loans cimport Ticket
+from clcore.runtime.sync.event_ref cimport EventRef
 
 from clcore.schedule import graph as graphs
 
@@ -179,8 +179,8 @@ cdef class Walker:
     cdef int run(self, Engine engine) except -1:
         cdef Py_ssize_t number
         for number in range(self.count):
-            if (<Node>self.slots[number].node).visitors is not None:
-                await_visitors(<Node>self.slots[number].node)
+            if (<Node>self.slots[number].node).queue_uses is not None:
+                await_other_queues(<Node>self.slots[number].node)
         key = PyBytes_FromStringAndSize(<char *>self.words, self.length * sizeof(Py_ssize_t))
         plan = engine.plans.get(key)
         if plan is None:
@@ -308,11 +308,11 @@ cdef bint is_too_large(Node node) except -1:
     return node.weight >= limit or orphaned - largest_orphan > held_budget(node.engine)
 
 
-cdef int await_visitors(Node node) except -1:
+cdef int await_other_queues(Node node) except -1:
     """Put the array's queue behind the other queues that have had this node's buffer."""
-    if node.visitors is not None:
+    if node.queue_uses is not None:
         queue = node.engine.queue
-        for _, ticket in node.visitors.markers():
-            check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, 1, &(<Ticket>ticket).event, NULL),
+        for _, marker in node.queue_uses.markers():
+            check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, 1, &(<EventRef>marker).event, NULL),
                   "clEnqueueBarrierWithWaitList")
     return 0

@@ -1,7 +1,7 @@
 """An array's memory, as others see it: the host, the user's own kernels, and other libraries."""
 
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK, Engine
-from clcore.array.core.evaluation cimport await_visitors, evaluate_node
+from clcore.array.core.evaluation cimport await_other_queues, evaluate_node
 from clcore.array.core.nodes cimport Node, buffer_node
 from clcore.array.core.strided cimport (
     Strided,
@@ -17,7 +17,7 @@ from clcore.array.core.writes cimport check_writeable, exclusive_storage
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.driver cimport process
 from clcore.runtime.handle cimport counters, same_context
-from clcore.runtime.loans cimport Visitors
+from clcore.runtime.sync.queue_uses cimport QueueUses
 from clcore.runtime.memory cimport Buffer
 from clcore.runtime.queue cimport Queue
 
@@ -50,7 +50,7 @@ def download(Strided array not None):
         array = copy_of(array, array.code)
     cdef Node node = storage(array)
     evaluate_node(node)
-    await_visitors(node)
+    await_other_queues(node)
     counters.host_copies += 1
     node.engine.queue.transfer(node.buffer, host, False, array._offset * ITEMSIZES[array.code], True, None)
     return host
@@ -83,19 +83,19 @@ def kernel_argument(Strided array not None, Queue queue not None, bint writes):
         array, start = copy_of(array, array.code), 0
     cdef Node node = writable_storage(array) if writes else storage(array)
     evaluate_node(node)
-    await_visitors(node)
+    await_other_queues(node)
     if queue.ptr != home.ptr:
         queue.barrier(wait_for=[home.marker()])
-        if node.visitors is None:
-            node.visitors = Visitors()
-        node.visitors.note(queue)
+        if node.queue_uses is None:
+            node.queue_uses = QueueUses()
+        node.queue_uses.note(queue)
     return node.buffer.sub_buffer(start, array.nbytes) if start else node.buffer
 
 
 def export_buffer(Strided array not None):
     """The Buffer of an array's whole storage, for another library. Work on it is eager from now on."""
     cdef Node node = writable_storage(array)
-    await_visitors(node)
+    await_other_queues(node)
     node.exported = True
     node.buffer.mark_aliased()
     return node.buffer

@@ -1,7 +1,7 @@
 from cpython.object cimport PyObject
 
 from clcore.array.core.engine cimport Engine
-from clcore.runtime.loans cimport Visitors
+from clcore.runtime.sync.queue_uses cimport QueueUses
 from clcore.runtime.memory cimport Buffer
 
 # The first rows of the table of operations.
@@ -36,7 +36,7 @@ cdef class Node:
     cdef bint owned  # An array has this as its storage.
     cdef bint inlined  # A kernel has computed this without storing it.
     cdef bint exported  # Another library may read or write the buffer at any time.
-    cdef Visitors visitors  # Other queues, on which the user's kernels have had the buffer.
+    cdef QueueUses queue_uses  # Other queues, on which the user's kernels have had the buffer.
     cdef unsigned long long mark
     cdef Py_ssize_t number
 

@@ -6,7 +6,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t
 
 from clcore.array.core.nodes cimport INDEX_OP, Node
-from clcore.runtime.arguments cimport Argument, Grid, parse_grid, unpin_frame
+from clcore.runtime.arguments cimport Argument, Grid, parse_grid, end_frame_use
 from clcore.runtime.driver cimport process
 from clcore.runtime.handle cimport Handle, alive
 from clcore.runtime.kernel cimport Kernel
@@ -91,14 +91,14 @@ cdef class Step:
                     else (<Node>slots[patch.slot].node).buffer)
                 alive(buffer)
                 argument.value = &buffer.ptr
-                argument.pinned = <PyObject *>buffer
+                argument.handle = <PyObject *>buffer
         for index in range(self.arguments):
-            if self.frame[index].pinned != NULL:
-                (<Handle>self.frame[index].pinned).pins += 1
+            if self.frame[index].handle != NULL:
+                (<Handle>self.frame[index].handle).in_use += 1
         try:
             self.kernel.enqueue(engine.queue, &self.grid, self.frame, 0, NULL, NULL)
         finally:
-            unpin_frame(self.frame, self.arguments)
+            end_frame_use(self.frame, self.arguments)
         if process.log_launches:
             log.debug("launch", "%s", self.kernel.name)
         for slot in self.last_uses:

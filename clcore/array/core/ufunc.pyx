@@ -33,7 +33,7 @@ cdef int kind_of(value) noexcept:
 
 
 cdef object promotion():
-    return import_module("clcore.array.promotion")
+    return import_module("clcore.array._support.ufunc_calls")
 
 
 @cython.final

@@ -12,12 +12,12 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
+from clcore.array._support.operands import default_float, into
 from clcore.array.core.engine import engine_for
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, iota
 from clcore.array.fft import lines
 from clcore.array.kernels import real_dtype, wide_dtype
-from clcore.array.operands import default_float, into
 
 __all__ = [
     "fft",

@@ -15,7 +15,7 @@ from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, constant, record
 from clcore.array.kernels import launch, real_dtype
-from clcore.schedule.fft import is_smooth, next_smooth, schedule_fft, tables
+from clcore.schedule.kernels.fft import is_smooth, next_smooth, schedule_fft, tables
 
 _schedule = lru_cache(256)(schedule_fft)
 

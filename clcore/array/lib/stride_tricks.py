@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from clcore.array._support.operands import ArrayLike, Axes, ShapeLike, as_array, as_shape
 from clcore.array.core.ndarray import Array
-from clcore.array.operands import ArrayLike, Axes, ShapeLike, as_array, as_shape
 
 __all__ = ["as_strided", "sliding_window_view"]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
+from clcore.array._support.operands import as_array
 from clcore.array.core.ndarray import Array
-from clcore.array.operands import as_array
 
 
 def matrices(x: Any, name: str, *, square: bool = False) -> Array:

@@ -12,15 +12,15 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 import clcore.array as xp
+from clcore.array._support.operands import as_arrays
 from clcore.array.core.engine import Engine
 from clcore.array.core.exchange import download
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, constant, evaluate
 from clcore.array.kernels import launch, real_dtype, wide_dtype
 from clcore.array.linalg.checks import matrices
-from clcore.array.operands import as_arrays
-from clcore.schedule.factor import FAILED, Determinant, Panel, Substitution
-from clcore.schedule.grid import ceil_divide, floor_power
+from clcore.schedule.emit.grid import ceil_divide, floor_power
+from clcore.schedule.kernels.factorization import FAILED, Determinant, Panel, Substitution
 from clcore.schedule.plans import Machine, Recipe
 
 _PANEL = 32

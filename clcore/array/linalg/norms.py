@@ -9,8 +9,16 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array import ufuncs
+from clcore.array._support.operands import (
+    PARTS,
+    ArrayLike,
+    Axes,
+    as_array,
+    as_dtype,
+    inexact_dtype,
+    working_dtype,
+)
 from clcore.array.core.ndarray import Array
-from clcore.array.operands import PARTS, ArrayLike, Axes, as_array, as_dtype, inexact_dtype, working_dtype
 from clcore.array.statistics import squared_magnitude
 from clcore.array.views import expand_dims, moveaxis
 

@@ -12,12 +12,12 @@ from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
+from clcore.array._support.operands import as_arrays
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices
 from clcore.array.linalg.factored import inv, unchecked_inverse
 from clcore.array.linalg.lapack import svdvals
 from clcore.array.linalg.norms import matrix_norm
-from clcore.array.operands import as_arrays
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:

@@ -59,7 +59,7 @@ class Philox:
     def _draw(
         self, engine: Engine, op: str, dtype: DTypeLike, shape: tuple[int, ...], *parameters: Any
     ) -> Array:
-        """A pending array of one of the ops in schedule/sampling.py."""
+        """A pending array of one of the ops in schedule/math/sampling.py."""
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         with self._lock:
             inputs: list[Any] = [

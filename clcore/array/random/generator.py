@@ -13,11 +13,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
+from clcore.array._protocols.host_copies import implicit_copy
+from clcore.array._support.operands import KIND, default_float, nested_array
 from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.exchange import download, upload
 from clcore.array.core.ndarray import Array
-from clcore.array.host import implicit_copy
-from clcore.array.operands import KIND, default_float, nested_array
 from clcore.array.random.bits import Philox
 
 Size: TypeAlias = int | Sequence[int] | None

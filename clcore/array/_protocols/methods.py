@@ -1,0 +1,69 @@
+"""The methods by which NumPy, DLPack's consumers, pickle, copy and Dask reach an array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy as np
+
+from clcore.array import pickling
+from clcore.array._protocols import dlpack
+from clcore.array._protocols.host_copies import implicit_copy
+from clcore.array.core.primitives import cast
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+    from clcore.array.core.ndarray import Array
+
+# For modules that need the finished Array class, or Dask.
+_later = cache(import_module)
+
+
+class Protocols:
+    __slots__ = ()
+    __array_priority__ = 1.0  # Among chunks of mixed types, Dask follows the highest. NumPy's is 0.
+
+    def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("an array on an OpenCL device reaches NumPy only as a copy, but copy=False")
+        return np.asarray(implicit_copy(self, "converting to NumPy"), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return _later("clcore.array._protocols.dispatch").apply_ufunc(self, ufunc, method, inputs, options)
+
+    def __array_function__(
+        self, func: Callable[..., Any], types: Iterable[type], args: Iterable[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        return _later("clcore.array._protocols.dispatch").apply_function(
+            self, func, types, tuple(args), kwargs
+        )
+
+    def __dlpack__(
+        self: Any,
+        /,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self: Any) -> tuple[dlpack.DeviceKind, int]:
+        return dlpack.device_of(self)
+
+    def __reduce_ex__(self: Any, protocol: SupportsIndex, /) -> tuple[Any, ...]:
+        return pickling.reduce(self, int(protocol))
+
+    def __copy__(self: Any) -> Array:
+        return cast(self, self.dtype)
+
+    def __deepcopy__(self: Any, memo: object, /) -> Array:
+        return cast(self, self.dtype)
+
+    def __dask_tokenize__(self) -> object:
+        return _later("clcore.interop.dask_chunks").token_of(self)

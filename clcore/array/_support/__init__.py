@@ -1,0 +1,1 @@
+"""What the functions of the namespace share. Nothing here is public."""

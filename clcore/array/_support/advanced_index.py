@@ -1,0 +1,196 @@
+"""NumPy's rules for a key that holds index arrays or masks."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clcore.array._support.operands import BOOL, INT64, KIND, Shape, as_array, common_shape, nested_array
+from clcore.array._support.positions import (
+    Places,
+    checked_index,
+    coordinates_of,
+    counting,
+    places_in,
+    true_places,
+)
+from clcore.array.core.exchange import upload
+from clcore.array.core.ndarray import Array
+from clcore.array.views import broadcast_to, dense_strides, lying_along, restrided
+
+_ALL = slice(None)
+_VALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
+    "are valid indices"
+)
+
+
+def as_index(part: Any, x: Array) -> Any:
+    """One part of a key, as a basic index, or as an array of integers or booleans, on the host or not."""
+    if part is None or part is Ellipsis or type(part) in (int, slice):
+        return part
+    if type(part) is not Array and not isinstance(part, np.ndarray):
+        if hasattr(part, "__index__") and not isinstance(part, bool | np.bool_):
+            return operator.index(part)
+        if nested_array(part) is not None:
+            part = as_array(part, x._engine)
+        else:
+            part = np.asarray(part)
+            part = part if part.size else part.astype(INT64)
+    if KIND.get(part.dtype, part.dtype.kind) not in "biu":
+        raise IndexError(f"{_VALID}; got {part.dtype}")
+    return int(part) if part.ndim == 0 and part.dtype != BOOL else part
+
+
+def is_array(part: Any) -> bool:
+    return type(part) is Array or isinstance(part, np.ndarray)
+
+
+def in_range(index: Any, extent: int, axis: int, x: Array) -> Array:
+    """Integers as a checked int64 Array. Those from the host are checked there, which spares a wait."""
+    if type(index) is Array:
+        return checked_index(index, extent, axis)
+    index = index.astype(INT64)
+    is_outside = (index < -extent) | (index >= extent)
+    if is_outside.any():
+        raise IndexError(f"index {index[is_outside][0]} is out of bounds for axis {axis} with size {extent}")
+    return upload(x._engine, np.where(index < 0, index + extent, index))
+
+
+class Term(NamedTuple):
+    indices: Array
+    extent: int
+    stride: int
+
+
+class Selection(NamedTuple):
+    """The result's axes are those of `indexed`, put in at `start` among those that no array indexes."""
+
+    places: Places
+    terms: list[Term]
+    indexed: Shape
+    start: int
+    may_repeat: bool
+
+    def slots(self) -> tuple[Array, int]:
+        """For each of `indexed`, a number that is equal where the indices are; and a bound on them."""
+        extents = [term.extent for term in self.terms]
+        parts = [term.indices * step for term, step in zip(self.terms, dense_strides(extents), strict=True)]
+        return broadcast_to(sum(parts[1:], parts[0]), self.indexed), math.prod(extents)
+
+    def spread(self, x: Array) -> Array:
+        """From the shape `indexed` to one that broadcasts to the result's."""
+        return lying_along(x, self.start, len(self.places.shape))
+
+
+class Key:
+    """A key, split into a basic view that keeps the indexed axes, and what indexes each."""
+
+    def __init__(self, x: Array, parts: list[Any]) -> None:
+        used = [part.ndim if _is_mask(part) else int(part is not None and part is not ...) for part in parts]
+        if sum(part is ... for part in parts) > 1:
+            raise IndexError("an index can only have a single ellipsis ('...')")
+        if sum(used) > x.ndim:
+            raise IndexError(
+                f"too many indices for array: array is {x.ndim}-dimensional, but {sum(used)} were indexed"
+            )
+        basic: list[Any] = []
+        self.arrays: list[tuple[Any, int, int]] = []  # Each with its first axis in the view, and in `x`.
+        self.axes: list[int] = []  # Those of the view that are indexed.
+        numbers, axis = [], 0
+        for number, (part, count) in enumerate(zip(parts, used, strict=True)):
+            first = len(basic)
+            if part is ...:
+                count = x.ndim - sum(used)
+                basic += [_ALL] * count
+            elif part is None or type(part) is slice:
+                basic.append(part)
+            else:
+                basic += _basic_parts(part, x.shape[axis : axis + count], axis)
+                self.axes += range(first, len(basic))
+                numbers.append(number)
+                if is_array(part):
+                    self.arrays.append((part, first, axis))
+            axis += count
+        self.view = x[(*basic, ...)]
+        self.start = self.axes[0] if numbers[-1] - numbers[0] == len(numbers) - 1 else 0
+
+    def lone_mask(self) -> Array | None:
+        """The mask, if nothing else is an array or an integer."""
+        part = self.arrays[0][0]
+        is_alone = len(self.arrays) == 1 and _is_mask(part) and len(self.axes) == part.ndim
+        return as_array(part, self.view._engine) if is_alone else None
+
+    def select(self) -> Selection:
+        view = self.view
+        masks = {first: _mask_terms(part, view, first) for part, first, _ in self.arrays if _is_mask(part)}
+        shapes = [
+            (masks[first][0].indices if first in masks else part).shape for part, first, _ in self.arrays
+        ]
+        try:
+            indexed = common_shape(*shapes)
+        except ValueError:
+            listed = " ".join(map(str, shapes))
+            raise IndexError(
+                f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
+            ) from None
+        terms, may_repeat = [], math.prod(indexed) > 1
+        for part, first, axis in self.arrays:
+            if first in masks:
+                terms += masks[first]
+                may_repeat &= masks[first][0].indices.shape != indexed
+            elif 0 not in indexed:
+                index = in_range(part, view.shape[first], axis, view)
+                terms.append(Term(index, view.shape[first], view._strides[first]))
+                may_repeat &= not (part.shape == indexed and _is_known_distinct(part, view.shape[first]))
+        rest = [axis for axis in range(view.ndim) if axis not in self.axes]
+        shape, strides = [view.shape[axis] for axis in rest], [view._strides[axis] for axis in rest]
+        shape[self.start : self.start] = indexed
+        strides[self.start : self.start] = [0] * len(indexed)
+        trailing = (..., *[None] * (len(rest) - self.start))
+        places = places_in(view, tuple(shape), strides, [(t.indices[trailing], t.stride) for t in terms])
+        return Selection(places, terms, indexed, self.start, may_repeat)
+
+
+def _is_mask(part: Any) -> bool:
+    return is_array(part) and part.dtype == BOOL
+
+
+def _is_known_distinct(index: Any, extent: int) -> bool:
+    """Only for a few indices on the host is it cheaper to look than to let the device settle repeats."""
+    return (
+        type(index) is not Array
+        and index.size <= 256
+        and np.unique(index.astype(INT64) % extent).size == index.size
+    )
+
+
+def _basic_parts(part: Any, extents: Shape, axis: int) -> list[Any]:
+    """What stands for an integer or an array in the basic key."""
+    if type(part) is int:
+        if not -extents[0] <= part < extents[0]:
+            raise IndexError(f"index {part} is out of bounds for axis {axis} with size {extents[0]}")
+        return [slice(part, part + 1 or None)]
+    if not _is_mask(part):
+        return [_ALL]
+    for place, (extent, length) in enumerate(zip(extents, part.shape, strict=True), axis):
+        if length not in (extent, 0):
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {place}; size of axis is {extent} "
+                f"but size of corresponding boolean axis is {length}"
+            )
+    return [slice(length) for length in part.shape] or [None]
+
+
+def _mask_terms(mask: Any, view: Array, first: int) -> list[Term]:
+    if mask.ndim == 0:
+        return [Term(counting(view._engine, int(bool(mask))), 1, 0)]
+    flat = true_places(as_array(mask, view._engine))
+    strides = view._strides[first : first + mask.ndim]
+    merged = restrided(mask.shape, strides, (mask.size,))
+    if merged is not None:
+        return [Term(flat, mask.size, merged[0])]
+    return list(map(Term, coordinates_of(flat, mask.shape), mask.shape, strides))

@@ -1,0 +1,132 @@
+"""Reading and writing at positions that are computed on the device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clcore.array._support.operands import INT32, INT64, DType, Shape, as_dtype, choose_where, common_shape
+from clcore.array.core.engine import Engine
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, cast, evaluate, iota, record, scatter
+from clcore.array.reductions import scan
+from clcore.array.views import dense_strides, lying_along, ravel
+
+
+def counting(engine: Engine, count: int, start: int = 0) -> Array:
+    """start, start + 1, ..., in no memory."""
+    return iota(engine, (count,), (1,), start)
+
+
+def numbered(engine: Engine, shape: Shape) -> Array:
+    """Each element's place in C order."""
+    return iota(engine, shape, dense_strides(shape))
+
+
+def counter_dtype(count: int) -> DType:
+    """For numbers up to `count`. 32 bits halve the traffic, and every device has atomics for them."""
+    return INT32 if count < 1 << 31 else INT64
+
+
+class Places(NamedTuple):
+    """Some elements of an array: for each of `shape`, how far it lies after the first of `memory`."""
+
+    memory: Array
+    shape: Shape
+    position: Array
+
+    def read(self) -> Array:
+        memory = self.memory
+        return record(memory._engine, "gather", memory.dtype, self.shape, (memory, self.position))
+
+    def write(self, value: Array, mask: Any = np.True_, combine: str | None = None) -> None:
+        scatter(self.memory, self.shape, self.position, as_dtype(value, self.memory.dtype), mask, combine)
+
+
+def places_in(x: Array, shape: Shape, strides: Sequence[int], terms: Sequence[tuple[Array, int]]) -> Places:
+    """The elements at sum(strides * coordinates) + sum(index * stride), for checked int64 indices."""
+    # Positions count from the lowest address, so that none is negative.
+    origin = -sum(min((extent - 1) * stride, 0) for extent, stride in zip(x.shape, x._strides, strict=True))
+    if origin and x.size:
+        x = x._view(x.shape, [abs(stride) for stride in x._strides], x._offset - origin)
+    parts = [index if stride == 1 else index * stride for index, stride in terms]
+    if origin or any(strides) or not parts:
+        parts.append(iota(x._engine, shape, strides, origin))
+    return Places(x, shape, sum(parts[1:], parts[0]))
+
+
+def remapped(x: Array, indices: Mapping[int, Array]) -> Array:
+    """A new array that takes, along each of some axes, the elements at a vector of checked indices."""
+    shape = tuple(len(indices[axis]) if axis in indices else extent for axis, extent in enumerate(x.shape))
+    strides = [0 if axis in indices else stride for axis, stride in enumerate(x._strides)]
+    terms = [(lying_along(index, axis, x.ndim), x._strides[axis]) for axis, index in indices.items()]
+    return places_in(x, shape, strides, terms).read()
+
+
+def picked(vector: Array, index: Array) -> Array:
+    """vector[index], for checked indices."""
+    return places_in(vector, index.shape, [0] * index.ndim, [(index, vector._strides[0])]).read()
+
+
+def places_along(x: Array, index: Array, axis: int) -> Places:
+    """What take_along_axis() reads, for checked indices."""
+    others = tuple(1 if place == axis else extent for place, extent in enumerate(x.shape))
+    strides = [0 if extent == 1 else stride for extent, stride in zip(others, x._strides, strict=True)]
+    return places_in(x, common_shape(others, index.shape), strides, [(index, x._strides[axis])])
+
+
+def checked_index(index: Array, extent: int, axis: int) -> Array:
+    """As int64, counted from the start. Waits for the device to tell whether all are in range."""
+    signed = as_dtype(index, INT64)
+    is_outside = (signed < -extent) | (signed >= extent)
+    has_outside = is_outside.any()
+    evaluate(index, has_outside)
+    if has_outside:
+        first = int(ravel(index)[int(is_outside.argmax())])
+        raise IndexError(f"index {first} is out of bounds for axis {axis} with size {extent}")
+    signed = as_dtype(index, INT64)
+    return choose_where(signed < 0, signed + extent, signed, INT64)
+
+
+def compacted(mask: Array, *sources: Array) -> list[Array]:
+    """The elements of each source, which has the mask's shape, where it is true. Waits for their number."""
+    engine = mask._engine
+    if not mask.size:
+        return [allocate(engine, (0,), source.dtype) for source in sources]
+    running = scan("add", mask, None, counter_dtype(mask.size))
+    evaluate(mask, running)
+    count = int(running[-1:].item())
+    results = [allocate(engine, (count,), source.dtype) for source in sources]
+    position = cast(running.reshape(mask.shape), INT64) - 1
+    for result, source in zip(results, sources, strict=True):
+        scatter(result, mask.shape, position, source, mask)
+    return results
+
+
+def true_places(mask: Array) -> Array:
+    """The places in C order where a mask is true."""
+    return compacted(mask, numbered(mask._engine, mask.shape))[0]
+
+
+def coordinates_of(flat: Array, shape: Shape) -> list[Array]:
+    """From checked places in C order to an index for each axis."""
+    found = []
+    for extent in shape[:0:-1]:
+        quotient = flat // extent
+        found.append(flat - quotient * extent)
+        flat = quotient
+    return [flat, *reversed(found)]
+
+
+def winners(slot: Array, slots: int, combine: str, among: Any = np.True_) -> Array:
+    """Of the elements with one value of `slot`, marks the last ("maximum") or the first ("minimum")."""
+    engine, dtype = slot._engine, counter_dtype(math.prod(slot.shape))
+    order = as_dtype(numbered(engine, slot.shape), dtype)
+    best = Places(allocate(engine, (slots,), dtype), slot.shape, slot)
+    # Only the slots in use are given a start, so the cost does not grow with their number.
+    scatter(best.memory, slot.shape, slot, dtype.type(-1 if combine == "maximum" else slot.size))
+    best.write(order, among, combine)
+    return best.read() == order

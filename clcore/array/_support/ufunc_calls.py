@@ -1,0 +1,153 @@
+"""What a ufunc does with each kind of operand. NumPy decides the dtypes. The compiled core calls these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clcore.array._support import composites
+from clcore.array._support.operands import (
+    BOOL,
+    INT64,
+    KIND,
+    SINGLES,
+    DType,
+    as_array,
+    as_dtype,
+    as_operand,
+    as_scalar,
+    check_cast,
+    checked_out,
+    choose_where,
+    common_shape,
+    engine_of,
+    filled,
+    kind_of,
+    narrowed,
+    nested_array,
+)
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import assign
+from clcore.array.core.ufunc import Ufunc, ufunc
+from clcore.array.ufunc_methods import ufunc_method
+
+__all__ = ["apply_generally", "apply_out_of_range", "define", "deliver", "resolve", "ufunc_method"]
+
+# A graph op, or a function of the resolved dtypes and the operands. A ufunc that is not here is its own op.
+_WORK: dict[str, str | Callable[..., Array]] = {
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "absolute": "abs",
+    "fabs": "abs",
+    "conjugate": "conj",
+    "invert": "bitwise_not",
+    "positive": "cast",
+    "power": composites.power,
+    "float_power": composites.power,
+    "bitwise_count": composites.bitwise_count,
+    "spacing": composites.spacing,
+    **dict.fromkeys(("deg2rad", "radians"), partial(composites.scaled, np.pi, 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), partial(composites.scaled, 180, np.pi)),
+}
+_MODELS: dict[str, np.ufunc] = {}
+_COMPARISONS = ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")
+
+
+def define(name: str, like: np.ufunc, work: str | Callable[..., Array]) -> Ufunc:
+    """A ufunc that NumPy lacks, with the dtypes of one that it has. `work` is as in `_WORK`."""
+    _MODELS[name], _WORK[name] = like, work
+    return ufunc(name, like.nin)
+
+
+def _model(name: str) -> np.ufunc:
+    return _MODELS.get(name) or getattr(np, name)
+
+
+def resolve(name: str, kinds: tuple[Any, ...], float64: bool) -> tuple[Any, tuple[DType, ...]]:
+    """The op or function for operands of these dtypes or Python types; the dtypes of inputs and output."""
+    dtypes = _model(name).resolve_dtypes((*kinds, None))
+    if not float64:
+        dtypes = tuple(SINGLES.get(dtype, dtype) for dtype in dtypes)
+    work = _WORK.get(name, name)
+    if name.startswith("logical_"):
+        dtypes = (BOOL,) * len(dtypes)
+    elif name in _COMPARISONS and dtypes[0] != dtypes[1]:
+        work = partial(composites.compare_across_signs, name)
+    elif name == "reciprocal" and KIND[dtypes[0]] in "iu":
+        work = composites.integer_reciprocal
+    elif name == "ldexp" and dtypes[1] == INT64:
+        work = composites.long_ldexp
+    return work if isinstance(work, str) else partial(work, dtypes), dtypes
+
+
+def deliver(function: Ufunc, result: Array, out: Array | None, casting: str = "same_kind") -> Array:
+    if out is None:
+        return result
+    check_cast(result.dtype, out.dtype, casting, f"ufunc {function.__name__!r} output")
+    shape = common_shape(result.shape, out.shape)
+    if shape != out.shape:
+        raise ValueError(
+            f"non-broadcastable output of shape {out.shape} doesn't match the broadcast shape {shape}"
+        )
+    assign(out, result)
+    return out
+
+
+def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, options: dict[str, Any]) -> Array:
+    """A call with host data, with no Array at all, or with options."""
+    name, count = function.__name__, function.nin
+    if len(operands) == count + 1 and out is None:
+        operands, out = operands[:count], operands[count]
+    if len(operands) != count:
+        raise TypeError(f"{name}() takes {count} operand(s) and one `out`; got {len(operands)} arguments")
+    for option in options.keys() - {"where", "dtype", "casting", "order", "subok"}:
+        raise TypeError(f"{name}() got an unexpected keyword argument {option!r}")
+    mask, dtype = options.get("where", True), options.get("dtype")
+    casting = options.get("casting", "same_kind")
+    out = None if out is None or (type(out) is tuple and out[0] is None) else checked_out(out)
+    engine = engine_of(*operands, out, mask, *map(nested_array, operands))
+    values = [as_operand(each, engine) for each in operands]
+    if Array not in map(type, values):
+        values = [as_array(each, engine) if isinstance(each, np.generic) else each for each in values]
+    has_array = Array in map(type, values)
+    if not has_array or dtype is not None or casting != "same_kind":
+        wanted = {} if dtype is None else {"signature": (*[None] * count, engine.dtype(dtype))}
+        kinds = [kind_of(each) for each in values]
+        if all(isinstance(kind, type) for kind in kinds) and (dtype is None or name in _COMPARISONS):
+            kinds = [np.dtype(kind) for kind in kinds]
+        resolved = _model(name).resolve_dtypes((*kinds, None), casting=casting, **wanted)  # type: ignore[arg-type]
+        for index, each in enumerate(values):
+            target = narrowed(resolved[index], engine)
+            if type(each) is Array:
+                values[index] = as_dtype(each, target)
+            elif has_array or index:
+                values[index] = as_scalar(each, target)
+            else:
+                values[index] = filled(engine, (), each, target)
+    if mask is True and casting == "same_kind":
+        return function(*values, out=out)
+    result = function(*values)
+    if mask is not True:
+        mask = as_array(mask, engine)
+        check_cast(mask.dtype, BOOL, "safe", "`where`")
+        if out is not None:
+            check_cast(result.dtype, out.dtype, casting, f"ufunc {name!r} output")
+        result = choose_where(mask, result, 0 if out is None else out, (result if out is None else out).dtype)
+    return deliver(function, result, out, casting)
+
+
+def apply_out_of_range(
+    function: Ufunc, operands: tuple[Any, ...], dtypes: tuple[DType, ...], out: Array | None
+) -> Array:
+    """A call with a number that its dtype cannot hold as it is."""
+    place = 1 if type(operands[0]) is Array else 0
+    array, number, dtype = operands[1 - place], operands[place], dtypes[place]
+    if function.__name__ in _COMPARISONS and KIND[dtype] in "iu":
+        # The number lies beyond every element, so any of them stands for all.
+        sign = 1 if number > 0 else -1
+        truth = _model(function.__name__)(*((0, sign) if place else (sign, 0)))
+        return deliver(function, filled(array._engine, array.shape, truth, BOOL), out)
+    scalar = as_scalar(number, dtype)
+    return function(*((array, scalar) if place else (scalar, array)), out=out)

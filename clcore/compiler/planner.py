@@ -1,0 +1,102 @@
+"""From an array graph to built kernels: where the planner meets a device."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
+
+from clcore import codegen
+from clcore.compiler.build import compile_all, target_of
+from clcore.compiler.records import Records
+from clcore.runtime import log
+from clcore.runtime.errors import BuildError
+from clcore.schedule.graph import Graph
+from clcore.schedule.planning import schedule
+from clcore.schedule.plans import Machine, Plan, Recipe
+
+if TYPE_CHECKING:
+    from clcore.runtime.kernel import Kernel
+    from clcore.runtime.memory import Buffer
+    from clcore.runtime.queue import Queue
+
+# By a leaf's number: its buffer, if any; the run's offset; and the bytes of its value, if it is a scalar.
+Leaves: TypeAlias = "Mapping[int, tuple[Buffer | None, int, bytes]]"
+
+_log = log.logger()
+
+
+class Planner:
+    """Plans graphs for one queue's device, and builds each recipe once."""
+
+    # While a tuner collects work, it is shown each graph before that runs, on any device.
+    observer: ClassVar[Callable[[Planner, Graph, Leaves], None] | None] = None
+
+    def __init__(self, queue: Queue) -> None:
+        self.queue = queue
+        self.context = queue.context
+        self.summary = summary = queue.device.summary
+        self.target = target_of(*self.context.devices)
+        if os.environ.get("CLCORE_PORTABLE", "") not in ("", "0"):
+            self.target = dataclasses.replace(self.target, ptx=0)
+        self.machine = Machine(
+            is_gpu=summary.is_gpu,
+            compute_units=summary.compute_units,
+            max_work_group_size=min(self.target.max_work_group_size, self.target.max_work_item_sizes[0]),
+            local_mem_size=self.target.local_mem_size or summary.local_mem_size,
+            vector_bytes=max(4 * queue.device.native_vector_width_float, 16),
+            cache_size=summary.cache_size,
+            max_parameter_size=summary.max_parameter_size,
+            max_alloc_size=summary.max_alloc_size,
+            float64=self.target.float64,
+            int64_atomics=self.target.int64_atomics,
+            ptx=self.target.ptx,
+        )
+        self.kernels: dict[Recipe, Kernel] = {}
+        self.records = Records(
+            {
+                "platform": summary.platform_name,
+                "name": summary.name,
+                "driver": summary.driver_version,
+                "compute_units": summary.compute_units,
+                "ptx": self.target.ptx,
+            }
+        )
+
+    def plan(self, graph: Graph) -> Plan:
+        plan = Plan(graph, self.machine, self.records.choose)
+        schedule(plan)
+        return plan
+
+    def build(self, plan: Plan) -> list[Kernel]:
+        """The kernel of each launch. Those that are new make one program."""
+        recipes = [launch.recipe for launch in plan.launches]
+        if missing := [recipe for recipe in dict.fromkeys(recipes) if recipe not in self.kernels]:
+            built = compile_all(self.context, [recipe.build() for recipe in missing], target=self.target)
+            self.kernels.update(zip(missing, built, strict=True))
+        return [self.kernels[recipe] for recipe in recipes]
+
+    def prepare(self, graph: Graph, leaves: Leaves | None = None) -> tuple[Plan, list[Kernel]]:
+        """A plan and its kernels. A vendor path that does not build gives way to the next, for good."""
+        if (observer := Planner.observer) and leaves is not None:
+            observer(self, graph, leaves)
+        while True:
+            plan = self.plan(graph)
+            try:
+                return plan, self.build(plan)
+            except BuildError as error:
+                if self.records:
+                    _log.warning("a kernel did not build, so going on without tuned schedules: %s", error)
+                    self.records.forget()
+                    continue
+                if not self.machine.ptx:
+                    raise
+                ptx = 80 if self.machine.ptx > 80 else 0
+                way = "without Hopper's instructions" if ptx else "with portable kernels"
+                _log.warning("a vendor kernel did not build, so going on %s: %s", way, error)
+                self.machine = dataclasses.replace(self.machine, ptx=ptx)
+                self.target = dataclasses.replace(self.target, ptx=ptx)
+
+    def source(self, recipe: Recipe) -> str:
+        return codegen.render(recipe.build(), self.target)

@@ -1,0 +1,151 @@
+"""The disk cache of built programs. Any failure in here is a miss, never an error.
+
+An entry is one file, named by its key: a SHA-256 of the key and of the rest of the file, one line of JSON,
+and the binaries. Drivers crash on a damaged binary, so the sum is checked first. Entries are renamed into
+place, so there are no locks. Those used longest ago go once the folder is over its size.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import itertools
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from clcore.runtime import log
+from clcore.runtime.build.signature import Parameter
+
+if TYPE_CHECKING:
+    from clcore.runtime.build.source import Source
+    from clcore.runtime.device import Device
+
+MAX_BYTES = 1 << 30
+FORMAT = 1
+
+# PoCL keeps a cache of its own, and asking it for a binary compiles every kernel once more.
+# NVIDIA's own cache is faster than this one. Oclgrind's reports need the source.
+_UNCACHED_PLATFORMS = ("Portable Computing Language", "NVIDIA CUDA", "Oclgrind")
+
+
+class Entry(NamedTuple):
+    binaries: Sequence[bytes]
+    signatures: dict[str, tuple[Parameter, ...]]  # Some drivers report no parameters for a binary.
+    log: str
+
+
+def user_folder(name: str, *, lasting: bool = False) -> Path:
+    """A folder under CLCORE_CACHE_DIR, or else in the user's cache or, if it is to last, among their data."""
+    try:
+        if chosen := os.environ.get("CLCORE_CACHE_DIR"):
+            return Path(chosen, name).expanduser()
+        import platformdirs
+
+        find = platformdirs.user_data_path if lasting else platformdirs.user_cache_path
+        return find("clcore", appauthor=False) / name
+    except RuntimeError as error:  # As in a container that runs under a bare user number.
+        raise OSError(
+            "there is no home folder to keep files in; set CLCORE_CACHE_DIR to a full path"
+        ) from error
+
+
+def folder() -> Path:
+    return user_folder("programs")
+
+
+def key_for(source: Source, devices: Sequence[Device]) -> str | None:
+    """The name of a build's entry, or None if it should have none."""
+    platform = devices[0].platform
+    if not source.is_complete or platform.name in _UNCACHED_PLATFORMS:
+        return None
+    hardware = [(each.name, each.version, each.driver_version, each.extensions) for each in devices]
+    facts = [FORMAT, platform.name, platform.version, hardware, source.options, source.text]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+def _checksum(key: str, body: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + body).digest()
+
+
+def load(key: str) -> Entry | None:
+    try:
+        path = folder() / key
+        with path.open("rb") as file:
+            # A binary is code for this process to run, so only one that no other user could write will do.
+            stat = os.fstat(file.fileno())
+            if os.name == "posix" and (stat.st_uid != os.geteuid() or stat.st_mode & 0o022):
+                raise ValueError("another user could have written it")
+            entry = _parse(key, file.read())
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+        log.debug("source", "ignored the cache entry %s: %s", key, error)
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return entry
+
+
+def _parse(key: str, data: bytes) -> Entry:
+    if data[:32] != _checksum(key, data[32:]):
+        raise ValueError("it is damaged")
+    line, _, binaries = data[32:].partition(b"\n")
+    header = json.loads(line)
+    ends = itertools.pairwise(itertools.accumulate(header["sizes"], initial=0))
+    signatures = {name: tuple(Parameter(*row) for row in rows) for name, rows in header["signatures"].items()}
+    return Entry([binaries[start:end] for start, end in ends], signatures, header["log"])
+
+
+def store(key: str, entry: Entry) -> None:
+    header = {"sizes": list(map(len, entry.binaries)), "signatures": entry.signatures, "log": entry.log}
+    body = b"".join([json.dumps(header).encode(), b"\n", *entry.binaries])
+    partial = None
+    try:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder(), prefix=f"{key}.", delete=False) as file:
+            partial = Path(file.name)
+            file.write(_checksum(key, body) + body)
+        partial.replace(folder() / key)
+        _evict()
+    except OSError as error:
+        log.debug("source", "did not cache a program: %s", error)
+        if partial is not None:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+def entries() -> dict[Path, os.stat_result]:
+    """The cache's files, those of writers that died included."""
+    found = {}
+    for path in folder().glob("[0-9a-f]" * 64 + "*"):
+        with contextlib.suppress(OSError):  # Another process removed it.
+            found[path] = path.stat()
+    return found
+
+
+def clear() -> int:
+    """Remove every entry, and give their number."""
+    found = entries()
+    for path in found:
+        path.unlink(missing_ok=True)
+    return len(found)
+
+
+_unchecked_stores = itertools.cycle(range(32))
+
+
+def _evict() -> None:
+    # Listing a full cache takes longer than a small build, so it is done for one store in 32.
+    if next(_unchecked_stores):
+        return
+    found = entries()
+    total = sum(stat.st_size for stat in found.values())
+    for path in sorted(found, key=lambda path: found[path].st_mtime_ns):
+        if total <= MAX_BYTES:
+            break
+        total -= found[path].st_size
+        path.unlink(missing_ok=True)

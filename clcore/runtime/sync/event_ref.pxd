@@ -1,0 +1,13 @@
+from clcore.runtime.cl cimport cl_event, cl_int, clcore_api
+
+
+cdef class EventRef:
+    cdef const clcore_api *api
+    cdef cl_event event
+
+    cdef bint is_complete(self) noexcept
+
+
+cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil
+cdef cl_int event_outcome(const clcore_api *api, cl_event event) noexcept nogil
+cdef EventRef event_ref_for(const clcore_api *api, cl_event event)

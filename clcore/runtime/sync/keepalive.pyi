@@ -1,0 +1,6 @@
+from typing import final
+
+@final
+class MemoryLoan: ...
+
+def outstanding() -> int: ...

@@ -1,0 +1,1 @@
+"""The pieces of op IR that the kernels share: grids, loops, expressions and reductions."""

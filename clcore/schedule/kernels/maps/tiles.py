@@ -1,0 +1,221 @@
+"""Kernels for elementwise expressions with transposed operands, which pass through a tile in fast memory.
+
+The result's elements are adjacent along the last axis, and those of the staged loads along the one before.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from clcore import ir
+from clcore.schedule.emit import grid
+from clcore.schedule.emit.evaluator import Evaluator, Point
+from clcore.schedule.expression import Expression, Fused
+from clcore.schedule.math import elements
+from clcore.schedule.math.elements import Element, part_count, part_dtype
+from clcore.schedule.plans import ITEMSIZES, Plan
+
+_CPU_TILE_BYTES = 32 << 10  # What a first-level cache holds.
+
+
+@dataclass(frozen=True)
+class TileSchedule:
+    rows: int
+    columns: int
+    lanes: int  # On a CPU: the side of the squares that are transposed in registers.
+    group: int
+
+
+def _transposed(vectors: list[ir.Value]) -> list[ir.Value]:
+    """Each round swaps the off-diagonal blocks of one size, by one shuffle of two vectors a result."""
+    count, size = len(vectors), 1
+    while size < count:
+        vectors = [
+            ir.vectorize(
+                *[vectors[row & ~size | lane & size][lane & ~size | row & size] for lane in range(count)]
+            )
+            for row in range(count)
+        ]
+        size *= 2
+    return vectors
+
+
+@dataclass(frozen=True)
+class TiledMap:
+    expression: Expression
+    staged: tuple[int, ...]
+    schedule: TileSchedule
+
+    def __str__(self) -> str:
+        return f"map over {self.expression.rank} axes, {self.schedule}: {self.expression}"
+
+    def build(self) -> ir.Kernel:
+        expression, schedule = self.expression, self.schedule
+        build = ir.Builder("tiled_map", local_size=schedule.group)
+        evaluator = Evaluator(build, expression)
+        height, width = (grid.declare_extent(build, name, expression.narrow) for name in ("height", "width"))
+        unravel = grid.Unravel(build, expression.rank, expression.narrow)
+        # A GPU's tile has an odd pitch, so that a column's elements lie in different banks.
+        declare, size = (
+            (build.local, schedule.rows + 1) if expression.is_gpu else (build.register, schedule.rows)
+        )
+        tiles = {
+            number: [
+                declare("tile", part_dtype(dtype), size * schedule.columns) for _ in range(part_count(dtype))
+            ]
+            for number in self.staged
+            for dtype in [expression.terms[number].dtype]
+        }
+        if expression.is_gpu:
+            self._on_gpu(
+                evaluator, tiles, unravel(grid.bounded(build.group_id(0), expression.narrow)), height, width
+            )
+        else:
+            with build.loop(*grid.share(build, 0, grid.declare_extent(build, "tiles")), unroll=False) as tile:
+                self._on_cpu(evaluator, tiles, unravel(tile), height, width)
+        return build.finish()
+
+    def _on_cpu(
+        self,
+        evaluator: Evaluator,
+        tiles: dict[int, list[ir.Array]],
+        tile: list[ir.Value],
+        height: ir.Value,
+        width: ir.Value,
+    ) -> None:
+        build, rows, columns, lanes = (
+            evaluator.build,
+            self.schedule.rows,
+            self.schedule.columns,
+            self.schedule.lanes,
+        )
+        outer, top, left = tile[:-2], tile[-2] * rows, tile[-1] * columns
+        bottom, right = ir.minimum(top + rows, height), ir.minimum(left + columns, width)
+        # A tile at the edge stages a whole one that ends there, so that no square is ragged.
+        first_row, first_column = bottom - rows, right - columns
+        for number, arrays in tiles.items():
+            with (
+                build.loop(0, columns, lanes, unroll=False) as x,
+                build.loop(0, rows, lanes, unroll=False) as y,
+            ):
+                points = [
+                    Point([*outer, first_row + y, first_column + x + at], lanes, -2) for at in range(lanes)
+                ]
+                loaded = [elements.parts(evaluator.load(evaluator.terms[number], point)) for point in points]
+                for array, vectors in zip(arrays, zip(*loaded, strict=True), strict=True):
+                    for at, vector in enumerate(_transposed(list(vectors))):
+                        array.store((y + at) * columns + x, vector)
+
+        with build.loop(top, bottom, unroll=False) as row:
+
+            def compute(column: ir.Value, count: int) -> None:
+                at = (row - first_row) * columns + (column - first_column)
+                known = {
+                    number: elements.join([x.load(at, count) for x in arrays])
+                    for number, arrays in tiles.items()
+                }
+                evaluator.evaluate(self.expression.results, Point([*outer, row, column], count), known)
+
+            grid.vectors_then_rest(build, left, right, lanes, compute)
+
+    def _on_gpu(
+        self,
+        evaluator: Evaluator,
+        tiles: dict[int, list[ir.Array]],
+        tile: list[ir.Value],
+        height: ir.Value,
+        width: ir.Value,
+    ) -> None:
+        build, rows, columns, group = (
+            evaluator.build,
+            self.schedule.rows,
+            self.schedule.columns,
+            self.schedule.group,
+        )
+        outer, item, steps = tile[:-2], build.local_id(0), rows * columns // group
+        top, left = (grid.bounded(at, self.expression.narrow) for at in (tile[-2] * rows, tile[-1] * columns))
+
+        places = [(item % rows, item // rows + step * (group // rows)) for step in range(steps)]
+        # Past the edge, reading the last element again is cheaper than a mask for each load.
+        points = [
+            Point([*outer, ir.minimum(top + y, height - 1), ir.minimum(left + x, width - 1)])
+            for y, x in places
+        ]
+        for number, arrays in tiles.items():
+            loaded: list[Element] = [evaluator.load(evaluator.terms[number], point) for point in points]
+            for (y, x), element in zip(places, loaded, strict=True):
+                for array, part in zip(arrays, elements.parts(element), strict=True):
+                    array[x * (rows + 1) + y] = part
+        build.barrier("local")
+        with build.loop(steps, unroll=steps if len(evaluator.terms) <= 8 else min(steps, 4)) as step:
+            y, x = item // columns + step * (group // columns), item % columns
+            known = {
+                number: elements.join([array[x * (rows + 1) + y] for array in arrays])
+                for number, arrays in tiles.items()
+            }
+            point = Point([*outer, top + y, left + x], where=(top + y < height) & (left + x < width))
+            evaluator.evaluate(self.expression.results, point, known)
+
+
+def _schedules(plan: Plan, fused: Fused, element_bytes: int) -> list[TileSchedule]:
+    """Those that fit the loop and the device, the likeliest to be fast first."""
+    machine, (height, width) = plan.machine, fused.shape[-2:]
+    if machine.is_gpu:
+        # Wide tiles, since a row that ends within a memory transaction costs more to write than to read.
+        group = grid.gpu_group(machine)
+        shapes = [(32, 128), (64, 64), (32, 64), (64, 32), (32, 32), (16, 64), (64, 16), (16, 16), (8, 8)]
+        options = [TileSchedule(rows, columns, 1, group) for rows, columns in shapes]
+        if machine.max_work_group_size >= 4 * group:
+            options.insert(0, TileSchedule(64, 128, 1, 2 * group))
+        return [
+            tile
+            for tile in options
+            if (tile.rows + 1) * tile.columns * element_bytes <= min(machine.local_mem_size, 80 * tile.group)
+            and max(tile.rows, tile.columns) <= tile.group <= tile.rows * tile.columns <= 16 * tile.group
+            and tile.rows < 2 * height
+            and tile.columns < 2 * width
+        ]
+    lanes, line = min(grid.cpu_lanes(fused, machine, width), 8), 16 if element_bytes >= 4 else 32
+    small, large = [(line, line)], [(64, 64), (128, 16)]
+    # Squares of one cache line are the fastest on Zen 5, but take twice as long as large ones on Zen 3.
+    shapes = small + large if machine.vector_bytes >= 64 else large + small
+    return [
+        TileSchedule(rows, columns, lanes, 1)
+        for rows, columns in (*shapes, (16, 128), (8, 8))
+        if rows * columns * element_bytes <= _CPU_TILE_BYTES and rows <= height and columns <= width
+    ]
+
+
+def schedule_tiled(plan: Plan, fused: Fused) -> bool:
+    """Launch a map in tiles, if some operand is transposed and it gains by that."""
+    if fused.size < (grid.SMALL_ON_GPU if plan.machine.is_gpu else grid.SMALL_ON_CPU):
+        return False
+    written = {fused.views[term.place].slot for term in fused.terms if term.op == "store"}
+    across: dict[int, list[int]] = {}
+    for number, term in enumerate(fused.terms):
+        if term.op == "load":
+            slot, _, strides, _, _ = fused.views[term.place]
+            if abs(strides[-1]) > 1 and 1 in strides and slot not in written:
+                across.setdefault(strides.index(1), []).append(number)
+    if not across:
+        return False
+    axis, staged = max(across.items(), key=lambda pair: len(pair[1]))
+    *outer, last = range(len(fused.shape))
+    fused = fused.with_axes([*(other for other in outer if other != axis), axis, last])
+    options = _schedules(plan, fused, sum([ITEMSIZES[fused.terms[number].dtype] for number in staged]))
+    if not options:
+        return False
+    schedule = plan.choose(grid.problem(f"tiled map {options[0]}", fused), options[0], lambda: options[1:])
+    *batch, height, width = fused.shape
+    counts = [*batch, grid.ceil_divide(height, schedule.rows), grid.ceil_divide(width, schedule.columns)]
+    expression, arguments = fused.describe(plan)
+    arguments += [height, width, *grid.Unravel.arguments(counts, expression.narrow)]
+    groups = math.prod(counts)
+    if not plan.machine.is_gpu:
+        arguments.append(groups)
+        groups = grid.Sweep.items([groups], fused.size * fused.cost, 1, plan.machine)[0]
+    plan.launch(
+        TiledMap(expression, tuple(staged), schedule), [groups * schedule.group], [schedule.group], arguments
+    )
+    return True

@@ -1,0 +1,185 @@
+"""Where finished sums go: through the epilogue to the result, or, when k is split, to partial results."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from clcore import ir
+from clcore.schedule.emit.evaluator import Evaluator, Point
+from clcore.schedule.expression import Epilogue, Expression, Fused, Term
+from clcore.schedule.kernels.matmul import numbers
+from clcore.schedule.kernels.matmul.numbers import Number, Sum
+from clcore.schedule.kernels.matmul.operands import Operands, declare_sizes, unravel
+from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem, dense_strides, divide_up, round_up
+from clcore.schedule.math import elements
+from clcore.schedule.plans import Argument, Memory, Plan, View
+
+_SUM_ITEMS = 64
+
+
+class Output(NamedTuple):
+    """An expression over the batch, m and n axes that is given a sum, and ends in a store."""
+
+    expression: Expression
+    dtype: str  # That it wants the sum in.
+    ranks: tuple[int, ...]
+    lanes: int  # The longest run along n that it takes at once.
+    aligned: bool  # Whether n is a multiple of that, and such runs are aligned.
+
+
+class Store:
+    """Declares an output's parameters, and stores through it."""
+
+    def __init__(self, build: ir.Builder, output: Output) -> None:
+        self.build, self.output, self.lanes = build, output, output.lanes
+        self._inner_sizes = [declare_sizes(build, "out_size", rank - 1) for rank in output.ranks]
+        self._evaluator = Evaluator(build, output.expression)
+
+    def store(self, batch: ir.Value, row: ir.Value, column: ir.Value, number: Number) -> None:
+        indices = zip((batch, row, column), self._inner_sizes, strict=True)
+        coordinates = [coordinate for index, sizes in indices for coordinate in unravel(index, sizes)]
+        given = elements.cast(elements.join(number), self.output.dtype)
+        self._evaluator.results(Point(coordinates, number[0].lanes, aligned=self.output.aligned), [given])
+
+
+class Writer(Store):
+    """For a matrix kernel, whose launch has one work-group on axis 1 for each split of k."""
+
+    def __init__(self, build: ir.Builder, operands: Operands, output: Output) -> None:
+        self._operands, split = operands, ir.assume(build.group_id(1), 0, MAX_EXTENT)
+        depth = build.scalar("split_depth", "int64", bounds=(1, MAX_EXTENT))
+        super().__init__(build, output)
+        first = ir.assume(split * depth, 0, MAX_EXTENT - 1)
+        self.k_range = first, ir.minimum(first + depth, operands.k.size)
+        self._first_batch = split * operands.batch.size
+
+    def store(self, batch: ir.Value, row: ir.Value, column: ir.Value, number: Number) -> None:
+        super().store(self._first_batch + batch, row, column, number)
+
+    def store_inside(self, batch: ir.Value, row: ir.Value, column: ir.Value, number: Number) -> None:
+        """Store those lanes that lie inside the result. `column` is a multiple of their number."""
+        build, lanes, n = self.build, number[0].lanes, self._operands.n.size
+        with build.when((row < self._operands.m.size) & (column < n)):
+            if lanes == 1 or (self.output.aligned and lanes <= self.lanes):
+                self.store(batch, row, column, number)
+                return
+            # A loop, so that the kernel does not hold a copy of the epilogue for every lane.
+            with build.loop(ir.minimum(n - column, lanes), unroll=False) as lane:
+                self.store(batch, row, column + lane, tuple(_pick(part, lane) for part in number))
+
+
+def _pick(vector: ir.Value, lane: ir.Value) -> ir.Value:
+    found = vector[0]
+    for other in range(1, vector.lanes):
+        found = ir.select(lane == other, vector[other], found)
+    return found
+
+
+@dataclass(frozen=True)
+class SumSplits:
+    dtype: str  # Of the partial results.
+    output: Output
+
+    def __str__(self) -> str:
+        return f"matmul, {self.dtype}: sum of the splits of k"
+
+    def build(self) -> ir.Kernel:
+        build = ir.Builder("matmul_sum", local_size=_SUM_ITEMS if self.output.expression.is_gpu else 1)
+        partials = build.buffer("partials", elements.part_dtype(self.dtype), readonly=True, restrict=True)
+        splits, size, m, n = (
+            build.scalar(name, "int64", bounds=(1, MAX_EXTENT)) for name in ("splits", "size", "m", "n")
+        )
+        store = Store(build, self.output)
+        with build.loop(build.global_id(0), size, build.global_size(0)) as at:
+            total = Sum(build, self.dtype)
+            with build.loop(splits) as split:
+                total.add(numbers.load(partials, self.dtype, split * size + at))
+            store.store(at // n // m, at // n % m, at % n, total.value)
+        return build.finish()
+
+
+class Split(NamedTuple):
+    ways: int
+    depth: int  # The steps of k in each.
+    output: Output
+    arguments: list[Argument]  # For the parameters that a `Writer` declares.
+    partials: View | None
+
+
+class Destination:
+    """The planning side. A schedule calls `split`, launches its kernel, and then calls `finish`."""
+
+    def __init__(self, plan: Plan, problem: Problem, number: int, epilogue: Epilogue | None) -> None:
+        self._plan, self._problem = plan, problem
+        shape = plan.graph.nodes[number].shape
+        number, fused = epilogue or (number, _given(shape, problem.dtype))
+        result = View(plan.store(number), plan.graph.nodes[number].dtype, dense_strides(shape), 0, 128)
+        self._result = _storing(fused, result)
+
+    def split(self, count: int, unit: int, lanes: int, *, aligned: bool) -> Split:
+        """About `count` splits of k, each a multiple of `unit` deep, for a kernel that has `lanes` sums at a
+        time. With `aligned`, it takes them at once only if that can be done everywhere."""
+        batch, m, n, k = self._problem.sizes
+        depth = min(round_up(divide_up(k, count), unit), k)
+        count, dtype = divide_up(k, depth), self._problem.dtype
+        fused, groups, partials = self._result, self._problem.kept, None
+        if count > 1:
+            dtype, shape = (
+                dtype if dtype.startswith("complex") else numbers.sum_dtype(dtype),
+                (count * batch, m, n),
+            )
+            partials = View(
+                self._plan.scratch(dtype, count * batch * m * n), dtype, dense_strides(shape), 0, 128
+            )
+            fused, groups = _storing(_given(shape, dtype), partials), ((0,), (1,), (2,))
+        output, arguments = self._describe(fused, groups, dtype, lanes, aligned)
+        return Split(count, depth, output, [depth, *arguments], partials)
+
+    def finish(self, split: Split) -> None:
+        if split.partials is None:
+            return
+        batch, m, n, _ = self._problem.sizes
+        output, arguments = self._describe(self._result, self._problem.kept, self._problem.dtype, 1, False)
+        items = _SUM_ITEMS if self._plan.machine.is_gpu else 1
+        self._plan.launch(
+            SumSplits(split.partials.dtype, output),
+            [round_up(batch * m * n, items) if items > 1 else 1],
+            [items],
+            [Memory(split.partials.slot), split.ways, batch * m * n, m, n, *arguments],
+        )
+
+    def _describe(
+        self, fused: Fused, groups: tuple[tuple[int, ...], ...], dtype: str, lanes: int, aligned: bool
+    ) -> tuple[Output, list[Argument]]:
+        parts = [fused.with_axes(axes).collapsed() for axes in groups]
+        strides = [
+            tuple(step * (part.size > 1) for part in parts for step in part.views[place].strides)
+            for place in range(len(fused.views))
+        ]
+        fused = fused._replace(
+            shape=tuple(size for part in parts for size in part.shape),
+            views=tuple(view._replace(strides=own) for view, own in zip(fused.views, strides, strict=True)),
+        )
+        if any(term.dtype.startswith("complex") for term in fused.terms):
+            lanes = min(lanes, 8)
+        if aligned:
+            while fused.shape[-1] % lanes or not fused.is_aligned(lanes):
+                lanes //= 2
+        elif len(parts[-1].shape) > 1:  # A run must not cross from one line of n to the next.
+            lanes = math.gcd(lanes, fused.shape[-1])
+        expression, arguments = fused.describe(self._plan)
+        output = Output(expression, dtype, tuple(len(part.shape) for part in parts), lanes, aligned)
+        return output, [*(size for part in parts for size in part.shape[1:]), *arguments]
+
+
+def _given(shape: tuple[int, ...], dtype: str) -> Fused:
+    return Fused(shape, (Term("given", dtype),), (0,), (), ())
+
+
+def _storing(fused: Fused, view: View) -> Fused:
+    store = Term("store", view.dtype, fused.results, len(fused.views))
+    return fused._replace(
+        terms=(*fused.terms, store), results=(len(fused.terms),), views=(*fused.views, view)
+    )

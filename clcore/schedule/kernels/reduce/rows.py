@@ -1,0 +1,66 @@
+"""Row kernels: any number of reductions over the same axes, with elementwise work between and after them.
+
+The kernel passes over its row once for each level of reductions, and once more if it stores values that
+depend on the last. In a split kernel, the first coordinate tells which part of the row to take.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from clcore import ir
+from clcore.schedule.emit.evaluator import Evaluator, Point
+from clcore.schedule.emit.reducers import Accumulator
+from clcore.schedule.expression import Expression
+from clcore.schedule.math.elements import Element
+
+
+class Pass(NamedTuple):
+    reductions: list[int]
+    stores: list[int]
+    operands: list[int]  # Of both.
+
+
+class Rows:
+    """What the two families share: the passes, and the values that last for a whole row."""
+
+    def __init__(self, build: ir.Builder, expression: Expression, row_rank: int) -> None:
+        self.build, self.expression, self.terms = build, expression, expression.terms
+        self.evaluator = Evaluator(build, expression)
+        self.row_rank, self.kept_rank = row_rank, expression.rank - row_rank
+        self.varying = expression.varying(range(self.kept_rank, expression.rank))
+        levels: list[int] = []
+        passes: dict[int, Pass] = {}
+        for number, term in enumerate(self.terms):
+            level = max([levels[source] for source in term.inputs], default=0)
+            levels.append(level + (term.op == "reduce"))
+            if term.op == "reduce" or (term.op == "store" and self.varying[number]):
+                each = passes.setdefault(level, Pass([], [], []))
+                (each.reductions if term.op == "reduce" else each.stores).append(number)
+                each.operands.extend(term.inputs)
+        self.passes = [passes[level] for level in sorted(passes)]
+        self.last_stores = [number for number in expression.results if not self.varying[number]]
+
+    def prepare(self, each: Pass, point: Point, known: dict[int, Element]) -> None:
+        """Evaluate what a pass needs that does not change along the row."""
+        needed = self.evaluator.missing(each.operands, known)
+        self.evaluator.evaluate([number for number in needed if not self.varying[number]], point, known)
+
+    def accumulators(self, each: Pass, lanes: int, is_short: bool = False) -> dict[int, Accumulator]:
+        terms = self.terms
+        return {
+            number: Accumulator(
+                self.build,
+                str(terms[number].attribute),
+                [terms[at].dtype for at in terms[number].inputs],
+                lanes,
+                is_short,
+            )
+            for number in each.reductions
+        }
+
+    def accumulate(
+        self, accumulators: dict[int, Accumulator], known: dict[int, Element], where: ir.Value | None = None
+    ) -> None:
+        for number, accumulator in accumulators.items():
+            accumulator.add([known[source] for source in self.terms[number].inputs], where)

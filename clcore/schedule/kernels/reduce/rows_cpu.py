@@ -1,0 +1,231 @@
+"""Row kernels for a CPU: a work-item takes whole rows, in explicit vectors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clcore import ir
+from clcore.schedule.costs import cost_of
+from clcore.schedule.emit import grid, reducers
+from clcore.schedule.emit.evaluator import Point
+from clcore.schedule.emit.reducers import Accumulator
+from clcore.schedule.expression import Expression
+from clcore.schedule.kernels.reduce.rows import Pass, Rows
+from clcore.schedule.math.elements import Element, join, part_count, part_dtype, parts
+
+BLOCK = 16  # Plain additions between flushes of a sum, as in NumPy's pairwise summation.
+_BATCH = 64
+_STRIP = 4096  # The running results that a work-item keeps in memory, which its cache must hold.
+
+
+@dataclass(frozen=True)
+class CpuRowSchedule:
+    lanes: int
+    along: bool  # Whether the lanes run along a row. If not, each lane has a row of its own.
+    short: bool = False  # Whether a row is so few steps that sums need only one level.
+    # If not 0, the steps that a row takes before its neighbours catch up. Only for one pass, and not along.
+    band: int = 0
+
+
+@dataclass(frozen=True)
+class CpuRows:
+    expression: Expression
+    row_rank: int
+    is_split: bool
+    schedule: CpuRowSchedule
+
+    def __str__(self) -> str:
+        return f"{'split ' * self.is_split}reduction, {self.schedule}: {self.expression}"
+
+    def build(self) -> ir.Kernel:
+        return _CpuRows(self).build.finish()
+
+
+class _CpuRows(Rows):
+    def __init__(self, recipe: CpuRows) -> None:
+        super().__init__(ir.Builder("reduce", local_size=1), recipe.expression, recipe.row_rank)
+        build, self.schedule = self.build, recipe.schedule
+        sweep = grid.Sweep(build, self.kept_rank)
+        self.extents = [grid.declare_extent(build, "length") for _ in range(self.row_rank)]
+        self.chunk = grid.declare_extent(build, "chunk") if recipe.is_split else None
+        self.parked = self._parking()
+        if self.schedule.band:
+            self._in_bands(sweep)
+        elif self.schedule.along and self._has_dear_finish():
+            self._in_batches(sweep)
+        else:
+            sweep.run(1 if self.schedule.along else self.schedule.lanes, self._row)
+
+    def _parking(self) -> dict[int, int]:
+        """Dear values that the last pass needs again, each with the store whose memory holds it till then."""
+        *earlier, last = self.passes
+        missing, terms = self.evaluator.missing, self.terms
+        reductions = [number for each in self.passes for number in each.reductions]
+        before = {number for each in earlier for number in missing(each.operands, reductions)}
+        loaded = {self.expression.accesses[term.place].pointer for term in terms if term.op == "load"}
+        parked: dict[int, int] = {}
+        for store in last.stores:
+            if self.expression.accesses[terms[store].place].pointer in loaded:
+                continue
+            for number in reversed(missing(last.operands, [*reductions, *parked])):
+                if number in before and self.varying[number] and terms[number].dtype == terms[store].dtype:
+                    steps = [terms[at] for at in missing([number], reductions) if self.varying[at]]
+                    if sum([cost_of(step.op, step.dtype) for step in steps]) >= 20:
+                        parked[number] = store
+                        break
+        return parked
+
+    def _bounds(self, kept: list[ir.Value]) -> list[tuple[ir.Value, ir.Value]]:
+        """The start and stop on each axis of the row."""
+        bounds = [(self.build.const(0), extent) for extent in self.extents]
+        if self.chunk is not None:
+            start = grid.bounded(kept[0] * self.chunk, False)
+            bounds[0] = start, ir.minimum(start + self.chunk, self.extents[0])
+        return bounds
+
+    def _in_bands(self, sweep: grid.Sweep) -> None:
+        """Column sums and the like. Memory is read in a few long streams, as a prefetcher wants it."""
+        build, band, lanes = self.build, self.schedule.band, self.schedule.lanes
+        (each,) = self.passes
+        strip = max(grid.floor_power(_STRIP // len(each.reductions)), lanes)
+        memory = [
+            build.register("running", variable.dtype, strip)
+            for accumulator in self.accumulators(each, 1).values()
+            for variable in accumulator.variables
+        ]
+
+        def visit(column: ir.Value, count: int) -> None:
+            point, known = Point([*outer, column, first], count, -2), dict[int, Element]()
+            self.prepare(each, point, known)
+            accumulators = self.accumulators(each, count)
+            variables = [variable for one in accumulators.values() for variable in one.variables]
+            with build.when(first > start):
+                for variable, array in zip(variables, memory, strict=True):
+                    variable.value = array.load(column - left, count)
+            is_unrolled = count > 1 and len(self.terms) <= 12
+            with build.loop(band, unroll=is_unrolled) as step, build.when(first + step < stop):
+                found, at = known.copy(), Point([*outer, column, first + step], count, -2)
+                self.evaluator.evaluate(each.operands + each.stores, at, found)
+                self.accumulate(accumulators, found)
+            for number, accumulator in accumulators.items():
+                accumulator.flush()
+                known[number] = reducers.result_of(accumulator.op, accumulator.state())
+            for variable, array in zip(variables, memory, strict=True):
+                array.store(column - left, variable.value)
+            with build.when(first + band >= stop):
+                self.evaluator.evaluate(self.last_stores, point, known)
+
+        with sweep.rows(lanes) as (outer, leftmost, rightmost):
+            ((start, stop),) = self._bounds(outer)
+            with (
+                build.loop(leftmost, rightmost, strip, unroll=False) as left,
+                build.loop(start, stop, band, unroll=False) as first,
+            ):
+                grid.vectors_then_rest(build, left, ir.minimum(left + strip, rightmost), lanes, visit)
+
+    def _has_dear_finish(self) -> bool:
+        reductions = [number for each in self.passes for number in each.reductions]
+        steps = [self.terms[number] for number in self.evaluator.missing(self.last_stores, reductions)]
+        return sum([cost_of(step.op, step.dtype) for step in steps if step.op != "store"]) >= 20
+
+    def _in_batches(self, sweep: grid.Sweep) -> None:
+        """Reduce some rows one by one, and then do the work that follows in vectors across them."""
+        build, lanes = self.build, self.schedule.lanes
+        memory = {
+            number: [build.register("results", part_dtype(dtype), _BATCH) for _ in range(part_count(dtype))]
+            for each in self.passes
+            for number in each.reductions
+            for dtype in [self.terms[number].dtype]
+        }
+
+        def finish(row: ir.Value, count: int) -> None:
+            known = {
+                number: join([x.load(row - first, count) for x in arrays])
+                for number, arrays in memory.items()
+            }
+            point = Point([*outer, row, *[0] * self.row_rank], count, self.kept_rank - 1)
+            self.evaluator.evaluate(self.last_stores, point, known)
+
+        with sweep.rows(1) as (outer, start, stop), build.loop(start, stop, _BATCH, unroll=False) as first:
+            end = ir.minimum(first + _BATCH, stop)
+            with build.loop(first, end, unroll=False) as row:
+                _, known = self._reduce([*outer, row], 1)
+                for number, arrays in memory.items():
+                    for array, part in zip(arrays, parts(known[number]), strict=True):
+                        array[row - first] = part
+            grid.vectors_then_rest(build, first, end, lanes, finish)
+
+    def _row(self, kept: list[ir.Value], lanes: int) -> None:
+        self.evaluator.evaluate(self.last_stores, *self._reduce(kept, lanes))
+
+    def _reduce(self, kept: list[ir.Value], lanes: int) -> tuple[Point, dict[int, Element]]:
+        """Make every pass over a row. Gives the row's point, and the values that hold for all of it."""
+        point = Point([*kept, *[0] * self.row_rank], lanes, self.kept_rank - 1)
+        bounds = self._bounds(kept)
+        known: dict[int, Element] = {}
+        saved: list[int] = []
+        for each in self.passes:
+            self.prepare(each, point, known)
+            needed = self.evaluator.missing(each.operands, [*known, *saved])
+            saving = [number for number in self.parked if number in needed]
+            self._pass(each, point, bounds, known, saved, saving)
+            saved = saved + saving
+        return point, known
+
+    def _pass(
+        self,
+        each: Pass,
+        point: Point,
+        bounds: list[tuple[ir.Value, ir.Value]],
+        known: dict[int, Element],
+        saved: list[int],
+        saving: list[int],
+    ) -> None:
+        build, evaluator = self.build, self.evaluator
+        step = self.schedule.lanes if self.schedule.along else 1
+        whole = self.accumulators(each, max(step, point.lanes), self.schedule.short)
+        rest = self.accumulators(each, 1, self.row_rank == 1) if step > 1 else {}
+
+        def visit(at: Point, accumulators: dict[int, Accumulator]) -> None:
+            found = known | {number: evaluator.load(self.terms[self.parked[number]], at) for number in saved}
+            evaluator.evaluate(each.operands + each.stores, at, found)
+            for number in saving:
+                evaluator.store(self.terms[self.parked[number]], at, found[number])
+            self.accumulate(accumulators, found)
+
+        with contextlib.ExitStack() as loops:
+            outer = [loops.enter_context(build.loop(*pair, unroll=False)) for pair in bounds[:-1]]
+            before, (start, stop) = [*point.coordinates[: self.kept_rank], *outer], bounds[-1]
+            end = stop - (stop - start) % step
+            with self._blocks(start, end, step, whole) as at:
+                visit(
+                    Point([*before, at], step) if step > 1 else point._replace(coordinates=[*before, at]),
+                    whole,
+                )
+            if step > 1:
+                with build.loop(end, stop, unroll=False) as at:
+                    visit(Point([*before, at]), rest)
+                for accumulator in rest.values() if outer else ():
+                    accumulator.flush()
+        for number, accumulator in whole.items():
+            op, state = accumulator.op, accumulator.state()
+            if step > 1:
+                state = reducers.combine(op, reducers.combine_lanes(op, state), rest[number].state())
+            known[number] = reducers.result_of(op, state)
+
+    @contextlib.contextmanager
+    def _blocks(
+        self, start: ir.Value, stop: ir.Value, step: int, accumulators: dict[int, Accumulator]
+    ) -> Iterator[ir.Value]:
+        """A loop that flushes the sums now and then."""
+        if not any(accumulator.needs_flush for accumulator in accumulators.values()):
+            with self.build.loop(start, stop, step, unroll=False) as at:
+                yield at
+            return
+        with self.build.loop(start, stop, step * BLOCK, unroll=False) as first:
+            with self.build.loop(first, ir.minimum(first + step * BLOCK, stop), step, unroll=False) as at:
+                yield at
+            for accumulator in accumulators.values():
+                accumulator.flush()

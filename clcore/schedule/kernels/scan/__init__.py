@@ -1,0 +1,152 @@
+"""Running sums, products and extremes along an axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+from clcore.schedule.emit.group_scan import group_size
+from clcore.schedule.emit.lines import ceil_div, dense, loading, size_class
+from clcore.schedule.expression import Fused, Term
+from clcore.schedule.kernels.scan.algebra import Algebra
+from clcore.schedule.kernels.scan.kernels import Serial, Stage, Tiles, Vectors
+from clcore.schedule.plans import Memory, Plan, Recipe, View
+
+_SHORT = 32  # A line that one work-item walks alone.
+_MOST_CHUNKS = 1024  # Each chunk reads the totals of all those before it.
+
+
+@dataclass(frozen=True)
+class VectorSchedule:
+    lanes: int
+    span: int  # The least length of a chunk.
+
+
+@dataclass(frozen=True)
+class SerialSchedule:
+    lanes: int
+    vectors: int
+    workers: int  # For each compute unit: lines are cut into chunks until there are so many work-items.
+
+
+@dataclass(frozen=True)
+class TileSchedule:
+    group: int
+    vectors: int
+    groups: int  # For each compute unit.
+
+
+class _Layout(NamedTuple):
+    recipe: Callable[[Stage], Recipe]
+    group: int
+    workers: int  # The work-items for one chunk of every line.
+    chunks: int  # At most.
+    quantum: int = 1  # A chunk's length is a multiple of this.
+
+
+def schedule_scan(plan: Plan, number: int, x: View | Fused) -> None:
+    """Store a scan node. A fused `x` has the node's shape, and one result."""
+    node = plan.graph.nodes[number]
+    assert isinstance(node.attribute, tuple)
+    op, axis = node.attribute
+    source = loading(x, node.shape) if isinstance(x, View) else x
+    scan_into(plan, dense(plan.store(number), node.dtype, node.shape), source, op, axis)
+
+
+def scan_into(plan: Plan, target: View, source: Fused, op: str, axis: int) -> None:
+    rank, given = len(source.shape), len(source.terms)
+    terms = (Term("given", target.dtype), Term("store", target.dtype, (given,), len(source.views)))
+    fused = source._replace(terms=source.terms + terms, views=(*source.views, target), row_rank=1)
+    fused = fused.with_axes([*(other for other in range(rank) if other != axis % rank), axis]).collapsed()
+    lines, length = math.prod(fused.shape[:-1]), fused.shape[-1]
+    algebra = Algebra(op, target.dtype)
+    problem = f"{algebra} {size_class(lines)} lines of {size_class(length)}"
+    if plan.machine.is_gpu:
+        algebra = replace(algebra, scaled=_can_overflow(algebra) and length > _SHORT * 32)
+        layout = _on_gpu(plan, fused, algebra, problem)
+    else:
+        layout = _on_cpu(plan, fused, algebra, problem)
+    span = (
+        ceil_div(ceil_div(length, max(min(layout.chunks, _MOST_CHUNKS), 1)), layout.quantum) * layout.quantum
+    )
+    chunks = ceil_div(length, span)
+    expression, arguments = fused.describe(plan)
+    totals = plan.scratch(algebra.part, lines * chunks * algebra.width if chunks > 1 else 1)
+    arguments += [Memory(totals), *fused.shape[1:-1], lines, length, chunks, span]
+    items = ceil_div(layout.workers * chunks, layout.group) * layout.group
+    for is_first in (True, False) if chunks > 1 else (False,):
+        plan.launch(layout.recipe(Stage(expression, algebra, is_first)), [items], [layout.group], arguments)
+
+
+def _can_overflow(algebra: Algebra) -> bool:
+    """Whether the order of the work must be NumPy's own, unless states are scaled."""
+    return algebra.op == "multiply" and algebra.part.kind == "f" and not algebra.scaled
+
+
+def _on_cpu(plan: Plan, fused: Fused, algebra: Algebra, problem: str) -> _Layout:
+    machine, (across, length) = plan.machine, fused.shape[-2:]
+    lines, splits = fused.size // length, not _can_overflow(algebra)
+    lanes = max(min(machine.vector_bytes // algebra.part.itemsize, 16) // algebra.width, 2)
+    if fused.views[-1].strides[-1] == 1 and length > _SHORT and splits:
+        chosen = plan.choose(
+            f"scan along {problem}",
+            VectorSchedule(lanes, 1 << 14),
+            lambda: [
+                VectorSchedule(n, 1 << bits) for n in {lanes, lanes // 2} - {1} for bits in (14, 17, 40)
+            ],
+        )
+        chunks = length // chosen.span if lines < 2 * machine.compute_units and length >= 1 << 17 else 1
+        return _Layout(partial(Vectors, lanes=chosen.lanes), 1, lines, chunks, chosen.lanes)
+    if fused.views[-1].strides[-2] != 1 or across < lanes or lines == 1:
+        group = group_size(machine, 1, most=64) if lines >= 1024 else 1
+        chunks = min(2 * machine.compute_units // lines, length >> 15) if splits else 1
+        return _Layout(partial(Serial, group=group), group, lines, chunks)
+    # Whole pages of each row, where there are enough of them to go round, so that the hardware prefetches.
+    vectors = 64 if lines >= 64 * lanes * machine.compute_units else 8
+    serial = plan.choose(
+        f"scan across {problem}",
+        SerialSchedule(lanes, vectors, 1),
+        lambda: [SerialSchedule(lanes, count, workers) for count in (8, 64, 256) for workers in (1, 4)],
+    )
+    workers = lines // across * ceil_div(across, serial.lanes * serial.vectors)
+    chunks = min(serial.workers * machine.compute_units // workers, fused.size >> 16, length >> 4)
+    recipe = partial(Serial, group=1, lanes=serial.lanes, vectors=serial.vectors)
+    return _Layout(recipe, 1, workers, chunks if splits else 1)
+
+
+def _on_gpu(plan: Plan, fused: Fused, algebra: Algebra, problem: str) -> _Layout:
+    machine, (across, length) = plan.machine, fused.shape[-2:]
+    lines, splits = fused.size // length, not _can_overflow(algebra)
+    if length <= _SHORT or not splits or (fused.views[-1].strides[-2] == 1 and across >= 32):
+        workers = plan.choose(
+            f"scan across {problem}",
+            SerialSchedule(1, 1, 1024),
+            lambda: [SerialSchedule(1, 1, count) for count in (1, 256, 4096)],
+        ).workers
+        chunks = min(workers * machine.compute_units // lines, math.isqrt(length), length // _SHORT)
+        group = group_size(machine, 1, most=128)
+        return _Layout(partial(Serial, group=group), group, lines, chunks if splits else 1)
+    state_bytes = algebra.part.itemsize * algebra.width
+    lanes = 1 if algebra.scaled else min(16 // state_bytes, 4)
+
+    def fitting(most: int, vectors: int, groups: int) -> TileSchedule:
+        return TileSchedule(group_size(machine, 2 * state_bytes * (vectors + 1), most=most), vectors, groups)
+
+    chosen = plan.choose(
+        f"scan along {problem}",
+        fitting(256, 4 if length > 1024 * lanes // 2 and not algebra.scaled else 1, 8),
+        lambda: [fitting(most, n, groups) for most in (128, 256) for n in (1, 2, 4) for groups in (2, 4, 8)],
+    )
+    team = next((size for size in (16, 64) if length <= 2 * size * lanes * chosen.vectors), chosen.group)
+    team = min(team, chosen.group)
+    groups, tile = ceil_div(lines, chosen.group // team), team * lanes * chosen.vectors
+    chunks = chosen.groups * machine.compute_units // groups if length > 4 * tile else 1
+    aligned = fused.is_aligned(lanes)
+    recipe = partial(
+        Tiles, group=chosen.group, team=team, lanes=lanes, vectors=chosen.vectors, aligned=aligned
+    )
+    # Two launches read the input twice, which pays only while the device is far from full.
+    return _Layout(recipe, chosen.group, groups * chosen.group, chunks if chunks >= 4 else 1, tile)

@@ -1,0 +1,274 @@
+"""The scan kernels. A line is the elements along the axis, and may be cut into chunks that run side by side.
+
+Then a first launch leaves each chunk's total, and in the second each chunk starts from the totals before it.
+So no work-group ever waits for another, and the order of the arithmetic is the same in every run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+from clcore import ir
+from clcore.schedule.emit.evaluator import Evaluator, Point
+from clcore.schedule.emit.group_scan import State, group_scan, select_state
+from clcore.schedule.emit.lines import COUNT, coordinates
+from clcore.schedule.expression import Expression
+from clcore.schedule.kernels.scan.algebra import Algebra
+from clcore.schedule.math import elements
+
+
+class Stage(NamedTuple):
+    expression: Expression  # Its result is the input, its last term stores, and its last axis is scanned.
+    algebra: Algebra
+    totals: bool  # The first launch of two.
+
+    def __str__(self) -> str:
+        return f"{'totals for a ' * self.totals}scan by {self.algebra}"
+
+
+class _Running:
+    """A state that changes."""
+
+    def __init__(self, build: ir.Builder, start: State) -> None:
+        self._variables = [build.variable(part, name="running") for part in start]
+
+    @property
+    def value(self) -> State:
+        return [variable.value for variable in self._variables]
+
+    @value.setter
+    def value(self, state: State) -> None:
+        for variable, part in zip(self._variables, state, strict=True):
+            variable.value = part
+
+
+class _Frame:
+    """The parameters that all the kernels take."""
+
+    def __init__(self, name: str, group: int, stage: Stage) -> None:
+        self.build = build = ir.Builder(f"scan_{name}{'_totals' * stage.totals}", local_size=group)
+        self.algebra, self._expression = stage.algebra, stage.expression
+        self._evaluator = Evaluator(build, stage.expression)
+        self._totals = build.buffer("totals", self.algebra.part, readonly=not stage.totals)
+        self.extents = [
+            build.scalar("extent", "int64", bounds=COUNT) for _ in range(stage.expression.rank - 2)
+        ]
+        self.lines, self.length, self.chunks, self.span = (
+            build.scalar(name, "int64", bounds=COUNT) for name in ("lines", "length", "chunks", "span")
+        )
+
+    def read(self, point: Point) -> State:
+        (element,) = self._evaluator.evaluate(self._expression.results, point, {})
+        return self.algebra.lift(elements.broadcast(element, point.lanes))
+
+    def write(self, point: Point, state: State) -> None:
+        self._evaluator.store(self._expression.terms[-1], point, self.algebra.lower(state))
+
+    def bounds(self, chunk: ir.Value) -> tuple[ir.Value, ir.Value]:
+        return chunk * self.span, ir.minimum((chunk + 1) * self.span, self.length)
+
+    def _total_at(self, line: ir.Value, chunk: ir.Value, part: int) -> ir.Value:
+        return (chunk * self.algebra.width + part) * self.lines + line
+
+    def leave_total(
+        self, line: ir.Value, chunk: ir.Value, state: State, where: ir.Value | None = None
+    ) -> None:
+        for part, value in enumerate(state):
+            self._totals.store(self._total_at(line, chunk, part), value, where=where)
+
+    def totals_before(
+        self, line: ir.Value, chunk: ir.Value, lanes: int = 1, first: ir.Operand = 0, step: int = 1
+    ) -> State:
+        running = _Running(self.build, self.algebra.identity(self.build, lanes))
+        with self.build.loop(first, chunk, step) as other:
+            places = [self._total_at(line, other, part) for part in range(self.algebra.width)]
+            running.value = self.algebra.combine(
+                running.value, [self._totals.load(at, lanes) for at in places]
+            )
+        return running.value
+
+
+def _lane(state: State, lane: int) -> State:
+    return [part[lane] for part in state]
+
+
+def _vector(states: Sequence[State]) -> State:
+    return [ir.vectorize(*parts) for parts in zip(*states, strict=True)]
+
+
+@dataclass(frozen=True)
+class Serial:
+    """A work-item walks its chunk in order, for one line, or for `vectors` vectors of neighbouring lines."""
+
+    stage: Stage
+    group: int
+    lanes: int = 1
+    vectors: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.stage}, {self.lanes * self.vectors} lines for each work-item"
+
+    def build(self) -> ir.Kernel:
+        frame = _Frame("serial", self.group, self.stage)
+        build, algebra, lanes, block = frame.build, frame.algebra, self.lanes, self.lanes * self.vectors
+        across = frame.extents[-1] if frame.extents else frame.lines
+        blocks, sheets = (across + (block - 1)) // block, frame.lines // across
+        chunk, sheet, number = coordinates(build.global_id(), [sheets, blocks])
+        outer = coordinates(sheet, frame.extents[:-1]) if frame.extents else []
+        count = ir.minimum((across - number * block + (lanes - 1)) // lanes, self.vectors) if lanes > 1 else 1
+        held = [build.register("running", algebra.part, block) for _ in range(algebra.width)]
+
+        def column(vector: ir.Value) -> ir.Value:
+            # The last vector overlaps the one before it, and stores the same values there.
+            return ir.minimum(number * block + vector * lanes, across - lanes)
+
+        def hold(vector: ir.Value, state: State) -> None:
+            for array, part in zip(held, state, strict=True):
+                array.store(vector * lanes, part)
+
+        def recall(vector: ir.Value) -> State:
+            return [array.load(vector * lanes, lanes) for array in held]
+
+        unroll = True if lanes == 1 else None
+        with build.when(chunk < frame.chunks):
+            with build.loop(count, unroll=unroll) as vector:
+                line = sheet * across + column(vector)
+                hold(vector, frame.totals_before(line, build.const(0) if self.stage.totals else chunk, lanes))
+            with (
+                build.loop(*frame.bounds(chunk), unroll=8 if self.stage.expression.is_gpu else False) as at,
+                build.loop(count, unroll=unroll) as vector,
+            ):
+                point = Point([*outer, column(vector), at], lanes, -2)
+                element = frame.read(point)
+                state = algebra.combine(recall(vector), element)
+                if algebra.op == "multiply" and algebra.width > 1:  # (1 + 0j) * z is not z if z is infinite.
+                    state = select_state(at == 0, element, state)
+                hold(vector, state)
+                if not self.stage.totals:
+                    frame.write(point, state)
+            if self.stage.totals:
+                with build.loop(count, unroll=unroll) as vector:
+                    frame.leave_total(sheet * across + column(vector), chunk, recall(vector))
+        return build.finish()
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """For CPUs: a work-item walks its chunk a vector at a time, and scans each within its register."""
+
+    stage: Stage
+    lanes: int
+
+    def __str__(self) -> str:
+        return f"{self.stage}, {self.lanes} lanes"
+
+    def build(self) -> ir.Kernel:
+        frame = _Frame("vectors", 1, self.stage)
+        build, algebra, lanes = frame.build, frame.algebra, self.lanes
+        line, chunk = coordinates(build.group_id(), [frame.chunks])
+        batch, (begin, end) = coordinates(line, frame.extents), frame.bounds(chunk)
+        whole = begin + (end - begin) // lanes * lanes
+        # Kept apart from the running total, so that small elements are not lost against a large one.
+        carry = None if self.stage.totals else frame.totals_before(line, chunk)
+        running = _Running(build, algebra.identity(build, lanes))
+        with build.loop(begin, whole, lanes) as at:
+            point = Point([*batch, at], lanes)
+            if carry:
+                scanned = self._within(build, frame.read(point))
+                frame.write(point, algebra.combine(carry, algebra.combine(running.value, scanned)))
+                running.value = algebra.combine(running.value, _lane(scanned, -1))
+            else:
+                running.value = algebra.combine(running.value, frame.read(point))
+        rest = _Running(build, _lane(running.value if carry else self._within(build, running.value), -1))
+        with build.loop(whole, end, unroll=False) as at:
+            rest.value = algebra.combine(rest.value, frame.read(Point([*batch, at])))
+            if carry:
+                frame.write(Point([*batch, at]), algebra.combine(carry, rest.value))
+        if not carry:
+            frame.leave_total(line, chunk, rest.value)
+        return build.finish()
+
+    def _within(self, build: ir.Builder, state: State) -> State:
+        algebra = self.stage.algebra
+        for level in range(self.lanes.bit_length() - 1):
+            fill = algebra.identity(build, 1 << level)
+            shifted = [ir.vectorize(x, part[: -(1 << level)]) for x, part in zip(fill, state, strict=True)]
+            state = algebra.combine(shifted, state)
+        return state
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """For GPUs: a team of work-items walks its chunk a tile at a time. A tile is `vectors` slabs, and in each
+    slab neighbouring work-items have neighbouring vectors."""
+
+    stage: Stage
+    group: int
+    team: int
+    lanes: int
+    vectors: int
+    aligned: bool
+
+    def __str__(self) -> str:
+        return f"{self.stage}, teams of {self.team} work-items with {self.vectors} x {self.lanes} each"
+
+    def build(self) -> ir.Kernel:
+        frame = _Frame("tiles", self.group, self.stage)
+        build, algebra, team, lanes = frame.build, frame.algebra, self.team, self.lanes
+        teams, slab, member = self.group // team, team * lanes, build.local_id() % team
+        # Lines run fastest, since those that are interleaved in memory then share what the cache holds.
+        chunk, block = coordinates(build.group_id(), [(frame.lines + (teams - 1)) // teams])
+        line = block * teams + build.local_id() // team
+        real = line < frame.lines
+        batch, (begin, end) = coordinates(line, frame.extents), frame.bounds(chunk)
+
+        def over_team(state: State) -> tuple[State, State]:
+            identity = algebra.identity(build, state[0].lanes)
+            return group_scan(build, state, algebra.combine, identity, self.group, team)
+
+        carry = _Running(build, algebra.identity(build))
+        if not self.stage.totals:
+            with build.when(chunk > 0):
+                known = ir.minimum(line, frame.lines - 1)
+                carry.value = over_team(frame.totals_before(known, chunk, 1, member, team))[1]
+        with build.loop(begin, end, slab * self.vectors) as tile:
+            starts = [tile + (member * lanes + vector * slab) for vector in range(self.vectors)]
+            whole = real & (starts[-1] + lanes <= end)
+            loaded = [_Running(build, algebra.identity(build, lanes)) for _ in starts]
+            with build.when(whole):
+                for start, vector in zip(starts, loaded, strict=True):
+                    vector.value = frame.read(Point([*batch, start], lanes, aligned=self.aligned))
+            with build.otherwise():
+                for start, vector in zip(starts, loaded, strict=True):
+                    masks = [real & (start + lane < end) for lane in range(lanes)]
+                    found = [
+                        frame.read(Point([*batch, start + at], where=mask)) for at, mask in enumerate(masks)
+                    ]
+                    vector.value = select_state(ir.vectorize(*masks), _vector(found), vector.value)
+            runs = [
+                list(accumulate([_lane(vector.value, lane) for lane in range(lanes)], algebra.combine))
+                for vector in loaded
+            ]
+            if self.stage.totals:
+                carry.value = list(accumulate([carry.value, *(run[-1] for run in runs)], algebra.combine))[-1]
+            else:
+                before, slabs = over_team(_vector([run[-1] for run in runs]))
+                results = []
+                for number, run in enumerate(runs):
+                    earlier = algebra.combine(carry.value, _lane(before, number))
+                    results.append(algebra.combine(earlier, _vector(run)))
+                    carry.value = algebra.combine(carry.value, _lane(slabs, number))
+                with build.when(whole):
+                    for start, result in zip(starts, results, strict=True):
+                        frame.write(Point([*batch, start], lanes, aligned=self.aligned), result)
+                with build.otherwise():
+                    for start, result in zip(starts, results, strict=True):
+                        for lane in range(lanes):
+                            inside = real & (start + lane < end)
+                            frame.write(Point([*batch, start + lane], where=inside), _lane(result, lane))
+        if self.stage.totals:
+            frame.leave_total(line, chunk, over_team(carry.value)[1], real & (member == 0))
+        return build.finish()

@@ -1,0 +1,100 @@
+"""Stores at computed positions, and combining there, which is what bincount and histogram come to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from clcore.schedule.emit.group_scan import group_size
+from clcore.schedule.emit.lines import ceil_div, size_class
+from clcore.schedule.expression import Fused
+from clcore.schedule.kernels.scatter.kernels import Direct, Histogram, Merge, Update, Walk
+from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, View
+
+_LINE = 16  # Elements that surely span a cache line, which two cores must not share.
+_FEW_BINS = 512  # Four copies still fit the first-level cache.
+_LOCAL_BYTES = 32 << 10
+
+
+@dataclass(frozen=True)
+class WalkSchedule:
+    lanes: int
+    workers: int  # For each compute unit.
+
+
+@dataclass(frozen=True)
+class TileSchedule:
+    items: int
+    groups: int  # For each compute unit, each with a local histogram. 0 for none.
+
+
+def schedule_scatter(plan: Plan, number: int, target: View, operands: Fused) -> None:
+    """Carry out a scatter node. The results of `operands` are its position, value and mask."""
+    attribute = plan.graph.nodes[number].attribute
+    assert isinstance(attribute, tuple)
+    combine, extent = attribute
+    update = Update(combine, target.dtype)
+    problem = f"scatter {update} {size_class(operands.size)} into {size_class(extent)}"
+    family = _in_tiles if plan.machine.is_gpu and _has_atomics(plan.machine, update) else _in_walks
+    family(plan, update, [Memory(target.slot), Offset(target.slot, target.offset)], extent, operands, problem)
+
+
+def _has_atomics(machine: Machine, update: Update) -> bool:
+    if update.combine is None or update.can_split:
+        return True
+    return update.part.bits == 32 or (update.part.bits == 64 and machine.int64_atomics)
+
+
+def _in_walks(
+    plan: Plan, update: Update, target: list[Argument], extent: int, operands: Fused, problem: str
+) -> None:
+    machine, count = plan.machine, operands.size
+    chosen = plan.choose(
+        problem,
+        WalkSchedule(1, 32) if machine.is_gpu else WalkSchedule(8, 2),
+        lambda: [WalkSchedule(lanes, workers) for lanes in (1, 4, 8) for workers in (1, 2, 8)],
+    )
+    workers = min(chosen.workers * machine.compute_units, count >> (10 if machine.is_gpu else 15))
+    if update.combine:  # A private copy must be cleared and merged, so it needs more work than it has places.
+        workers = min(workers, count // (4 * extent))
+    private = bool(update.combine) and workers > 1
+    expression, arguments = operands.describe(plan)
+    arguments += [*operands.shape[1:], count]
+    recipe = Walk(expression, update, chosen.lanes, private)
+    if not private:
+        plan.launch(recipe, [max(workers, 1)], [1], [*arguments, *target])
+        return
+    pitch, group = extent + 1 + _LINE, group_size(machine, 1, most=64)
+    ways = min(chosen.lanes, 4) if extent <= _FEW_BINS else 1
+    partial = Memory(plan.scratch(update.dtype, workers * ways * pitch))
+    plan.launch(recipe, [workers], [1], [*arguments, partial, pitch, ways])
+    items = ceil_div(extent * update.parts, group) * group
+    plan.launch(Merge(update, group), [items], [group], [*target, partial, extent, pitch, workers * ways])
+
+
+def _in_tiles(
+    plan: Plan, update: Update, target: list[Argument], extent: int, operands: Fused, problem: str
+) -> None:
+    machine, count, size = plan.machine, operands.size, extent * update.parts
+    group, capacity = (
+        group_size(machine, 1),
+        min(machine.local_mem_size, _LOCAL_BYTES) // update.part.itemsize,
+    )
+    chosen = plan.choose(
+        problem,
+        TileSchedule(4, 6),
+        lambda: [
+            TileSchedule(n, groups) for n in (1, 4, 8) for groups in ((0, 2, 6) if update.combine else (6,))
+        ],
+    )
+    expression, arguments = operands.describe(plan)
+    arguments += [*operands.shape[1:], count, *target]
+    tiles, split = ceil_div(count, group * chosen.items), update.can_split and not machine.int64_atomics
+    groups = min(chosen.groups * machine.compute_units, ceil_div(tiles, 4), count // (4 * size))
+    if update.combine and size <= capacity and groups:
+        spread = min((capacity // size).bit_length() - 1, 5)
+        recipe = Histogram(expression, update, group, chosen.items, split, capacity)
+        plan.launch(recipe, [groups * group], [group], [*arguments, extent, spread])
+    else:
+        plan.launch(
+            Direct(expression, update, group, chosen.items, split), [tiles * group], [group], arguments
+        )

@@ -1,0 +1,47 @@
+"""Brings any view into the one form that the sorting kernels read: evenly spaced rows of neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clcore import ir
+from clcore.schedule.emit.evaluator import Evaluator, Point
+from clcore.schedule.emit.group_scan import group_size
+from clcore.schedule.emit.lines import COUNT, ceil_div, coordinates, dense, loading
+from clcore.schedule.expression import Expression, Term
+from clcore.schedule.plans import Plan, View
+
+
+@dataclass(frozen=True)
+class Pack:
+    expression: Expression
+    group: int
+
+    def __str__(self) -> str:
+        return "copy into rows"
+
+    def build(self) -> ir.Kernel:
+        build = ir.Builder("pack", local_size=self.group)
+        evaluator = Evaluator(build, self.expression)
+        extents = [build.scalar("extent", "int64", bounds=COUNT) for _ in range(self.expression.rank)]
+        at = coordinates(build.global_id(), extents[1:])
+        with build.when(at[0] < extents[0]):
+            evaluator.results(Point(at))
+        return build.finish()
+
+
+def packed(plan: Plan, x: View, shape: Sequence[int]) -> View:
+    """`x` or a copy of it, as a view with strides (pitch, 1)."""
+    fused = loading(x, shape)
+    rows = fused._replace(row_rank=1).collapsed()
+    if len(rows.shape) == 2 and (x.strides[-1] == 1 or shape[-1] == 1):
+        return x._replace(strides=(rows.views[0].strides[0], 1))
+    copy = dense(plan.scratch(x.dtype, fused.size), x.dtype, shape)
+    store = Term("store", x.dtype, (0,), 1)
+    fused = fused._replace(terms=(*fused.terms, store), results=(1,), views=(x, copy)).collapsed()
+    expression, arguments = fused.describe(plan)
+    group = group_size(plan.machine, 1)
+    items = ceil_div(fused.size, group) * group
+    plan.launch(Pack(expression, group), [items], [group], [*arguments, *fused.shape])
+    return copy._replace(strides=(shape[-1], 1))

@@ -1,0 +1,1 @@
+"""Scalar mathematics in op IR: what each elementwise op of the graph computes."""
