@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from clcore.array._protocols.host_copies import copies_are_forbidden, implicit_copy
 from clcore.array._support.operands import narrowed
-from clcore.array.core.engine import Engine, PrecisionError, all_dtypes
+from clcore.array.core.engine import Engine, all_dtypes
+from clcore.array.core.errors import PrecisionError
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign

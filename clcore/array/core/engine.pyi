@@ -10,8 +10,6 @@ from clcore.runtime.queue import Queue
 
 _DeviceLike: TypeAlias = Device | Queue | str | None
 
-class PrecisionError(TypeError): ...
-
 @final
 class Engine:
     def __init__(self, queue: Queue, device: Device | Queue) -> None: ...

@@ -12,6 +12,7 @@ import threading
 import ml_dtypes
 import numpy as np
 
+from clcore.array.core.errors import HostOnlyError, PrecisionError
 from clcore.runtime.context import Context
 from clcore.runtime.device import Device
 from clcore.runtime.device_selection import choose_device, default_device
@@ -29,10 +30,6 @@ eager = os.environ.get("CLCORE_EAGER", "") not in ("", "0")
 cdef dict engines = {}
 cdef Engine default = None
 cdef object registry_lock = threading.Lock()
-
-
-class PrecisionError(TypeError):
-    """Double precision was asked of a device that has none."""
 
 
 @cython.final
@@ -68,7 +65,7 @@ cdef class Engine:
         if code is None:
             code = CODES.get(np.dtype(dtype).newbyteorder("="))
         if code is None:
-            raise TypeError(f"a device array holds booleans or numbers; got dtype {np.dtype(dtype)}")
+            raise HostOnlyError(f"a device array holds booleans or numbers; got dtype {np.dtype(dtype)}")
         if not self.float64 and code in (FLOAT64_CODE, COMPLEX128_CODE):
             raise PrecisionError(
                 f"{self.queue.device.name} has no double precision, so no {DTYPES[code]}; "
