@@ -42,6 +42,7 @@ cdef class Walker:
     """
 
     cdef Py_ssize_t *words
+    cdef Py_ssize_t *sources  # The numbers of the inputs of the node that is being written.
     cdef Slot *slots
     cdef Frame *stack
     cdef Py_ssize_t length, word_room, count, room, alignment_bytes
@@ -49,6 +50,7 @@ cdef class Walker:
 
     def __dealloc__(self):
         PyMem_Free(self.words)
+        PyMem_Free(self.sources)
         PyMem_Free(self.slots)
         PyMem_Free(self.stack)
 
@@ -59,6 +61,7 @@ cdef class Walker:
         if nodes > self.room:
             self.slots = <Slot *>enlarged(self.slots, 2 * nodes, sizeof(Slot))
             self.stack = <Frame *>enlarged(self.stack, 2 * nodes, sizeof(Frame))
+            self.sources = <Py_ssize_t *>enlarged(self.sources, 2 * nodes, sizeof(Py_ssize_t))
             self.room = 2 * nodes
         return 0
 
@@ -89,7 +92,6 @@ cdef class Walker:
         return self.begin(node, link.dtype, link.offset, bits & -bits)
 
     cdef int emit(self, Node node) except -1:
-        cdef Py_ssize_t[4] sources
         cdef const Link *link
         cdef int index, axis
         cdef bint is_leaf
@@ -97,7 +99,7 @@ cdef class Walker:
         for index in range(node.count):
             link = &node.links[index]
             is_leaf = (<Node>link.source).op <= INDEX_OP
-            sources[index] = self.leaf(link) if is_leaf else (<Node>link.source).number
+            self.sources[index] = self.leaf(link) if is_leaf else (<Node>link.source).number
         node.mark = self.mark
         node.number = self.begin(node, node.dtype, 0, node.inlined)
         self.put(node.rank)
@@ -107,7 +109,7 @@ cdef class Walker:
             self.put(node.domain[axis])
         for index in range(node.count):
             link = &node.links[index]
-            self.put(sources[index])
+            self.put(self.sources[index])
             self.put(0 if (<Node>link.source).op <= INDEX_OP else link.offset)
             for axis in range(node.rank):
                 self.put(link.strides[axis])

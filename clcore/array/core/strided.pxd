@@ -11,6 +11,7 @@ cdef class Strided:
     cdef readonly Py_ssize_t _offset
     cdef public bint _writeable
     cdef public bint _is_scalar  # Stands for a NumPy scalar, so `+=` makes a new array.
+    cdef public object _host_copies  # What tracks the NumPy copies of this array, or None.
     cdef Py_ssize_t[8] inline_axes
     cdef object __weakref__
 

@@ -13,6 +13,7 @@ from clcore.runtime.queue import Queue
 class Strided:
     _writeable: bool
     _is_scalar: bool
+    _host_copies: Any
     @property
     def shape(self) -> tuple[int, ...]: ...
     @shape.setter
