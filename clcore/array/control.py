@@ -1,4 +1,4 @@
-"""Seeing and steering evaluation. None of it is needed for right answers."""
+"""Inspecting and controlling when and where arrays are evaluated. Results do not depend on any of it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
+from clcore.array._support.settings import Setting
 from clcore.array.core.engine import all_engines, engine_for, set_default_engine, set_eager
 from clcore.array.core.primitives import evaluate, graphs_of
 
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 __all__ = ["eager", "evaluate", "explain", "get_pool", "get_queue", "set_default_device", "synchronize"]
 
 DeviceLike: TypeAlias = "Device | Queue | str | None"
+
+# The compiled core has read CLCORE_EAGER, and set_eager() gives the value that it replaces.
+eager_setting = Setting(set_eager(False), set_eager)
+set_eager(eager_setting.value)
 
 
 def synchronize(device: DeviceLike = None) -> None:
@@ -39,12 +44,12 @@ def explain(*arrays: Array, source: bool = True) -> str:
 
 @contextmanager
 def eager(enabled: bool = True) -> Iterator[None]:
-    """Within this block, and in every thread, each op runs at once as a kernel of its own. For debugging."""
-    previous = set_eager(enabled)
-    try:
+    """Within this block, and in every thread, each op runs at once as a kernel of its own. For debugging.
+
+    `eager(False)` lifts that for a block. Where blocks overlap, the newest one that is still open decides.
+    """
+    with eager_setting.override(bool(enabled)):
         yield
-    finally:
-        set_eager(previous)
 
 
 def set_default_device(device: DeviceLike) -> None:
