@@ -254,3 +254,10 @@ def into(out: Any, result: Array, casting: str = "unsafe") -> Array:
     check_cast(result.dtype, target.dtype, casting, "the result")
     assign(target, result)
     return target
+
+
+def device_or_host(engine: Engine, host: Any) -> Any:
+    """A NumPy array of numbers goes to the device. Any other stays as it is, such as one of strings."""
+    if type(host) is not np.ndarray or host.dtype.newbyteorder("=") not in KIND:
+        return host
+    return upload(engine, host.astype(narrowed(host.dtype.newbyteorder("="), engine), copy=False))
