@@ -11,7 +11,8 @@ cdef class Strided:
     cdef readonly Py_ssize_t _offset
     cdef public bint _writeable
     cdef public bint _is_scalar  # Stands for a NumPy scalar, so `+=` makes a new array.
-    cdef public object _host_copies  # What tracks the NumPy copies of this array, or None.
+    cdef public bint _is_blank  # Nothing has been written to it yet.
+    cdef public object _host_copies  # None, or a callable that takes back what was written to NumPy copies.
     cdef Py_ssize_t[8] inline_axes
     cdef object __weakref__
 
@@ -24,6 +25,19 @@ cdef inline Strided holder(Strided array):
 
 cdef inline Node storage(Strided array):
     return array.node if array.owner is None else array.owner.node
+
+
+cdef inline int take_back_host_writes(Strided array, bint will_write) except -1:
+    """Before an array is used, bring in what another library wrote to its copies on the host.
+
+    This may assign to the array, so the caller must not hold the engine's lock.
+    """
+    cdef Strided owner = holder(array)
+    if owner._host_copies is not None:
+        owner._host_copies(will_write)
+    if will_write:
+        owner._is_blank = False
+    return 0
 
 
 cdef inline Py_ssize_t size_of(Strided array) noexcept:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,8 @@ from clcore.runtime.queue import Queue
 class Strided:
     _writeable: bool
     _is_scalar: bool
-    _host_copies: Any
+    _is_blank: bool
+    _host_copies: Callable[[bool], object] | None
     @property
     def shape(self) -> tuple[int, ...]: ...
     @shape.setter

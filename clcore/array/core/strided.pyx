@@ -221,6 +221,7 @@ cdef Strided empty_array(Engine engine, int code, int rank, const Py_ssize_t *ex
 
 cdef int link_array(Node node, Strided array) except -1:
     """Make an array, broadcast to a node's domain, its next input."""
+    take_back_host_writes(array, False)
     cdef Node source = storage(array)
     cdef int axis, missing = node.rank - array.rank
     cdef Py_ssize_t extent
