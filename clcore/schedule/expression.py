@@ -25,7 +25,8 @@ class Term(NamedTuple):
     store                         Writes its input through view number `place`.
     scalar                        Scalar number `place`.
     given                         Value number `place` of those that the kernel supplies.
-    reduce                        Its input combined over the row axes. An argmax's second is the position.
+    reduce                        Its input combined over the row axes. A second input is the position for
+                                  an argmax, or an exponent that scales each factor of a product.
     fold                          Its inputs combined, as a reduction over them would.
     """
 

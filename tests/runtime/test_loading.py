@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import clcore as cl
-from clcore.runtime import device_selection
-from clcore.runtime import discovery
+from clcore.runtime import device_selection, discovery
 
 NO_DEVICE = """
     import clcore as cl

@@ -35,8 +35,8 @@ from clcore.runtime.errors import OutOfMemoryError
 cdef Node start(Engine engine, str op, attribute, dtype, domain, int reduced, int room):
     cdef Py_ssize_t[MAX_RANK] extents
     cdef int rank = parse_shape(domain, extents)
-    if room > 4 or not 0 <= reduced <= rank or (0 in domain and 0 not in domain[:rank - reduced]):
-        raise ValueError(f"{op} of {room} inputs cannot reduce the last {reduced} axes of {domain}")
+    if not 0 <= reduced <= rank or (0 in domain and 0 not in domain[:rank - reduced]):
+        raise ValueError(f"{op} cannot reduce the last {reduced} axes of {domain}")
     checked_bytes(rank, extents, BOOL_CODE)
     return pending_node(
         engine, operation_id(op, attribute), engine.code_of(dtype), rank, rank - reduced, extents, room)
@@ -132,7 +132,7 @@ def scatter(Strided target not None, tuple domain, position, value, mask=np.True
     if 0 in domain or size_of(target) == 0:
         return
     cdef Engine engine = storage(target).engine
-    if value.dtype != target.dtype:
+    if value.dtype != target.dtype and (combine is None or isinstance(combine, str)):
         raise TypeError(f"cannot scatter {value.dtype} into {target.dtype}")
     extent = 1 + sum([max((size - 1) * stride, 0) for size, stride in zip(target.shape, target._strides)])
     # As pending copies, which cost nothing, views of the target count among its readers.

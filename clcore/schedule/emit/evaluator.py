@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from clcore import ir
-from clcore.schedule.emit.reducers import fold
+from clcore.schedule.emit.monoids import fold
 from clcore.schedule.expression import Expression, Term
 from clcore.schedule.math import elements
 from clcore.schedule.math.elements import Complex, Element, part_dtype
@@ -92,7 +92,7 @@ class Evaluator:
             case "search":
                 return self._search(term, inputs[0], elements.real(inputs[1]).astype("int64"), point.where)
             case "fold":
-                return fold(self.build, term, inputs)
+                return fold(self.build, term, self.terms[term.inputs[0]].dtype, inputs)
             case "cast":
                 return elements.cast(inputs[0], term.dtype)
         return elements.apply(term.op, inputs, is_gpu=self.expression.is_gpu)

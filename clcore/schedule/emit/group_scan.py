@@ -4,22 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TypeAlias
 
 from clcore import ir
+from clcore.schedule.emit.monoids import State, select_state
 from clcore.schedule.plans import Machine
-
-State: TypeAlias = list[ir.Value]
 
 _FAN = 4
 
 
 def add_states(a: State, b: State) -> State:
     return [x + y for x, y in zip(a, b, strict=True)]
-
-
-def select_state(condition: ir.Value, a: State, b: State) -> State:
-    return [ir.select(condition, x, y) for x, y in zip(a, b, strict=True)]
 
 
 def group_size(machine: Machine, bytes_per_item: int, fixed_bytes: int = 0, most: int = 256) -> int:

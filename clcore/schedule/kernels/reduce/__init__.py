@@ -8,12 +8,11 @@ from dataclasses import replace
 
 from clcore.schedule.costs import cost_of
 from clcore.schedule.emit import grid
-from clcore.schedule.emit.reducers import POSITIONS
+from clcore.schedule.emit.monoids import POSITIONS, PRODUCT_PARTS, Monoid
 from clcore.schedule.expression import ADDRESSED, Fused, Term
 from clcore.schedule.indexing import dense_strides
 from clcore.schedule.kernels.reduce.rows_cpu import BLOCK, CpuRows, CpuRowSchedule
 from clcore.schedule.kernels.reduce.rows_gpu import MASKED, GpuRows, GpuRowSchedule
-from clcore.schedule.math.elements import part_dtype
 from clcore.schedule.plans import ITEMSIZES, Machine, Plan, View
 
 _BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
@@ -148,10 +147,10 @@ def _gpu_schedule(fused: Fused, machine: Machine) -> GpuRowSchedule:
     if fused.shape[axis] % lanes:
         lanes = 1
     exchanged = {
-        part_dtype(fused.terms[source].dtype)
+        dtype
         for term in fused.terms
         if term.op == "reduce"
-        for source in term.inputs
+        for dtype in Monoid.of(term, fused.terms[term.inputs[0]].dtype).dtypes
     }
     per_item = sum([ITEMSIZES[dtype] for dtype in exchanged]) * (1 if along else lanes) + 12
     group = min(grid.gpu_group(machine), grid.floor_power(machine.local_mem_size // per_item))
@@ -285,13 +284,16 @@ def _stages(plan: Plan, fused: Fused, parts: int) -> tuple[Fused, Fused]:
     for number, term in enumerate(fused.terms):
         if term.op != "reduce":
             continue
-        partials = [number]
+        partials, value = [number], term.inputs[0]
         if term.attribute in POSITIONS:
-            value = term.inputs[0]
             partials.insert(0, len(first_terms))
             first_terms.append(
                 Term("reduce", fused.terms[value].dtype, (value,), 0, POSITIONS[term.attribute])
             )
+        elif Monoid.of(term, fused.terms[value].dtype).scaled:
+            partials = [len(first_terms), len(first_terms) + 1]
+            for part, dtype in zip(PRODUCT_PARTS, (term.dtype, "int64"), strict=True):
+                first_terms.append(term._replace(dtype=dtype, attribute=part))
         for partial in partials:
             dtype = first_terms[partial].dtype
             slot, alignment = plan.scratch(dtype, parts * rows), 128 // ITEMSIZES[dtype]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from clcore import ir
 from clcore.schedule.emit.evaluator import Evaluator, Point
-from clcore.schedule.emit.reducers import Accumulator
+from clcore.schedule.emit.monoids import Accumulator, Monoid
 from clcore.schedule.expression import Expression
 from clcore.schedule.math.elements import Element
 
@@ -18,7 +18,7 @@ from clcore.schedule.math.elements import Element
 class Pass(NamedTuple):
     reductions: list[int]
     stores: list[int]
-    operands: list[int]  # Of both.
+    operands: list[int]  # The inputs of the reductions and the stores.
 
 
 class Rows:
@@ -47,17 +47,12 @@ class Rows:
         self.evaluator.evaluate([number for number in needed if not self.varying[number]], point, known)
 
     def accumulators(self, each: Pass, lanes: int, is_short: bool = False) -> dict[int, Accumulator]:
-        terms = self.terms
-        return {
-            number: Accumulator(
-                self.build,
-                str(terms[number].attribute),
-                [terms[at].dtype for at in terms[number].inputs],
-                lanes,
-                is_short,
-            )
-            for number in each.reductions
-        }
+        found = {}
+        for number in each.reductions:
+            term = self.terms[number]
+            monoid = Monoid.of(term, self.terms[term.inputs[0]].dtype)
+            found[number] = Accumulator(self.build, monoid, lanes, is_short)
+        return found
 
     def accumulate(
         self, accumulators: dict[int, Accumulator], known: dict[int, Element], where: ir.Value | None = None

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from clcore import ir
 from clcore.schedule.costs import cost_of
-from clcore.schedule.emit import grid, reducers
+from clcore.schedule.emit import grid
 from clcore.schedule.emit.evaluator import Point
-from clcore.schedule.emit.reducers import Accumulator
+from clcore.schedule.emit.monoids import Accumulator
 from clcore.schedule.expression import Expression
 from clcore.schedule.kernels.reduce.rows import Pass, Rows
 from clcore.schedule.math.elements import Element, join, part_count, part_dtype, parts
@@ -111,7 +111,7 @@ class _CpuRows(Rows):
                 self.accumulate(accumulators, found)
             for number, accumulator in accumulators.items():
                 accumulator.flush()
-                known[number] = reducers.result_of(accumulator.op, accumulator.state())
+                known[number] = accumulator.monoid.lower(accumulator.state(), self.terms[number].attribute)
             for variable, array in zip(variables, memory, strict=True):
                 array.store(column - left, variable.value)
             with build.when(first + band >= stop):
@@ -210,10 +210,10 @@ class _CpuRows(Rows):
                 for accumulator in rest.values() if outer else ():
                     accumulator.flush()
         for number, accumulator in whole.items():
-            op, state = accumulator.op, accumulator.state()
+            monoid, state = accumulator.monoid, accumulator.state()
             if step > 1:
-                state = reducers.combine(op, reducers.combine_lanes(op, state), rest[number].state())
-            known[number] = reducers.result_of(op, state)
+                state = monoid.combine(monoid.combine_lanes(state), rest[number].state())
+            known[number] = monoid.lower(state, self.terms[number].attribute)
 
     @contextlib.contextmanager
     def _blocks(

@@ -5,17 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.schedule.emit import grid, reducers
+from clcore.schedule.emit import grid
 from clcore.schedule.emit.evaluator import Point
-from clcore.schedule.emit.reducers import Accumulator, State
+from clcore.schedule.emit.monoids import Accumulator, State
 from clcore.schedule.expression import Expression
 from clcore.schedule.kernels.reduce.rows import Pass, Rows
 from clcore.schedule.math.elements import Element
 
 _SUB_GROUP = 32
-MASKED = (
-    4  # Of a held row's steps, only so many may overhang. Masks are scarce, and loads wait for a free one.
-)
+# The steps of a held row that may pass its end. Each takes a predicate register, of which a GPU has few.
+MASKED = 4
 _FAN = 16  # The most partial results that a work-item reads in one exchange through local memory.
 
 
@@ -96,7 +95,7 @@ class _GpuRows(Rows):
                     for accumulator in accumulators.values():
                         accumulator.flush()
             for number, accumulator in accumulators.items():
-                known[number] = reducers.result_of(accumulator.op, self._combine(accumulator))
+                known[number] = accumulator.monoid.lower(self._combine(accumulator), self.terms[number].attribute)
         if self.last_stores:
             with build.when(self.member == 0 if exists is None else exists & (self.member == 0)):
                 self.evaluator.evaluate(self.last_stores, point._replace(where=None), known)
@@ -127,21 +126,20 @@ class _GpuRows(Rows):
 
     def _combine(self, accumulator: Accumulator) -> State:
         """The result over all the work-items of a row, for each of them."""
-        build, schedule, op, state = self.build, self.schedule, accumulator.op, accumulator.state()
+        build, schedule, monoid, state = self.build, self.schedule, accumulator.monoid, accumulator.state()
         width, apart = schedule.width, 1 if schedule.along else schedule.group // schedule.width
         if schedule.along:
-            state = reducers.combine_lanes(op, state)
+            state = monoid.combine_lanes(state)
             if len(state) == 1 and width > 1:
-                near = min(width, _SUB_GROUP)
-                name = (
-                    op if state[0].dtype.kind == "f" else {"fmax": "maximum", "fmin": "minimum"}.get(op, op)
-                )
+                near, name = min(width, _SUB_GROUP), monoid.op
+                if monoid.part.kind != "f":
+                    name = {"fmax": "maximum", "fmin": "minimum"}.get(name, name)
                 state, width, apart = [build.subgroup_reduce(name, state[0], near)], width // near, near
         while width > 1:
             fan = min(width, _FAN)
             first = build.local_id(0) & ~((fan - 1) * apart)
             exchanged = [self._exchange(part, [first + at * apart for at in range(fan)]) for part in state]
-            state = reducers.combine_all(op, [list(parts) for parts in zip(*exchanged, strict=True)])
+            state = monoid.combine_all([list(parts) for parts in zip(*exchanged, strict=True)])
             width, apart = width // fan, apart * fan
         return state
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from clcore.schedule.emit.group_scan import group_size
 from clcore.schedule.emit.lines import ceil_div, dense, loading, size_class
+from clcore.schedule.emit.monoids import Monoid
 from clcore.schedule.expression import Fused, Term
-from clcore.schedule.kernels.scan.algebra import Algebra
 from clcore.schedule.kernels.scan.kernels import Serial, Stage, Tiles, Vectors
 from clcore.schedule.plans import Memory, Plan, Recipe, View
 
@@ -62,34 +62,30 @@ def scan_into(plan: Plan, target: View, source: Fused, op: str, axis: int) -> No
     fused = source._replace(terms=source.terms + terms, views=(*source.views, target), row_rank=1)
     fused = fused.with_axes([*(other for other in range(rank) if other != axis % rank), axis]).collapsed()
     lines, length = math.prod(fused.shape[:-1]), fused.shape[-1]
-    algebra = Algebra(op, target.dtype)
-    problem = f"{algebra} {size_class(lines)} lines of {size_class(length)}"
+    monoid = Monoid(op, target.dtype)
+    problem = f"{monoid} {size_class(lines)} lines of {size_class(length)}"
     if plan.machine.is_gpu:
-        algebra = replace(algebra, scaled=_can_overflow(algebra) and length > _SHORT * 32)
-        layout = _on_gpu(plan, fused, algebra, problem)
+        monoid = replace(monoid, scaled=monoid.can_overflow and length > _SHORT * 32)
+        layout = _on_gpu(plan, fused, monoid, problem)
     else:
-        layout = _on_cpu(plan, fused, algebra, problem)
+        layout = _on_cpu(plan, fused, monoid, problem)
     span = (
         ceil_div(ceil_div(length, max(min(layout.chunks, _MOST_CHUNKS), 1)), layout.quantum) * layout.quantum
     )
     chunks = ceil_div(length, span)
     expression, arguments = fused.describe(plan)
-    totals = plan.scratch(algebra.part, lines * chunks * algebra.width if chunks > 1 else 1)
-    arguments += [Memory(totals), *fused.shape[1:-1], lines, length, chunks, span]
+    count = lines * chunks * len(monoid.dtypes) if chunks > 1 else 1
+    arguments += [Memory(plan.scratch(dtype, count)) for dtype in dict.fromkeys(monoid.dtypes)]
+    arguments += [*fused.shape[1:-1], lines, length, chunks, span]
     items = ceil_div(layout.workers * chunks, layout.group) * layout.group
     for is_first in (True, False) if chunks > 1 else (False,):
-        plan.launch(layout.recipe(Stage(expression, algebra, is_first)), [items], [layout.group], arguments)
+        plan.launch(layout.recipe(Stage(expression, monoid, is_first)), [items], [layout.group], arguments)
 
 
-def _can_overflow(algebra: Algebra) -> bool:
-    """Whether the order of the work must be NumPy's own, unless states are scaled."""
-    return algebra.op == "multiply" and algebra.part.kind == "f" and not algebra.scaled
-
-
-def _on_cpu(plan: Plan, fused: Fused, algebra: Algebra, problem: str) -> _Layout:
+def _on_cpu(plan: Plan, fused: Fused, monoid: Monoid, problem: str) -> _Layout:
     machine, (across, length) = plan.machine, fused.shape[-2:]
-    lines, splits = fused.size // length, not _can_overflow(algebra)
-    lanes = max(min(machine.vector_bytes // algebra.part.itemsize, 16) // algebra.width, 2)
+    lines, splits = fused.size // length, not monoid.can_overflow
+    lanes = max(min(machine.vector_bytes // monoid.part.itemsize, 16) // len(monoid.dtypes), 2)
     if fused.views[-1].strides[-1] == 1 and length > _SHORT and splits:
         chosen = plan.choose(
             f"scan along {problem}",
@@ -117,9 +113,9 @@ def _on_cpu(plan: Plan, fused: Fused, algebra: Algebra, problem: str) -> _Layout
     return _Layout(recipe, 1, workers, chunks if splits else 1)
 
 
-def _on_gpu(plan: Plan, fused: Fused, algebra: Algebra, problem: str) -> _Layout:
+def _on_gpu(plan: Plan, fused: Fused, monoid: Monoid, problem: str) -> _Layout:
     machine, (across, length) = plan.machine, fused.shape[-2:]
-    lines, splits = fused.size // length, not _can_overflow(algebra)
+    lines, splits = fused.size // length, not monoid.can_overflow
     if length <= _SHORT or not splits or (fused.views[-1].strides[-2] == 1 and across >= 32):
         workers = plan.choose(
             f"scan across {problem}",
@@ -129,15 +125,15 @@ def _on_gpu(plan: Plan, fused: Fused, algebra: Algebra, problem: str) -> _Layout
         chunks = min(workers * machine.compute_units // lines, math.isqrt(length), length // _SHORT)
         group = group_size(machine, 1, most=128)
         return _Layout(partial(Serial, group=group), group, lines, chunks if splits else 1)
-    state_bytes = algebra.part.itemsize * algebra.width
-    lanes = 1 if algebra.scaled else min(16 // state_bytes, 4)
+    state_bytes = sum([dtype.itemsize for dtype in monoid.dtypes])
+    lanes = 1 if monoid.scaled else min(16 // state_bytes, 4)
 
     def fitting(most: int, vectors: int, groups: int) -> TileSchedule:
         return TileSchedule(group_size(machine, 2 * state_bytes * (vectors + 1), most=most), vectors, groups)
 
     chosen = plan.choose(
         f"scan along {problem}",
-        fitting(256, 4 if length > 1024 * lanes // 2 and not algebra.scaled else 1, 8),
+        fitting(256, 4 if length > 1024 * lanes // 2 and not monoid.scaled else 1, 8),
         lambda: [fitting(most, n, groups) for most in (128, 256) for n in (1, 2, 4) for groups in (2, 4, 8)],
     )
     team = next((size for size in (16, 64) if length <= 2 * size * lanes * chosen.vectors), chosen.group)

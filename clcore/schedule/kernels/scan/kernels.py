@@ -13,36 +13,20 @@ from typing import NamedTuple
 
 from clcore import ir
 from clcore.schedule.emit.evaluator import Evaluator, Point
-from clcore.schedule.emit.group_scan import State, group_scan, select_state
+from clcore.schedule.emit.group_scan import group_scan
 from clcore.schedule.emit.lines import COUNT, coordinates
+from clcore.schedule.emit.monoids import Monoid, Running, State, select_state
 from clcore.schedule.expression import Expression
-from clcore.schedule.kernels.scan.algebra import Algebra
 from clcore.schedule.math import elements
 
 
 class Stage(NamedTuple):
     expression: Expression  # Its result is the input, its last term stores, and its last axis is scanned.
-    algebra: Algebra
+    monoid: Monoid
     totals: bool  # The first launch of two.
 
     def __str__(self) -> str:
-        return f"{'totals for a ' * self.totals}scan by {self.algebra}"
-
-
-class _Running:
-    """A state that changes."""
-
-    def __init__(self, build: ir.Builder, start: State) -> None:
-        self._variables = [build.variable(part, name="running") for part in start]
-
-    @property
-    def value(self) -> State:
-        return [variable.value for variable in self._variables]
-
-    @value.setter
-    def value(self, state: State) -> None:
-        for variable, part in zip(self._variables, state, strict=True):
-            variable.value = part
+        return f"{'totals for a ' * self.totals}scan by {self.monoid}"
 
 
 class _Frame:
@@ -50,9 +34,12 @@ class _Frame:
 
     def __init__(self, name: str, group: int, stage: Stage) -> None:
         self.build = build = ir.Builder(f"scan_{name}{'_totals' * stage.totals}", local_size=group)
-        self.algebra, self._expression = stage.algebra, stage.expression
+        self.monoid, self._expression = stage.monoid, stage.expression
         self._evaluator = Evaluator(build, stage.expression)
-        self._totals = build.buffer("totals", self.algebra.part, readonly=not stage.totals)
+        self._totals = {
+            dtype: build.buffer("totals", dtype, readonly=not stage.totals)
+            for dtype in dict.fromkeys(self.monoid.dtypes)
+        }
         self.extents = [
             build.scalar("extent", "int64", bounds=COUNT) for _ in range(stage.expression.rank - 2)
         ]
@@ -62,31 +49,31 @@ class _Frame:
 
     def read(self, point: Point) -> State:
         (element,) = self._evaluator.evaluate(self._expression.results, point, {})
-        return self.algebra.lift(elements.broadcast(element, point.lanes))
+        return self.monoid.lift(elements.broadcast(element, point.lanes))
 
     def write(self, point: Point, state: State) -> None:
-        self._evaluator.store(self._expression.terms[-1], point, self.algebra.lower(state))
+        self._evaluator.store(self._expression.terms[-1], point, self.monoid.lower(state))
 
     def bounds(self, chunk: ir.Value) -> tuple[ir.Value, ir.Value]:
         return chunk * self.span, ir.minimum((chunk + 1) * self.span, self.length)
 
     def _total_at(self, line: ir.Value, chunk: ir.Value, part: int) -> ir.Value:
-        return (chunk * self.algebra.width + part) * self.lines + line
+        return (chunk * len(self.monoid.dtypes) + part) * self.lines + line
 
     def leave_total(
         self, line: ir.Value, chunk: ir.Value, state: State, where: ir.Value | None = None
     ) -> None:
         for part, value in enumerate(state):
-            self._totals.store(self._total_at(line, chunk, part), value, where=where)
+            self._totals[value.dtype].store(self._total_at(line, chunk, part), value, where=where)
 
     def totals_before(
         self, line: ir.Value, chunk: ir.Value, lanes: int = 1, first: ir.Operand = 0, step: int = 1
     ) -> State:
-        running = _Running(self.build, self.algebra.identity(self.build, lanes))
+        running = Running(self.build, self.monoid.identity(self.build, lanes))
         with self.build.loop(first, chunk, step) as other:
-            places = [self._total_at(line, other, part) for part in range(self.algebra.width)]
-            running.value = self.algebra.combine(
-                running.value, [self._totals.load(at, lanes) for at in places]
+            places = [(dtype, self._total_at(line, other, at)) for at, dtype in enumerate(self.monoid.dtypes)]
+            running.value = self.monoid.combine(
+                running.value, [self._totals[dtype].load(at, lanes) for dtype, at in places]
             )
         return running.value
 
@@ -113,13 +100,13 @@ class Serial:
 
     def build(self) -> ir.Kernel:
         frame = _Frame("serial", self.group, self.stage)
-        build, algebra, lanes, block = frame.build, frame.algebra, self.lanes, self.lanes * self.vectors
+        build, monoid, lanes, block = frame.build, frame.monoid, self.lanes, self.lanes * self.vectors
         across = frame.extents[-1] if frame.extents else frame.lines
         blocks, sheets = (across + (block - 1)) // block, frame.lines // across
         chunk, sheet, number = coordinates(build.global_id(), [sheets, blocks])
         outer = coordinates(sheet, frame.extents[:-1]) if frame.extents else []
         count = ir.minimum((across - number * block + (lanes - 1)) // lanes, self.vectors) if lanes > 1 else 1
-        held = [build.register("running", algebra.part, block) for _ in range(algebra.width)]
+        held = [build.register("running", dtype, block) for dtype in monoid.dtypes]
 
         def column(vector: ir.Value) -> ir.Value:
             # The last vector overlaps the one before it, and stores the same values there.
@@ -143,8 +130,9 @@ class Serial:
             ):
                 point = Point([*outer, column(vector), at], lanes, -2)
                 element = frame.read(point)
-                state = algebra.combine(recall(vector), element)
-                if algebra.op == "multiply" and algebra.width > 1:  # (1 + 0j) * z is not z if z is infinite.
+                state = monoid.combine(recall(vector), element)
+                # (1 + 0j) * z is not z if z is infinite.
+                if monoid.op == "multiply" and len(state) > 1:
                     state = select_state(at == 0, element, state)
                 hold(vector, state)
                 if not self.stage.totals:
@@ -167,36 +155,36 @@ class Vectors:
 
     def build(self) -> ir.Kernel:
         frame = _Frame("vectors", 1, self.stage)
-        build, algebra, lanes = frame.build, frame.algebra, self.lanes
+        build, monoid, lanes = frame.build, frame.monoid, self.lanes
         line, chunk = coordinates(build.group_id(), [frame.chunks])
         batch, (begin, end) = coordinates(line, frame.extents), frame.bounds(chunk)
         whole = begin + (end - begin) // lanes * lanes
         # Kept apart from the running total, so that small elements are not lost against a large one.
         carry = None if self.stage.totals else frame.totals_before(line, chunk)
-        running = _Running(build, algebra.identity(build, lanes))
+        running = Running(build, monoid.identity(build, lanes))
         with build.loop(begin, whole, lanes) as at:
             point = Point([*batch, at], lanes)
             if carry:
                 scanned = self._within(build, frame.read(point))
-                frame.write(point, algebra.combine(carry, algebra.combine(running.value, scanned)))
-                running.value = algebra.combine(running.value, _lane(scanned, -1))
+                frame.write(point, monoid.combine(carry, monoid.combine(running.value, scanned)))
+                running.value = monoid.combine(running.value, _lane(scanned, -1))
             else:
-                running.value = algebra.combine(running.value, frame.read(point))
-        rest = _Running(build, _lane(running.value if carry else self._within(build, running.value), -1))
+                running.value = monoid.combine(running.value, frame.read(point))
+        rest = Running(build, _lane(running.value if carry else self._within(build, running.value), -1))
         with build.loop(whole, end, unroll=False) as at:
-            rest.value = algebra.combine(rest.value, frame.read(Point([*batch, at])))
+            rest.value = monoid.combine(rest.value, frame.read(Point([*batch, at])))
             if carry:
-                frame.write(Point([*batch, at]), algebra.combine(carry, rest.value))
+                frame.write(Point([*batch, at]), monoid.combine(carry, rest.value))
         if not carry:
             frame.leave_total(line, chunk, rest.value)
         return build.finish()
 
     def _within(self, build: ir.Builder, state: State) -> State:
-        algebra = self.stage.algebra
+        monoid = self.stage.monoid
         for level in range(self.lanes.bit_length() - 1):
-            fill = algebra.identity(build, 1 << level)
+            fill = monoid.identity(build, 1 << level)
             shifted = [ir.vectorize(x, part[: -(1 << level)]) for x, part in zip(fill, state, strict=True)]
-            state = algebra.combine(shifted, state)
+            state = monoid.combine(shifted, state)
         return state
 
 
@@ -217,7 +205,7 @@ class Tiles:
 
     def build(self) -> ir.Kernel:
         frame = _Frame("tiles", self.group, self.stage)
-        build, algebra, team, lanes = frame.build, frame.algebra, self.team, self.lanes
+        build, monoid, team, lanes = frame.build, frame.monoid, self.team, self.lanes
         teams, slab, member = self.group // team, team * lanes, build.local_id() % team
         # Lines run fastest, since those that are interleaved in memory then share what the cache holds.
         chunk, block = coordinates(build.group_id(), [(frame.lines + (teams - 1)) // teams])
@@ -226,10 +214,10 @@ class Tiles:
         batch, (begin, end) = coordinates(line, frame.extents), frame.bounds(chunk)
 
         def over_team(state: State) -> tuple[State, State]:
-            identity = algebra.identity(build, state[0].lanes)
-            return group_scan(build, state, algebra.combine, identity, self.group, team)
+            identity = monoid.identity(build, state[0].lanes)
+            return group_scan(build, state, monoid.combine, identity, self.group, team)
 
-        carry = _Running(build, algebra.identity(build))
+        carry = Running(build, monoid.identity(build))
         if not self.stage.totals:
             with build.when(chunk > 0):
                 known = ir.minimum(line, frame.lines - 1)
@@ -237,7 +225,7 @@ class Tiles:
         with build.loop(begin, end, slab * self.vectors) as tile:
             starts = [tile + (member * lanes + vector * slab) for vector in range(self.vectors)]
             whole = real & (starts[-1] + lanes <= end)
-            loaded = [_Running(build, algebra.identity(build, lanes)) for _ in starts]
+            loaded = [Running(build, monoid.identity(build, lanes)) for _ in starts]
             with build.when(whole):
                 for start, vector in zip(starts, loaded, strict=True):
                     vector.value = frame.read(Point([*batch, start], lanes, aligned=self.aligned))
@@ -249,18 +237,18 @@ class Tiles:
                     ]
                     vector.value = select_state(ir.vectorize(*masks), _vector(found), vector.value)
             runs = [
-                list(accumulate([_lane(vector.value, lane) for lane in range(lanes)], algebra.combine))
+                list(accumulate([_lane(vector.value, lane) for lane in range(lanes)], monoid.combine))
                 for vector in loaded
             ]
             if self.stage.totals:
-                carry.value = list(accumulate([carry.value, *(run[-1] for run in runs)], algebra.combine))[-1]
+                carry.value = list(accumulate([carry.value, *(run[-1] for run in runs)], monoid.combine))[-1]
             else:
                 before, slabs = over_team(_vector([run[-1] for run in runs]))
                 results = []
                 for number, run in enumerate(runs):
-                    earlier = algebra.combine(carry.value, _lane(before, number))
-                    results.append(algebra.combine(earlier, _vector(run)))
-                    carry.value = algebra.combine(carry.value, _lane(slabs, number))
+                    earlier = monoid.combine(carry.value, _lane(before, number))
+                    results.append(monoid.combine(earlier, _vector(run)))
+                    carry.value = monoid.combine(carry.value, _lane(slabs, number))
                 with build.when(whole):
                     for start, result in zip(starts, results, strict=True):
                         frame.write(Point([*batch, start], lanes, aligned=self.aligned), result)
