@@ -1,7 +1,9 @@
 """The generator gives Philox's published bits, the same values everywhere, and the right distributions."""
 
+import collections
 import copy
 import hashlib
+import inspect
 import pickle
 
 import numpy as np
@@ -322,7 +324,7 @@ def test_the_older_functions_share_a_generator():
         (lambda rng: rng.binomial(3, 1.5), ValueError, "p must be from 0 to 1"),
         (lambda rng: rng.choice(3, 4, replace=False), ValueError, "larger sample"),
         (lambda rng: rng.choice(2, p=[0.5, 0.6]), ValueError, "sum to 1"),
-        (lambda rng: rng.multivariate_normal([0, 0], [[1, 2], [2, 1]]), ValueError, "semidefinite"),
+        (lambda rng: rng.multivariate_normal([0, 0], [[1, 2], [2, 1]], 1, "raise"), ValueError, "semidef"),
         (lambda rng: rng.shuffle((1, 2)), TypeError, "got tuple"),
         (lambda rng: rng.triangular(0, 2, 1), ValueError, "must rise"),
         (lambda rng: rng.multinomial(3, [0.7, 0.7, 0]), ValueError, "at most 1"),
@@ -332,3 +334,208 @@ def test_the_older_functions_share_a_generator():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(xp.random.default_rng(0))
+
+
+REFUSED = """
+    vonmises(0,-1) wald(0,1) wald(1,0) zipf(1) zipf(nan) f(0,1) f(1,0) power(0) logseries(1) logseries(nan)
+    negative_binomial(0,.5) negative_binomial(nan,.5) negative_binomial(1,0) negative_binomial(1e18,1e-3)
+    noncentral_chisquare(0,1) noncentral_chisquare(1,-1) noncentral_f(1,1,-1) hypergeometric(-1,2,1)
+    hypergeometric(2,2,5) hypergeometric(10**9,1,1) hypergeometric(nan,1,1) binomial(nan,.5) weibull(-1)
+    multivariate_hypergeometric([1,2],4) multivariate_hypergeometric([1.5,2],1) wald([1,2],1,3)
+    multivariate_hypergeometric([1,2],1.0) multivariate_hypergeometric([[1]],1) uniform([0],[inf])
+    uniform(1,0) multivariate_hypergeometric([10**9],1) multivariate_hypergeometric([1],1,method="x")
+    choice({1,2}) multivariate_normal([0],[[1]],check_valid="x")
+    multivariate_normal([0],[[0]],method="cholesky") permuted([1],out=[1]) permuted([1],out=ones(2))
+    permuted([.5],out=ones(1,int)) shuffle([[1]],1) standard_gamma([1,2],out=ones(3))
+"""
+
+
+@pytest.mark.parametrize("call", REFUSED.split())
+def test_what_numpy_refuses_is_refused_with_its_type_of_error(call):
+    names = {"nan": np.nan, "inf": np.inf, "ones": np.ones}
+    with pytest.raises((ValueError, TypeError, OverflowError, NotImplementedError)) as expected:
+        eval(f"rng.{call}", {"rng": np.random.default_rng(0), **names})
+    names["ones"] = lambda size, dtype=DEFAULT_FLOAT: np.ones(size, dtype)
+    with pytest.raises(expected.type):
+        eval(f"rng.{call}", {"rng": xp.random.default_rng(0), **names})
+
+
+def test_every_name_and_parameter_of_numpy_is_there():
+    assert set(xp.random.__all__) == {*np.random.__all__, "get_bit_generator", "set_bit_generator"}
+    for ours, theirs in (
+        (xp.random.default_rng(0), np.random.default_rng(0)),
+        (xp.random.RandomState(0), np.random.RandomState(0)),
+    ):
+        for name in (name for name in dir(theirs) if name[0] != "_" and name != "bit_generator"):
+            assert getattr(ours, name).__doc__, name
+            if name not in ("rand", "randn"):
+                found, expected = (
+                    list(inspect.signature(getattr(x, name)).parameters) for x in (ours, theirs)
+                )
+                assert found[: len(expected)] == expected, name
+
+
+# A method's rows are drawn in one call, with arrays as parameters, so that they share a kernel.
+FAMILIES = {
+    "power": (stats.powerlaw, [(0.3,), (5,)]),
+    "vonmises": (
+        lambda mu, kappa: stats.vonmises(kappa),
+        [(0, kappa) for kappa in (1e-9, 0.5, 4, 1e4, 1e20)],
+    ),
+    "wald": (lambda mean, scale: stats.invgauss(mean / scale, 0, scale), [(1, 1), (3, 200), (1e6, 1e-3)]),
+    "f": (stats.f, [(1, 1), (5, 20), (0.5, 300)]),
+    "noncentral_chisquare": (stats.ncx2, [(0.5, 2), (3, 1e-9), (4, 500)]),
+    "noncentral_f": (stats.ncf, [(0.7, 5, 1), (6, 30, 40)]),
+    "logseries": (stats.logser, [(0.1,), (0.7,), (0.99,)]),
+    "zipf": (stats.zipf, [(2.2,), (3,), (6,)]),
+    "negative_binomial": (stats.nbinom, [(1, 0.5), (0.3, 0.01), (500, 0.9), (1e10, 1 - 1e-9)]),
+    "hypergeometric": (
+        lambda good, bad, taken: stats.hypergeom(good + bad, good, taken),
+        [(1, 1, 1), (1, 50, 3), (7, 4, 9), (4, 7, 9), (30, 9, 5), (500, 700, 400), (9 * 10**8, 10**8, 100)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_families_of_distributions(name):
+    family, rows = FAMILIES[name]
+    columns = [np.array(column)[:, None] for column in zip(*rows, strict=True)]
+    draws = xp.to_numpy(getattr(xp.random.default_rng(11), name)(*columns, (len(rows), COUNT)))
+    for found, row in zip(draws, rows, strict=True):
+        law = family(*row)
+        if hasattr(law.dist, "pmf"):
+            assert found.dtype == "int64"
+            assert law.support()[0] <= found.min() <= found.max() <= law.support()[1]
+            edges = np.unique(np.quantile(found, np.linspace(0.002, 0.998, 30), method="lower"))
+            edges = edges[edges < law.support()[1]]
+            expected = np.diff(law.cdf(edges), prepend=0, append=1)
+            assert_frequencies(np.bincount(np.searchsorted(edges, found), minlength=len(expected)), expected)
+        else:
+            assert found.dtype == DEFAULT_FLOAT
+            assert stats.kstest(found.astype(float), law.cdf).pvalue > SIGNIFICANCE, row
+
+
+def test_extreme_parameters_end_and_give_their_limits():
+    rng, nan, inf, huge = xp.random.default_rng(12), np.nan, np.inf, float(np.finfo(DEFAULT_FLOAT).max)
+
+    def rows(name, *columns):
+        columns = [np.array(column)[:, None] for column in columns]
+        return xp.to_numpy(getattr(rng, name)(*columns, (len(columns[0]), COUNT)))
+
+    flat, turned, *sharp, unknown = rows("vonmises", [2, 9, 1, 1, 0], [0, 2, huge, inf, nan])
+    assert stats.kstest(flat, stats.uniform(-np.pi, 2 * np.pi).cdf).pvalue > SIGNIFICANCE
+    assert abs(turned).max() <= np.pi
+    assert stats.circmean(turned) == pytest.approx(9 - 2 * np.pi, abs=0.02)
+    assert (np.array(sharp) == 1).all()
+    assert np.isnan(unknown).all()
+
+    slow, *steep = rows("zipf", [1 + 1e-15, 2000, inf])
+    assert slow.min() >= 1
+    assert np.mean(slow < 2**32) == pytest.approx((np.log(2**32) + 0.577) / (np.log(2**63) + 0.577), abs=0.01)
+    assert (np.array(steep) == 1).all()
+
+    most = 10**9 - 1
+    *fixed, wide = rows(
+        "hypergeometric", [0, 5, 5, 5, 0, 1, most], [0, 0, 3, 3, 4, most, most], [0, 2, 8, 0, 3, 1, most]
+    )
+    assert [np.unique(row).tolist() for row in fixed] == [[0], [2], [5], [0], [0], [0]]
+    assert stats.kstest(wide, stats.norm(most / 2, np.sqrt(most / 8)).cdf).pvalue > SIGNIFICANCE
+
+    central, far, endless, unknown = rows("noncentral_chisquare", [3, 0.5, 1, 1], [0, 1e30, inf, nan])
+    assert stats.kstest(central, stats.chi2(3).cdf).pvalue > SIGNIFICANCE
+    np.testing.assert_allclose(far, 1e30, rtol=1e-6)
+    assert (endless == inf).all()
+    assert np.isnan(unknown).all()
+
+    none, near_one = rows("logseries", [0, 1 - 1e-15])
+    assert (none == 1).all()
+    assert np.mean(near_one == 1) == pytest.approx(1 / np.log(1e15), abs=0.004)
+    assert not rows("negative_binomial", [3, 1e30], [1, 1]).any()
+    assert not np.isnan(rows("f", [1e-3, 1e30], [1e-3, 1e30])).any()
+    assert (xp.to_numpy(rng.weibull(0, COUNT)) == 0).all()
+    assert (xp.to_numpy(rng.geometric(1e-30, COUNT)) == 2**63 - 1).all()
+
+
+def test_multivariate_hypergeometric_has_its_joint_distribution():
+    rng, colors = xp.random.default_rng(13), [3, 5, 2]
+    found = xp.to_numpy(rng.multivariate_hypergeometric(colors, 4, 5000))
+    outcomes, counts = np.unique(found, axis=0, return_counts=True)
+    assert_frequencies(counts, stats.multivariate_hypergeom(colors, 4).pmf(outcomes))
+    assert rng.multivariate_hypergeometric([], 0, 2).shape == (2, 0)
+
+
+def test_multivariate_normal_takes_numpys_options():
+    rng, cov, bad = xp.random.default_rng(6), [[4, 1, 0], [1, 1, 0], [0, 0, 2]], np.diag([1, 1, -1e-3])
+    points = xp.to_numpy(rng.multivariate_normal([1, 2, 3], cov, COUNT, method="cholesky"))
+    np.testing.assert_allclose(np.cov(points.T), cov, atol=0.08)
+    with pytest.warns(RuntimeWarning, match="positive-semidefinite"):
+        rng.multivariate_normal([0, 0, 0], bad)
+    assert rng.multivariate_normal([0, 0, 0], bad, check_valid="raise", tol=0.01).shape == (3,)
+
+
+@pytest.mark.parametrize("kind", ["PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"])
+def test_numpys_bit_generators_hold_the_state(kind):
+    source = getattr(xp.random, kind)(1)
+    rng, start = xp.random.Generator(source), source.state
+    first, second = rng.bytes(16), xp.random.default_rng(np.random.Generator(source)).bytes(16)
+    assert rng.bit_generator is source
+    assert first == xp.random.default_rng(getattr(np.random, kind)(1)).bytes(16) != second
+    source.state = start
+    assert [rng.bytes(16), pickle.loads(pickle.dumps(rng)).bytes(16)] == [first, second]
+    assert len({first, second, *(child.bytes(16) for child in rng.spawn(2))}) == 4
+
+
+def test_a_bit_generator_can_be_advanced_jumped_and_shared():
+    whole, source = xp.random.default_rng(1).bytes(32), xp.random.default_rng(1).bit_generator
+    assert len({xp.random.Generator(source.jumped(jumps)).bytes(16) for jumps in (0, 1, 2)}) == 3
+    before = xp.random.get_bit_generator()
+    xp.random.set_bit_generator(source.advance(2))
+    assert xp.random.bytes(16) == whole[16:]
+    xp.random.set_bit_generator(before)
+
+
+def test_the_older_interface_has_its_own_bounds():
+    old = xp.random.RandomState(3)
+    with pytest.warns(DeprecationWarning, match="randint"):
+        assert set(old.random_integers(3, size=40).tolist()) == {1, 2, 3}
+    assert (
+        stats.kstest(xp.to_numpy(old.uniform(5, -2, COUNT)), stats.uniform(-2, 7).cdf).pvalue > SIGNIFICANCE
+    )
+    assert 2**62 < max(old.tomaxint(40).tolist()) < 2**63
+
+
+@pytest.mark.parametrize("module", [np, xp])
+def test_out_is_filled(module):
+    for name, arguments in (("standard_gamma", [1]), ("standard_exponential", [None, None, "inv"])):
+        out, draw = module.zeros(COUNT, "float32"), getattr(xp.random.default_rng(1), name)
+        assert draw(*arguments, out=out) is out
+        assert stats.kstest(out.tolist(), stats.expon.cdf).pvalue > SIGNIFICANCE
+    x, order = module.arange(8), xp.random.default_rng(4).permutation(8).tolist()
+    assert xp.random.default_rng(4).permuted(x, out=x) is x
+    assert x.tolist() == order
+
+
+def test_containers_on_the_host_are_reordered_in_place():
+    order, words = xp.random.default_rng(4).permutation(8).tolist(), np.array(list("abcdefgh"))
+    for x in (
+        collections.deque(range(8)),
+        bytearray(range(8)),
+        np.ma.masked_equal(range(8), 3),
+        words.copy(),
+    ):
+        before = list(x)
+        xp.random.default_rng(4).shuffle(x)
+        assert list(map(str, x)) == [str(before[place]) for place in order]
+    assert xp.random.default_rng(4).permuted(words, axis=0).tolist() == words[order].tolist()
+
+
+def test_pandas_objects_are_drawn_from_by_position():
+    pd = pytest.importorskip("pandas")
+    order = xp.random.default_rng(4).permutation(8).tolist()
+    for values in (list("abcdefgh"), list(range(8)), pd.date_range("2020-01-01", periods=8)):
+        series = pd.Series(values, index=range(8, 0, -1))
+        expected = series.to_numpy()[order].tolist()
+        assert xp.random.default_rng(4).permutation(series).tolist() == expected
+        assert xp.random.default_rng(4).choice(series, 8, replace=False).tolist() == expected
+        xp.random.default_rng(4).shuffle(series)
+        assert series.to_numpy().tolist() == expected

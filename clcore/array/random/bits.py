@@ -5,20 +5,20 @@ Stored pickles name Philox, Generator and RandomState by their modules, so those
 
 from __future__ import annotations
 
-import math
+import operator
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from clcore.array.core.engine import Engine
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import iota, record
 
 _NAME, _VERSION = "Philox4x32-10", 1
 _PERIOD = 1 << 62  # Positions are int64 on the device, with room for an array to run on past this.
+_KEY_JUMP = 0x9E3779B97F4A7C15  # It is odd, so jumps reach every key before they repeat one.
 
 
 class Philox:
@@ -33,11 +33,12 @@ class Philox:
 
     @property
     def state(self) -> dict[str, Any]:
+        """The key and position, as plain data that can be stored and assigned back."""
         return {"bit_generator": _NAME, "version": _VERSION, "key": self._key, "position": self._position}
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
-        found = state.get("bit_generator"), state.get("version")
+        found = (state.get("bit_generator"), state.get("version")) if hasattr(state, "get") else type(state)
         if found != (_NAME, _VERSION):
             raise ValueError(f"this clcore reads version {_VERSION} of {_NAME}'s state; got {found}")
         key, position = state["key"], state["position"]
@@ -56,17 +57,38 @@ class Philox:
         seed = state["seed_seq"]
         self.seed_seq = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(**seed)
 
-    def _draw(
-        self, engine: Engine, op: str, dtype: DTypeLike, shape: tuple[int, ...], *parameters: Any
-    ) -> Array:
-        """A pending array of one of the ops in schedule/math/sampling.py."""
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    def spawn(self, n_children: int) -> list[Philox]:
+        """Bit generators that are independent of this one and of each other."""
+        return [Philox(seed) for seed in self.seed_seq.spawn(n_children)]
+
+    def advance(self, delta: int) -> Philox:
+        """Skip that many positions, and return this bit generator."""
         with self._lock:
-            inputs: list[Any] = [
-                iota(engine, shape, strides, self._position),
-                np.uint64(self._key),
-                *parameters,
-            ]
-            values = record(engine, f"random_{op}", dtype, shape, inputs)
-            self._position = (self._position + values.size) % _PERIOD
-        return values
+            self._position = (self._position + operator.index(delta)) % _PERIOD
+        return self
+
+    def jumped(self, jumps: int = 1) -> Philox:
+        """A copy whose stream does not overlap this one's, since each jump leads to another key."""
+        other = deepcopy(self)
+        other._key = (other._key + operator.index(jumps) * _KEY_JUMP) % (1 << 64)
+        return other
+
+
+def bit_generator_of(seed: Any) -> Philox | np.random.BitGenerator:
+    """The bit generator that `seed` is or that NumPy's generator holds, or else a new one from that seed."""
+    if isinstance(seed, np.random.Generator | np.random.RandomState):
+        return seed._bit_generator  # type: ignore[union-attr]
+    return seed if isinstance(seed, Philox | np.random.BitGenerator) else Philox(seed)
+
+
+@contextmanager
+def reserve(source: Philox | np.random.BitGenerator, count: int) -> Iterator[tuple[int, int]]:
+    """A key, and the first of `count` positions that are for one draw. An error leaves a Philox as it was."""
+    if isinstance(source, Philox):
+        with source._lock:
+            yield source._key, source._position
+            source._position = (source._position + count) % _PERIOD
+    else:
+        # NumPy's bit generators are sequential, so they only say where in Philox's streams a draw starts.
+        key, position = np.random.Generator(source).integers(1 << 64, size=2, dtype=np.uint64).tolist()
+        yield key, position % _PERIOD

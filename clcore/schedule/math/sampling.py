@@ -2,7 +2,8 @@
 
 The bits are those of Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Its counter is the position, then
 how many blocks that element has used, so no element depends on another. Floats are made with arithmetic and
-square roots alone, never with a driver's own log or sin, which differ from one to the next.
+square roots alone, not with a driver's own log or sin, which differ from one to the next. Only Zipf's
+distribution uses those.
 
 Users rely on a seed's values: changing any of them needs a new state version in the Generator.
 """
@@ -234,6 +235,75 @@ def _binomial(position: ir.Value, key: ir.Value, trials: ir.Value, chance: ir.Va
     return ir.select(chance > 0.5, trials - count, count)
 
 
+def _hypergeometric(
+    position: ir.Value, key: ir.Value, good: ir.Value, bad: ir.Value, taken: ir.Value, precision: ir.Value
+) -> ir.Value:
+    """Stadlober's ratio of uniforms (1990). Only the dtype of `precision` matters.
+
+    It draws the smallest cell of the table of good or bad against taken or left, less the floor of its mean.
+    """
+    stream, total = _Stream(position, key, [good, bad, taken, precision]), good + bad
+    rare, few = ir.minimum(good, bad), ir.minimum(taken, total - taken)
+    m, n, size = (count.astype(stream.dtype) for count in (rare, few, ir.maximum(total, 2)))
+    mean = m * n / size
+    whole, part = ir.floor(mean).astype("int64"), mean - ir.floor(mean)
+    variance = mean * (1 - m / size) * (size - n) / (size - 1)
+    width = math.sqrt(8 / math.e) * ir.sqrt(variance + 0.5) + (3 - math.sqrt(12 / math.e))
+    cells = [(whole, 1), (rare - whole, -1), (few - whole, -1), (total - rare - few + whole, 1)]
+
+    def log_chance(k: ir.Value) -> ir.Value:
+        """But for a constant, since four Poisson counts with given margins are hypergeometric."""
+        floats = [(cell.astype(stream.dtype), sign) for cell, sign in cells]
+        terms = [_log_poisson(at + sign * k, at + sign * part, sign * (k - part)) for at, sign in floats]
+        return sum(terms[1:], terms[0])
+
+    at_mode = log_chance(ir.floor(part + (m + n + 1 - 2 * mean) / (size + 2)))
+    result = stream.variable(0, stream.dtype)
+    with stream.repeat((rare > 0) & (few > 0)) as pending:
+        is_open = pending.value
+        u, v = stream.uniforms(is_open)
+        k = ir.floor(part + 0.5 + width * (v - 0.5) / (1 - u))
+        is_accepted = is_open & (2 * _log(1 - u) <= log_chance(k) - at_mode)
+        result.value, pending.value = ir.select(is_accepted, k, result.value), is_open & ~is_accepted
+    count = whole + result.value.astype("int64")
+    count = ir.select(few < taken, rare - count, count)
+    return ir.select(rare < good, taken - count, count)
+
+
+def _vonmises(position: ir.Value, key: ir.Value, kappa: ir.Value) -> ir.Value:
+    """tan(angle / 2), by Best and Fisher's rejection from a wrapped Cauchy distribution (1979).
+
+    In terms of that tangent nothing cancels, so one formula serves from a kappa of 0 to infinity.
+    """
+    stream = _Stream(position, key, [kappa])
+    least = 0.5 + 0.5 / (1 + 2 * kappa)  # Any positive value is exact. This one rejects nearly the fewest.
+    narrowing, result = least / (least + 2 * kappa), stream.variable(kappa, stream.dtype)
+    with stream.repeat(kappa >= 0) as pending:
+        is_open = pending.value
+        u, v = stream.uniforms(is_open)
+        x, y = 2 * u - 1, 1 - v  # Within the unit circle, x / y is a Cauchy variate.
+        c = least * (x * x + y * y) / (narrowing * x * x + y * y)
+        level = _log(1 - stream.uniforms(is_open)[0])
+        is_accepted = is_open & (x * x + y * y < 1) & (level <= _log(c) + 1 - c)
+        result.value = ir.select(is_accepted, ir.sqrt(narrowing) * x / y, result.value)
+        pending.value = is_open & ~is_accepted
+    return result.value
+
+
+def _zipf(position: ir.Value, key: ir.Value, excess: ir.Value) -> ir.Value:
+    """Devroye's rejection (1986), from a Pareto distribution that ends at 2 ** 63. `excess` is a - 1."""
+    stream = _Stream(position, key, [excess])
+    reach, at_one = ir.expm1(excess * -math.log(2**63)), ir.expm1(excess * -math.log(2))
+    result = stream.variable(1, stream.dtype)
+    with stream.repeat((excess > 0) & (excess < math.inf)) as pending:
+        is_open = pending.value
+        u, v = stream.uniforms(is_open)
+        k = ir.maximum(ir.floor(ir.exp(-ir.log1p(u * reach) / excess)), 1)
+        is_accepted = is_open & (k < 2.0**63) & (v * k * ir.expm1(-excess * ir.log1p(1 / k)) >= at_one)
+        result.value, pending.value = ir.select(is_accepted, k, result.value), is_open & ~is_accepted
+    return result.value.astype("int64")
+
+
 def _of_first(
     function: Callable[[ir.Value], ir.Value], bits: int, position: ir.Value, key: ir.Value
 ) -> ir.Value:
@@ -244,17 +314,22 @@ def _of_normal(bits: int, position: ir.Value, key: ir.Value) -> ir.Value:
     return _normal(_block(position, key), bits)
 
 
+_LOOPING: dict[str, Callable[..., ir.Value]] = {
+    "random_gamma": _gamma,
+    "random_binomial": _binomial,
+    "random_poisson": _poisson,
+    "random_hypergeometric": _hypergeometric,
+    "random_vonmises": _vonmises,
+    "random_zipf": _zipf,
+}
+
 SAMPLERS: dict[str, Callable[..., ir.Value]] = {
     "random_bits": partial(_of_first, lambda number: number, 64),
     "random_below": _below,
     **{f"random_uniform{bits}": partial(_of_first, _uniform, bits) for bits in (32, 64)},
     **{f"random_exponential{bits}": partial(_of_first, _exponential, bits) for bits in (32, 64)},
     **{f"random_normal{bits}": partial(_of_normal, bits) for bits in (32, 64)},
-    "random_gamma": _gamma,
-    "random_binomial": _binomial,
-    "random_poisson": _poisson,
+    **_LOOPING,
 }
 
-SAMPLER_COSTS = dict.fromkeys(SAMPLERS, 80) | {
-    f"random_{name}": 1000 for name in ("gamma", "binomial", "poisson")
-}
+SAMPLER_COSTS = dict.fromkeys(SAMPLERS, 80) | dict.fromkeys(_LOOPING, 1000)
