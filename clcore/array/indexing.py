@@ -15,6 +15,7 @@ from clcore.array._support.operands import (
     BOOL,
     INT64,
     KIND,
+    SINGLES,
     ArrayLike,
     Shape,
     as_array,
@@ -30,17 +31,18 @@ from clcore.array._support.operands import (
 )
 from clcore.array._support.positions import (
     compacted,
-    counting,
+    flat_places,
     numbered,
     picked,
     places_along,
     remapped,
     true_places,
-    winners,
 )
+from clcore.array._support.updates import where_mask, write_in_order, write_where
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import assign, cast, iota
-from clcore.array.views import broadcast_to, diagonal_view, lying_along, ravel, reshape
+from clcore.array.core.primitives import assign, cast, evaluate, iota
+from clcore.array.views import broadcast_to, diagonal_view, lying_along, reshape, restrided
 
 __all__ = [
     "choose", "compress", "copyto", "extract", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
@@ -49,6 +51,7 @@ __all__ = [
 
 
 def parts_of(x: Array, key: Any) -> list[Any]:
+    """The items of a key, each as a basic index or an array."""
     return [as_index(part, x) for part in (key if isinstance(key, tuple) else (key,))]
 
 
@@ -79,6 +82,7 @@ def as_assigned(target: Array, value: Any, is_element: bool = False) -> Array:
 
 
 def warn_of_lost_parts(x: Array, dtype: np.dtype[Any]) -> None:
+    """Warn, as NumPy does, if casting `x` to a dtype drops imaginary parts."""
     if KIND[x.dtype] == "c" and KIND[dtype] not in "bc":
         message = "Casting complex values to real discards the imaginary part"
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
@@ -111,16 +115,16 @@ def set_advanced(x: Array, key: Any, value: Any) -> None:
             raise TypeError(f"boolean array indexing assignment needs 0 or 1 dimensions; got {value.ndim}")
         later = view.ndim - start - mask.ndim
         if value.ndim <= later or value.shape[-later - 1] == 1:
-            # Every selected place gets the same, so their number is not needed.
+            # Every selected element gets the same value, so there is no need to wait for their number.
             value = fitted(value, (*view.shape[:start], 1, *view.shape[start + mask.ndim :]))
             value = reshape(value, (*value.shape[:start], *[1] * mask.ndim, *value.shape[start + 1 :]))
-            assign(view, choose_where(lying_along(mask, start, view.ndim), value, view, x.dtype))
+            write_where(view, lying_along(mask, start, view.ndim), value)
             return
     selection = parsed.select()
     value = fitted(value, selection.places.shape)
     varies = any(extent != 1 for extent in value.shape[start : start + len(selection.indexed)])
     if selection.may_repeat and varies:
-        selection.places.write(value, selection.spread(winners(*selection.slots(), "maximum")))
+        write_in_order(selection.places, value, *selection.combined_index())
     else:
         selection.places.write(value)
 
@@ -147,8 +151,11 @@ def take(
 ) -> Array:
     """The elements at some indices along an axis. The modes "wrap" and "clip" do not wait for a check."""
     x = as_array(a, indices._engine if type(indices) is Array else None)
-    x = reshape(x, -1) if axis is None or not x.ndim else x
-    axis = normalize_axis_index(axis or 0, x.ndim)
+    if axis is None:
+        index = _by_mode(_integers(indices, x), x.size, 0, mode, x)
+        return into(out, flat_places(x, index).read(), "safe")
+    x = x if x.ndim else reshape(x, -1)
+    axis = normalize_axis_index(axis, x.ndim)
     index = _by_mode(_integers(indices, x), x.shape[axis], axis, mode, x)
     result = remapped(x, {axis: reshape(index, -1)})
     if index.ndim != 1:
@@ -177,7 +184,10 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
     return places_along(x, in_range(indices, x.shape[axis], axis, x), axis).read()
 
 
-def _target(a: Any) -> Array:
+def checked_target(a: Any) -> Array:
+    """The array that a function writes to. Only NumPy can write to one of its own."""
+    if isinstance(a, np.ndarray):
+        raise HostOnlyError("the array to write to must be a clcore Array; got a NumPy array")
     if type(a) is not Array:
         raise TypeError(f"the array to write to must be a clcore Array; got {type(a).__name__}")
     return a
@@ -185,16 +195,20 @@ def _target(a: Any) -> Array:
 
 def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """Write to the elements that take_along_axis() reads."""
-    x = _target(arr)
+    x = checked_target(arr)
     if axis is None:
         x.flat[indices] = values
         return
     axis = normalize_axis_index(axis, x.ndim)
     indices = indices if is_array(indices) else _integers(indices, x)
     _check_along(x, indices, axis)
-    key = [lying_along(counting(x._engine, extent), place, x.ndim) for place, extent in enumerate(x.shape)]
-    key[axis] = indices
-    x[tuple(key)] = values
+    index = in_range(indices, x.shape[axis], axis, x)
+    places = places_along(x, index, axis)
+    value = fitted(as_assigned(x, values), places.shape)
+    if value.size == 1:
+        places.write(value)
+    else:
+        write_in_order(places, value, broadcast_to(places.position, places.shape), places.span)
 
 
 def cycled(values: Array, count: int) -> Array:
@@ -208,15 +222,31 @@ def cycled(values: Array, count: int) -> Array:
 
 
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
-    """Write values, repeated if they are too few, at places in C order."""
-    x = _target(a)
+    """Write values at indices that count in C order. The values are repeated if they are too few."""
+    x = checked_target(a)
     index, values = _integers(ind, x).reshape(-1), as_assigned(x, v)
-    index = index if mode == "raise" and index.dtype != BOOL else _by_mode(index, x.size, 0, mode, x)
     if values.size:
-        flat = ravel(x)
-        flat[index] = values.reshape(1) if values.size == 1 else cycled(values, index.size)
-        if not x._is_dense:
-            assign(x, reshape(flat, x.shape))
+        _write_flat(x, _by_mode(index, x.size, 0, mode, x), values)
+
+
+def _write_flat(x: Array, index: Array, values: Array, may_repeat: bool = True) -> None:
+    """put(), for a vector of checked indices and at least one value."""
+    places = flat_places(x, index)
+    if values.size == 1:
+        places.write(reshape(values, 1))
+    elif may_repeat:
+        write_in_order(places, cycled(values, len(index)), index, x.size)
+    else:
+        places.write(cycled(values, len(index)))
+
+
+def _safely_assigned(x: Array, values: ArrayLike) -> Array:
+    """The values for putmask() and place(), which convert lists and numbers but refuse a lossy array cast."""
+    if is_array(values) and not getattr(values, "_is_scalar", False):
+        # Without double precision, the array may stand for a float64 one.
+        doubles = {} if x._engine.float64 else {single: double for double, single in SINGLES.items()}
+        check_cast(values.dtype, doubles.get(x.dtype, x.dtype), "safe")
+    return as_assigned(x, values)
 
 
 def _mask_like(mask: ArrayLike, x: Array) -> Array:
@@ -228,50 +258,54 @@ def _mask_like(mask: ArrayLike, x: Array) -> Array:
 
 def putmask(a: Array, mask: ArrayLike, values: ArrayLike) -> None:
     """Where a mask is true, write the value in the same place. Values are repeated if they are too few."""
-    x = _target(a)
-    repeated = reshape(cycled(as_assigned(x, values), x.size), x.shape)
-    assign(x, choose_where(_mask_like(mask, x), repeated, x, x.dtype))
+    x = checked_target(a)
+    mask, values = _mask_like(mask, x), _safely_assigned(x, values)
+    if values.size:
+        write_where(x, mask, reshape(cycled(values, x.size), x.shape))
 
 
 def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
     """Where a mask is true, write the values in turn. They are repeated if they are too few."""
-    x = _target(arr)
-    mask, values = _mask_like(mask, x), reshape(as_assigned(x, vals), -1)
+    x = checked_target(arr)
+    mask, values = _mask_like(mask, x), reshape(_safely_assigned(x, vals), -1)
     if values.size:
         turn = reshape(mask.cumsum() - 1, x.shape) % values.size
-        assign(x, choose_where(mask, picked(values, turn), x, x.dtype))
+        write_where(x, mask, picked(values, turn))
     elif mask.any():
         raise ValueError("Cannot insert from an empty array!")
 
 
 def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     """dst[...] = src, under a casting rule and where a mask is true."""
-    x = _target(dst)
+    x = checked_target(dst)
     value = as_operand(src, x._engine)
     dtype = value.dtype if hasattr(value, "dtype") else common_dtype(x._engine, x, value)
     check_cast(dtype, x.dtype, casting)
-    if where is not True:
-        mask = as_array(where, x._engine)
-        check_cast(mask.dtype, BOOL, "safe", "`where`")
-        value = choose_where(mask, value, x, x.dtype)
-    x[...] = value
+    if where is True:
+        x[...] = value
+        return
+    mask = where_mask(where, x)
+    if common_shape(mask.shape, x.shape) != x.shape:
+        raise ValueError(f"could not broadcast where mask from shape {mask.shape} into shape {x.shape}")
+    x._is_scalar = False  # As after any assignment, it no longer stands for a NumPy scalar.
+    write_where(x, mask, as_assigned(x, value))
 
 
 def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     """Write to the main diagonal. With `wrap`, that of a tall matrix starts again below each square."""
-    x = _target(a)
+    x = checked_target(a)
     if x.ndim < 2:
         raise ValueError("array must be at least 2-d")
     if x.ndim > 2 and len(set(x.shape)) > 1:
         raise ValueError("All dimensions of input must be of equal length")
     if wrap and x.ndim == 2:
-        step = x.shape[1] + 1
-        put(x, iota(x._engine, (-(-x.size // step),), (step,)), val, "clip")
+        x.flat[:: x.shape[1] + 1] = val
         return
     while x.ndim > 1:
         x = diagonal_view(x, 0, 0, 1, writeable=True)
     values = as_assigned(x, val)
-    assign(x, cycled(values, len(x)) if values.ndim else values)
+    if values.size:
+        assign(x, cycled(values, len(x)) if values.ndim else values)
 
 
 def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Array | None = None) -> Array:
@@ -311,10 +345,24 @@ def _comparison(name: str) -> Any:
     return lambda flat, other: getattr(operator, name)(flat[:], other)
 
 
-class FlatView:
-    """`Array.flat`: the elements in C order, to index and iterate over."""
+def _flat_index(x: Array, key: Any) -> Array:
+    """The checked indices in C order that a key of `x.flat` selects."""
+    parts = parts_of(x, key)
+    part: Any = parts[0] if len(parts) == 1 else None
+    if type(part) is slice:
+        chosen = range(x.size)[part]
+        return iota(x._engine, (len(chosen),), (chosen.step if len(chosen) > 1 else 1,), chosen.start)
+    if type(part) is int:
+        part = np.array(max(min(part, 1 << 62), -1 << 62))
+    if is_array(part) and part.dtype != BOOL:
+        return in_range(part, x.size, 0, x)
+    return numbered(x._engine, (x.size,))[key]
 
-    __slots__ = ("base",)
+
+class FlatView:
+    """`Array.flat`: an iterator over the elements in C order, which can also be indexed and assigned to."""
+
+    index = 0  # Of the element that next() will give.
 
     def __init__(self, base: Array) -> None:
         self.base = base
@@ -322,21 +370,54 @@ class FlatView:
     def __len__(self) -> int:
         return self.base.size
 
-    def __iter__(self) -> Any:
-        return iter(ravel(self.base))
+    def __iter__(self) -> FlatView:
+        return self
+
+    def __next__(self) -> Array:
+        if self.index >= self.base.size:
+            raise StopIteration
+        evaluate(self.base)  # Otherwise each element would need a plan of its own.
+        element = self.base[self.coords]
+        self.index += 1
+        return element
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        """The index along each axis of the element that next() will give."""
+        rest, found = self.index, []
+        for extent in self.base.shape[:0:-1]:
+            rest, coordinate = divmod(rest, extent or 1)
+            found.append(coordinate)
+        return (rest, *reversed(found))[: self.base.ndim]
+
+    def _vector(self) -> Array | None:
+        """The elements as a view with one axis, if their strides allow one."""
+        x = self.base
+        return reshape(x, -1) if restrided(x.shape, x._strides, (x.size,)) else None
 
     def __getitem__(self, key: Any) -> Array:
-        return cast(reshape(self.base, -1)[key], self.base.dtype)
+        x, vector = self.base, self._vector()
+        if vector is not None:
+            return cast(vector[key], x.dtype)
+        if type(key) is slice and key == slice(None):
+            return reshape(x, -1)
+        return flat_places(x, _flat_index(x, key)).read()
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         x = self.base
-        values = as_assigned(x, value)
-        if x._is_dense and not values.ndim:
-            ravel(x)[key] = values
-        else:
-            put(x, numbered(x._engine, (x.size,))[key], values, "clip")
+        x._is_scalar = False  # As after any assignment, it no longer stands for a NumPy scalar.
+        vector, values = self._vector(), as_assigned(x, value)
+        if vector is not None and not values.ndim:
+            vector[key] = values
+            return
+        index = _flat_index(x, key)
+        if values.size > 1 and not index.ndim:
+            raise ValueError("setting an array element with a sequence.")
+        if values.size:
+            _write_flat(x, reshape(index, -1), values, may_repeat=type(key) is not slice)
 
     def copy(self) -> Array:
+        """All the elements, as a new array with one axis."""
         return self[:]
 
     _as_array = copy

@@ -1,4 +1,4 @@
-"""The methods of ufuncs: reduce, accumulate, outer, at and reduceat."""
+"""The methods of ufuncs (reduce, accumulate, outer, at and reduceat) and their attributes."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array._support.advanced_index import Key, is_array
 from clcore.array._support.operands import (
     BOOL,
-    FLOAT32,
-    INT32,
     KIND,
+    UINT64,
     ArrayLike,
     Axes,
     DType,
@@ -22,19 +21,22 @@ from clcore.array._support.operands import (
     as_array,
     as_arrays,
     as_dtype,
-    as_operand,
     choose_where,
     filled,
     into,
 )
-from clcore.array._support.positions import winners
+from clcore.array._support.updates import is_parallel, update_in_order
+from clcore.array.control import eager_setting
+from clcore.array.core.errors import HostOnlyError
+from clcore.array.core.formulas import formula_of
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, assign, cast, constant, evaluate
+from clcore.array.core.primitives import allocate, cast, constant, evaluate
 from clcore.array.core.ufunc import Ufunc
 from clcore.array.host_functions import hosted
-from clcore.array.indexing import fitted, parts_of
+from clcore.array.indexing import checked_target, fitted, parts_of, warn_of_lost_parts
 from clcore.array.reductions import as_mask, layout_of, reduce_fully, reduced_last, scan, sum_dtype
-from clcore.array.views import imag, lying_along, moveaxis, real, reshape
+from clcore.array.views import lying_along, moveaxis, reshape
+from clcore.schedule.kernels.scatter.ordered import Formula
 
 _REDUCE_OPS = {
     **{name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin")},
@@ -50,10 +52,16 @@ _SCAN_OPS = {
     "logical_and": "minimum",
 }
 _ASSOCIATIVE = {*_REDUCE_OPS, "logaddexp", "logaddexp2", "hypot", "gcd", "lcm"}
-
-
-def _identity(function: Ufunc) -> Any:
-    return getattr(getattr(np, function.__name__, None), "identity", None)
+# The keyword arguments of a call, with their defaults.
+OPTIONS = {
+    "where": True,
+    "casting": "same_kind",
+    "order": "K",
+    "dtype": None,
+    "subok": True,
+    "signature": None,
+}
+_FORMULAS: dict[tuple[Any, ...], Formula] = {}
 
 
 def _binary(function: Ufunc, method: str) -> str:
@@ -106,9 +114,11 @@ def reduce(
     if name in _REDUCE_OPS:
         op = {"fmax": "maximum", "fmin": "minimum"}.get(name) if KIND[dtype] in "biu" else None
         return reduce_fully(op or _REDUCE_OPS[name], x, axis, dtype, out, keepdims, initial, where)
-    layout, identity = layout_of(x, axis, keepdims), _identity(function)
+    layout, identity = layout_of(x, axis, keepdims), function.identity
     if layout.reduced > 1 and name not in _ASSOCIATIVE:
         raise ValueError(f"reduction operation {name!r} is not reorderable, so it takes at most one axis")
+    if identity is None and where is not True and initial is not None:
+        raise HostOnlyError(f"{name}.reduce() has no identity, so it takes `where` only on the host")
     if identity is None and (where is not True or (initial is None and not layout.terms)):
         raise ValueError(f"reduction operation {name!r} has no identity, so it needs elements and no `where`")
     x = cast(x, dtype) if where is True else choose_where(as_mask(where, x), x, identity, dtype)
@@ -122,13 +132,16 @@ def reduce(
 
 
 def accumulate(
-    function: Ufunc, array: ArrayLike, axis: int = 0, dtype: DTypeLike = None, out: Array | None = None
+    function: Ufunc, array: ArrayLike, axis: Axes = 0, dtype: DTypeLike = None, out: Array | None = None
 ) -> Array:
     """The running result along an axis."""
     name, x = _binary(function, "accumulate"), as_array(array)
     if not x.ndim:
         raise TypeError("cannot accumulate on a scalar")
-    axis, dtype = normalize_axis_index(axis, x.ndim), _running_dtype(function, x, dtype)
+    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+    if len(axes) != 1:
+        raise ValueError(f"accumulate takes exactly one axis; got {len(axes)}")
+    axis, dtype = axes[0], _running_dtype(function, x, dtype)
     if name in _SCAN_OPS:
         return into(out, scan(_SCAN_OPS[name], x, axis, dtype))
     result = cast(x, dtype)
@@ -149,50 +162,60 @@ def outer(function: Ufunc, first: ArrayLike, second: ArrayLike, /, **options: An
     return function(lying_along(a, 0, a.ndim + b.ndim), b, **options)
 
 
-def _combine_at(op: str, x: Array, parts: list[Any], value: Array) -> None:
-    """With atomics, which need real elements of 32 or 64 bits."""
-    if KIND[x.dtype] == "c":
-        _combine_at(op, real(x), parts, real(value))
-        _combine_at(op, imag(x), parts, imag(value))
-    elif x.itemsize < 4:
-        wide = cast(x, FLOAT32 if KIND[x.dtype] == "f" else INT32)
-        _combine_at(op, wide, parts, value)
-        assign(x, wide)
-    else:
-        places = Key(x, parts).select().places
-        places.write(fitted(value, places.shape), combine=op)
+def _formula(function: Ufunc, a: Array, others: list[Array]) -> Formula:
+    """The ops that give the new value of an element of `a`, found by recording one call on placeholders."""
+    engine, dtypes = a._engine, [x.dtype for x in (a, *others)]
+    key = (function, engine.float64, *dtypes)
+    if key not in _FORMULAS:
+        with eager_setting.lock, eager_setting.override(False):
+            old, value = (constant(engine, (1,), dtype.type(0)) for dtype in (dtypes[0], dtypes[-1]))
+            formula = formula_of(cast(function(*(old, value)[: function.nin]), a.dtype), old, value)
+        if formula is None:
+            raise HostOnlyError(f"{function.__name__}.at() runs only on the host for {a.dtype}")
+        _FORMULAS[key] = formula
+    return _FORMULAS[key]
+
+
+def _atomic_op(name: str, a: Array, result: DType, is_wide: bool) -> str | None:
+    """The combining op of a parallel scatter that does this ufunc's work, if one does."""
+    kind, is_same_kind = KIND[a.dtype], KIND[result].replace("u", "i") == KIND[a.dtype].replace("u", "i")
+    if a.itemsize < 4 or not is_same_kind:
+        return None
+    if name in ("add", "subtract"):
+        # The order of a float sum shows in its rounding. Only a GPU gains enough to give up NumPy's order.
+        return "add" if kind in "iu" or is_wide else None
+    return (
+        name
+        if name in ("maximum", "minimum") and (kind == "f" or (kind != "c" and result == a.dtype))
+        else None
+    )
 
 
 def at(function: Ufunc, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
-    """Update a[indices] in place, once for each time that an index occurs."""
-    if type(a) is not Array:
-        raise TypeError(f"first operand must be a clcore Array; got {type(a).__name__}")
+    """Update a[indices] in place, once for each time that an index occurs, in the order of the indices.
+
+    Each update is computed in the dtype that `a` and `b` promote to, and then cast to that of `a`. On a GPU,
+    a large `add.at` or `subtract.at` of floats sums in no fixed order.
+    """
+    a, name = checked_target(a), function.__name__
     if (b is None) != (function.nin == 1):
-        raise ValueError(f"{function.__name__}.at() takes {function.nin} operand(s)")
-    name, parts = function.__name__, parts_of(a, indices)
-    others = [] if b is None else [as_operand(b, a._engine)]
+        raise ValueError(f"{name}.at() takes {function.nin} operand(s)")
+    if type(b) is int and b >= 0 and a.dtype == UINT64:
+        b = np.uint64(b)  # As an int64, it would take the update through floats and lose the low bits.
+    parts, others = parts_of(a, indices), [] if b is None else [as_array(b, a._engine)]
     if not any(map(is_array, parts)):
         a[tuple(parts)] = function(a[tuple(parts)], *others)
         return
-    kind = KIND[a.dtype]
-    if name in ("add", "subtract") or (name in ("maximum", "minimum") and kind != "c"):
-        value = as_array(others[0], a._engine)
-        if KIND[function(filled(a._engine, (), 0, a.dtype), value).dtype] in ("iu" if kind in "iu" else kind):
-            value = as_dtype(value, a.dtype)
-            _combine_at(*(("add", a, parts, -value) if name == "subtract" else (name, a, parts, value)))
-            return
-    selection = Key(a, parts).select()
-    places = selection.places
-    if 0 in places.shape:
-        return
-    others = [fitted(each, places.shape).copy() if type(each) is Array else each for each in others]
-    slot, slots = selection.slots()
-    waiting = constant(a._engine, slot.shape, np.True_)
-    # Each round serves, for every element, the first of its updates that are still waiting.
-    while waiting.any():
-        served = winners(slot, slots, "minimum", waiting)
-        places.write(function(places.read(), *others), selection.spread(served))
-        waiting &= ~served
+    # This call is never evaluated. It checks the operands, and gives the dtype.
+    sample = function(filled(a._engine, (), 0, a.dtype), *others)
+    warn_of_lost_parts(sample, a.dtype)
+    places = Key(a, parts).select().places
+    value = fitted(others[0] if others else filled(a._engine, (), 0, a.dtype), places.shape)
+    if op := _atomic_op(name, a, sample.dtype, is_parallel(places)):
+        value = as_dtype(value, a.dtype)
+        places.write(-value if name == "subtract" else value, combine=op)
+    else:
+        update_in_order(places, value, _formula(function, a, others))
 
 
 def reduceat(function: Ufunc, *arguments: Any, **options: Any) -> Any:
@@ -202,21 +225,26 @@ def reduceat(function: Ufunc, *arguments: Any, **options: Any) -> Any:
 
 def _signature(function: Ufunc) -> inspect.Signature:
     parameter, names = inspect.Parameter, ["x"] if function.nin == 1 else ["x1", "x2"]
-    options = {"where": True, "casting": "same_kind", "dtype": None}
     return inspect.Signature(
         [parameter(name, parameter.POSITIONAL_ONLY) for name in names]
         + [parameter("out", parameter.POSITIONAL_OR_KEYWORD, default=None)]
-        + [parameter(name, parameter.KEYWORD_ONLY, default=value) for name, value in options.items()]
+        + [parameter(name, parameter.KEYWORD_ONLY, default=value) for name, value in OPTIONS.items()]
     )
 
 
 _METHODS: dict[str, Any] = {method.__name__: method for method in (reduce, accumulate, outer, at, reduceat)}
-_ATTRIBUTES: dict[str, Any] = {"identity": _identity, "nout": lambda _: 1, "__signature__": _signature}
+# These describe the ufunc's dtypes and arguments, which are those of NumPy's.
+_NUMPY_ATTRIBUTES = ("identity", "nargs", "nout", "ntypes", "resolve_dtypes", "signature", "types")
 
 
 def ufunc_method(function: Ufunc, name: str) -> Any:
+    """A ufunc's method or attribute."""
     if name in _METHODS:
-        return partial(_METHODS[name], function)
-    if name in _ATTRIBUTES:
-        return _ATTRIBUTES[name](function)
+        method = partial(_METHODS[name], function)
+        method.__doc__ = method.func.__doc__
+        return method
+    if name in _NUMPY_ATTRIBUTES:
+        return getattr(getattr(np, function.__name__), name)
+    if name == "__signature__":
+        return _signature(function)
     raise AttributeError(f"ufunc {function.__name__!r} has no attribute {name!r}")

@@ -100,6 +100,34 @@ def test_put_and_its_relatives():
     )
 
 
+def test_flat_is_an_iterator_that_indexes_any_view():
+    agree(
+        """
+        it = m.T.flat; next(it), next(it), it.index, it.coords, len(list(it)), it.index, list(it)
+        it = v.flat; next(it); v[1] = 5; next(it)
+        m.T.flat[-1], m.T.flat[::-4], m.T.flat[k[:2] % 20], m.T.flat[m.ravel() > 0]
+        m.T.flat[:], m.T.flat[9:2]
+        m.T.flat[::-3] = v[:2]; m
+        m.T.flat[m.ravel() > 0] = v; m
+        m.T.flat[:2] = []; m
+        m.T.flat = v; m
+        """
+    )
+
+
+def test_values_are_converted_as_numpy_converts_them():
+    agree(
+        """
+        np.putmask(i, b, [1.7]); i
+        np.putmask(i, b, v[0] * 9); i
+        np.putmask(v, b, []); v
+        np.place(v, b, i8); v
+        np.put(i, [9], []); np.fill_diagonal(k, []); i, k
+        np.copyto(i, [[1, 2, 3, 4, 5, 6, 7]], where=[1, 0, 0, 1, 0, 0, 1]); i
+        """
+    )
+
+
 def test_bad_keys():
     refuse(
         """
@@ -131,6 +159,16 @@ def test_bad_keys():
         np.choose(i, [v, w])
         np.copyto(i, v)
         np.fill_diagonal(v, 1)
+        np.putmask(i, b, v)
+        np.place(i8, b, i)
+        np.copyto(v, w, where=b[None])
+        np.copyto(u8, 300, where=b)
+        m.T.flat[20]
+        m.T.flat[-21] = 1; m
+        m.T.flat[3] = [1, 2]; m
+        e.put([0], 1, mode="clip")
+        np.broadcast_to(v, (2, 7)).flat[3] = 1; v
+        np.putmask(np.broadcast_to(v, (1, 7)), b, 1)
         """
     )
 

@@ -13,7 +13,7 @@ def is_eager():
     return xp.explain(xp.asarray([1, 2, 3]) + 1, source=False).startswith("0 launches")
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_the_newest_open_block_decides(order):
     seen = []
     setting = Setting("default", seen.append)

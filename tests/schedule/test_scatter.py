@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from clcore.schedule.kernels.scatter.ordered import InOrder
 from tests.schedule.by_hand import CPU, GPU, SMALL_GPU, every_choice, on_device, scatter
 
 MACHINES = pytest.mark.parametrize("machine", [CPU, GPU, SMALL_GPU], ids=["cpu", "gpu", "small"])
@@ -62,6 +63,24 @@ def test_stores_and_combines_as_in_numpy(queue, machine):
 def test_no_access_strays_or_races(machine, extent):
     operands = job("int64", "add", extent, 3, 401)
     check(scatter(machine, *operands).interpreted(), *operands)
+
+
+@MACHINES
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_ordered_updates_neither_race_nor_change_places(machine, is_grouped):
+    target, position, _, mask, _ = job("int32", "add", 9, 200)
+    position = np.sort(position % 9) if is_grouped else position
+    value, three = np.arange(200, dtype="int32"), np.int32(3).tobytes()
+    formula = (
+        ("scalar", "int32", (), three),
+        ("multiply", "int32", (0, 2), b""),
+        ("add", "int32", (3, 1), b""),
+    )
+    expected = target.base.copy()
+    for at, number in zip(position[mask] + 3, value[mask], strict=True):
+        expected[at : at + 1] = expected[at : at + 1] * 3 + number
+    got = scatter(machine, target, position, value, mask, InOrder(formula, is_grouped)).interpreted()
+    np.testing.assert_array_equal(got, expected)
 
 
 def test_counts_need_no_wide_atomics():

@@ -46,11 +46,12 @@ def as_index(part: Any, x: Array) -> Any:
 
 
 def is_array(part: Any) -> bool:
+    """Whether it is an array, on the device or on the host."""
     return type(part) is Array or isinstance(part, np.ndarray)
 
 
 def in_range(index: Any, extent: int, axis: int, x: Array) -> Array:
-    """Integers as a checked int64 Array. Those from the host are checked there, which spares a wait."""
+    """Integers as a checked int64 Array. Those from the host are checked there, which avoids a wait."""
     if type(index) is Array:
         return checked_index(index, extent, axis)
     index = index.astype(INT64)
@@ -61,13 +62,19 @@ def in_range(index: Any, extent: int, axis: int, x: Array) -> Array:
 
 
 class Term(NamedTuple):
+    """Checked indices into one axis, with that axis's extent and stride."""
+
     indices: Array
     extent: int
     stride: int
 
 
 class Selection(NamedTuple):
-    """The result's axes are those of `indexed`, put in at `start` among those that no array indexes."""
+    """The elements that a key selects.
+
+    The index arrays broadcast to the shape `indexed`. In the result, its axes stand at `start` among those
+    that no array indexes. `may_repeat` is false if no element can be selected twice.
+    """
 
     places: Places
     terms: list[Term]
@@ -75,15 +82,12 @@ class Selection(NamedTuple):
     start: int
     may_repeat: bool
 
-    def slots(self) -> tuple[Array, int]:
-        """For each of `indexed`, a number that is equal where the indices are; and a bound on them."""
+    def combined_index(self) -> tuple[Array, int]:
+        """The index arrays as one, which broadcasts to the result, and a bound above its values."""
         extents = [term.extent for term in self.terms]
         parts = [term.indices * step for term, step in zip(self.terms, dense_strides(extents), strict=True)]
-        return broadcast_to(sum(parts[1:], parts[0]), self.indexed), math.prod(extents)
-
-    def spread(self, x: Array) -> Array:
-        """From the shape `indexed` to one that broadcasts to the result's."""
-        return lying_along(x, self.start, len(self.places.shape))
+        index = broadcast_to(sum(parts[1:], parts[0]), self.indexed)
+        return lying_along(index, self.start, len(self.places.shape)), math.prod(extents)
 
 
 class Key:
@@ -119,12 +123,17 @@ class Key:
         self.start = self.axes[0] if numbers[-1] - numbers[0] == len(numbers) - 1 else 0
 
     def lone_mask(self) -> Array | None:
-        """The mask, if nothing else is an array or an integer."""
+        """The key's mask, if nothing else in it is an array or an integer.
+
+        A sparse mask from the host does not count. Its indices are found there, so that the cost on the
+        device follows the number of selected elements.
+        """
         part = self.arrays[0][0]
         is_alone = len(self.arrays) == 1 and _is_mask(part) and len(self.axes) == part.ndim
-        return as_array(part, self.view._engine) if is_alone else None
+        return as_array(part, self.view._engine) if is_alone and not _is_sparse_on_host(part) else None
 
     def select(self) -> Selection:
+        """Check the indices, and work out the positions that they select."""
         view = self.view
         masks = {first: _mask_terms(part, view, first) for part, first, _ in self.arrays if _is_mask(part)}
         shapes = [
@@ -159,8 +168,12 @@ def _is_mask(part: Any) -> bool:
     return is_array(part) and part.dtype == BOOL
 
 
+def _is_sparse_on_host(mask: Any) -> bool:
+    return type(mask) is not Array and 16 * int(np.count_nonzero(mask)) < mask.size
+
+
 def _is_known_distinct(index: Any, extent: int) -> bool:
-    """Only for a few indices on the host is it cheaper to look than to let the device settle repeats."""
+    """Whether no index repeats. That is worth checking only for a few indices that are on the host."""
     return (
         type(index) is not Array
         and index.size <= 256
@@ -188,7 +201,10 @@ def _basic_parts(part: Any, extents: Shape, axis: int) -> list[Any]:
 def _mask_terms(mask: Any, view: Array, first: int) -> list[Term]:
     if mask.ndim == 0:
         return [Term(counting(view._engine, int(bool(mask))), 1, 0)]
-    flat = true_places(as_array(mask, view._engine))
+    if _is_sparse_on_host(mask):
+        flat = upload(view._engine, np.flatnonzero(mask).astype(INT64))
+    else:
+        flat = true_places(as_array(mask, view._engine))
     strides = view._strides[first : first + mask.ndim]
     merged = restrided(mask.shape, strides, (mask.size,))
     if merged is not None:

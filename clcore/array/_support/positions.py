@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,16 +12,16 @@ from clcore.array.core.engine import Engine
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, cast, evaluate, iota, record, scatter
 from clcore.array.reductions import scan
-from clcore.array.views import dense_strides, lying_along, ravel
+from clcore.array.views import dense_strides, lying_along, ravel, restrided
 
 
 def counting(engine: Engine, count: int, start: int = 0) -> Array:
-    """start, start + 1, ..., in no memory."""
+    """The vector start, start + 1, ..., which takes no memory."""
     return iota(engine, (count,), (1,), start)
 
 
 def numbered(engine: Engine, shape: Shape) -> Array:
-    """Each element's place in C order."""
+    """An array that holds each element's index in C order."""
     return iota(engine, shape, dense_strides(shape))
 
 
@@ -32,17 +31,28 @@ def counter_dtype(count: int) -> DType:
 
 
 class Places(NamedTuple):
-    """Some elements of an array: for each of `shape`, how far it lies after the first of `memory`."""
+    """A selection of an array's elements.
+
+    `position` broadcasts to `shape`, and counts elements from the first one of `memory`.
+    """
 
     memory: Array
     shape: Shape
     position: Array
 
+    @property
+    def span(self) -> int:
+        """A bound above every position."""
+        axes = zip(self.memory.shape, self.memory._strides, strict=True)
+        return 1 + sum(max((extent - 1) * stride, 0) for extent, stride in axes)
+
     def read(self) -> Array:
+        """A pending copy of the elements."""
         memory = self.memory
         return record(memory._engine, "gather", memory.dtype, self.shape, (memory, self.position))
 
     def write(self, value: Array, mask: Any = np.True_, combine: str | None = None) -> None:
+        """Store or combine in parallel where `mask` holds. Of several stores to one element, any may win."""
         scatter(self.memory, self.shape, self.position, as_dtype(value, self.memory.dtype), mask, combine)
 
 
@@ -121,12 +131,8 @@ def coordinates_of(flat: Array, shape: Shape) -> list[Array]:
     return [flat, *reversed(found)]
 
 
-def winners(slot: Array, slots: int, combine: str, among: Any = np.True_) -> Array:
-    """Of the elements with one value of `slot`, marks the last ("maximum") or the first ("minimum")."""
-    engine, dtype = slot._engine, counter_dtype(math.prod(slot.shape))
-    order = as_dtype(numbered(engine, slot.shape), dtype)
-    best = Places(allocate(engine, (slots,), dtype), slot.shape, slot)
-    # Only the slots in use are given a start, so the cost does not grow with their number.
-    scatter(best.memory, slot.shape, slot, dtype.type(-1 if combine == "maximum" else slot.size))
-    best.write(order, among, combine)
-    return best.read() == order
+def flat_places(x: Array, index: Array) -> Places:
+    """The elements that checked indices name, counting in C order. `x` may be any view, and is not copied."""
+    merged = restrided(x.shape, x._strides, (x.size,))
+    indices = [index] if merged else coordinates_of(index, x.shape)
+    return places_in(x, index.shape, [0] * index.ndim, list(zip(indices, merged or x._strides, strict=True)))

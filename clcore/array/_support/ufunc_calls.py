@@ -29,12 +29,16 @@ from clcore.array._support.operands import (
     narrowed,
     nested_array,
 )
+from clcore.array._support.updates import where_mask, write_where
+from clcore.array.core.engine import Engine
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign
-from clcore.array.core.ufunc import Ufunc, ufunc
-from clcore.array.ufunc_methods import ufunc_method
+from clcore.array.core.ufunc import Ufunc
+from clcore.array.indexing import checked_target
+from clcore.array.ufunc_methods import OPTIONS, ufunc_method
+from clcore.array.views import is_fortran
 
-__all__ = ["apply_generally", "apply_out_of_range", "define", "deliver", "resolve", "ufunc_method"]
+__all__ = ["apply_generally", "apply_out_of_range", "deliver", "resolve", "ufunc_method"]
 
 # A graph op, or a function of the resolved dtypes and the operands. A ufunc that is not here is its own op.
 _WORK: dict[str, str | Callable[..., Array]] = {
@@ -51,18 +55,13 @@ _WORK: dict[str, str | Callable[..., Array]] = {
     **dict.fromkeys(("deg2rad", "radians"), partial(composites.scaled, np.pi, 180)),
     **dict.fromkeys(("rad2deg", "degrees"), partial(composites.scaled, 180, np.pi)),
 }
-_MODELS: dict[str, np.ufunc] = {}
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")
 
 
-def define(name: str, like: np.ufunc, work: str | Callable[..., Array]) -> Ufunc:
-    """A ufunc that NumPy lacks, with the dtypes of one that it has. `work` is as in `_WORK`."""
-    _MODELS[name], _WORK[name] = like, work
-    return ufunc(name, like.nin)
-
-
 def _model(name: str) -> np.ufunc:
-    return _MODELS.get(name) or getattr(np, name)
+    """NumPy's ufunc, which decides the dtypes."""
+    model: np.ufunc = getattr(np, name)
+    return model
 
 
 def resolve(name: str, kinds: tuple[Any, ...], float64: bool) -> tuple[Any, tuple[DType, ...]]:
@@ -82,17 +81,53 @@ def resolve(name: str, kinds: tuple[Any, ...], float64: bool) -> tuple[Any, tupl
     return work if isinstance(work, str) else partial(work, dtypes), dtypes
 
 
-def deliver(function: Ufunc, result: Array, out: Array | None, casting: str = "same_kind") -> Array:
+def deliver(
+    function: Ufunc, result: Array, out: Array | None, casting: str = "same_kind", mask: Array | None = None
+) -> Array:
+    """The result, by way of `out` if there is one. With a mask, only where that is true."""
     if out is None:
-        return result
+        return result if mask is None else choose_where(mask, result, 0, result.dtype)
     check_cast(result.dtype, out.dtype, casting, f"ufunc {function.__name__!r} output")
-    shape = common_shape(result.shape, out.shape)
+    shape = common_shape(result.shape, out.shape, () if mask is None else mask.shape)
     if shape != out.shape:
         raise ValueError(
             f"non-broadcastable output of shape {out.shape} doesn't match the broadcast shape {shape}"
         )
-    assign(out, result)
+    if mask is None:
+        assign(out, result)
+    else:
+        write_where(out, mask, result)
     return out
+
+
+def _output(out: Any) -> Array | None:
+    """The array in an `out` argument, which may be a tuple of one."""
+    if type(out) is tuple:
+        if len(out) != 1:
+            raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
+        out = out[0]
+    if out is None or out is Ellipsis:
+        return None
+    return checked_target(out) if isinstance(out, np.ndarray) else checked_out(out)
+
+
+def _fixed_dtypes(
+    function: Ufunc, options: dict[str, Any], engine: Engine
+) -> tuple[DType | None, ...] | None:
+    """For each input and the output, the dtype that `dtype` or `signature` asks for. None if neither does."""
+    dtype, signature = options.get("dtype"), options.get("signature")
+    if signature is None:
+        return None if dtype is None else (*[None] * function.nin, engine.dtype(dtype))
+    if dtype is not None:
+        raise TypeError("cannot specify both 'signature' and 'dtype'")
+    if isinstance(signature, str) and signature[function.nin : -1] == "->":
+        signature = tuple(signature.replace("->", ""))
+    if type(signature) is not tuple or len(signature) != function.nin + 1:
+        example = "f" * function.nin + "->f"
+        raise TypeError(
+            f"signature must be like {example!r}, or {function.nin + 1} dtypes; got {signature!r}"
+        )
+    return tuple(None if each is None else engine.dtype(each) for each in signature)
 
 
 def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, options: dict[str, Any]) -> Array:
@@ -102,20 +137,21 @@ def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, option
         operands, out = operands[:count], operands[count]
     if len(operands) != count:
         raise TypeError(f"{name}() takes {count} operand(s) and one `out`; got {len(operands)} arguments")
-    for option in options.keys() - {"where", "dtype", "casting", "order", "subok"}:
+    for option in options.keys() - OPTIONS.keys():
         raise TypeError(f"{name}() got an unexpected keyword argument {option!r}")
-    mask, dtype = options.get("where", True), options.get("dtype")
-    casting = options.get("casting", "same_kind")
-    out = None if out is None or (type(out) is tuple and out[0] is None) else checked_out(out)
+    is_fortran(options.get("order"))  # This only checks it. Results are in C order.
+    mask, casting = options.get("where", True), options.get("casting", "same_kind")
+    wants_array, out = out is Ellipsis, _output(out)
     engine = engine_of(*operands, out, mask, *map(nested_array, operands))
     values = [as_operand(each, engine) for each in operands]
     if Array not in map(type, values):
         values = [as_array(each, engine) if isinstance(each, np.generic) else each for each in values]
     has_array = Array in map(type, values)
-    if not has_array or dtype is not None or casting != "same_kind":
-        wanted = {} if dtype is None else {"signature": (*[None] * count, engine.dtype(dtype))}
+    fixed = _fixed_dtypes(function, options, engine)
+    if not has_array or fixed or casting != "same_kind":
+        wanted = {"signature": fixed} if fixed else {}
         kinds = [kind_of(each) for each in values]
-        if all(isinstance(kind, type) for kind in kinds) and (dtype is None or name in _COMPARISONS):
+        if all(isinstance(kind, type) for kind in kinds) and (not fixed or name in _COMPARISONS):
             kinds = [np.dtype(kind) for kind in kinds]
         resolved = _model(name).resolve_dtypes((*kinds, None), casting=casting, **wanted)  # type: ignore[arg-type]
         for index, each in enumerate(values):
@@ -127,15 +163,13 @@ def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, option
             else:
                 values[index] = filled(engine, (), each, target)
     if mask is True and casting == "same_kind":
-        return function(*values, out=out)
-    result = function(*values)
-    if mask is not True:
-        mask = as_array(mask, engine)
-        check_cast(mask.dtype, BOOL, "safe", "`where`")
-        if out is not None:
-            check_cast(result.dtype, out.dtype, casting, f"ufunc {name!r} output")
-        result = choose_where(mask, result, 0 if out is None else out, (result if out is None else out).dtype)
-    return deliver(function, result, out, casting)
+        result = function(*values, out=out)
+    else:
+        result = function(*values)
+        result = deliver(function, result, out, casting, None if mask is True else where_mask(mask, result))
+    if wants_array:
+        result._is_scalar = False
+    return result
 
 
 def apply_out_of_range(
@@ -145,7 +179,7 @@ def apply_out_of_range(
     place = 1 if type(operands[0]) is Array else 0
     array, number, dtype = operands[1 - place], operands[place], dtypes[place]
     if function.__name__ in _COMPARISONS and KIND[dtype] in "iu":
-        # The number lies beyond every element, so any of them stands for all.
+        # The number lies beyond every element, so the answer is the same for all of them.
         sign = 1 if number > 0 else -1
         truth = _model(function.__name__)(*((0, sign) if place else (sign, 0)))
         return deliver(function, filled(array._engine, array.shape, truth, BOOL), out)

@@ -9,7 +9,7 @@ from numpy import integer
 
 
 cdef Strided basic_view(Strided array, key, bint *is_element):
-    """The view, or None if the key holds anything else. `is_element`: NumPy would give a scalar."""
+    """The view for a basic key, or None for any other. Sets `is_element` if NumPy would give a scalar."""
     cdef tuple parts = key if type(key) is tuple else (key,)
     cdef int integers = 0, slices = 0, added = 0, ellipses = 0
     for part in parts:

@@ -1,1 +1,3 @@
-# Compiled modules cimport this one; it offers Python nothing.
+from clcore.array.core.ndarray import Array
+
+def blend(target: Array, mask: Array, value: Array) -> bool: ...

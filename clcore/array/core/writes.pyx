@@ -1,12 +1,17 @@
-"""Writes. They run at once, and no pending node ever sees one.
+"""Writes to arrays. A write runs at once, and no pending node ever sees its effect.
 
-Where pending nodes read the target, either they are evaluated first or, if that would cost more, they keep
-the old memory and the array moves to new. So overlapping operands behave as copies, as they do in NumPy.
+A pending node that reads the target is a write-after-read hazard. Either such nodes are evaluated first or,
+if that would cost more, they keep the old buffer and the array moves to a new one (copy-on-write). So
+operands that overlap the target behave as copies, as they do in NumPy.
+
+Whatever reads elements only to put them back, as a move or a masked write does, holds the engine's lock from
+the read to the write. Otherwise it would undo another thread's write to those elements.
 """
 
 from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 
-from clcore.array.core.engine cimport ITEMSIZES, MAX_RANK, Engine
+from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK, Engine
 from clcore.array.core.evaluation cimport LARGE_BYTES, run_node, run_nodes
 from clcore.array.core.nodes cimport (
     ASSIGN_OP,
@@ -15,20 +20,29 @@ from clcore.array.core.nodes cimport (
     Link,
     buffer_node,
     is_complete,
+    operation_id,
     pending_node,
     same_engine,
 )
-from clcore.array.core.strided cimport cast_node, holder, is_dense, storage
+from clcore.array.core.strided cimport cast_node, holder, is_dense, link_array, storage, take_back_host_writes
+
+import numpy as np
+
+# For each dtype, the one of the same size in which a copy keeps every bit. A copy made in bool or in a float
+# type may normalise bytes that a view of another dtype can see. No integer is as wide as complex128.
+cdef list BIT_PATTERNS = [
+    DTYPES.index(np.dtype(f"u{dtype.itemsize}") if dtype.itemsize <= 8 else dtype) for dtype in DTYPES]
 
 
 cdef int check_writeable(Strided target) except -1:
     if not target._writeable:
         raise ValueError("assignment destination is read-only")
+    take_back_host_writes(target, True)
     return 0
 
 
 cdef bint is_same_view(const Link *link, Strided target) noexcept:
-    """For a link of a node over the target's shape."""
+    """Whether a link, of a node with the target's shape, reads each element just where the target has it."""
     cdef int axis
     for axis in range(target.rank):
         if target.extents[axis] != 1 and link.strides[axis] != target.steps[axis]:
@@ -36,8 +50,8 @@ cdef bint is_same_view(const Link *link, Strided target) noexcept:
     return link.offset == target._offset and link.dtype == target.code
 
 
-cdef list endangered(Strided target, Node value):
-    """The pending nodes that a write would spoil. `value` may read each element just where it is written."""
+cdef list hazards(Strided target, Node value):
+    """The pending nodes that read the target's storage, except `value` if it reads just what it replaces."""
     cdef const Link *link = storage(target).readers
     cdef list readers = []
     while link != NULL:
@@ -47,6 +61,15 @@ cdef list endangered(Strided target, Node value):
                 readers.append(<Node>link.reader)
         link = link.next
     return readers
+
+
+cdef bint is_movable(Node node) noexcept:
+    """Whether an array may leave this storage for a new one.
+
+    It may not while something else refers to the buffer and so may write to it: another library, or a launch
+    of the user's that another thread has prepared and not yet enqueued.
+    """
+    return not node.exported and (node.buffer is None or _Py_REFCNT(<PyObject *>node.buffer) == 1)
 
 
 cdef void link_dense(Node node, Node source) noexcept:
@@ -64,27 +87,36 @@ cdef Node dense_copy(Node source, int rank, const Py_ssize_t *shape):
     return node
 
 
-cdef int protect(Strided target, Node value) except -1:
+cdef Node bitwise_copy(Node memory, Py_ssize_t offset, int rank, const Py_ssize_t *shape,
+                       const Py_ssize_t *steps):
+    """A pending copy of a view of a buffer, in the dtype that keeps its bits."""
+    cdef Node copy = pending_node(memory.engine, CAST_OP, BIT_PATTERNS[memory.dtype], rank, rank, shape, 1)
+    link_view(copy, memory, offset, steps)
+    return copy
+
+
+cdef int resolve_hazards(Strided target, Node value) except -1:
     """Make the target's storage a buffer that is safe to write. That may evaluate `value`."""
     cdef Node old = storage(target)
-    cdef Node fresh
-    cdef Py_ssize_t size = old.nbytes // ITEMSIZES[old.dtype]
+    cdef Node moved
+    cdef Py_ssize_t step = 1, size = old.nbytes // ITEMSIZES[old.dtype]
     cdef size_t cost = 0
     run_node(old)
-    readers = endangered(target, value)
+    readers = hazards(target, value)
     for reader in readers:
         cost += min((<Node>reader).nbytes, old.nbytes)
-    if cost < old.nbytes or old.exported or not readers:
+    if cost < old.nbytes or not readers or not is_movable(old):
         return run_nodes(old.engine, readers)
-    fresh = dense_copy(old, 1, &size)
-    run_node(fresh)
-    holder(target).hold(fresh)
+    moved = bitwise_copy(old, 0, 1, &size, &step)
+    run_node(moved)
+    moved.dtype = old.dtype
+    holder(target).hold(moved)
     return 0
 
 
 cdef Node exclusive_storage(Strided array):
     """An array's storage, as a buffer that no pending node reads. The caller holds the engine's lock."""
-    protect(array, None)
+    resolve_hazards(array, None)
     return storage(array)
 
 
@@ -111,7 +143,10 @@ cdef int write_value(Node memory, Strided target, Node value) except -1:
 
 
 cdef list margins(Strided target, Py_ssize_t size):
-    """What lies around a box in C order: offsets, with each axis's extent and step. None for other views."""
+    """The regions of the storage that lie outside the target, or None unless that is a box in C order.
+
+    Each region is an offset, and an (extent, step) pair for each axis.
+    """
     cdef Py_ssize_t span = 1, extent, step
     axes = [(target.extents[axis], target.steps[axis]) for axis in range(target.rank)]
     found = []
@@ -127,8 +162,11 @@ cdef list margins(Strided target, Py_ssize_t size):
     return [(offset, axes) for offset, axes in found if axes[-1][0]]
 
 
-cdef bint write_beside(Strided target, Node value) except -1:
-    """If the target is most of a large array, as a stencil's is, write to new memory and copy the rest."""
+cdef bint write_to_new_buffer(Strided target, Node value) except -1:
+    """Copy-on-write in one pass: write the value to a new buffer, and copy only the margins around it.
+
+    This applies if the target is most of a large array, as a stencil's is. Returns whether it did.
+    """
     cdef Node old = storage(target), fresh, copy, write
     cdef Py_ssize_t[<int>MAX_RANK] shape, steps
     cdef int axis
@@ -136,15 +174,14 @@ cdef bint write_beside(Strided target, Node value) except -1:
         return False
     run_node(old)
     regions = margins(target, old.nbytes // ITEMSIZES[old.dtype])
-    if regions is None or old.exported or not endangered(target, value):
+    if regions is None or not is_movable(old) or not hazards(target, value):
         return False
     fresh = buffer_node(old.engine, old.dtype, old.engine.pool.take(old.nbytes))
     for offset, axes in regions:
         for axis, (extent, step) in enumerate(axes):
             shape[axis], steps[axis] = extent, step
-        copy = pending_node(old.engine, CAST_OP, old.dtype, len(axes), len(axes), shape, 1)
-        link_view(copy, old, offset, steps)
-        write = assignment(fresh, old.dtype, offset, len(axes), shape, steps)
+        copy = bitwise_copy(old, offset, len(axes), shape, steps)
+        write = assignment(fresh, copy.dtype, offset, len(axes), shape, steps)
         link_dense(write, copy)
         run_node(write)
     write_value(fresh, target, value)
@@ -152,28 +189,32 @@ cdef bint write_beside(Strided target, Node value) except -1:
     return True
 
 
+cdef int store_locked(Strided target, Node value) except -1:
+    """store(), for a caller that holds the engine's lock."""
+    cdef Node old = storage(target)
+    if old.op != BUFFER_OP or (old.readers != NULL and hazards(target, value)):
+        if value.nbytes == old.nbytes and is_dense(target) and is_movable(old):
+            run_node(value)
+            value.dtype = old.dtype  # The target may be a view of another dtype.
+            holder(target).hold(value)
+            return 0
+        if write_to_new_buffer(target, value):
+            return 0
+        resolve_hazards(target, value)
+        if value.op == BUFFER_OP:
+            value = dense_copy(value, target.rank, target.extents)
+    return write_value(storage(target), target, value)
+
+
 cdef int store(Strided target, Node value) except -1:
     """Write a new pending node, of the target's shape and dtype, which nothing else refers to."""
     cdef Engine engine = value.engine
-    cdef Node old
     same_engine(storage(target), value)
     if value.nbytes == 0:
         return 0
     engine.lock()
     try:
-        old = storage(target)
-        if old.op != BUFFER_OP or (old.readers != NULL and endangered(target, value)):
-            is_whole = value.nbytes == old.nbytes and value.dtype == old.dtype and is_dense(target)
-            if is_whole and not old.exported:
-                run_node(value)
-                holder(target).hold(value)
-                return 0
-            if write_beside(target, value):
-                return 0
-            protect(target, value)
-            if value.op == BUFFER_OP:
-                value = dense_copy(value, target.rank, target.extents)
-        return write_value(storage(target), target, value)
+        return store_locked(target, value)
     finally:
         engine.unlock()
 
@@ -185,3 +226,30 @@ cdef int assign_array(Strided target, Strided value) except -1:
     if <Node>node.links[0].source is storage(target) and is_same_view(&node.links[0], target):
         return 0
     return store(target, node)
+
+
+def blend(Strided target not None, Strided mask not None, Strided value not None):
+    """target[...] = where(mask, value, target), as one step that no other thread's write can come between.
+
+    The mask is boolean, the value has the target's dtype, and both broadcast to the target. Returns False and
+    does nothing if another library shares the memory, since the engine's lock does not hold back its writes.
+    """
+    check_writeable(target)
+    cdef Engine engine = storage(target).engine
+    cdef Node node = pending_node(
+        engine, operation_id("select", None), target.code, target.rank, target.rank, target.extents, 3)
+    link_array(node, mask)
+    link_array(node, value)
+    if node.nbytes == 0:
+        return True
+    engine.lock()
+    try:
+        if storage(target).exported:
+            return False
+        if storage(target).dtype != target.code:  # Only memory can be read as another dtype.
+            run_node(storage(target))
+        link_view(node, storage(target), target._offset, target.steps)
+        store_locked(target, node)
+    finally:
+        engine.unlock()
+    return True

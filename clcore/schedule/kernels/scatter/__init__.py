@@ -1,4 +1,4 @@
-"""Stores at computed positions, and combining there, which is what bincount and histogram come to."""
+"""Schedules for storing or combining values at computed positions: indexed writes, ufunc.at, histograms."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from clcore.schedule.emit.group_scan import group_size
 from clcore.schedule.emit.lines import ceil_div, size_class
 from clcore.schedule.expression import Fused
 from clcore.schedule.kernels.scatter.kernels import Direct, Histogram, Merge, Update, Walk
+from clcore.schedule.kernels.scatter.ordered import InOrder, Ordered
 from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, View
 
 _LINE = 16  # Elements that surely span a cache line, which two cores must not share.
@@ -32,10 +33,22 @@ def schedule_scatter(plan: Plan, number: int, target: View, operands: Fused) -> 
     attribute = plan.graph.nodes[number].attribute
     assert isinstance(attribute, tuple)
     combine, extent = attribute
+    memory: list[Argument] = [Memory(target.slot), Offset(target.slot, target.offset)]
+    if isinstance(combine, InOrder):
+        _in_order(plan, combine, target.dtype, memory, operands)
+        return
     update = Update(combine, target.dtype)
     problem = f"scatter {update} {size_class(operands.size)} into {size_class(extent)}"
     family = _in_tiles if plan.machine.is_gpu and _has_atomics(plan.machine, update) else _in_walks
-    family(plan, update, [Memory(target.slot), Offset(target.slot, target.offset)], extent, operands, problem)
+    family(plan, update, memory, extent, operands, problem)
+
+
+def _in_order(plan: Plan, combine: InOrder, dtype: str, target: list[Argument], operands: Fused) -> None:
+    expression, arguments = operands.describe(plan)
+    arguments += [*operands.shape[1:], operands.size, *target]
+    group = group_size(plan.machine, 1, most=64) if combine.is_grouped else 1
+    items = ceil_div(operands.size, group) * group if combine.is_grouped else 1
+    plan.launch(Ordered(expression, combine, dtype, group), [items], [group], arguments)
 
 
 def _has_atomics(machine: Machine, update: Update) -> bool:
@@ -54,7 +67,7 @@ def _in_walks(
         lambda: [WalkSchedule(lanes, workers) for lanes in (1, 4, 8) for workers in (1, 2, 8)],
     )
     workers = min(chosen.workers * machine.compute_units, count >> (10 if machine.is_gpu else 15))
-    if update.combine:  # A private copy must be cleared and merged, so it needs more work than it has places.
+    if update.combine:  # A private copy must be cleared and merged, which pays only with many updates a bin.
         workers = min(workers, count // (4 * extent))
     private = bool(update.combine) and workers > 1
     expression, arguments = operands.describe(plan)

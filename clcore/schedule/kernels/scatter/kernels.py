@@ -38,7 +38,7 @@ class Update(NamedTuple):
 
     @property
     def can_split(self) -> bool:
-        """Whether two 32-bit atomics can do it."""
+        """Whether two 32-bit atomics can stand in for one of 64 bits."""
         return self.combine == "add" and self.part.is_integer and self.part.bits == 64
 
     def identity(self, build: ir.Builder) -> ir.Value:
@@ -53,7 +53,11 @@ class Update(NamedTuple):
         array[at] = ir.apply(self.combine, array[at], value) if self.combine else value
 
     def atomically(self, build: ir.Builder, array: ir.Array, at: ir.Value, value: ir.Value) -> None:
-        """An array of uint32 under a 64-bit value holds the halves, which agree once all updates are in."""
+        """Combine with an atomic op.
+
+        If `array` is uint32 and the value has 64 bits, the two halves are added separately, with a carry. The
+        sum is right once all the updates have finished.
+        """
         assert self.combine
         if array.dtype is value.dtype:
             getattr(array, _ATOMICS[self.combine])(at, value)
@@ -65,8 +69,8 @@ class Update(NamedTuple):
             array.atomic_add(2 * at + 1, high)
 
 
-class _Operands:
-    """The first parameters of every kernel that reads the operands."""
+class Operands:
+    """Declares a kernel's first parameters, and evaluates the position, value and mask from them."""
 
     def __init__(self, build: ir.Builder, expression: Expression) -> None:
         self.build, self._evaluator = build, Evaluator(build, expression)
@@ -90,7 +94,8 @@ class _Operands:
             outer = coordinates(row, self.extents[:-1]) if self.extents else []
             first, last = ir.maximum(begin - row * width, 0), ir.minimum(end - row * width, width)
             whole = first + ir.maximum(last - first, 0) // lanes * lanes
-            for start, stop, step in (first, whole, lanes), (whole, last, 1):
+            loops = [(first, whole, lanes), (whole, last, 1)] if lanes > 1 else [(first, last, 1)]
+            for start, stop, step in loops:
                 with build.loop(start, stop, step, unroll=False) as column:
                     visit(*self.at(Point([*outer, column], step)))
 
@@ -105,7 +110,7 @@ class _Operands:
 class Walk:
     """For CPUs, with no atomics. Work-items update the target itself, or `private` copies of their own.
 
-    Lanes take turns among `ways` copies, so that updates of one position need not wait for each other.
+    Each lane uses one of `ways` copies, so that successive updates of a position do not form one chain.
     """
 
     expression: Expression
@@ -120,7 +125,7 @@ class Walk:
 
     def build(self) -> ir.Kernel:
         build, update = ir.Builder("scatter_walk", local_size=1), self.update
-        operands = _Operands(build, self.expression)
+        operands = Operands(build, self.expression)
         target = build.buffer("target", update.part, restrict=True)
         if self.private:
             pitch, ways = (build.scalar(name, "int64", bounds=COUNT) for name in ("pitch", "ways"))
@@ -131,7 +136,7 @@ class Walk:
             offset = build.scalar("offset", "int64")
 
         def visit(position: ir.Value, value: list[ir.Value], mask: ir.Value) -> None:
-            if self.private:  # The last place takes what is masked off, which spares a branch.
+            if self.private:  # Masked-off values go to a spare last bin, which avoids a branch.
                 way = build.const(range(position.lanes), "int64") & ways - 1
                 position = ir.select(mask, position, pitch - 1) + way * pitch
             for lane, at in enumerate((position + offset) * update.parts):
@@ -186,7 +191,7 @@ class Direct:
 
     def build(self) -> ir.Kernel:
         build, update = ir.Builder("scatter", local_size=self.group), self.update
-        operands = _Operands(build, self.expression)
+        operands = Operands(build, self.expression)
         target = build.buffer("target", "uint32" if self.split else update.part, restrict=True)
         offset = build.scalar("offset", "int64")
         for position, value, mask in operands.tile(build.group_id(), self.group, self.items):
@@ -220,7 +225,7 @@ class Histogram:
     def build(self) -> ir.Kernel:
         build, update = ir.Builder("scatter_histogram", local_size=self.group), self.update
         assert update.combine
-        operands = _Operands(build, self.expression)
+        operands = Operands(build, self.expression)
         target = build.buffer("target", "uint32" if self.split else update.part, restrict=True)
         offset = build.scalar("offset", "int64")
         extent = build.scalar("extent", "int64", bounds=(1, self.capacity))

@@ -1,0 +1,78 @@
+"""Masked and indexed writes. They leave all other elements alone, whatever other threads write meanwhile.
+
+An indexed write takes time and memory in proportion to the number of indices, never to the array's size.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from clcore.array._support.operands import BOOL, INT64, ArrayLike, as_dtype, check_cast, from_host
+from clcore.array._support.positions import Places, counter_dtype, numbered, picked, places_in
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import allocate, cast, record, scatter
+from clcore.array.core.writes import blend
+from clcore.array.views import broadcast_to, reshape
+from clcore.schedule.kernels.scatter.ordered import Formula, InOrder
+
+# Up to this many updates, one work-item making them in turn is quicker than the launches of a parallel way.
+_FEW_ON_GPU, _FEW_ON_CPU = 128, 1 << 16
+_SMALL_TABLE = 1 << 12  # In entries.
+
+
+def where_mask(where: ArrayLike, x: Array) -> Array:
+    """A `where` argument as a boolean array on the device of `x`. Only lists and numbers are converted."""
+    if type(where) is Array or isinstance(where, np.ndarray):
+        check_cast(where.dtype, BOOL, "safe", "`where`")
+    return where if type(where) is Array else from_host(where, x._engine, BOOL)
+
+
+def write_where(x: Array, mask: Array, value: Array) -> None:
+    """Write `value` to the elements of `x` where `mask` is true. Both broadcast to `x`."""
+    value = as_dtype(value, x.dtype)
+    if x.dtype == BOOL and x.ndim and not x._is_pending:
+        # A view of another dtype may have stored any byte, which must be put back as it was.
+        x, value = x._view(x.shape, x._strides, x._offset, np.uint8), cast(value, np.uint8)
+    if not blend(x, mask, value):
+        places_in(x, x.shape, x._strides, []).write(value, mask)
+
+
+def is_parallel(places: Places) -> bool:
+    """Whether these are too many updates to leave to one work-item, which on a GPU is slow."""
+    return places.memory._engine.planner.machine.is_gpu and math.prod(places.shape) > _FEW_ON_GPU
+
+
+def update_in_order(places: Places, value: Array, formula: Formula = ()) -> None:
+    """Replace each element by a formula of it and the value, once for each time that it is selected."""
+    memory, shape, position = places
+    if not is_parallel(places):
+        scatter(memory, shape, position, value, combine=InOrder(formula))
+        return
+    # A stable sort brings the updates of each element together, and keeps their order.
+    position = reshape(broadcast_to(position, shape), -1)
+    keys = as_dtype(position, counter_dtype(places.span))
+    order = record(memory._engine, "argsort", INT64, keys.shape, (keys,), 0, False)
+    value = reshape(value, 1) if value.size == 1 else picked(reshape(broadcast_to(value, shape), -1), order)
+    position = as_dtype(picked(keys, order), INT64)
+    scatter(memory, order.shape, position, value, combine=InOrder(formula, is_grouped=True))
+
+
+def write_in_order(places: Places, value: Array, index: Array, bound: int) -> None:
+    """Store values so that, of several for one element, the last remains.
+
+    `index` broadcasts to the places, lies in range(bound), and is equal where they repeat along its axes.
+    """
+    count, engine = math.prod(places.shape), index._engine
+    few = _FEW_ON_GPU if engine.planner.machine.is_gpu else _FEW_ON_CPU
+    if count <= few or bound > max(4 * count, _SMALL_TABLE):
+        update_in_order(places, value)
+        return
+    # A table finds the last occurrence of each index. Only the entries that are used need a first value.
+    dtype = counter_dtype(index.size)
+    table = Places(allocate(engine, (bound,), dtype), index.shape, index)
+    occurrence = as_dtype(numbered(engine, index.shape), dtype)
+    scatter(table.memory, index.shape, index, dtype.type(-1))
+    table.write(occurrence, combine="maximum")
+    places.write(value, table.read() == occurrence)

@@ -1,0 +1,91 @@
+"""Scatters whose updates of one position must happen in order, as those of `ufunc.at` do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from clcore import ir
+from clcore.schedule.emit.evaluator import Point
+from clcore.schedule.emit.lines import coordinates
+from clcore.schedule.expression import Expression
+from clcore.schedule.kernels.scatter.kernels import Operands
+from clcore.schedule.math import elements
+
+# Steps of (op, dtype, inputs, the bytes of a "scalar"). Input 0 is the target's element, input 1 is the
+# scattered value, and the steps' own results follow. The last of all these is the new element.
+Formula = tuple[tuple[str, str, tuple[int, ...], bytes], ...]
+
+
+class InOrder(NamedTuple):
+    """A scatter's `combine` that applies a formula once for each update, in C order. No steps is a store."""
+
+    formula: Formula = ()
+    is_grouped: bool = False  # Equal positions are adjacent, so different ones can be updated in parallel.
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """One work-item makes all the updates or, if they are grouped, each takes those of one position."""
+
+    expression: Expression
+    combine: InOrder
+    dtype: str
+    group: int
+
+    def __str__(self) -> str:
+        ops = " ".join(step[0] for step in self.combine.formula) or "store"
+        worker = "a work-item for each position" if self.combine.is_grouped else "one work-item"
+        return f"scatter in order into {self.dtype}, {worker}: {ops}"
+
+    def build(self) -> ir.Kernel:
+        build = ir.Builder("scatter_in_order", local_size=self.group)
+        operands, parts = Operands(build, self.expression), elements.part_count(self.dtype)
+        target = build.buffer("target", elements.part_dtype(self.dtype), restrict=True)
+        offset = build.scalar("offset", "int64")
+
+        def update(position: ir.Value, value: list[ir.Value], mask: ir.Value) -> None:
+            with build.when(mask):
+                start = (offset + position) * parts
+                old = [target[start + part] for part in range(parts)]
+                for part, number in enumerate(self._apply(build, old, value)):
+                    target[start + part] = number
+
+        def at(number: ir.Value) -> tuple[ir.Value, list[ir.Value], ir.Value]:
+            return operands.at(Point(coordinates(number, operands.extents)))
+
+        if not self.combine.is_grouped:
+            operands.walk(1, update)
+            return build.finish()
+        first = build.global_id()
+        with build.when(first < operands.count):
+            own = at(first)[0]
+            with build.when((first == 0) | (at(ir.maximum(first - 1, 0))[0] != own)):
+                # The element stays in registers, since a GPU would wait for memory at each repeat.
+                start = (offset + own) * parts
+                element = [build.variable(target[start + part], name="element") for part in range(parts)]
+                with build.loop(first, operands.count, unroll=False) as number:
+                    position, value, mask = at(number)
+                    build.break_if(position != own)
+                    with build.when(mask):
+                        new = self._apply(build, [each.value for each in element], value)
+                        for each, result in zip(element, new, strict=True):
+                            each.value = result
+                for part, each in enumerate(element):
+                    target[start + part] = each.value
+        return build.finish()
+
+    def _apply(self, build: ir.Builder, old: list[ir.Value], value: list[ir.Value]) -> list[ir.Value]:
+        known = [elements.join(old), elements.join(value)]
+        for op, dtype, inputs, constant in self.combine.formula:
+            if op == "scalar":
+                part = ir.as_dtype(elements.part_dtype(dtype))
+                numbers = np.frombuffer(constant, part.numpy).tolist()
+                known.append(elements.join([build.const(number, part) for number in numbers]))
+            elif op == "cast":
+                known.append(elements.cast(known[inputs[0]], dtype))
+            else:
+                known.append(elements.apply(op, [known[at] for at in inputs], is_gpu=self.expression.is_gpu))
+        return elements.parts(known[-1])
