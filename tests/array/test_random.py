@@ -96,6 +96,14 @@ def test_a_seed_gives_these_values_on_every_device():
     ]
 
 
+def test_a_scalar_shape_beside_an_array_keeps_the_stream():
+    """A scalar shape of at least 1 takes one position for each value, and any other shape takes two."""
+    for a in ([0.5, 3, 7], xp.asarray([0.5, 3, 7])):
+        rng = xp.random.default_rng(0)
+        rng.beta(a, 2.3)
+        assert rng.bit_generator.state["position"] == 9
+
+
 def test_values_do_not_depend_on_how_they_are_asked_for():
     whole, rng = xp.to_numpy(xp.random.default_rng(1).standard_gamma(1, COUNT)), xp.random.default_rng(1)
     pieces = [rng.standard_gamma(1, size) for size in (None, (3, 5), 0, COUNT - 16)]
@@ -452,6 +460,7 @@ def test_extreme_parameters_end_and_give_their_limits():
     assert np.mean(near_one == 1) == pytest.approx(1 / np.log(1e15), abs=0.004)
     assert not rows("negative_binomial", [3, 1e30], [1, 1]).any()
     assert not np.isnan(rows("f", [1e-3, 1e30], [1e-3, 1e30])).any()
+    assert rows("beta", [1e-320], [3e-320]).mean() == pytest.approx(0.25, abs=0.01)
     assert (xp.to_numpy(rng.weibull(0, COUNT)) == 0).all()
     assert (xp.to_numpy(rng.geometric(1e-30, COUNT)) == 2**63 - 1).all()
 

@@ -160,8 +160,13 @@ class Continuous(Draws):
 
     def beta(self, a: Any, b: Any, size: Size = None) -> Array:
         """In [0, 1], with density proportional to x ** (a - 1) * (1 - x) ** (b - 1)."""
-        a, b = self._parameter("a", a, "above 0"), self._parameter("b", b, "above 0")
-        shape = result_shape(size, a, b)
+        a, b = self._precise(checked("a", a, "above 0"), checked("b", b, "above 0"))
+        shape, tiny = result_shape(size, a, b), 2.0**-100
+        # When both are tiny only their ratio matters. Scaling them up keeps one of the logarithms finite.
+        if all(isinstance(each, Array) or anywhere(each < tiny) for each in (a, b)):
+            lift = tiny / np.minimum(np.maximum(a, b), tiny)
+            a, b = a * lift, b * lift
+        a, b = self._placed(a, self._float()), self._placed(b, self._float())
         return xp.special.expit(self._log_gamma(a, shape) - self._log_gamma(b, shape))
 
     def dirichlet(self, alpha: Any, size: Size = None) -> Array:

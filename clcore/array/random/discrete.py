@@ -77,11 +77,6 @@ class Discrete(Continuous):
             raise ValueError(f"length must be at least 0; got {length}")
         return download(self._draw("bits", "uint64", (-(-length // 8),))).tobytes()[:length]
 
-    def _precise(self, name: str, value: Any, rule: str) -> Any:
-        """A parameter as floats, not yet narrowed for the device, so that one near 1 keeps its digits."""
-        value = checked(name, value, rule)
-        return value.astype(self._float() if isinstance(value, Array) else np.float64)
-
     def geometric(self, p: Any, size: Size = None) -> Array:
         """The number of trials up to and including the first success. It stops at the largest int64."""
         p = self._parameter("p", p, "above 0 and at most 1")
@@ -94,7 +89,7 @@ class Discrete(Continuous):
 
     def logseries(self, p: Any, size: Size = None) -> Array:
         """Integers k from 1, with probabilities proportional to p ** k / k."""
-        p = self._precise("p", p, "at least 0 and below 1")
+        (p,) = self._precise(checked("p", p, "at least 0 and below 1"))
         shape, log_rest = result_shape(size, p), self._placed(np.log1p(-p), self._float())
         # It is geometric, with a chance of success of (1 - p) ** uniform (Kemp, 1981).
         z = self.random(shape) * log_rest
@@ -102,7 +97,8 @@ class Discrete(Continuous):
 
     def zipf(self, a: Any, size: Size = None) -> Array:
         """Integers k from 1 that fit in int64, with probabilities proportional to k ** -a."""
-        excess = self._placed(np.minimum(self._precise("a", a, "above 1") - 1, 1024), self._float())
+        (a,) = self._precise(checked("a", a, "above 1"))
+        excess = self._placed(np.minimum(a - 1, 1024), self._float())  # Beyond that, every draw is 1.
         return self._draw("zipf", "int64", result_shape(size, excess), excess)
 
     def poisson(self, lam: Any = 1.0, size: Size = None) -> Array:
@@ -117,10 +113,8 @@ class Discrete(Continuous):
 
     def negative_binomial(self, n: Any, p: Any, size: Size = None) -> Array:
         """The number of failures before n successes, each with probability p. n need not be whole."""
-        n, p = self._precise("n", n, "finite and above 0"), self._precise("p", p, "above 0 and at most 1")
+        n, p = self._precise(checked("n", n, "finite and above 0"), checked("p", p, "above 0 and at most 1"))
         shape, dtype = result_shape(size, n, p), self._float()
-        if isinstance(n, Array) or isinstance(p, Array):
-            n, p = self._placed(n, dtype), self._placed(p, dtype)
         with np.errstate(over="ignore"):
             odds = (1 - p) / p
             if anywhere(odds * (n + 10 * n**0.5) > 9.2e18):

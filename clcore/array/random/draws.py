@@ -45,8 +45,9 @@ def checked(name: str, value: Any, rule: str = "a number") -> Any:
     value = value if isinstance(value, Array) else np.asarray(value)
     if value.dtype.kind in "cSU":
         raise TypeError(f"{name} must be real; got {value.dtype}")
-    if anywhere(_FAULTS[rule](value)):
-        raise ValueError(f"{name} must be {rule}")
+    with np.errstate(over="ignore"):  # A bound may not fit in float16.
+        if anywhere(_FAULTS[rule](value)):
+            raise ValueError(f"{name} must be {rule}")
     return value
 
 
@@ -112,6 +113,12 @@ class Draws:
         self, name: str, value: Any, rule: str = "a number", dtype: DTypeLike | None = None
     ) -> Any:
         return self._placed(checked(name, value, rule), self._float() if dtype is None else np.dtype(dtype))
+
+    def _precise(self, *values: Any) -> list[Any]:
+        """Floats for arithmetic on parameters. Unless one is an Array, they stay on the host, in float64."""
+        if any(isinstance(value, Array) for value in values):
+            return [self._placed(value, self._float()) for value in values]
+        return [value.astype(np.float64) for value in values]
 
     def _layout(
         self, size: Size, dtype: DTypeLike | None, out: Out, *parameters: Any
