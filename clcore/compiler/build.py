@@ -9,6 +9,7 @@ from clcore import codegen, ir
 from clcore.codegen import hopper
 from clcore.ir.kernel import require_kernel
 from clcore.runtime import log
+from clcore.runtime.build.signature import STAND_INS
 from clcore.runtime.context import Context
 from clcore.runtime.program import Program
 
@@ -62,6 +63,17 @@ def _build(context: Context, source: codegen.Source) -> list[Kernel]:
     return [program.kernel(kernel.name).declare(kernel.parameters) for kernel in kernels]
 
 
+def _with_buffer_dtypes(launchable: Kernel, kernel: ir.Kernel) -> Kernel:
+    """Record the dtypes that the OpenCL C stores as plain integers, to check arrays against."""
+    parameters = [
+        each._replace(element=STAND_INS[name][0])
+        if each.kind == "buffer" and (name := f"clcore_{op.dtype}") in STAND_INS
+        else each
+        for each, op in zip(launchable.parameters, kernel.parameters, strict=True)
+    ]
+    return launchable if tuple(parameters) == launchable.parameters else launchable.declare(parameters)
+
+
 def compile_all(
     context: Context,
     kernels: Iterable[ir.Kernel],
@@ -81,7 +93,7 @@ def compile_all(
             _log.debug("%s", kernel)
         source = codegen.generate(missing, target or target_of(*context.devices), fast_math=fast_math)
         for kernel, launchable in zip(missing, _build(context, source), strict=True):
-            built[kernel] = launchable
+            built[kernel] = _with_buffer_dtypes(launchable, kernel)
             context._keep((kernel, target, fast_math), launchable)
     return [launchable for kernel in kernels if (launchable := built[kernel]) is not None]
 

@@ -45,6 +45,8 @@ cdef class Signature:
     cdef Rule *rules
     cdef size_t frame_size
     cdef size_t local_limit  # 0 for none.
+    cdef object description  # The program's, which can look behind the typedefs of pointers; or None.
+    cdef list fitting  # For each parameter, the last array dtype that was found to suit it.
 
     cdef int check_count(self, Py_ssize_t given) except -1
     cdef int convert(self, int index, value, Handle queue, Argument *frame) except -1

@@ -12,8 +12,11 @@ from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.memory cimport Memory, Storage, use_on
 from clcore.runtime.values cimport OUT_OF_RANGE, element_named, store_scalar, store_vector
 
+import warnings
+
 import numpy as np
 
+from clcore.runtime.build.signature import dtype_mismatch
 from clcore.runtime.enums import MemObjectType
 
 cdef dict ROLES = {
@@ -54,13 +57,14 @@ cdef class Signature:
         self.name = name
         self.parameters = parameters
         self.count = len(parameters)
+        self.fitting = [None] * self.count
         self.rules = <Rule *>PyMem_Calloc(self.count + 1, sizeof(Rule))
         if self.rules == NULL:
             raise MemoryError()
         self.frame_size = self.count * sizeof(Argument)
         for index, parameter in enumerate(parameters):
             rule = &self.rules[index]
-            rule.role = VECTOR if parameter.lanes > 1 else ROLES[parameter.kind]
+            rule.role = VECTOR if parameter.kind == "value" and parameter.lanes > 1 else ROLES[parameter.kind]
             rule.lanes, rule.nbytes, rule.offset = parameter.lanes, parameter.nbytes, self.frame_size
             rule.writes = not parameter.readonly
             if parameter.kind == "value":
@@ -143,6 +147,8 @@ cdef inline int store_handle(Signature self, int index, value, Handle queue, Arg
     if not isinstance(value, Handle):
         if rule.role != POINTER or not hasattr(type(value), "_kernel_argument"):
             raise wrong_type(self, index, value)
+        if (dtype := getattr(value, "dtype", None)) is not None and dtype is not self.fitting[index]:
+            check_dtype(self, index, dtype, queue)
         value = <Storage?>value._kernel_argument(queue, rule.writes)
         if value is None:
             argument.value = NULL
@@ -171,6 +177,16 @@ cdef inline int store_handle(Signature self, int index, value, Handle queue, Arg
     return 0
 
 
+cdef check_dtype(Signature self, int index, dtype, Handle queue):
+    parameter = self.parameters[index]
+    if not parameter.element and self.description is not None:
+        parameter = self.description.with_pointee(queue.context, self.name, index)
+    if mismatch := dtype_mismatch(parameter, dtype.name):
+        warnings.warn(f"{self.label(index)} {mismatch}", RuntimeWarning)
+    else:
+        self.fitting[index] = dtype
+
+
 cdef int check_local(Signature self, int index, const Argument *frame) except -1:
     # CPU runtimes crash where a GPU's would refuse.
     cdef size_t total = 0
@@ -185,8 +201,9 @@ cdef int check_local(Signature self, int index, const Argument *frame) except -1
 cdef size_t store_struct(Signature self, int index, value, char *target) except 0:
     cdef size_t nbytes = self.rules[index].nbytes
     if isinstance(value, (np.ndarray, np.generic)):
-        # Where the type could not be resolved it may be a number, which a NumPy scalar gives a size.
-        if value.size != 1 or not (value.dtype.names or nbytes == 0 and value.ndim == 0):
+        # A complex number is a pair of fields. A type of unknown size may be any number.
+        is_number = value.ndim == 0 and (nbytes == 0 or value.dtype.kind == "c")
+        if value.size != 1 or not (value.dtype.names or is_number):
             raise wrong_type(self, index, value)
         value = np.asarray(value)
     elif not PyObject_CheckBuffer(value):

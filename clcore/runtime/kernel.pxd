@@ -8,7 +8,7 @@ cdef class Kernel(Handle):
     cdef readonly str name
     cdef Signature declared
     cdef void *program_ptr  # Retained, since Intel's runtime disowns a program that only its kernels hold.
-    cdef tuple program_facts  # What its Program knew, for a later wrapper of that program.
+    cdef object description  # Its program's, for a later wrapper of that program.
     # OpenCL keeps arguments in the kernel object, so each launch in progress needs an object to itself.
     cdef bint busy
     cdef list spares

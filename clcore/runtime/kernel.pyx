@@ -147,7 +147,7 @@ cdef class Kernel(Handle, KernelInfo):
                 if twin.program_ptr == self.program_ptr and twin.name == self.name:
                     self.declared = self.declared or twin.declared
             if self.declared is None:
-                self._declare(program._parameters(self))
+                program._describe(self)
         return 0
 
     def _reported_parameters(self):
@@ -159,10 +159,11 @@ cdef class Kernel(Handle, KernelInfo):
                 raise
         return None
 
-    def _declare(self, parameters):
+    def _declare(self, parameters, description=None):
         if parameters is None:
             return
         cdef Signature signature = Signature(self.name, parameters)
+        signature.description = description
         devices = self.context.devices
         if devices[0].platform._is_pocl:
             signature.local_limit = spare_local_memory(self, devices[0]) or 1

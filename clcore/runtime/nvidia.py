@@ -18,26 +18,34 @@ if TYPE_CHECKING:
     from clcore.runtime.queue import Queue
 
 _ATTRIBUTES = r"(?:__attribute__\s*\(\([^;{}]*?\)\)\s*)*"
-_BARE_KERNEL = re.compile(rf"(\b(?:__)?kernel\s+{_ATTRIBUTES}void\s+{_ATTRIBUTES}\w+\s*\()\s*(?:void\s*)?\)")
+_KERNEL = rf"\b(?:__)?kernel\s+{_ATTRIBUTES}void\s+{_ATTRIBUTES}"
+_BARE_KERNEL = re.compile(rf"({_KERNEL}(\w+)\s*\()\s*(?:void\s*)?\)")
 _LINE = re.compile(r'[ \t]*#[ \t]*line[ \t]+(\d+)(?:[ \t]+"(.*)")?')
 
 
 def has_bare_kernel(source: Source) -> bool:
     """With -cl-kernel-arg-info, one kernel without parameters makes the whole program's PTX invalid."""
-    return bool(_BARE_KERNEL.search(source.text))
+    return any(map(_BARE_KERNEL.search, source.texts()))
 
 
 def without_bare_kernels(source: Source) -> Source:
     """A source whose build is only to tell the other kernels' parameters."""
-    return source._replace(text=_BARE_KERNEL.sub(r"\1int clcore_unused)", source.text))
+    body, macros = (_BARE_KERNEL.sub(r"\1int clcore_unused)", text) for text in (source.body, source.macros))
+    # The driver reads files itself, so a macro adds the parameter to a kernel that is in one.
+    files = "\n".join(source.texts()[1:])
+    others = _BARE_KERNEL.sub("", f"{source.body}\n{files}")
+    for name in {found[2] for found in _BARE_KERNEL.finditer(files)}:
+        if not re.search(rf"{_KERNEL}{name}\b", others):
+            macros += f"#define {name}(none) {name}(int clcore_unused)\n"
+    return source._replace(body=body, macros=macros)
 
 
 def with_users_lines(log: str, source: Source) -> str:
-    """The compiler ignores #line, and reports places in the pasted text as <kernel>:line."""
+    """The compiler ignores #line, and reports places in the text that it was given as <kernel>:line."""
     if "<kernel>:" not in log:
         return log
     places, name, number = {}, "<defines>", 1
-    for physical, line in enumerate(source.text.split("\n"), 1):
+    for physical, line in enumerate(source.driver_text.split("\n"), 1):
         places[f"<kernel>:{physical}:"] = f"{name}:{number}:"
         number += 1
         if directive := _LINE.match(line):

@@ -2,6 +2,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from clcore.runtime.build.source import Options, Source, StrPath
@@ -56,8 +57,6 @@ class Program(Handle, ProgramInfo):
     def link(
         context: Context, parts: Iterable[Program], *, options: Options = (), library: bool = False
     ) -> Program: ...
-    @staticmethod
-    def _from_sources(context: Context, sources: list[Source]) -> Program: ...
     def kernel(self, name: str) -> Kernel: ...
     @property
     def source(self) -> str: ...  # type: ignore[override]
@@ -65,3 +64,7 @@ class Program(Handle, ProgramInfo):
     def log(self) -> str: ...
     @property
     def binaries(self) -> tuple[bytes, ...]: ...
+
+def run_probe(
+    context: Context, sources: list[Source], answers: dict[str, NDArray[np.uint32]], cached: bool
+) -> None: ...

@@ -8,6 +8,8 @@ from clcore.runtime.driver cimport check, failure
 from clcore.runtime.handle cimport KERNEL, PROGRAM, Handle, alive, counters, same_context, end_use
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.kernel cimport Kernel, create_kernel
+from clcore.runtime.memory cimport Buffer
+from clcore.runtime.queue cimport Queue
 from clcore.runtime.stalls cimport await_lull
 
 from pathlib import Path
@@ -18,8 +20,8 @@ from clcore.runtime import log, nvidia
 from clcore.runtime.errors import BuildError, Error, OutOfMemoryError, UnsupportedError
 from clcore.runtime.info import ProgramInfo
 from clcore.runtime.linker import require_linker
-from clcore.runtime.build.signature import resolve_types
-from clcore.runtime.build.source import Source, prepare, split_options
+from clcore.runtime.build.description import Description
+from clcore.runtime.build.source import Source, driver_options, prepare, split_options
 
 # Without this flag some drivers report no parameters. For a binary it must be given again.
 cdef str ARGUMENT_INFO = "-cl-kernel-arg-info"
@@ -34,13 +36,11 @@ cdef class Program(Handle, ProgramInfo):
     """
 
     cdef dict kernels  # They do not refer back: each retains the driver's program itself.
-    cdef list sources
-    cdef dict signatures, known_types
-    cdef object cached_log
+    cdef object description
 
     def __cinit__(self):
         self.kind = PROGRAM
-        self.kernels, self.signatures, self.known_types, self.sources = {}, {}, {}, []
+        self.kernels, self.description = {}, Description(run_probe)
 
     def __init__(self, context, source, *, options=(), defines=None, include_dirs=()):
         build_source(self, as_context(context), prepare(source, None, options, defines, include_dirs))
@@ -99,32 +99,26 @@ cdef class Program(Handle, ProgramInfo):
     def link(context, parts, *, options=(), bint library=False):
         """Link compiled parts into a program or, with library=True, into a part for another link()."""
         flags = split_options(options) + ["-create-library"] * library
-        return link_parts(as_context(context), list(parts), flags)
-
-    @staticmethod
-    def _from_sources(Context context, list sources):
-        cdef Program self = Program.__new__(Program)
-        if len(sources) > 1:
-            return link_parts(context, [compile_part(context, source) for source in sources], [])
-        create_from_source(self, context, sources[0])
-        build(self, sources[0].options)
+        cdef Program self = link_parts(as_context(context), list(parts), flags)
+        if not library and any([source.digest != "" for source in self.description.sources]):
+            read_signatures(self, None)  # A probe must see the headers before they change.
         return self
 
     cdef int attach(self) except -1:
-        cdef Program twin
+        cdef Program other
         cdef Kernel kernel
         # The driver may know less than another wrapper does, which came from the disk cache.
-        for twin in children_of(self.owner, PROGRAM):
-            if twin.ptr == self.ptr and twin.sources:
-                self.sources, self.signatures = twin.sources, twin.signatures
-                self.cached_log = twin.cached_log
+        for other in children_of(self.owner, PROGRAM):
+            if other.ptr == self.ptr and other.description.sources:
+                self.description = other.description
                 return 0
         for kernel in children_of(self.owner, KERNEL):
-            if kernel.program_ptr == self.ptr and kernel.program_facts is not None:
-                self.sources, self.signatures, self.cached_log = kernel.program_facts
+            if kernel.program_ptr == self.ptr and kernel.description is not None:
+                self.description = kernel.description
                 return 0
         if text := ProgramInfo.source.__get__(self):
-            self.sources = [Source(text, self.build_info().options, False)]
+            source = Source(text.removeprefix("\ufeff"), self.build_info().options, digest=None)
+            self.description.sources, self.description.text = [source], text
         return 0
 
     def kernel(self, str name not None):
@@ -136,27 +130,17 @@ cdef class Program(Handle, ProgramInfo):
         if name not in names:
             raise ValueError(f"the program has no kernel {name!r}; it has {', '.join(names) or 'none'}")
         kernel = create_kernel(self, name)
-        kernel._declare(self._parameters(kernel))
-        kernel.program_facts = (self.sources, self.signatures, self.cached_log)
+        self._describe(kernel)
         earlier = self.kernels.get(name)  # Another thread may have been quicker.
         if earlier is None or earlier.released:
             self.kernels[name] = kernel
         return self.kernels[name]
 
-    def _parameters(self, Kernel kernel):
-        if kernel.name in self.signatures:
-            return self.signatures[kernel.name]
-        reported = kernel._reported_parameters()
-        if reported is None and self.sources:  # It was built without asking for them.
-            sources = self.sources
-            if cannot_describe(self):
-                sources = [nvidia.without_bare_kernels(source) for source in sources]
-            with Program._from_sources(self.context, sources) as twin:
-                reported = create_kernel(twin, kernel.name)._reported_parameters()
-        if reported is not None:
-            self.signatures[kernel.name] = resolve_types(
-                reported, self.context, self.sources, self.known_types)
-        return self.signatures.get(kernel.name)
+    def _describe(self, Kernel kernel):
+        if kernel.name not in self.description.signatures:
+            read_signatures(self, kernel)
+        kernel._declare(self.description.signatures.get(kernel.name), self.description)
+        kernel.description = self.description
 
     def release(self):
         Handle.release(self)
@@ -164,19 +148,23 @@ cdef class Program(Handle, ProgramInfo):
 
     @property
     def source(self):
-        """The text that was compiled, with its defines and includes. Empty if there was not just one."""
+        """The text that was compiled, with its defines. It is empty unless there was just one."""
         alive(self)
-        return self.sources[0].text if len(self.sources) == 1 else ""
+        sources = self.description.sources
+        return self.description.text or (sources[0].text if len(sources) == 1 else "")
 
     @property
     def log(self):
         """The compiler's output, such as warnings. Some drivers report progress here too."""
         alive(self)
-        if self.cached_log is not None:
-            return self.cached_log
+        if self.description.log is not None:
+            return self.description.log
         logs = [self.build_info(device).log.strip() for device in self.context.devices]
         output = "\n".join(dict.fromkeys(logs))
-        return nvidia.with_users_lines(output, self.sources[0]) if len(self.sources) == 1 else output
+        for alias, folder in self.description.aliases.items():
+            output = output.replace(alias, f"{folder}/")
+        sources = self.description.sources
+        return nvidia.with_users_lines(output, sources[0]) if len(sources) == 1 else output
 
     @property
     def binaries(self):
@@ -198,35 +186,93 @@ cdef object read(path, options, defines, include_dirs):
 
 
 cdef build_source(Program program, Context context, source):
+    """Build through the disk cache."""
     from clcore.runtime.build import cache
+    description = program.description
     key = cache.key_for(source, context.members)
     entry = key and cache.load(key)
     if entry:
         try:
             create_from_binaries(program, context, entry.binaries)
-            build(program, source.options)
+            build(program, source.flags)
         except Error:
             program.close()
         else:
-            program.sources, program.signatures, program.cached_log = [source], entry.signatures, entry.log
+            description.sources, description.signatures = [source], entry.signatures
+            description.log, description.is_probed = entry.log, entry.is_probed
             log.debug("source", "loaded from the cache:\n%s", source.text)
             return
-    create_from_source(program, context, source)
-    build(program, source.options)
-    if key:
-        try:
-            names = program.kernel_names
-            signatures = {name: program._parameters(create_kernel(program, name)) for name in names}
-            binaries, output = program.binaries, program.log
-        except Error:
+    build_text(program, context, source, False)
+    if not key and source.digest == "":
+        return
+    try:
+        if not source.suffix:  # Otherwise this is itself a probe.
+            read_signatures(program, None)  # A probe must see the headers as this build did.
+        if not key:
             return
-        if all(binaries) and None not in signatures.values():
-            cache.store(key, cache.Entry(binaries, signatures, output))
+        binaries, output, names = program.binaries, program.log, program.kernel_names
+    except Error:
+        return
+    is_described = source.suffix or len(description.signatures) == len(names)
+    if all(binaries) and is_described and not source.has_changed():
+        cache.store(key, cache.Entry(binaries, description.signatures, output, description.is_probed))
 
 
-cdef create_from_source(Program program, Context context, source):
-    log.debug("source", "building with options %r:\n%s", source.options, source.text)
-    encoded = source.text.encode(errors="replace")
+cdef Program build_uncached(Context context, list sources):
+    cdef Program program = Program.__new__(Program)
+    if len(sources) > 1:
+        return link_parts(context, [compile_part(context, source) for source in sources], [])
+    build_text(program, context, sources[0], False)
+    return program
+
+
+cdef read_signatures(Program program, Kernel wanted):
+    """Describe all the kernels at once, so that one probe serves them. Only `wanted` must succeed."""
+    description, reported = program.description, {}
+    names = [name for name in program.kernel_names if name not in description.signatures]
+    for name in names:
+        if wanted is not None and name == wanted.name:
+            reported[name] = wanted._reported_parameters()
+            continue
+        try:
+            reported[name] = create_kernel(program, name)._reported_parameters()
+        except Error:  # It is raised again when that kernel is asked for.
+            pass
+    if None in reported.values() and description.sources:  # It was built without asking for them.
+        sources = description.sources
+        if cannot_describe(program):
+            sources = [nvidia.without_bare_kernels(source) for source in sources]
+        with build_uncached(program.context, sources) as copy:
+            for name in reported:
+                is_bare = create_kernel(program, name).num_args == 0
+                reported[name] = () if is_bare else create_kernel(copy, name)._reported_parameters()
+    description.add(program.context, {name: each for name, each in reported.items() if each is not None})
+
+
+def run_probe(Context context, list sources, dict answers, bint cached):
+    """Build the sources, and have each kernel that `answers` names fill its array."""
+    cdef Program program = Program.__new__(Program)
+    if cached and len(sources) == 1:
+        build_source(program, context, sources[0])
+    else:
+        program = build_uncached(context, sources)
+    with program, Queue(context) as queue:
+        for name, answer in answers.items():
+            with Buffer(context, answer.nbytes) as buffer, create_kernel(program, name) as kernel:
+                kernel.declare("global uint *answer")(queue, 1, 1, buffer)
+                queue.read(buffer, answer)
+
+
+cdef build_text(Program program, Context context, source, bint part):
+    with driver_options(source) as (options, aliases):
+        log.debug("source", "building with options %r:\n%s", options, source.text)
+        create_from_text(program, context, source.driver_text)
+        program.description.sources, program.description.aliases = [source], aliases
+        build(program, options, part)
+
+
+cdef create_from_text(Program program, Context context, str source):
+    encoded = source.encode(errors="replace")
     cdef const char *text = encoded
     cdef size_t size = len(encoded)
     cdef cl_int status
@@ -234,7 +280,6 @@ cdef create_from_source(Program program, Context context, source):
     cdef void *created = context.api.clCreateProgramWithSource(context.ptr, 1, &text, &size, &status)
     check(status, "clCreateProgramWithSource")
     program.adopt(created, context)
-    program.sources = [source]
 
 
 cdef create_from_binaries(Program program, Context context, list binaries):
@@ -256,7 +301,7 @@ cdef create_from_binaries(Program program, Context context, list binaries):
 cdef bint cannot_describe(Program program) except -1:
     """Whether asking for the kernels' parameters would break the build."""
     is_nvidia = program.context.devices[0].platform._is_nvidia
-    return is_nvidia and any(map(nvidia.has_bare_kernel, program.sources))
+    return is_nvidia and any(map(nvidia.has_bare_kernel, program.description.sources))
 
 
 cdef build(Program program, str options, bint part=False):
@@ -281,8 +326,7 @@ cdef build(Program program, str options, bint part=False):
 
 cdef Program compile_part(Context context, source):
     cdef Program program = Program.__new__(Program)
-    create_from_source(program, context, source)
-    build(program, source.options, True)
+    build_text(program, context, source, True)
     return program
 
 
@@ -295,7 +339,7 @@ cdef Program link_parts(Context context, list parts, list options):
     await_lull(context.api, context.ptr)
     for part in parts:
         same_context(part, context, "a part to link")
-        program.sources += part.sources
+        program.description.sources += part.description.sources
     if context.members[0].platform._is_pocl:  # No option of a link by the standard, but PoCL needs it again.
         options = [*options, ARGUMENT_INFO]
     encoded, packed = " ".join(options).encode(), pack_handles(parts)

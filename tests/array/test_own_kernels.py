@@ -1,5 +1,7 @@
 """Arrays as arguments of the user's kernels, and on several devices."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -60,6 +62,62 @@ def test_a_kernel_from_op_ir_takes_arrays():
     x, y = xp.asarray(HOST) - 1, xp.empty(2048, "float32")
     cl.compile(x.queue.context, build.finish())(x.queue, x.size, None, x, y)
     np.testing.assert_array_equal(y + 1, (HOST - 1) * 2 + 1)
+
+
+def warnings_of(kernel, *arrays):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        kernel(xp.get_queue(), 1, None, *arrays)
+    assert all((each.category, each.filename) == (RuntimeWarning, __file__) for each in caught)
+    return [str(each.message) for each in caught]
+
+
+DTYPES = ["bool", "int8", "uint8", "int16", "float16", "int32", "uint32", "float32", "complex64", "int64"]
+# Each pointer's type, and the dtypes that suit it.
+POINTEES = {
+    "float": ["float32", "complex64"],
+    "const float4": ["float32", "complex64"],
+    "real": ["float32", "complex64"],
+    "pair": ["float32", "complex64"],
+    "volatile unsigned int": ["int32", "uint32"],
+    "ulong2": ["int64"],
+    "ushort": ["int16"],
+    "half": ["float16"],
+    **dict.fromkeys(["void", "char", "uchar4", "record", "struct hidden", "opaque"], DTYPES),
+}
+
+
+def test_an_array_of_the_wrong_dtype_for_a_pointer_warns():
+    source = """
+        typedef float real; typedef real pair __attribute__((ext_vector_type(2)));
+        typedef struct { int a; float b; } record; struct hidden; typedef struct hidden opaque;
+    """
+    source += "".join(f"kernel void k{at}(global {name} *p) {{}}\n" for at, name in enumerate(POINTEES))
+    arrays = {dtype: xp.asarray(np.zeros(16, dtype)) for dtype in DTYPES}
+    builds = cl.stats().builds
+    with cl.Program(xp.get_queue().context, source) as program:
+        program.kernel("k2")(xp.get_queue(), 1, None, None)
+        assert cl.stats().builds == builds + 1
+        for at, (name, fitting) in enumerate(POINTEES.items()):
+            kernel = program.kernel(f"k{at}")
+            assert [dtype for dtype in DTYPES if not warnings_of(kernel, arrays[dtype])] == fitting, name
+        assert cl.stats().builds == builds + 2
+        (message,) = warnings_of(program.kernel("k2"), arrays["int64"])
+        assert all(part in message for part in ("k2() argument 1 'p'", "float32", "int64", ".view("))
+        assert not warnings_of(program.kernel("k2"), arrays["int64"].view("float32"))
+
+
+def test_a_kernel_from_op_ir_checks_dtypes_as_the_ir_declares_them():
+    build = ir.Builder("first")
+    declared = ["float16", "bool", "float32"]
+    for dtype in declared:
+        build.buffer(f"of_{dtype}", dtype)[0] = True if dtype == "bool" else 1.0
+    kernel = cl.compile(xp.get_queue().context, build.finish())
+    assert not warnings_of(kernel, *(xp.asarray(np.zeros(4, dtype)) for dtype in declared))
+    wrong = ["uint16", "int32", "int64"]
+    messages = warnings_of(kernel, *(xp.asarray(np.zeros(4, dtype)) for dtype in wrong))
+    for message, expected, given in zip(messages, declared, wrong, strict=True):
+        assert f"points to {expected}; got an array of {given}" in message
 
 
 def test_a_kernel_of_another_context_is_refused(context, queue):

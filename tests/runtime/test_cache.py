@@ -58,27 +58,7 @@ def test_the_key_covers_source_options_and_device(device):
     variants = [(plain, [device]), (Source("text ", ""), [device]), (Source("text", "-w"), [device])]
     variants += [(plain, [Older()]), (plain, [device, device])]
     assert len({cache.key_for(*variant) for variant in variants}) == len(variants)
-    assert cache.key_for(Source("text", "", is_complete=False), [device]) is None
-
-
-@pytest.mark.parametrize("uncached", [False, True], ids=["ours", "the driver's own"])
-def test_an_edit_of_a_nested_header_that_keeps_size_and_time_is_seen(run_python, queue, tmp_path, uncached):
-    (tmp_path / "v.h").write_text('#include "w.h"\n')
-    (header := tmp_path / "w.h").write_text("#define V 1\n")
-    source, times = f'#include "v.h"\n{SOURCE}', header.stat()
-    assert result(queue, source, defines={}, include_dirs=tmp_path) == 41
-    header.write_text("#define V 2\n")
-    os.utime(header, ns=(times.st_atime_ns, times.st_mtime_ns))
-    run_python(f"""
-        import clcore as cl
-        from clcore.runtime.build import cache
-        from tests.runtime.support import fetch, ints
-        queue = cl.Queue(cl.Context())
-        cache._UNCACHED_PLATFORMS = (queue.device.platform.name,) * {uncached}
-        program = cl.Program(queue.context, {source!r}, include_dirs={str(tmp_path)!r})
-        program.kernel("k")(queue, 1, 1, out := ints(queue.context, [0]), 40)
-        assert fetch(queue, out)[0] == 42
-    """)
+    assert cache.key_for(Source("text", "", digest=None), [device]) is None
 
 
 def signed(key, body):

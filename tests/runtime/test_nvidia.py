@@ -10,17 +10,16 @@ from tests.runtime.support import fetch, ints
 
 
 def test_a_log_that_ignores_line_directives_is_put_right(tmp_path):
-    (tmp_path / "a b.h").write_text("\nfirst_oops\n")
-    source = prepare('#include "a b.h"\n\nsecond_oops', None, (), {"N": 1}, [tmp_path])
+    source = prepare("\nfirst_oops\n#line 9\nsecond_oops", tmp_path / "a b.cl", (), {"N": 1}, ())
     first, second = (source.text.split("\n").index(word) + 1 for word in ("first_oops", "second_oops"))
     log = nvidia.with_users_lines(f"<kernel>:{first}:1: error\n<kernel>:{second}:7: error", source)
-    assert log == f"{tmp_path / 'a b.h'}:2:1: error\n<source>:3:7: error"
+    assert log == f"{tmp_path / 'a b.cl'}:2:1: error\n{tmp_path / 'a b.cl'}:9:7: error"
 
 
 def test_only_kernels_without_parameters_get_one():
     for bare in ("kernel void k()", "__kernel __attribute__((vec_type_hint(int4))) void k( void )"):
         changed = nvidia.without_bare_kernels(Source(f"{bare} {{}}", ""))
-        assert changed.text.endswith(" k(int clcore_unused) {}")
+        assert changed.body.endswith(" k(int clcore_unused) {}")
         assert not nvidia.has_bare_kernel(changed)
     assert not nvidia.has_bare_kernel(
         Source("// for the kernel:\nvoid helper() {} kernel void k(int a) {}", "")

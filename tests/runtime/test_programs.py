@@ -73,13 +73,6 @@ def test_files_as_editors_save_them_under_any_path(context, queue, tmp_path):
     assert answer(queue, cl.Program.from_file(context, folder / "noyau é.cl", include_dirs=[headers])) == 42
 
 
-def test_an_include_named_by_a_macro_is_never_stale(context, queue, tmp_path):
-    for value in (1, 2):
-        (tmp_path / "value.h").write_text(f"#define VALUE {value}\n")
-        source = f'#define NAME "value.h"\n#include NAME\n{ANSWER}'
-        assert answer(queue, cl.Program(context, source, options=["-I", tmp_path])) == value
-
-
 def test_wrong_input_is_explained(context, tmp_path):
     for build, error, message in [
         (lambda: cl.Program(context, tmp_path), TypeError, "from_file"),

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from clcore.runtime.device import Device
 
 MAX_BYTES = 1 << 30
-FORMAT = 1
+FORMAT = 2
 
 # PoCL keeps a cache of its own, and asking it for a binary compiles every kernel once more.
 # NVIDIA's own cache is faster than this one. Oclgrind's reports need the source.
@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     binaries: Sequence[bytes]
     signatures: dict[str, tuple[Parameter, ...]]  # Some drivers report no parameters for a binary.
     log: str
+    is_probed: bool = False
 
 
 def user_folder(name: str, *, lasting: bool = False) -> Path:
@@ -60,10 +61,11 @@ def folder() -> Path:
 def key_for(source: Source, devices: Sequence[Device]) -> str | None:
     """The name of a build's entry, or None if it should have none."""
     platform = devices[0].platform
-    if not source.is_complete or platform.name in _UNCACHED_PLATFORMS:
+    if source.digest is None or platform.name in _UNCACHED_PLATFORMS:
         return None
     hardware = [(each.name, each.version, each.driver_version, each.extensions) for each in devices]
-    facts = [FORMAT, platform.name, platform.version, hardware, source.options, source.text]
+    facts = [FORMAT, platform.name, platform.version, hardware, source.flags, source.text]
+    facts += [source.digest, list(map(str, source.folders))] if source.digest else []
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
@@ -97,12 +99,12 @@ def _parse(key: str, data: bytes) -> Entry:
     header = json.loads(line)
     ends = itertools.pairwise(itertools.accumulate(header["sizes"], initial=0))
     signatures = {name: tuple(Parameter(*row) for row in rows) for name, rows in header["signatures"].items()}
-    return Entry([binaries[start:end] for start, end in ends], signatures, header["log"])
+    return Entry([binaries[start:end] for start, end in ends], signatures, header["log"], header["probed"])
 
 
 def store(key: str, entry: Entry) -> None:
     header = {"sizes": list(map(len, entry.binaries)), "signatures": entry.signatures, "log": entry.log}
-    body = b"".join([json.dumps(header).encode(), b"\n", *entry.binaries])
+    body = b"".join([json.dumps({**header, "probed": entry.is_probed}).encode(), b"\n", *entry.binaries])
     partial = None
     try:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)

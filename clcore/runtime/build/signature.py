@@ -1,19 +1,12 @@
-"""A kernel's parameters: read from the driver, with typedefs resolved by the compiler itself."""
+"""A kernel's parameters, as the driver reports them or as the user declares them."""
 
 from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from clcore.runtime.errors import BuildError
-
 if TYPE_CHECKING:
-    from clcore.runtime.build.source import Source
-    from clcore.runtime.context import Context
     from clcore.runtime.kernel import Kernel
 
 SCALAR_SIZES = {
@@ -36,6 +29,19 @@ _SPACES = {0x119B: "global", 0x119C: "local", 0x119D: "constant"}
 _ACCESSES = {0x11A0: "read_only", 0x11A1: "write_only", 0x11A2: "read_write"}
 _CONST, _PIPE = 1, 8
 
+# The dtypes of the arrays that a pointer to each type may be given without a warning. A pointer to bytes
+# takes any array. OpenCL C has no bfloat16, so its bits are read as integers.
+_FITTING_DTYPES = {
+    **dict.fromkeys(["short", "ushort"], ("int16", "uint16", "bfloat16")),
+    **dict.fromkeys(["int", "uint"], ("int32", "uint32")),
+    **dict.fromkeys(["long", "ulong"], ("int64", "uint64")),
+    "bool": ("bool", "int8", "uint8"),
+    "half": ("float16",),
+    "bfloat16": ("bfloat16",),
+    "float": ("float32", "complex64"),
+    "double": ("float64", "complex128"),
+}
+
 
 class Parameter(NamedTuple):
     """One parameter of a kernel. str() gives its declaration."""
@@ -44,7 +50,9 @@ class Parameter(NamedTuple):
     type: str  # As declared, with its qualifiers: "global const float *".
     kind: str  # "buffer", "local", "value", "struct", "image", "sampler" or "pipe".
     readonly: bool = True
-    element: str = ""  # Of a value, its scalar type behind any typedef. Of an image, its type.
+    # The scalar type, behind any typedef, of a value or (where it is known) of what a buffer points to.
+    # For an image it is the image's type.
+    element: str = ""
     lanes: int = 1
     nbytes: int = 0  # Of a value or a struct; 0 where it is unknown.
 
@@ -54,6 +62,7 @@ class Parameter(NamedTuple):
 
 def _parameter(name: str, type_name: str, qualifiers: list[str]) -> Parameter:
     type_name = re.sub(r"\bunsigned(?:\s+(char|short|int|long))?\b", lambda m: f"u{m[1] or 'int'}", type_name)
+    type_name = re.sub(r"\bsigned\s+(?=(?:char|short|int|long)\b)", "", type_name)
     type_name = re.sub(r"\s*\*", " *", type_name.strip())
     declared = " ".join([*qualifiers, type_name])
     readonly = bool({"const", "constant", "read_only"}.intersection(qualifiers))
@@ -66,17 +75,23 @@ def _parameter(name: str, type_name: str, qualifiers: list[str]) -> Parameter:
     if "local" in qualifiers:
         return Parameter(name, declared, "local")
     if "global" in qualifiers or "constant" in qualifiers:
-        return Parameter(name, declared, "buffer", readonly)
+        pointee = type_name.removesuffix(" *").removeprefix("atomic_")
+        return resolved(Parameter(name, declared, "buffer", readonly), pointee)
     if type_name in STAND_INS:
         element, nbytes = STAND_INS[type_name]
         return Parameter(name, type_name, "value", True, element, 1, nbytes)
-    return _resolved(Parameter(name, type_name, "struct"), type_name)
+    return resolved(Parameter(name, type_name, "struct"), type_name)
 
 
-def _resolved(parameter: Parameter, builtin: str) -> Parameter:
+def resolved(parameter: Parameter, builtin: str) -> Parameter:
+    """The parameter, given that its type, or the type that it points to, is this built-in one."""
+    if builtin == "sampler_t":
+        return Parameter(parameter.name, parameter.type, "sampler")
     if builtin not in VALUE_TYPES:
         return parameter
     element, lanes = VALUE_TYPES[builtin]
+    if parameter.kind == "buffer":
+        return parameter._replace(element=element, lanes=lanes)
     nbytes = SCALAR_SIZES[element] * (4 if lanes == 3 else lanes)
     return parameter._replace(kind="value", element=element, lanes=lanes, nbytes=nbytes)
 
@@ -99,7 +114,7 @@ def parse_parameters(declarations: str) -> tuple[Parameter, ...]:
 
 
 def read_parameters(kernel: Kernel) -> tuple[Parameter, ...]:
-    """As the driver reports them. Typedefs are still taken for structs of unknown size."""
+    """As the driver reports them. A typedef is taken for a struct of unknown size until it is probed."""
     parameters = []
     for index in range(kernel.num_args):
         space, access, flags, type_name, name = (
@@ -125,57 +140,13 @@ def _text(raw: bytes) -> str:
     return raw.partition(b"\0")[0].decode(errors="replace")
 
 
-def resolve_types(
-    parameters: Sequence[Parameter],
-    context: Context,
-    sources: Sequence[Source],
-    known: dict[str, tuple[str, int]],
-) -> tuple[Parameter, ...]:
-    """Look behind typedefs, and measure structs. `known` keeps the answers for other kernels."""
-    wanted = [each.type for each in parameters if each.kind == "struct" and each.type not in known]
-    if wanted := list(dict.fromkeys(wanted)):
-        # The parts of a linked program may each define some of the types.
-        for names in [wanted] + [[name] for name in wanted if len(wanted) > 1]:
-            for at, source in enumerate(sources):
-                if not known.keys() >= set(names):
-                    known.update(_probe(context, source, [*sources[:at], *sources[at + 1 :]], names))
-    return tuple(
-        _resolved(each._replace(nbytes=known[each.type][1]), known[each.type][0])
-        if each.kind == "struct" and each.type in known
-        else each
-        for each in parameters
+def dtype_mismatch(parameter: Parameter, dtype: str) -> str | None:
+    """Why an array of this dtype does not suit a pointer parameter, or None if it may."""
+    fitting = _FITTING_DTYPES.get(parameter.element)
+    if fitting is None or dtype in fitting:
+        return None
+    wanted = fitting[parameter.element.startswith("u")]
+    return (
+        f"is {parameter.type}, which points to {wanted}; got an array of {dtype}, whose bytes will be "
+        f"misread. Convert it with .astype({wanted!r}), or pass .view({wanted!r}) to reinterpret it"
     )
-
-
-def _probe(
-    context: Context, source: Source, others: list[Source], names: list[str]
-) -> dict[str, tuple[str, int]]:
-    """Drivers report a typedef by its name alone, and only the compiler knows what macros made of it."""
-    from clcore.runtime.memory import Buffer
-    from clcore.runtime.program import Program
-    from clcore.runtime.queue import Queue
-
-    lacking = {"half": "cl_khr_fp16", "double": "cl_khr_fp64"}
-    extensions = context.devices[0].extensions
-    builtins = [
-        name for name, (each, _) in VALUE_TYPES.items() if each not in lacking or lacking[each] in extensions
-    ]
-    lines = [f"#pragma OPENCL EXTENSION {name} : enable" for name in lacking.values() if name in extensions]
-    lines.append("kernel void clcore_probe(global uint *clcore_facts) {")
-    for row, name in enumerate(names):
-        tests = (
-            f"{at} * __builtin_types_compatible_p({name}, {each})" for at, each in enumerate(builtins, 1)
-        )
-        lines.append(f"clcore_facts[{2 * row}] = {' + '.join(tests)};")
-        lines.append(f"clcore_facts[{2 * row + 1}] = sizeof({name});")
-    probe = source._replace(text="\n".join([source.text, *lines, "}\n"]), options=f"{source.options} -w")
-    facts = np.zeros((len(names), 2), np.uint32)
-    try:
-        program = Program._from_sources(context, [probe, *others])
-    except BuildError:
-        return {}
-    with program, Queue(context) as queue, Buffer(context, facts.nbytes) as buffer:
-        with program.kernel("clcore_probe") as kernel:
-            kernel(queue, 1, 1, buffer)
-        queue.read(buffer, facts)
-    return {name: (["", *builtins][at], size) for name, (at, size) in zip(names, facts.tolist(), strict=True)}
