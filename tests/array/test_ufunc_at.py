@@ -122,12 +122,19 @@ UFUNCS = sorted(
 def test_every_ufunc_takes_few_launches(name, dtype):
     start, index = np.array([0.75, 2, 3]).astype(dtype), np.array([0, 1, 0, 1, 0])
     others = [np.array([2, 1, 3, 2, 1]).astype(dtype)][: getattr(np, name).nin - 1]
-    expected, got = start.copy(), xp.asarray(start)
+    expected, wide, got = start.copy(), start.astype("int64" if dtype == "int8" else dtype), xp.asarray(start)
     try:
         with np.errstate(all="raise", under="ignore"):
             getattr(np, name).at(expected, index, *others)
+            getattr(np, name).at(wide, index, *others)
     except (TypeError, FloatingPointError):
         pytest.skip("NumPy has no defined answer")
+    if (
+        dtype == "int8"
+        and wide.max() > 127
+        and getattr(np, name)(start, *[start] * len(others)).dtype.kind == "f"
+    ):
+        pytest.skip("casting a float that an integer dtype cannot hold is undefined in NumPy")
     assert launches(lambda: getattr(xp, name).at(got, index, *others)) <= 3
     got, expected = (np.asarray(x).astype("complex128") for x in (got, expected))
     np.testing.assert_allclose(got, expected, rtol=0.02 if start.itemsize == 2 else 1e-4, atol=1e-6)
