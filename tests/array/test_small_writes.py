@@ -49,6 +49,23 @@ def test_cost_follows_the_number_of_elements_written(dtype, script):
     np.testing.assert_array_equal(got["a"], expected["a"], strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int16", "complex64"])
+def test_a_mask_of_rows_stores_only_those_rows(dtype):
+    script = "a[a[:, 3] == a[7, 3]] = a[1]; np.copyto(a[::-1, 1:], True, where=rows[:, None])"
+    start = RANDOM.integers(0, 2 if dtype == "bool" else 100, (SIDE, SIDE + 3)).astype(dtype)
+    expected = {"np": np, "a": start.copy(), "rows": INPUTS["rows"]}
+    got = {"np": xp, "a": xp.asarray(start), "rows": xp.asarray(INPUTS["rows"])}
+    exec(script, expected)
+    pool = xp.get_pool()
+    pool.trim()
+    before = pool.used_bytes
+    with cl.profile(quiet=True) as profile:
+        exec(script, got)
+    assert pool.used_bytes + pool.cached_bytes - before < start.size // 8
+    assert sum(launch.name.startswith("scatter") for launch in profile.launches) == 2
+    np.testing.assert_array_equal(got["a"], expected["a"], strict=True)
+
+
 @pytest.mark.parametrize("size", [50, 1 << 20], ids=["dense", "sparse"])
 def test_the_last_of_many_repeats_remains(size):
     index, values = RANDOM.integers(-25, 25, 70_000), RANDOM.integers(0, 1 << 30, 70_000, "int32")

@@ -19,6 +19,7 @@ from clcore.schedule.kernels.scatter.ordered import Formula, InOrder
 
 # Up to this many updates, one work-item making them in turn is quicker than the launches of a parallel way.
 _FEW_ON_GPU, _FEW_ON_CPU = 128, 1 << 16
+_LARGE_BYTES, _LONG_ROW = 1 << 20, 64
 _SMALL_TABLE = 1 << 12  # In entries.
 
 
@@ -35,8 +36,21 @@ def write_where(x: Array, mask: Array, value: Array) -> None:
     if x.dtype == BOOL and x.ndim and not x._is_pending:
         # A view of another dtype may have stored any byte, which must be put back as it was.
         x, value = x._view(x.shape, x._strides, x._offset, np.uint8), cast(value, np.uint8)
-    if not blend(x, mask, value):
+    # Blending rewrites every element, at full speed. A scatter touches only the selected ones.
+    if _selects_rows(x, mask, value) or not blend(x, mask, value):
         places_in(x, x.shape, x._strides, []).write(value, mask)
+
+
+def _selects_rows(x: Array, mask: Array, value: Array) -> bool:
+    """Whether a mask picks long rows of a large array, and the value is too small to cost a pass itself."""
+    return (
+        x.nbytes >= _LARGE_BYTES
+        and mask.size > 1
+        and mask.shape[-1] == 1
+        and x.shape[-1] >= _LONG_ROW
+        and x._strides[-1] == 1
+        and value.size < x.size
+    )
 
 
 def is_parallel(places: Places) -> bool:

@@ -79,6 +79,11 @@ class Operands:
             build.scalar("extent", "int64", bounds=self.bounds) for _ in range(expression.rank - 1)
         ]
         self.count = build.scalar("count", "int64", bounds=self.bounds)
+        position, _, mask = expression.results
+        # Whether the mask selects whole rows, and whether the positions along a row are consecutive.
+        self.masks_rows = expression.rank > 1 and not expression.varying([expression.rank - 1])[mask]
+        term = expression.terms[position]
+        self.is_contiguous = term.op == "index" and expression.strides(term)[-1] == 1
 
     def at(self, point: Point) -> _Element:
         position, value, mask = map(elements.parts, self._evaluator.results(point))
@@ -93,6 +98,8 @@ class Operands:
         with build.loop(begin // width, (end - 1) // width + 1) as row:
             outer = coordinates(row, self.extents[:-1]) if self.extents else []
             first, last = ir.maximum(begin - row * width, 0), ir.minimum(end - row * width, width)
+            if self.masks_rows:  # A row that is not selected is skipped.
+                last = ir.select(self.at(Point([*outer, 0]))[2], last, first)
             whole = first + ir.maximum(last - first, 0) // lanes * lanes
             loops = [(first, whole, lanes), (whole, last, 1)] if lanes > 1 else [(first, last, 1)]
             for start, stop, step in loops:
@@ -136,6 +143,9 @@ class Walk:
             offset = build.scalar("offset", "int64")
 
         def visit(position: ir.Value, value: list[ir.Value], mask: ir.Value) -> None:
+            if operands.masks_rows and operands.is_contiguous and not update.combine and update.parts == 1:
+                target.store(offset + position[0], value[0])
+                return
             if self.private:  # Masked-off values go to a spare last bin, which avoids a branch.
                 way = build.const(range(position.lanes), "int64") & ways - 1
                 position = ir.select(mask, position, pitch - 1) + way * pitch
