@@ -1,5 +1,6 @@
 """Every test runs on the default device, which CLCORE_PLATFORMS and CLCORE_DEVICE choose."""
 
+import dataclasses
 import gc
 import os
 import subprocess
@@ -49,7 +50,7 @@ def lasting_context():
 
 def live_handles():
     """All but those that the array layer keeps for each device, which would cost a rebuild for every test."""
-    if transforms := sys.modules.get("clcore.array.fft.lines"):
+    if transforms := sys.modules.get("clcore.array.fft.transforms"):
         transforms.forget_tables()
     live = Counter(cl.stats().live)
     layer = sys.modules.get("clcore.array.core.engine")
@@ -86,6 +87,18 @@ def queue(context):
         yield queue
         if not queue.released:
             queue.finish()
+
+
+@pytest.fixture
+def gpu_schedules(monkeypatch):
+    """Arrays use a GPU's schedules on the default device, whatever it is."""
+    from clcore.array.core.engine import engine_for
+
+    engine = engine_for()
+    monkeypatch.setattr(engine.planner, "machine", dataclasses.replace(engine.planner.machine, is_gpu=True))
+    engine.forget_plans()
+    yield
+    engine.forget_plans()
 
 
 @pytest.fixture

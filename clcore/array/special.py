@@ -9,9 +9,9 @@ import numpy as np
 
 import clcore.array as xp
 from clcore.array._support.operands import into
+from clcore.array._support.precision import wide_dtype
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
-from clcore.array.kernels import wide_dtype
 
 __all__ = [
     "digamma",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcore.runtime.memory import Buffer
-from clcore.schedule.graph import WRITES, Graph
+from clcore.schedule.graph import Graph
 from clcore.schedule.math.elements import part_dtype
 from clcore.schedule.plans import ITEMSIZES, Argument, Memory, Offset, Plan, Scalar
 
@@ -32,7 +32,7 @@ class Trial:
         self._inputs = {slot: copies[id(leaf[0])] for slot, leaf in leaves.items() if leaf[0] is not None}
         self._offsets = {slot: offset for slot, (_, offset, _) in leaves.items()}
         self._values = {slot: value for slot, (_, _, value) in leaves.items()}
-        self._target = graph.nodes[-1].inputs[0].source if graph.nodes[-1].op in WRITES else None
+        self._target = graph.nodes[-1].inputs[0].source if graph.nodes[-1].kind == "write" else None
         self._memory: dict[int, Buffer] = {}
 
     def _copy(self, buffer: Buffer) -> Buffer:

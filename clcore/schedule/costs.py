@@ -6,25 +6,10 @@ import math
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from clcore.ir.table import ELEMENTWISE
-from clcore.schedule.graph import LEAVES, Graph, Node
-from clcore.schedule.math.sampling import SAMPLER_COSTS
-from clcore.schedule.math.special import SPECIAL_COSTS
+from clcore.schedule.graph import OPS, Graph, Node
 from clcore.schedule.plans import Machine
 
-# Any other op costs 1.
-COSTS = {
-    **{name: 20 for name, row in ELEMENTWISE.items() if row.ulps},
-    **dict.fromkeys(("divide", "reciprocal", "sqrt", "rsqrt"), 6),
-    **dict.fromkeys(("floor_divide", "truncate_divide", "remainder", "fmod", "ieee_remainder"), 20),
-    **dict.fromkeys(("power", "logaddexp", "logaddexp2"), 50),
-    **dict.fromkeys(("gcd", "lcm", "search"), 200),
-    **dict.fromkeys(("cast", "real", "imag", "complex", "scalar"), 0),
-    **dict.fromkeys(("buffer", "load", "store"), 4),
-    "gather": 16,
-    **SPECIAL_COSTS,
-    **SAMPLER_COSTS,
-}
+_ACCESS = 4  # To load or store an element.
 STORING = 32  # To write an element to memory and read it back.
 SHORT = 4  # The longest axis that is unrolled.
 MANY_ROWS = 1024  # Below this, nothing is unrolled: a kernel for each length would not repay its build.
@@ -32,7 +17,9 @@ MAX_COPIED_TERMS = 96  # What repeating an expression at several places may add 
 
 
 def cost_of(op: str, dtype: str) -> int:
-    return COSTS.get(op, 1) * (4 if dtype.startswith("complex") and op != "buffer" else 1)
+    """The cost of a graph's op, or of one that only an expression has."""
+    cost = OPS[op].cost if op in OPS else _ACCESS if op in ("load", "store") else 1
+    return cost * (4 if dtype.startswith("complex") else 1)
 
 
 class Estimate(NamedTuple):
@@ -44,7 +31,7 @@ class Estimate(NamedTuple):
     is_unrolled: bool = False  # Whether the node is a reduction that needs none.
 
 
-_LOADED = Estimate(COSTS["load"], 1)
+_LOADED = Estimate(_ACCESS, 1)
 _SCALAR = Estimate(0, 0)
 
 
@@ -55,7 +42,7 @@ def estimate(graph: Graph, roots: Iterable[int], stored: Container[int]) -> dict
     reached = set(pending)
     while pending:
         for number, _, _ in nodes[pending.pop()].inputs:
-            if number not in reached and number not in stored and nodes[number].op not in LEAVES:
+            if number not in reached and number not in stored and nodes[number].kind != "leaf":
                 reached.add(number)
                 pending.append(number)
     found: dict[int, Estimate] = {}
@@ -65,12 +52,12 @@ def estimate(graph: Graph, roots: Iterable[int], stored: Container[int]) -> dict
         for edge in set(node.inputs):
             source = nodes[edge.source]
             part = found.get(edge.source) or (_SCALAR if source.op == "scalar" else _LOADED)
-            # A dear source under a broadcast will be stored in its own right.
+            # An expensive source under a broadcast will be stored in its own right.
             is_broadcast = part.cost > _LOADED.cost and source.size * SHORT < math.prod(node.domain)
             cost += _LOADED.cost if is_broadcast else part.cost
             terms += part.terms
             rows |= part.rows
-        if node.op in ("reduce", "contract"):
+        if node.kind == "reduction":
             length = math.prod(node.reduced)
             if length <= SHORT and node.size >= MANY_ROWS and terms * length <= MAX_COPIED_TERMS:
                 found[number] = Estimate(cost * length, terms * length, rows, True)
@@ -84,7 +71,7 @@ def estimate(graph: Graph, roots: Iterable[int], stored: Container[int]) -> dict
 def is_worth_storing(node: Node, cost: int, evaluations: int, machine: Machine) -> bool:
     """Whether a launch that stores the node costs less than evaluating its elements so many times."""
     launch = 1 << (22 if machine.is_gpu else 17)
-    return max(evaluations - node.size, 0) * (cost - 2 * COSTS["load"]) > launch + node.size * STORING
+    return max(evaluations - node.size, 0) * (cost - 2 * _ACCESS) > launch + node.size * STORING
 
 
 def is_cheap_broadcast(graph: Graph, number: int, stored: Container[int]) -> bool:

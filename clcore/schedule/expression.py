@@ -87,6 +87,22 @@ class Fused(NamedTuple):
     scalars: tuple[int, ...]  # Their slots.
     row_rank: int = 0
 
+    @classmethod
+    def of(cls, view: View, shape: Sequence[int]) -> Fused:
+        """The expression that loads a view."""
+        return cls(tuple(shape), (Term("load", view.dtype),), (0,), (view,), ())
+
+    def stored_to(self, view: View) -> Fused:
+        """The same, ending in a store of its one result."""
+        store = Term("store", view.dtype, self.results, len(self.views))
+        return self._replace(
+            terms=(*self.terms, store), results=(len(self.terms),), views=(*self.views, view)
+        )
+
+    def sliced(self, axis: int, start: int, count: int, step: int = 1) -> Fused:
+        views = tuple([view.sliced(axis, start, step) for view in self.views])
+        return self._replace(shape=(*self.shape[:axis], count, *self.shape[axis + 1 :]), views=views)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
@@ -215,6 +231,42 @@ class Fused(NamedTuple):
         for slot, dtype in zip(self.scalars, scalars, strict=True):
             arguments += [Scalar(slot, part) for part in range(2 if dtype.startswith("complex") else 1)]
         return expression, arguments
+
+
+class Terms:
+    """Builds a `Fused` by hand, for a schedule that needs elementwise work of its own. Values are numbers."""
+
+    def __init__(self, shape: tuple[int, ...], row_rank: int = 0) -> None:
+        self.shape, self._fused = shape, Fused(shape, (), (), (), (), row_rank)
+
+    def include(self, other: Fused) -> int:
+        """The result of another expression over the same shape."""
+        _, terms, _, views, scalars, _ = self._fused
+        moved = [
+            term._replace(
+                inputs=tuple([source + len(terms) for source in term.inputs]),
+                place=term.place
+                + (len(views) if term.op in ADDRESSED else len(scalars) * (term.op == "scalar")),
+            )
+            for term in other.terms
+        ]
+        self._fused = self._fused._replace(
+            terms=(*terms, *moved), views=views + other.views, scalars=scalars + other.scalars
+        )
+        return other.results[0] + len(terms)
+
+    def load(self, view: View) -> int:
+        return self.include(Fused.of(view, self.shape))
+
+    def apply(self, op: str, *inputs: int, dtype: str = "", attribute: Hashable = None) -> int:
+        """An op's result, which by default has the dtype of its first input."""
+        terms = self._fused.terms
+        term = Term(op, dtype or terms[inputs[0]].dtype, inputs, 0, attribute)
+        self._fused = self._fused._replace(terms=(*terms, term))
+        return len(terms)
+
+    def stored(self, value: int, view: View) -> Fused:
+        return self._fused._replace(results=(value,)).stored_to(view).collapsed()
 
 
 class Epilogue(NamedTuple):

@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 from clcore.schedule import costs
 from clcore.schedule.expression import ADDRESSED, COUNTER, Fused, Term
-from clcore.schedule.graph import LEAVES, Edge, Node
-from clcore.schedule.indexing import Loop, Place, Split, covers_once, dense_strides, follow
+from clcore.schedule.graph import Edge, Node
+from clcore.schedule.indexing import Loop, Place, Split, covers_once, follow
 from clcore.schedule.kernels import reduce as reductions
 from clcore.schedule.plans import ITEMSIZES, Plan, View
+from clcore.schedule.sizes import dense_strides
 
 _HALVES = ("float16", "bfloat16")
 _EMBEDDED_ARGUMENTS = 40
@@ -34,6 +35,11 @@ class Fusion(NamedTuple):
     @property
     def roots(self) -> list[int]:
         return list(dict.fromkeys([number for number, _ in self.loop.roots]))
+
+
+def writes_by_schedule(node: Node) -> bool:
+    """Whether a node is a write whose own kernel takes the fused operands, as a scatter's does."""
+    return node.kind == "write" and node.row.schedule is not None
 
 
 def view_of(plan: Plan, number: int, strides: tuple[int, ...], offset: int) -> View:
@@ -122,13 +128,13 @@ class _Walk:
         copies = len(places) * len(self.roots) // len(loop.roots)  # An unrolled axis has been allowed for.
         if not is_root and copies > 1 and copies * estimate.terms > costs.MAX_COPIED_TERMS:
             return False
-        needs_row = node.op in ("reduce", "contract") and not estimate.is_unrolled
+        needs_row = node.kind == "reduction" and not estimate.is_unrolled
         if evaluations <= node.size and not needs_row:
             return True
 
         still = [axis for axis in range(first_row) if not any(at.strides[axis] for at in places)]
         repeats = math.prod([shape[axis] for axis in still])
-        may_reshape = self.nodes[loop.roots[-1][0]].op != "scatter"
+        may_reshape = not writes_by_schedule(self.nodes[loop.roots[-1][0]])
         may_add_row = may_reshape and not loop.row_rank
         if may_add_row and repeats > 1 and repeats in estimate.rows:
             return loop.with_row(still)
@@ -158,7 +164,7 @@ class _Walk:
                         return loop.split(*found) if isinstance(found, Split) else False
                     inputs.append(found)
         # The source of these is memory that they address themselves.
-        skipped = node.op in ("gather", "search", "assign", "scatter")
+        skipped = node.kind in ("lookup", "write")
         for inputs in places.values():
             for at, place in enumerate(inputs[skipped:], skipped):
                 self.wanted.setdefault(node.inputs[at % len(node.inputs)].source, {}).setdefault(place, [])
@@ -167,7 +173,7 @@ class _Walk:
     def _in_domain(self, number: int, place: Place) -> list[Place]:
         """The places in a node's domain that go into its value at one place."""
         node = self.nodes[number]
-        if node.op not in ("reduce", "contract"):
+        if node.kind != "reduction":
             return [place]
         length, loop = math.prod(node.reduced), self.loop
         strides = tuple([stride * length for stride in place.strides])
@@ -191,19 +197,19 @@ class _Walk:
                     value = self._term("scalar", node.dtype, place=self.scalars.index(number))
                 elif number not in self.evaluations:
                     value = self._addressed("index" if node.op == "index" else "load", number, place)
-                    if node.op not in LEAVES:
+                    if node.kind != "leaf":
                         self.loads.setdefault(number, []).append(place)
-                elif node.op == "scatter":
+                elif writes_by_schedule(node):
                     results += self._operands(node, inputs, 1)
                     continue
                 else:
                     value = self._compute(number, inputs)
-                    if node.op in ("gather", "search") and self.nodes[node.inputs[0].source].op != "buffer":
+                    if node.kind == "lookup" and self.nodes[node.inputs[0].source].op != "buffer":
                         self.loads.setdefault(node.inputs[0].source, [])
                 self.values[number, place] = value
         for number, place in self.loop.roots:
             node = self.nodes[number]
-            if node.op != "scatter":
+            if not writes_by_schedule(node):
                 value = self.values[number, place]
                 if node.op == "assign":
                     number, place = node.inputs[0].source, self.wanted[number][place][0]
@@ -258,12 +264,12 @@ class _Walk:
     def _compute(self, number: int, places: list[Place]) -> int:
         node = self.nodes[number]
         source = self.nodes[node.inputs[-1].source].dtype
-        if node.op in ("gather", "search"):
+        if node.kind == "lookup":
             operands = self._operands(node, places, 1)
             return self._addressed(node.op, node.inputs[0].source, places[0], operands, node.attribute)
         if node.op in ("cast", "assign"):
             return self._cast(self._operands(node, places, node.op == "assign")[0], source, node.dtype)
-        if node.op not in ("reduce", "contract"):
+        if node.kind != "reduction":
             return self._term(node.op, node.dtype, self._operands(node, places))
 
         wide = "float32" if source in _HALVES else source

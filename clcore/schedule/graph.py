@@ -4,49 +4,49 @@ Every node stands for a dense array in C order. A node reads its inputs through 
 coordinates c of the node's domain (its shape, then its reduced axes), an edge gives the source's element
 number `offset + sum(strides * c)`. Strides count elements, and may be zero or negative. No domain is empty.
 
-Leaves have no inputs, and their value is known only when a plan runs:
-
-buffer   Device memory. An edge's offset is 0; the run adds an offset of its own, a multiple of `alignment`.
-index    int64: the element number itself, plus an offset that the run adds. It may be any number.
-scalar   One value, whatever the coordinates.
-
-The other ops, whose inputs already have the dtype that the op works in:
-
-elementwise  A row of `ir.table.ELEMENTWISE`, or one of the ops that `elements.py` builds from them.
-             All take complex64 and complex128 where NumPy does.
-cast         To the node's dtype, which may be its input's: then it is a copy.
-gather       (source, position): the element `position` places after the source's offset. The source is a
-             buffer, whose edge has zero strides. Positions have been checked.
-search       (source, value, count): where NumPy's searchsorted puts `value` among the `count` sorted elements
-             that start at the source's offset. The source is as for gather. The attribute is the side.
-reduce       (x): combined over the reduced axes. The attribute is "add", "multiply", "maximum", "minimum",
-             "fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor", "argmax" or "argmin". The last two
-             give the int64 position in C order of the first extreme or the first NaN.
-contract     (a, b): the sum of a * b over the reduced axes, which may use fused multiply-add.
-scan         (x): the inclusive running result. The attribute is (op, axis), with "add", "multiply", "maximum"
-             or "minimum".
-sort         (x): stably sorted along the last axis, NaN last. The attribute tells whether it is descending,
-             which puts NaN first and is stable too.
-argsort      (x): the int64 positions that `sort` would take its elements from.
-
-Two ops write to a buffer that exists. Such a node is the graph's last and its only output, and has no value:
-
-assign   (target, value). Nothing else in the graph reads the target's memory, except that the node `value`
-         itself may read it through the target's own leaf and strides, so each element is computed just once.
-scatter  (target, position, value, mask): where `mask` is true, `position` places after the target's offset.
-         The target's edge has zero strides. The attribute is (combine, extent). `combine` is None to store
-         any one of a position's values, or "add", "maximum" or "minimum" to combine them all with what is
-         there. `extent` is how many elements from the offset on can be hit. Nothing else reads the target.
+An op whose operands have other shapes than its result lists their extra axes as reduced ones, and each edge
+has stride 0 on the axes that it lacks, as in a matrix product. table.py has a row for each op.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, Literal, NamedTuple
 
-LEAVES = ("buffer", "index", "scalar")
-WRITES = ("assign", "scatter")
+
+class Op(NamedTuple):
+    """A row of the table of ops. Its kind tells the planner how to treat it:
+
+    leaf         It has no inputs, and its value is known only when a plan runs.
+    elementwise  It is fused with its neighbours. math/elements.py emits it.
+    lookup       It is fused too, and reads its first input at positions that it computes.
+    reduction    It is fused, and combines its inputs over the reduced axes.
+    write        It changes the buffer that is its first input. It is a graph's last node and only output.
+    kernel       It is always stored, by the launches that its `schedule` appends.
+    """
+
+    kind: Literal["leaf", "elementwise", "lookup", "reduction", "write", "kernel"]
+    inputs: tuple[str, ...]  # Their names. A last one that starts with * stands for any number.
+    meaning: str
+    # reference(node, *inputs) computes it in NumPy. Each input is broadcast to the node's domain, but a
+    # `direct` one is the flat memory from its offset on. A write gives the target's new contents.
+    reference: Callable[..., Any] | None = None
+    cost: int = 1  # Of one element, in additions. It decides whether a fused value is computed twice.
+    # schedule(plan, number, *operands) appends the launches for a node. Each operand is a View. For a write,
+    # the target's View is followed by one fused expression whose results are the other inputs.
+    schedule: Callable[..., None] | None = None
+    applies: Callable[[Node], bool] | None = None  # If only some nodes use `schedule`, which. The rest fuse.
+    # The inputs that are not laid over the domain. Each is a scalar, or memory whose edge has zero strides.
+    direct: range = range(0)
+    # If not 0, `schedule` gets its other operands as fused expressions over the domain. The elementwise work
+    # that only feeds an operand is part of it, if that costs no more than this.
+    operand_cost: float = 0
+    has_epilogue: bool = False  # Whether `schedule` takes the elementwise work that follows as an Epilogue.
+    results: int = 1  # If there are several, each is a node whose attribute is the result's number.
+
+
+OPS: dict[str, Op] = {}
 
 
 class Edge(NamedTuple):
@@ -66,6 +66,14 @@ class Node(NamedTuple):
     reused: bool = False  # An earlier plan computed this without storing it, and here it is needed again.
 
     @property
+    def row(self) -> Op:
+        return OPS[self.op]
+
+    @property
+    def kind(self) -> str:
+        return OPS[self.op].kind
+
+    @property
     def domain(self) -> tuple[int, ...]:
         return self.shape + self.reduced
 
@@ -77,3 +85,15 @@ class Node(NamedTuple):
 class Graph(NamedTuple):
     nodes: tuple[Node, ...]  # Each after its inputs.
     outputs: tuple[int, ...]  # The nodes that must be stored.
+
+    def results(self, number: int) -> dict[Hashable, int]:
+        """The nodes that one call of a schedule stores, by attribute: this one, and those right after it
+        that are other results of the same op on the same inputs."""
+        first = self.nodes[number]
+        found = {first.attribute: number}
+        for at, node in enumerate(self.nodes[number + 1 : number + first.row.results], number + 1):
+            is_same = (node.op, node.domain, node.inputs) == (first.op, first.domain, first.inputs)
+            if not is_same or node.attribute in found:
+                break
+            found[node.attribute] = at
+        return found

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clcore.schedule.graph import Edge
+from clcore.schedule.sizes import dense_strides
 
 
 class Place(NamedTuple):
@@ -20,14 +21,6 @@ class Split(NamedTuple):
 
     axis: int
     inner: int
-
-
-def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    strides, step = [], 1
-    for extent in reversed(shape):
-        strides.append(step if extent > 1 else 0)
-        step *= extent
-    return tuple(reversed(strides))
 
 
 def covers_once(place: Place, loop: Sequence[int], size: int) -> bool:

@@ -7,42 +7,52 @@ from typing import NamedTuple, TypeGuard
 
 from clcore.schedule import costs
 from clcore.schedule.expression import Epilogue, Fused, Term
-from clcore.schedule.fusion import Fusion, attempt, embed, fuse, view_of
-from clcore.schedule.graph import LEAVES, WRITES, Edge, Graph, Node
-from clcore.schedule.indexing import Loop, Place, covers_once, dense_strides
-from clcore.schedule.kernels import maps, matmul, scan, scatter, sort
-from clcore.schedule.kernels import reduce as reductions
+from clcore.schedule.fusion import Fusion, attempt, embed, fuse, view_of, writes_by_schedule
+from clcore.schedule.graph import Edge, Graph, Node
+from clcore.schedule.indexing import Loop, Place, covers_once
+from clcore.schedule.kernels.maps import schedule_map
+from clcore.schedule.kernels.reduce import schedule_reduction
 from clcore.schedule.plans import Plan, View
+from clcore.schedule.sizes import dense_strides
 
 _MERGES_TRIED = 3  # For each kernel, which keeps planning linear.
 
-# A fused kernel, or the number of a node whose kernel takes its operands from memory.
-_Step = Fusion | int
+
+class _Call(NamedTuple):
+    """A call of an op's own schedule, with the elementwise work that has been moved into it."""
+
+    roots: list[int]  # The results that it stores.
+    operands: dict[int, Fused]  # By the input's position.
+    epilogue: Epilogue | None = None
 
 
-class _Extended(NamedTuple):
-    """A matrix product with its epilogue, or a scan with its operand."""
-
-    number: int
-    extra: Epilogue | Fused
+_Step = Fusion | _Call
 
 
 def schedule(plan: Plan) -> None:
     """Append the launches that compute the graph's outputs."""
     graph, nodes = plan.graph, plan.graph.nodes
-    unfused = {number for number, node in enumerate(nodes) if _reads_memory(node)}
+    unfused = {number for number, node in enumerate(nodes) if _has_own_kernel(node)}
     kept = set(graph.outputs)
     stored = kept | unfused
     for number, node in enumerate(nodes):
-        edges = node.inputs if number in unfused else node.inputs[: node.op in ("gather", "search")]
-        stored.update([edge.source for edge in edges if nodes[edge.source].op not in LEAVES])
+        edges = node.inputs if number in unfused else node.inputs[: node.kind == "lookup"]
+        stored.update([edge.source for edge in edges if nodes[edge.source].kind != "leaf"])
     kept |= _worth_keeping(graph, stored)
     stored |= kept
+    calls, waiting = {}, sorted(unfused)
+    while waiting:
+        calls[waiting[0]] = call = _Call(list(graph.results(waiting[0]).values()), {})
+        del waiting[: len(call.roots)]
+    # An op that copies its operands anyway computes them in that copy, so they must join no other kernel.
+    copiers = [nodes[number] for number in calls if nodes[number].row.operand_cost == math.inf]
+    apart = {edge.source for node in copiers for edge in node.inputs} - kept
 
     fusions: dict[int, Fusion] = {}
     while True:
         _fuse_all(plan, stored, unfused, fusions)
-        steps = _merged(plan, [fusions.get(number, number) for number in sorted(stored)], stored)
+        each: dict[int, _Step] = {**fusions, **calls}
+        steps = _merged(plan, [each[number] for number in sorted(each)], stored, apart)
         repeated = _repeated(plan, steps, stored)
         if not repeated:
             break
@@ -51,16 +61,12 @@ def schedule(plan: Plan) -> None:
     for step in _absorbed(plan, steps, stored, kept) if unfused else steps:
         if isinstance(step, Fusion):
             _launch_fused(plan, step)
-        elif isinstance(step, int):
-            _launch_unfused(plan, step)
-        elif isinstance(step.extra, Epilogue):
-            _launch_unfused(plan, step.number, step.extra)
         else:
-            scan.schedule_scan(plan, step.number, step.extra)
+            _launch_call(plan, step)
 
 
-def _reads_memory(node: Node) -> bool:
-    return node.op in ("scan", "sort", "argsort") or (node.op == "contract" and matmul.is_matmul(node))
+def _has_own_kernel(node: Node) -> bool:
+    return node.kind == "kernel" or (node.row.applies is not None and node.row.applies(node))
 
 
 def _worth_keeping(graph: Graph, stored: set[int]) -> set[int]:
@@ -69,7 +75,7 @@ def _worth_keeping(graph: Graph, stored: set[int]) -> set[int]:
     pending = {edge.source for node in nodes if not node.reused for edge in node.inputs}
     found = set()
     for number in range(len(nodes) - 1, -1, -1):
-        if number in pending and nodes[number].reused and nodes[number].op not in LEAVES:
+        if number in pending and nodes[number].reused and nodes[number].kind != "leaf":
             if costs.is_cheap_broadcast(graph, number, stored):
                 pending.update([edge.source for edge in nodes[number].inputs])
             else:
@@ -92,29 +98,30 @@ def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int
 def _reads(plan: Plan, step: _Step) -> set[int]:
     if isinstance(step, Fusion):
         return set(step.loads)
-    return {edge.source for edge in plan.graph.nodes[step].inputs}
+    return {edge.source for edge in plan.graph.nodes[step.roots[0]].inputs}
 
 
-def _writes(step: _Step) -> list[int]:
-    return step.roots if isinstance(step, Fusion) else [step]
-
-
-def _merged(plan: Plan, steps: list[_Step], stored: set[int]) -> list[_Step]:
+def _merged(plan: Plan, steps: list[_Step], stored: set[int], apart: set[int]) -> list[_Step]:
     """The steps, with those over one domain joined where the order of the others allows."""
     done: list[_Step] = []
     for step in steps:
-        if not (isinstance(step, Fusion) and _merge_into(plan, done, step, stored)):
+        if not (
+            isinstance(step, Fusion)
+            and step.roots[0] not in apart
+            and _merge_into(plan, done, step, stored, apart)
+        ):
             done.append(step)
     return done
 
 
-def _merge_into(plan: Plan, done: list[_Step], late: Fusion, stored: set[int]) -> bool:
+def _merge_into(plan: Plan, done: list[_Step], late: Fusion, stored: set[int], apart: set[int]) -> bool:
     read_between: set[int] = set()
     may_rise, tries = True, 0
     for at in range(len(done) - 1, -1, -1):
         early = done[at]
-        may_sink = read_between.isdisjoint(_writes(early))
-        if isinstance(early, Fusion) and (may_rise or may_sink) and (loop := _joint_loop(plan, early, late)):
+        may_sink = read_between.isdisjoint(early.roots)
+        may_move = (may_rise or may_sink) and early.roots[0] not in apart
+        if isinstance(early, Fusion) and may_move and (loop := _joint_loop(plan, early, late)):
             joint = attempt(plan, loop, stored)
             if isinstance(joint, Fusion) and _stores_once(joint.loop):
                 del done[at]
@@ -123,7 +130,7 @@ def _merge_into(plan: Plan, done: list[_Step], late: Fusion, stored: set[int]) -
             tries += 1
             if tries == _MERGES_TRIED:
                 break
-        may_rise = may_rise and late.loads.keys().isdisjoint(_writes(early))
+        may_rise = may_rise and late.loads.keys().isdisjoint(early.roots)
         read_between |= _reads(plan, early)
     return False
 
@@ -132,7 +139,7 @@ def _joint_loop(plan: Plan, early: Fusion, late: Fusion) -> Loop | None:
     """The later kernel's loop, with a place in it for each root of the earlier."""
     nodes, loop = plan.graph.nodes, late.loop
     last = late.roots[-1]
-    if nodes[last].op == "scatter":
+    if writes_by_schedule(nodes[last]):
         return None
     own = [place for number, place in loop.roots if number == last]
     roots: list[tuple[int, Place]] = []
@@ -160,7 +167,7 @@ def _stores_once(loop: Loop) -> bool:
 
 
 def _repeated(plan: Plan, steps: list[_Step], stored: set[int]) -> list[int]:
-    """The topmost nodes that several kernels compute, where that is dearer than storing them."""
+    """The topmost nodes that several kernels compute, where that costs more than storing them."""
     nodes = plan.graph.nodes
     counts: dict[int, list[int]] = {}
     for step in steps if len(steps) > 1 else ():
@@ -174,7 +181,7 @@ def _repeated(plan: Plan, steps: list[_Step], stored: set[int]) -> list[int]:
     for number, estimate in reversed(estimates.items()):
         node = nodes[number]
         if number not in covered:
-            is_long = node.op in ("reduce", "contract") and not estimate.is_unrolled
+            is_long = node.kind == "reduction" and not estimate.is_unrolled
             evaluations = sum(counts.get(number, ()))
             if not (is_long or costs.is_worth_storing(node, estimate.cost, evaluations, plan.machine)):
                 continue
@@ -183,28 +190,23 @@ def _repeated(plan: Plan, steps: list[_Step], stored: set[int]) -> list[int]:
     return found
 
 
-def _absorbed(plan: Plan, steps: list[_Step], stored: set[int], kept: set[int]) -> list[_Step | _Extended]:
-    """The steps, with each map that only follows a matrix product, or only feeds a scan, moved into it."""
-    nodes = plan.graph.nodes
+def _absorbed(plan: Plan, steps: list[_Step], stored: set[int], kept: set[int]) -> list[_Step]:
+    """The steps, with each map that only follows or only feeds a call moved into it, if its op allows."""
     readers: dict[int, list[int]] = {}
     for at, step in enumerate(steps):
         for number in _reads(plan, step):
             readers.setdefault(number, []).append(at)
-    result: dict[int, _Step | _Extended] = dict(enumerate(steps))
+    result = dict(enumerate(steps))
     for at, step in enumerate(steps):
-        number, *others = _writes(step)
+        number, *others = step.roots
         if others or number in kept or len(readers.get(number, ())) != 1:
             continue
         (later,) = readers[number]
-        reader, joint = steps[later], None
-        if result[at] is not step or result[later] is not reader:
-            continue
-        if isinstance(step, int) and nodes[step].op == "contract" and _is_map(reader):
+        step, reader, joint = result[at], result[later], None
+        if isinstance(step, _Call) and not step.epilogue and _is_map(reader):
             joint = _with_epilogue(plan, step, reader, stored)
-        elif isinstance(reader, int) and nodes[reader].op == "scan" and _is_map(step):
-            # A scan may read its operand twice.
-            fused = embed(plan, nodes[reader].inputs[0], nodes[reader].shape, stored)
-            joint = _Extended(reader, fused) if fused and fused.cost <= costs.STORING else None
+        elif isinstance(reader, _Call) and not reader.epilogue and _is_map(step):
+            joint = _with_operand(plan, reader, number, stored)
         if joint:
             result[later] = joint
             del result[at]
@@ -215,47 +217,71 @@ def _is_map(step: _Step) -> TypeGuard[Fusion]:
     return isinstance(step, Fusion) and not step.fused.row_rank and len(step.roots) == 1
 
 
-def _with_epilogue(plan: Plan, product: int, reader: Fusion, stored: set[int]) -> _Extended | None:
-    nodes, (root,) = plan.graph.nodes, reader.roots
-    in_step = reader.loads[product] == [place for _, place in reader.loop.roots]
-    if not in_step or nodes[root].op in WRITES or nodes[root].size != nodes[product].size:
+def _with_epilogue(plan: Plan, call: _Call, reader: Fusion, stored: set[int]) -> _Call | None:
+    nodes, (number,), (root,) = plan.graph.nodes, call.roots, reader.roots
+    if not nodes[number].row.has_epilogue or nodes[root].kind == "write":
         return None
-    shape = nodes[product].shape
-    fused = embed(plan, Edge(root, dense_strides(shape)), shape, stored, product)
-    if fused is None or any(view.slot == product for view in fused.views):
+    if (
+        reader.loads[number] != [place for _, place in reader.loop.roots]
+        or nodes[root].size != nodes[number].size
+    ):
         return None
-    return _Extended(product, Epilogue(root, fused))
+    shape = nodes[number].shape
+    fused = embed(plan, Edge(root, dense_strides(shape)), shape, stored, number)
+    if fused is None or any(view.slot == number for view in fused.views):
+        return None
+    return call._replace(epilogue=Epilogue(root, fused))
+
+
+def _with_operand(plan: Plan, call: _Call, source: int, stored: set[int]) -> _Call | None:
+    node, operands = plan.graph.nodes[call.roots[0]], dict(call.operands)
+    for at, edge in enumerate(node.inputs):
+        if edge.source == source:
+            if not node.row.operand_cost or at in node.row.direct:
+                return None
+            fused = embed(plan, edge, _own_shape(node, edge), stored)
+            if fused is None or fused.cost > node.row.operand_cost:
+                return None
+            operands[at] = fused._replace(shape=node.domain)
+    return call._replace(operands=operands)
+
+
+def _own_shape(node: Node, edge: Edge) -> tuple[int, ...]:
+    """The node's domain, with one element on each axis over which an edge is broadcast."""
+    return tuple([extent if stride else 1 for extent, stride in zip(node.domain, edge.strides, strict=True)])
 
 
 def _launch_fused(plan: Plan, fusion: Fusion) -> None:
     for number in fusion.roots + fusion.extras:
         node = plan.graph.nodes[number]
-        if node.op == "scatter":
-            scatter.schedule_scatter(plan, number, view_of(plan, *node.inputs[0]), fusion.fused)
-            return
-        if node.op != "assign":
+        if node.kind != "write":
             plan.store(number)
-    (reductions.schedule_reduction if fusion.fused.row_rank else maps.schedule_map)(plan, fusion.fused)
+        elif node.row.schedule:
+            node.row.schedule(plan, number, view_of(plan, *node.inputs[0]), fusion.fused)
+            return
+    (schedule_reduction if fusion.fused.row_rank else schedule_map)(plan, fusion.fused)
 
 
-def _launch_unfused(plan: Plan, number: int, epilogue: Epilogue | None = None) -> None:
-    node = plan.graph.nodes[number]
-    views = [_in_memory(plan, node, edge) for edge in node.inputs]
-    if node.op == "contract":
-        matmul.schedule_matmul(plan, number, views[0], views[1], epilogue)
-    else:
-        (scan.schedule_scan if node.op == "scan" else sort.schedule_sort)(plan, number, views[0])
+def _launch_call(plan: Plan, call: _Call) -> None:
+    node = plan.graph.nodes[call.roots[0]]
+    operands = [call.operands.get(at) or _operand(plan, node, at) for at in range(len(node.inputs))]
+    assert node.row.schedule
+    node.row.schedule(plan, call.roots[0], *operands, *([call.epilogue] if call.epilogue else []))
 
 
-def _in_memory(plan: Plan, node: Node, edge: Edge) -> View:
-    """The view for an edge. What it shows of an index or a scalar is first written to scratch memory."""
-    op, dtype = plan.graph.nodes[edge.source][:2]
-    if op not in ("index", "scalar"):
-        return view_of(plan, *edge)
-    pairs = zip(node.domain, edge.strides, strict=True)
-    shape = tuple([extent if stride and op == "index" else 1 for extent, stride in pairs])
-    target = View(plan.scratch(dtype, math.prod(shape)), dtype, dense_strides(shape))
-    views = (target, View(edge.source, dtype, edge.strides, edge.offset))
-    terms = (Term(op, dtype, place=int(op == "index")), Term("store", dtype, (0,)))
-    maps.schedule_map(plan, Fused(shape, terms, (1,), views, (edge.source,)).pruned().collapsed())
-    return target
+def _operand(plan: Plan, node: Node, at: int) -> View | Fused:
+    """A leaf or a stored node as a schedule takes it. An index or a scalar may first go to scratch memory."""
+    edge = node.inputs[at]
+    view, (op, dtype) = view_of(plan, *edge), plan.graph.nodes[edge.source][:2]
+    if at in node.row.direct:
+        return view
+    fused = Fused.of(view, node.domain)
+    if op in ("index", "scalar"):
+        fused = fused._replace(terms=(Term(op, dtype),), scalars=(edge.source,)).pruned()
+    if node.row.operand_cost:
+        return fused
+    if op in ("index", "scalar"):
+        shape = _own_shape(node, edge) if op == "index" else (1,) * len(node.domain)
+        view = plan.scratch_view(dtype, shape)
+        schedule_map(plan, fused._replace(shape=shape).stored_to(view).collapsed())
+    return view

@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from clcore import ir
 from clcore.schedule.graph import Graph
+from clcore.schedule.sizes import dense_strides
 
 ITEMSIZES = {**{str(dtype): dtype.itemsize for dtype in ir.DTYPES}, "complex64": 8, "complex128": 16}
 
@@ -88,6 +89,18 @@ class View(NamedTuple):
     offset: int = 0  # Pass it as Offset(slot, offset).
     alignment: int = 1  # In elements, of the whole offset.
 
+    @classmethod
+    def dense(cls, slot: int, dtype: str, shape: Sequence[int]) -> View:
+        """The whole of a slot that the plan allocates."""
+        return cls(slot, dtype, dense_strides(shape), 0, 128 // ITEMSIZES[dtype])
+
+    def moved(self, distance: int) -> View:
+        return self._replace(offset=self.offset + distance, alignment=math.gcd(self.alignment, distance))
+
+    def sliced(self, axis: int, start: int, step: int) -> View:
+        strides = (*self.strides[:axis], self.strides[axis] * step, *self.strides[axis + 1 :])
+        return self.moved(start * self.strides[axis])._replace(strides=strides)
+
 
 def _default(problem: str, default: Record, others: Callable[[], Iterable[Record]]) -> Record:
     return default
@@ -117,6 +130,13 @@ class Plan:
         self.allocations[slot] = size * ITEMSIZES[dtype]
         return slot
 
+    def result_view(self, number: int) -> View:
+        node = self.graph.nodes[number]
+        return View.dense(self.store(number), node.dtype, node.shape)
+
+    def scratch_view(self, dtype: str, shape: Sequence[int]) -> View:
+        return View.dense(self.scratch(dtype, math.prod(shape)), dtype, shape)
+
     def footprint(self, launch: Launch) -> int:
         """The bytes that a launch touches, counted once: all of a new slot, and a leaf's largest view."""
         slots = {each.slot for each in launch.arguments if isinstance(each, Memory)}
@@ -124,7 +144,7 @@ class Plan:
         for node in self.graph.nodes:
             for position, edge in enumerate(node.inputs):
                 if edge.source in slots and edge.source not in self.allocations:
-                    is_indexed = position == 0 and node.op in ("gather", "search", "scatter")
+                    is_indexed = position == 0 and 0 in node.row.direct
                     axes = zip(node.domain, edge.strides, strict=True)
                     count = math.prod(extent for extent, stride in axes if stride or is_indexed)
                     nbytes = count * ITEMSIZES[self.graph.nodes[edge.source].dtype]

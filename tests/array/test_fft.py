@@ -1,6 +1,6 @@
 """Transforms agree with NumPy's, which are taken in double precision."""
 
-import dataclasses
+import inspect
 import itertools
 
 import numpy as np
@@ -8,13 +8,7 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
-from clcore import codegen, ir
-from clcore.array.core.engine import engine_for
-from clcore.schedule.kernels.fft import schedule_fft, tables
-from clcore.schedule.plans import Machine
 from tests.array.comparing import agree, narrowed
-
-GPU = Machine(is_gpu=True, compute_units=2)
 
 
 def signal(shape, dtype="complex64"):
@@ -159,30 +153,34 @@ def test_bad_arguments(call, error, message):
         call(xp.asarray(signal(4)))
 
 
-@pytest.mark.parametrize("machine", [Machine(float64=False), dataclasses.replace(GPU, float64=False)])
-def test_single_precision_needs_no_double(machine):
-    assert "double" not in codegen.render(schedule_fft(machine, "float32", 1, 60, 1)[0].recipe.build())
+def test_single_precision_needs_no_double():
+    text = xp.explain(xp.fft.rfft(xp.asarray(signal(22, "float32"))))
+    assert "fft pass" in text
+    assert "double" not in text
 
 
 @pytest.mark.parametrize("shape", [(5, 210, 1), (2, 60, 7), (1, 5040, 1), (2, 1 << 17, 1), (2501, 105, 1)])
-def test_a_gpu_s_passes_on_this_device(shape, monkeypatch):
-    planner = engine_for().planner
-    monkeypatch.setattr(planner, "machine", dataclasses.replace(planner.machine, is_gpu=True))
+def test_a_gpu_s_passes_on_this_device(shape, gpu_schedules):
     check("ifft", signal(shape), axis=1, epsilons=2)
 
 
-@pytest.mark.parametrize("machine", [Machine(vector_bytes=16), dataclasses.replace(GPU, local_mem_size=512)])
-@pytest.mark.parametrize("shape", [(5, 6, 1), (1, 280, 1), (2, 18, 5)])
-def test_passes_stay_within_their_memory_in_the_interpreter(machine, shape):
-    values = host = signal(shape)
-    for step in schedule_fft(machine, "float32", *shape):
-        source, values = values, np.empty_like(host)
-        twiddles, roots = tables.twiddles(step.radices), tables.split_roots(shape[1], False)
-        flat = [
-            x.astype("complex64", copy=False).ravel().view("float32")
-            for x in (source, values, twiddles, roots)
-        ]
-        flat.insert(3, tables.order(step.radices, False))
-        tail = step.tail or [np.empty(step.scratch, "float32")]
-        ir.interpret(step.recipe.build(), step.global_size, step.local_size, *flat, *step.numbers, 1.0, *tail)
-    assert_close(values, np.fft.fft(host.astype(complex), axis=1), 2)
+def test_no_axes_give_the_array_itself():
+    x = xp.arange(3.0)
+    assert xp.fft.fftn(x, axes=()) is xp.fft.ifft2(x, s=(), axes=()) is x
+
+
+def test_every_name_and_parameter_of_numpy_s():
+    for name in np.fft.__all__:
+        ours, theirs = (list(inspect.signature(getattr(each.fft, name)).parameters) for each in (xp, np))
+        assert ours[: len(theirs)] == theirs
+
+
+@pytest.mark.parametrize(("name", "n"), [("fft", 12), ("ifft", 11), ("rfft", 22), ("rfft", 16), ("irfft", 9)])
+def test_a_transform_waits_until_it_is_needed_and_builds_one_program(name, n):
+    host = signal((3, 12), "float32")
+    x = xp.asarray(host)
+    result = getattr(xp.fft, name)(x * 2, n)
+    assert "fft pass" in xp.explain(result, source=False)
+    builds = cl.stats().builds
+    assert_close(xp.to_numpy(result), getattr(np.fft, name)(host.astype(float) * 2, n), 4)
+    assert cl.stats().builds <= builds + 1

@@ -1,6 +1,5 @@
 """Linear algebra agrees with NumPy's, and only the decompositions go to the host."""
 
-import dataclasses
 import inspect
 
 import numpy as np
@@ -8,7 +7,6 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
-from clcore.array.core.engine import engine_for
 
 
 def matrix(*shape, dtype="float64", seed=0):
@@ -59,12 +57,7 @@ def test_blocked_factorisations(shape, dtype):
 
 
 @pytest.mark.parametrize("shape", [(70, 4, 4), (3, 20, 20), (1, 300, 300)])
-def test_a_gpu_s_panels_on_this_device(shape, monkeypatch):
-    """The products between them stay this device's own."""
-    from clcore.array.linalg import factored
-
-    machine = dataclasses.replace(engine_for().planner.machine, is_gpu=True)
-    monkeypatch.setattr(factored, "_machine_of", lambda engine: machine)
+def test_a_gpu_s_panels_on_this_device(shape, gpu_schedules):
     check_factorisations(shape, "float64")
 
 

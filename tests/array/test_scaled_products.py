@@ -1,12 +1,9 @@
 """A product agrees with NumPy's, from left to right, though parts of a row overflow and underflow."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
 import clcore.array as xp
-from clcore.array.core.engine import engine_for
 from tests.array.comparing import HAS_FLOAT64, agree, needs_float64
 
 DTYPES = ["float16", "float32", "complex64", pytest.param("float64", marks=needs_float64)]
@@ -20,13 +17,9 @@ def seesaw(dtype, *shape):
 
 
 @pytest.fixture(params=["own", "gpu"])
-def schedules(request, monkeypatch):
-    engine = engine_for()
+def schedules(request):
     if request.param == "gpu":
-        monkeypatch.setattr(engine.planner, "machine", dataclasses.replace(engine.planner.machine, is_gpu=True))
-    engine.forget_plans()
-    yield
-    engine.forget_plans()
+        request.getfixturevalue("gpu_schedules")
 
 
 def test_the_factors_of_a_zero_and_of_a_one():
@@ -57,7 +50,15 @@ def test_rows_that_are_split_between_work_groups():
 @pytest.mark.usefixtures("schedules")
 def test_the_ends_of_the_range():
     info = np.finfo("float32")
-    rows = [[info.max, info.tiny], [0, np.inf], [-0.0, 3], [np.inf, -2], [np.nan, 0], [1e30, 1e30], [1e-30, -1e-30]]
+    rows = [
+        [info.max, info.tiny],
+        [0, np.inf],
+        [-0.0, 3],
+        [np.inf, -2],
+        [np.nan, 0],
+        [1e30, 1e30],
+        [1e-30, -1e-30],
+    ]
     agree("x.prod(1)", x=np.pad(np.array(rows, "float32"), [(0, 0), (0, 38)], constant_values=1))
 
 

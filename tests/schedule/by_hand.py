@@ -94,7 +94,7 @@ def _unary(schedule, machine, x, op, dtype, attribute, options):
     node, view, memory, offset = _leaf(0, x)
     result = Node(op, dtype, x.shape, (Edge(0, view.strides),), attribute=attribute)
     plan = Plan(Graph((node, result), (1,)), machine, **options)
-    schedule(plan, 1, view)
+    schedule(plan, 1, Fused.of(view, x.shape) if result.row.operand_cost else view)
     return Case(plan, {0: memory}, {0: offset}, 1)
 
 

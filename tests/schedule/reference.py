@@ -1,4 +1,4 @@
-"""Run a plan in the IR's interpreter, so that schedules can be checked without a device."""
+"""Run a plan in the IR's interpreter, and a graph by its ops' references. Neither needs a device."""
 
 from __future__ import annotations
 
@@ -9,7 +9,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clcore import ir
+from clcore.schedule.graph import Graph
 from clcore.schedule.plans import Memory, Offset, Plan, Scalar
+
+
+def evaluate_graph(
+    graph: Graph, leaves: Mapping[int, Any], offsets: Mapping[int, int] | None = None
+) -> dict[int, NDArray[Any]]:
+    """Each node's value by NumPy, from leaves as `interpret_plan` takes them."""
+    values: dict[int, NDArray[Any]] = {}
+
+    def read(node, at):
+        source, strides, offset = node.inputs[at]
+        offset, op = offset + (offsets or {}).get(source, 0), graph.nodes[source].op
+        if op == "scalar":
+            return np.broadcast_to(leaves[source], () if at in node.row.direct else node.domain)
+        steps = zip(np.indices(node.domain, sparse=True), strides, strict=True)
+        positions = sum((index * stride for index, stride in steps), np.full(node.domain, offset))
+        if op == "index":
+            return positions
+        memory = (leaves if op == "buffer" else values)[source].reshape(-1)
+        return memory[offset:] if at in node.row.direct else memory[positions]
+
+    for number, node in enumerate(graph.nodes):
+        if node.kind != "leaf":
+            value = node.row.reference(node, *[read(node, at) for at in range(len(node.inputs))])
+            values[number] = np.asarray(value).astype(node.dtype)
+    return values
 
 
 def interpret_plan(

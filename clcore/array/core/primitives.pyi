@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +19,13 @@ def record(
     reduced: int = 0,
     attribute: Hashable = None,
 ) -> Array: ...
+def run_results(
+    engine: Engine,
+    op: str,
+    domain: tuple[int, ...],
+    inputs: Sequence[_Input],
+    results: Mapping[int, tuple[DTypeLike, int]],
+) -> list[Array]: ...
 def constant(engine: Engine, shape: tuple[int, ...], value: np.generic) -> Array: ...
 def iota(engine: Engine, shape: tuple[int, ...], strides: Sequence[int], offset: int = 0) -> Array: ...
 def allocate(engine: Engine, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
@@ -30,7 +37,7 @@ def scatter(
     position: _Input,
     value: _Input,
     mask: _Input = ...,
-    combine: str | None = None,
+    combine: Hashable = None,
 ) -> None: ...
 def evaluate(*arrays: Array) -> None: ...
 def graphs_of(*arrays: Array) -> list[tuple[Engine, Graph]]: ...

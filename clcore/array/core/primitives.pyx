@@ -17,6 +17,7 @@ from clcore.array.core.nodes cimport (
 from clcore.array.core.strided cimport (
     Strided,
     copy_of,
+    dense_array,
     empty_array,
     link_array,
     link_scalar,
@@ -24,12 +25,14 @@ from clcore.array.core.strided cimport (
     publish,
     size_of,
     storage,
+    take_back_host_writes,
 )
 from clcore.array.core.writes cimport assign_array, check_writeable, exclusive_storage
 
 import numpy as np
 
 from clcore.runtime.errors import OutOfMemoryError
+from clcore.schedule.graph import OPS
 
 
 cdef Node start(Engine engine, str op, attribute, dtype, domain, int reduced, int room):
@@ -59,20 +62,49 @@ cdef link_start(Node node, Node source, Strided array):
         link.strides[axis] = 0
 
 
-def record(Engine engine not None, str op, dtype, tuple domain, inputs, int reduced=0, attribute=None):
-    """A pending op of schedule/graph.py, over arrays that broadcast to `domain`, and NumPy scalars.
-
-    The result's shape is the domain less its last `reduced` axes, which must not be empty unless it is.
-    The first input of "gather" and "search" is not broadcast: positions count from its first element.
-    """
+cdef Node linked(Engine engine, str op, attribute, dtype, tuple domain, int reduced, inputs):
+    row = OPS.get(op)
+    if row is None:
+        raise ValueError(f"the graph has no op {op!r}; its table is clcore/schedule/table.py")
+    cdef tuple names = row.inputs
+    if len(inputs) != len(names) and not (len(inputs) >= len(names) - 1 >= 0 and names[-1].startswith("*")):
+        raise TypeError(f"{op} takes the inputs ({', '.join(names)}); got {len(inputs)}")
+    direct = row.direct or ()
     cdef Node node = start(engine, op, attribute, dtype, domain, reduced, len(inputs))
     for index, value in enumerate(inputs):
-        if index == 0 and op in ("gather", "search"):
-            evaluate_node(storage(<Strided?>value))
+        if index in direct and isinstance(value, Strided):
+            take_back_host_writes(value, False)
+            evaluate_node(storage(value))
             link_start(node, storage(value), value)
         else:
             link_input(node, value)
-    return publish(node)
+    return node
+
+
+def record(Engine engine not None, str op, dtype, tuple domain, inputs, int reduced=0, attribute=None):
+    """A pending op of schedule/table.py, over arrays that broadcast to `domain`, and NumPy scalars.
+
+    The result's shape is the domain less its last `reduced` axes, which must not be empty unless it is.
+    An input that the op's row calls direct is not broadcast: positions count from its first element.
+    """
+    return publish(linked(engine, op, attribute, dtype, domain, reduced, inputs))
+
+
+def run_results(Engine engine not None, str op, tuple domain, inputs, dict results):
+    """Several results of one op over a domain that is not empty, from {number: (dtype, reduced axes)}.
+
+    They are enqueued at once, since evaluating them apart would repeat the op's work. Does not wait.
+    """
+    cdef Node node
+    cdef Strided array
+    arrays = []
+    for number, (dtype, reduced) in results.items():
+        node = linked(engine, op, number, dtype, domain, reduced, inputs)
+        array = dense_array(node, node.kept, node.domain)
+        array._is_scalar = array.rank == 0
+        arrays.append(array)
+    evaluate(*arrays)
+    return arrays
 
 
 cdef Strided created(Node node):

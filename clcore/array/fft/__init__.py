@@ -13,11 +13,11 @@ from numpy.typing import DTypeLike
 
 import clcore.array as xp
 from clcore.array._support.operands import default_float, into
+from clcore.array._support.precision import real_dtype, wide_dtype
 from clcore.array.core.engine import engine_for
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, iota
-from clcore.array.fft import lines
-from clcore.array.kernels import real_dtype, wide_dtype
+from clcore.array.fft import transforms
 
 __all__ = [
     "fft",
@@ -71,10 +71,12 @@ def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, re
     shape, outer, inner = (*before, result_count, *after), math.prod(before), math.prod(after)
     if 0 in shape:
         return allocate(x._engine, shape, result_dtype)
-    x, scale = lines.resized(x.astype(dtype, copy=False).reshape(outer, length, inner), count), n**-power
+    x, scale = transforms.resized(x.astype(dtype, copy=False).reshape(outer, length, inner), count), n**-power
     if not real:
-        return lines.complex_to_complex(x, inverse, scale).reshape(shape)
-    return (lines.complex_to_real(x, n, scale) if inverse else lines.real_to_complex(x, scale)).reshape(shape)
+        return transforms.complex_to_complex(x, inverse, scale).reshape(shape)
+    return (
+        transforms.complex_to_real(x, n, scale) if inverse else transforms.real_to_complex(x, scale)
+    ).reshape(shape)
 
 
 def _transform_axes(x: Any, s: _Ints, axes: _Ints, norm: _Norm, inverse: bool, real: bool = False) -> Array:
@@ -87,7 +89,7 @@ def _transform_axes(x: Any, s: _Ints, axes: _Ints, norm: _Norm, inverse: bool, r
     if real and not axes:
         raise ValueError("a real transform needs at least one axis")
     if not axes:
-        return array.astype(np.result_type(wide_dtype(array), np.complex64))
+        return array
     lengths = [array.shape[axis] if s is None or s[at] == -1 else s[at] for at, axis in enumerate(axes)]
     if s is None and real and inverse:
         lengths[-1] = 2 * (lengths[-1] - 1)

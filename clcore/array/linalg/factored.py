@@ -1,31 +1,20 @@
-"""What follows from LU and Cholesky factors, on the device.
-
-A matrix is halved until its panels are narrow, which leaves nearly all the work to matrix products.
-"""
+"""What follows from LU and Cholesky factors, on the device."""
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 import clcore.array as xp
-from clcore.array._support.operands import as_arrays
-from clcore.array.core.engine import Engine
+from clcore.array._support.operands import as_arrays, as_dtype, filled
+from clcore.array._support.precision import real_dtype, wide_dtype
 from clcore.array.core.exchange import download
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, constant, evaluate
-from clcore.array.kernels import launch, real_dtype, wide_dtype
+from clcore.array.core.primitives import allocate, record, run_results
 from clcore.array.linalg.checks import matrices
-from clcore.schedule.emit.grid import ceil_divide, floor_power
-from clcore.schedule.kernels.factorization import FAILED, Determinant, Panel, Substitution
-from clcore.schedule.plans import Machine, Recipe
-
-_PANEL = 32
-_TINY = 8  # Up to so many rows, a GPU's work-item takes a matrix by itself.
-_WORK_PER_ITEM = 1 << 15  # On a CPU, fewer multiplications are not worth another thread.
+from clcore.schedule.kernels.factorization import FAILED, pitch_for
 
 
 class SlogdetResult(NamedTuple):
@@ -33,105 +22,20 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-def _machine_of(engine: Engine) -> Machine:
-    return engine.planner.machine
+def _check(status: Array, complaint: str) -> None:
+    """Wait for a factorisation, and raise if it failed for any matrix."""
+    failed = np.flatnonzero(download(status) & FAILED)
+    if failed.size:
+        index = tuple(map(int, np.unravel_index(failed[0], status.shape)))
+        raise LinAlgError(f"{complaint}, at index {index} of the stack" if index else complaint)
 
 
-def _middle(start: int, stop: int) -> int:
-    """A power of two from the start, so that the products have few shapes, and aligned ones."""
-    return start + floor_power(stop - start - 1)
-
-
-class _Work:
-    """A copy of square matrices, not empty, to factor in place, with any right-hand sides beside them."""
-
-    def __init__(self, a: Array, b: Array | None = None) -> None:
-        self.engine, self.dtype = a._engine, wide_dtype(a) if b is None else wide_dtype(a, b)
-        self.batch = a.shape[:-2] if b is None else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        self.n = n = a.shape[-1]
-        self.count, self.width = math.prod(self.batch), n + (0 if b is None else b.shape[-1])
-        # An odd number of cache lines, lest a column's elements all compete for one set of the cache.
-        line = 64 // self.dtype.itemsize
-        self.pitch = self.width if n <= _PANEL else (ceil_divide(self.width, line) | 1) * line
-        self.memory = allocate(self.engine, (self.count, n, self.pitch), self.dtype)
-        self.status = allocate(self.engine, (self.count,), "int32")
-        self.shaped = self.memory.reshape(*self.batch, n, self.pitch)
-        self.shaped[..., :n] = a
-        if b is not None:
-            self.shaped[..., n : self.width] = b
-        self.machine = machine = _machine_of(self.engine)
-        self.group = floor_power(min(machine.max_work_group_size, 64)) if machine.is_gpu else 1
-        self.lanes = 1 if machine.is_gpu else min(max(machine.vector_bytes, 16), 64) // self.dtype.itemsize
-
-    def run(self, recipe: Recipe, tasks: int, cost: int, *arguments: Any, team: int = 0) -> None:
-        chunk = 1
-        if not self.machine.is_gpu:
-            chunk = max(ceil_divide(tasks, 4 * self.machine.compute_units), ceil_divide(_WORK_PER_ITEM, cost))
-        group = team or self.group
-        groups = tasks if team else ceil_divide(tasks, chunk * group)
-        launch(
-            self.engine,
-            recipe,
-            groups * group,
-            group,
-            self.memory,
-            self.n,
-            self.pitch,
-            tasks,
-            chunk,
-            *arguments,
-        )
-
-    def _subtract(self, rows: slice, columns: slice, left: Array, right: Array) -> None:
-        product, target = xp.matmul(left, right), self.memory[:, rows, columns]
-        evaluate(product)  # Else the write would find the memory being read, and might copy it all.
-        target -= product
-
-    def factor(self, start: int, stop: int, cholesky: bool = False) -> None:
-        if stop - start <= _PANEL:
-            team = 0
-            if self.machine.is_gpu and self.width > _TINY:
-                team = floor_power(min(self.machine.max_work_group_size, 32 if self.width <= 64 else 256))
-            recipe = Panel(self.dtype.name, cholesky, team or self.group, bool(team), self.lanes)
-            cost = self.n * (stop - start) ** 2
-            self.run(recipe, self.count, cost, self.status, start, stop, self.width, team=team)
-            return
-        middle, memory = _middle(start, stop), self.memory
-        self.factor(start, middle, cholesky)
-        if cholesky:
-            right = xp.conj(memory[:, middle:stop, start:middle]).mT
-        else:
-            self.substitute(start, middle, middle, stop, backward=False)
-            right = memory[:, start:middle, middle:stop]
-        self._subtract(slice(middle, None), slice(middle, stop), memory[:, middle:, start:middle], right)
-        self.factor(middle, stop, cholesky)
-
-    def substitute(self, start: int, stop: int, first: int, last: int, backward: bool) -> None:
-        if stop - start <= _PANEL:
-            tasks = self.count * ceil_divide(last - first, self.lanes)
-            recipe = Substitution(self.dtype.name, self.group, self.lanes)
-            self.run(recipe, tasks, (stop - start) ** 2, start, stop, first, last, int(backward))
-            return
-        middle, columns = _middle(start, stop), slice(first, last)
-        known, other = [slice(start, middle), slice(middle, stop)][:: -1 if backward else 1]
-        self.substitute(known.start, known.stop, first, last, backward)
-        self._subtract(other, columns, self.memory[:, other, known], self.memory[:, known, columns])
-        self.substitute(other.start, other.stop, first, last, backward)
-
-    def check(self, complaint: str) -> None:
-        """This waits for the device."""
-        failed = np.flatnonzero(download(self.status) & FAILED)
-        if failed.size:
-            index = tuple(map(int, np.unravel_index(failed[0], self.batch)))
-            raise LinAlgError(f"{complaint}, at index {index} of the stack" if index else complaint)
-
-
-def _eliminated(a: Array, b: Array) -> tuple[_Work, Array]:
-    work, n = _Work(a, b), a.shape[-1]
-    work.factor(0, n)
-    for backward in (False, True) if work.width > n else ():
-        work.substitute(0, n, n, work.width, backward)
-    return work, work.shaped[..., n : work.width].copy()
+def _eliminated(a: Array, b: Array) -> list[Array]:
+    """The solutions and the statuses, for arrays that are not empty."""
+    dtype, batch = wide_dtype(a, b), np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    inputs = as_dtype(a, dtype)[..., None, :], as_dtype(b, dtype)[..., None]
+    domain = (*batch, *b.shape[-2:], a.shape[-1])
+    return run_results(a._engine, "solve", domain, inputs, {0: (dtype, 1), 1: ("int32", 3)})
 
 
 def _identity_like(a: Array) -> Array:
@@ -140,11 +44,16 @@ def _identity_like(a: Array) -> Array:
 
 def _solve(a: Array, b: Array) -> Array:
     shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
-    if 0 in shape[:-1]:  # With no columns there is still a matrix that may be singular.
+    if 0 in shape[:-1]:
         return allocate(a._engine, shape, wide_dtype(a, b))
-    work, solution = _eliminated(a, b)
-    evaluate(solution)
-    work.check("Singular matrix")
+    if shape[-1]:
+        solution, status = _eliminated(a, b)
+    else:  # With no columns there is still a matrix that may be singular.
+        solution, domain = allocate(a._engine, shape, wide_dtype(a, b)), (*shape[:-1], a.shape[-1])
+        (status,) = run_results(
+            a._engine, "determinant", domain, [as_dtype(a, solution.dtype)], {3: ("int32", 2)}
+        )
+    _check(status, "Singular matrix")
     return solution
 
 
@@ -165,8 +74,8 @@ def inv(a: Any) -> Array:
 
 def unchecked_inverse(a: Array) -> tuple[Array, Array]:
     """For square matrices, not empty: inv(), and which are singular and so have none. Does not wait."""
-    work, inverse = _eliminated(a, _identity_like(a))
-    return inverse, work.status.reshape(work.batch) & FAILED != 0
+    inverse, status = _eliminated(a, _identity_like(a))
+    return inverse, status & FAILED != 0
 
 
 def cholesky(a: Any, /, *, upper: bool = False) -> Array:
@@ -175,31 +84,30 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Array:
     if array.size == 0:
         return allocate(array._engine, array.shape, wide_dtype(array))
     # The transpose of a Hermitian matrix is its conjugate, whose factor is the transpose of L^H.
-    work = _Work(array.mT if upper else array)
-    work.factor(0, work.n, cholesky=True)
-    work.check("Matrix is not positive definite")
-    factor = work.shaped[..., : work.n]
-    return xp.triu(factor.mT) if upper else xp.tril(factor)
-
-
-def _determinants(a: Array) -> list[Array]:
-    batch, dtype = a.shape[:-2], wide_dtype(a)
-    dtypes = dtype, dtype, real_dtype(dtype)
-    if a.size == 0:
-        return [constant(a._engine, batch, each.type(x)) for each, x in zip(dtypes, (1, 1, 0), strict=True)]
-    work, results = _Work(a), [allocate(a._engine, batch, each) for each in dtypes]
-    work.factor(0, work.n)
-    work.run(Determinant(dtype.name, work.group), work.count, 64 * work.n, work.status, *results)
-    for result in results:
-        result._is_scalar = not batch
-    return results
+    n, dtype = array.shape[-1], wide_dtype(array)
+    operand = as_dtype(array.mT if upper else array, dtype)[..., None, :]
+    domain = (*array.shape[:-1], pitch_for(n, n, dtype.name), n)
+    memory, status = run_results(
+        array._engine, "cholesky", domain, [operand], {0: (dtype, 1), 1: ("int32", 3)}
+    )
+    _check(status, "Matrix is not positive definite")
+    return xp.triu(memory[..., :n].mT) if upper else xp.tril(memory[..., :n])
 
 
 def det(a: Any) -> Array:
     """The determinant of each matrix."""
-    return _determinants(matrices(a, "det", square=True))[0]
+    a = matrices(a, "det", square=True)
+    dtype = wide_dtype(a)
+    if a.size == 0:
+        return filled(a._engine, a.shape[:-2], 1, dtype)
+    return record(a._engine, "determinant", dtype, a.shape, [as_dtype(a, dtype)], 2, 0)
 
 
 def slogdet(a: Any) -> SlogdetResult:
     """The sign of each determinant and the logarithm of its magnitude, which do not overflow."""
-    return SlogdetResult(*_determinants(matrices(a, "slogdet", square=True))[1:])
+    a = matrices(a, "slogdet", square=True)
+    engine, batch, dtype = a._engine, a.shape[:-2], wide_dtype(a)
+    if a.size == 0:
+        return SlogdetResult(filled(engine, batch, 1, dtype), filled(engine, batch, 0, real_dtype(dtype)))
+    results = {1: (dtype, 2), 2: (real_dtype(dtype), 2)}
+    return SlogdetResult(*run_results(engine, "determinant", a.shape, [as_dtype(a, dtype)], results))

@@ -89,7 +89,10 @@ class Pass:
 
     def __init__(self, build: ir.Builder, dtype: str, points: int | None = None) -> None:
         self.build = build
-        self.source = build.buffer("source", dtype, readonly=True, restrict=True)
+        self._source = build.buffer("source", dtype, readonly=True, restrict=True)
+        # The offset counts the source's elements, which are real or complex: 1 or 2 numbers.
+        offset, parts = (build.scalar(name, "int64", bounds=(0, MAX_COUNT)) for name in ("offset", "parts"))
+        self._offset = offset * parts
         self.target = build.buffer("target", dtype, restrict=True)
         self.twiddles = build.buffer("twiddles", dtype, readonly=True, restrict=True)
         self._order = build.buffer("order", "int32", readonly=True, restrict=True)
@@ -103,6 +106,10 @@ class Pass:
         )
         self._root_bits = build.scalar("root_bits", "int64", bounds=(0, 20))
         self._scale = build.scalar("scale", dtype)
+
+    def read(self, index: ir.Value, lanes: int = 2, *, aligned: bool = False) -> ir.Value:
+        """The source's numbers, from the real part of complex element `index` on."""
+        return self._source.load(index * 2 + self._offset, lanes, aligned=aligned)
 
     def start(self, column: ir.Value, width: ir.Value) -> ir.Value:
         return column // width * self.points * width + column % width

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.schedule.kernels.fft.butterflies import Pass, load, multiply, store
+from clcore.schedule.kernels.fft.butterflies import Pass, multiply, store
 from clcore.schedule.math.complexes import Complex
 
 NEAR = 32  # A root is the product of one of the first NEAR and one of every NEAR-th, as few can be looked up.
@@ -34,6 +34,9 @@ class CpuPass:
 
     dtype: str
     lanes: int
+
+    def __str__(self) -> str:
+        return f"fft pass, {self.dtype}, {self.lanes} lanes"
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("fft", local_size=1)
@@ -99,14 +102,14 @@ class _Block:
         for layout in self._layouts(width):
             if layout == "side by side":
                 with build.loop(work.points) as row:
-                    low, high = (work.source.load((start + row * width) * 2 + at, lanes) for at in (0, lanes))
+                    low, high = (work.read(start + row * width + at, lanes) for at in (0, half))
                     numbers = [*low, *high]
                     self.write(row, Complex(ir.vectorize(*numbers[::2]), ir.vectorize(*numbers[1::2])))
             elif layout == "end to end":
                 with build.loop(0, work.points, half) as step:
                     row = ir.minimum(step, work.points - half)  # The last step overlaps the one before.
-                    starts = [(start + work.points * lane + row) * 2 for lane in range(lanes)]
-                    parts = _transposed([work.source.load(at, lanes) for at in starts])
+                    starts = [start + work.points * lane + row for lane in range(lanes)]
+                    parts = _transposed([work.read(at, lanes) for at in starts])
                     for offset in range(half):
                         self.write(row + offset, Complex(*parts[2 * offset : 2 * offset + 2]))
             else:
@@ -114,7 +117,7 @@ class _Block:
                 with build.loop(self.count, unroll=False) as lane:
                     own = work.start(self.first + lane, width)
                     with build.loop(work.points, unroll=False) as row:
-                        self._write_lane(row, lane, load(work.source, own + row * width))
+                        self._write_lane(row, lane, Complex(*work.read(own + row * width)))
 
     def twiddle(self) -> None:
         build, work = self.build, self.work

@@ -31,6 +31,10 @@ class GpuPass:
     capacity: int  # Of the tile, in complex numbers: a multiple of 16.
     fixed: Fixed | None = None
 
+    def __str__(self) -> str:
+        radices = f", radices {self.fixed.radices}" if self.fixed else ""
+        return f"fft pass, {self.dtype}, groups of {self.group}{radices}"
+
     def build(self) -> ir.Kernel:
         build, fixed = ir.Builder("fft", local_size=self.group), self.fixed
         work = Pass(build, self.dtype, math.prod(fixed.radices) if fixed else None)
@@ -116,10 +120,8 @@ class _Tile:
 
         def from_row(row: ir.Value, lane: ir.Value) -> Callable[[], None]:
             # Spare lanes repeat the last column, which takes no branch.
-            start = self.first * work.points
-            return keep(
-                row, lane, load(work.source, start + (ir.minimum(lane, self.count - 1) * work.points + row))
-            )
+            at = self.first * work.points + (ir.minimum(lane, self.count - 1) * work.points + row)
+            return keep(row, lane, Complex(*work.read(at, aligned=True)))
 
         def from_columns(is_first: bool) -> None:
             column = self.first + ir.minimum(self.lane, self.count - 1)
@@ -129,7 +131,7 @@ class _Tile:
             own_root = None if is_first else work.root(turn * own_row)
 
             def visit(row: ir.Value, lane: ir.Value) -> Callable[[], None]:
-                value = load(work.source, start + row * work.source_width)
+                value = Complex(*work.read(start + row * work.source_width, aligned=True))
                 if own_root:
                     value = multiply(value, multiply(own_root, work.root(turn * (row - own_row))))
                 return keep(row, lane, value)

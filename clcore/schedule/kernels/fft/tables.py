@@ -23,7 +23,7 @@ def twiddles(radices: tuple[int, ...]) -> NDArray[Any]:
     for stage, radix in enumerate(radices):
         length = math.prod(radices[stage:])
         rows.append(roots(np.outer(np.arange(1, radix), np.arange(length // radix)).ravel(), length))
-    return np.concatenate([*rows, [1]])
+    return np.concatenate([*rows, [1 + 0j]])
 
 
 def order(radices: tuple[int, ...], inverse: bool) -> NDArray[Any]:
@@ -50,7 +50,14 @@ def chirp(n: int, inverse: bool) -> NDArray[Any]:
     return table.conj() if inverse else table
 
 
+def chirp_spectrum(n: int, m: int, inverse: bool) -> NDArray[Any]:
+    """The transform of the opposite chirp, wrapped round m points, and divided by m."""
+    opposite, wrapped = chirp(n, not inverse), np.zeros(m, complex)
+    wrapped[:n], wrapped[:-n:-1] = opposite, opposite[1:]
+    return np.fft.fft(wrapped, norm="forward")
+
+
 def untangling(n: int, inverse: bool) -> NDArray[Any]:
-    """-i exp(-2 pi i k / n) for k < n / 2, which joins the transforms of the even and the odd samples."""
-    table = -1j * roots(np.arange(n // 2), n)
+    """-i exp(-2 pi i k / n) for k <= n / 2, which joins the transforms of the even and the odd samples."""
+    table = -1j * roots(np.arange(n // 2 + 1), n)
     return table.conj() if inverse else table

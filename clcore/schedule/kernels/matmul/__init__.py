@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from clcore.schedule.expression import Epilogue
+from clcore.schedule.expression import Epilogue, Fused, Terms
+from clcore.schedule.graph import Edge, Node
 from clcore.schedule.kernels.matmul.aligning import copied_bytes
 from clcore.schedule.kernels.matmul.cpu import schedule_on_cpu
 from clcore.schedule.kernels.matmul.gpu import schedule_on_gpu
 from clcore.schedule.kernels.matmul.mma import LANES, schedule_mma
-from clcore.schedule.kernels.matmul.output import Destination
+from clcore.schedule.kernels.matmul.output import Destination, unchanged
 from clcore.schedule.kernels.matmul.problem import Problem, is_matmul
 from clcore.schedule.kernels.matmul.wgmma import schedule_wgmma
+from clcore.schedule.kernels.reduce import schedule_reduction
 from clcore.schedule.plans import Machine, Plan, View
 
-__all__ = ["is_matmul", "schedule_matmul"]
+__all__ = ["is_matmul", "multiply_into", "schedule_matmul"]
 
 # For each compute unit, the multiply-adds that repay a launch to align an operand, and a ring's set-up.
 _ALIGNING_VOLUME = 1 << 19
@@ -37,5 +39,23 @@ def _family(problem: Problem, machine: Machine) -> Callable[[Plan, Problem, Dest
 
 def schedule_matmul(plan: Plan, number: int, a: View, b: View, epilogue: Epilogue | None = None) -> None:
     """Store the contraction `number` of `a` and `b`, or else the node that its epilogue makes of it."""
-    problem = Problem.of(plan.graph.nodes[number], a, b)
-    _family(problem, plan.machine)(plan, problem, Destination(plan, problem, number, epilogue))
+    node = plan.graph.nodes[number]
+    number, fused = epilogue or (number, unchanged(node.shape, node.dtype))
+    _launch(plan, Problem.of(node, a, b), plan.result_view(number), fused)
+
+
+def _launch(plan: Plan, problem: Problem, target: View, epilogue: Fused) -> None:
+    _family(problem, plan.machine)(plan, problem, Destination(plan, problem, target, epilogue))
+
+
+def multiply_into(plan: Plan, target: View, a: View, b: View, shape: tuple[int, ...], depth: int) -> None:
+    """target = a @ b, for another schedule. The views are stacks of matrices; `shape` is the target's."""
+    a = a._replace(strides=(*a.strides[:2], 0, a.strides[2]))
+    b = b._replace(strides=(b.strides[0], 0, b.strides[2], b.strides[1]))
+    node = Node("contract", target.dtype, shape, (Edge(a.slot, a.strides), Edge(b.slot, b.strides)), (depth,))
+    if is_matmul(node):
+        _launch(plan, Problem.of(node, a, b), target, unchanged(shape, target.dtype))
+        return
+    terms = Terms(node.domain, row_rank=1)
+    total = terms.apply("reduce", terms.apply("multiply", terms.load(a), terms.load(b)), attribute="add")
+    schedule_reduction(plan, terms.stored(total, target._replace(strides=(*target.strides, 0))))

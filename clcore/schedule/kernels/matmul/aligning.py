@@ -14,8 +14,9 @@ from clcore.schedule.kernels.matmul.operands import (
     access,
     operand_arguments,
 )
-from clcore.schedule.kernels.matmul.problem import Axis, Problem, divide_up, round_up
+from clcore.schedule.kernels.matmul.problem import Axis, Problem
 from clcore.schedule.plans import ITEMSIZES, Memory, Plan, View
+from clcore.schedule.sizes import ceil_div, round_up
 
 _ITEMS, _LANES, _LINES = 128, 4, 4  # A work-item copies the same lanes of several lines.
 _MAX_STRIDE = 1 << 39  # Of Hopper's copy engine, in elements.
@@ -92,7 +93,7 @@ def align(plan: Plan, problem: Problem, lanes: int) -> Problem:
         slot = plan.scratch(problem.dtype, batch * lines * pitch)
         plan.launch(
             AlignedCopy(Form.of(problem, _LANES), side),
-            [round_up(batch * divide_up(lines, _LINES) * pitch // _LANES, _ITEMS)],
+            [round_up(batch * ceil_div(lines, _LINES) * pitch // _LANES, _ITEMS)],
             [_ITEMS],
             [*operand_arguments(problem), Memory(slot), pitch],
         )

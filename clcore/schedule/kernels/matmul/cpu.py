@@ -15,9 +15,10 @@ from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
 from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
-from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem, divide_up, round_up
+from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.math.elements import part_count
 from clcore.schedule.plans import Machine, Memory, Plan
+from clcore.schedule.sizes import ceil_div, round_up
 
 _MAX_BLOCK = 1 << 12
 _PANEL_BYTES = 512 << 10  # Of one packed block of b.
@@ -231,7 +232,7 @@ def _default(problem: Problem, machine: Machine) -> Blocks:
     vectors = min(choices, key=lambda count: round_up(n, count * lanes) * (1 + 0.25 / count))
     rows = min(sums // vectors, 12)
     if m < 4 * rows:
-        rows = min(round_up(divide_up(m, divide_up(m, rows)), 2), rows)
+        rows = min(round_up(ceil_div(m, ceil_div(m, rows)), 2), rows)
     depth = _STRIP_ROW_BYTES // (itemsize * parts) * (2 if itemsize * parts > 4 else 1)
     # Narrow vectors use up a panel slowly enough for the third-level cache, so a's strips serve more columns.
     panel_bytes = _PANEL_BYTES * (1 if machine.vector_bytes >= 64 else 2)
@@ -252,13 +253,13 @@ def _partition(problem: Problem, blocks: Blocks, cores: int) -> tuple[int, int]:
     batch, m, n, _ = problem.sizes
 
     def sides(size: int, most: int, unit: int) -> set[int]:
-        least = divide_up(size, max(most // unit, 1) * unit)
+        least = ceil_div(size, max(most // unit, 1) * unit)
         counts = [*range(least, least + 16), *(least << doublings for doublings in range(4, 9))]
-        return {round_up(divide_up(size, count), unit) for count in counts}
+        return {round_up(ceil_div(size, count), unit) for count in counts}
 
     def cost(shape: tuple[int, int]) -> int:
         rows, columns = shape
-        rounds = divide_up(batch * divide_up(m, rows) * divide_up(n, columns), cores)
+        rounds = ceil_div(batch * ceil_div(m, rows) * ceil_div(n, columns), cores)
         # To pack an element takes about as long as a vector's worth of multiply-adds.
         return rounds * (rows * columns + blocks.lanes * (rows + columns))
 
@@ -275,8 +276,8 @@ def schedule_on_cpu(plan: Plan, problem: Problem, destination: Destination) -> N
     # A small result of a long sum is shared out by k, so that each core packs only its own part.
     splits = min(cores, k // (4 * blocks.depth)) if batch * m * n <= cores << 14 else 1
     split = destination.split(max(splits, 1), blocks.depth, blocks.lanes, aligned=False)
-    rows, columns = _partition(problem, blocks, divide_up(cores, split.ways))
-    workers = min(batch * divide_up(m, rows) * divide_up(n, columns), divide_up(cores, split.ways))
+    rows, columns = _partition(problem, blocks, ceil_div(cores, split.ways))
+    workers = min(batch * ceil_div(m, rows) * ceil_div(n, columns), ceil_div(cores, split.ways))
     # Sums wait in `totals` from one slice of k to the next. With a single slice, one strip's room will do.
     kept_rows = rows if split.depth > blocks.depth else blocks.rows
     line = workers * split.ways * columns * part_count(problem.dtype)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from clcore import ir
 from clcore.schedule.kernels.matmul.operands import Operands
-from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem, divide_up
+from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.plans import Machine
+from clcore.schedule.sizes import ceil_div
 
 _BAND = 2048  # Rows. The tiles that run together form a near square, whose operands stay in the cache.
 _BUSY_ITEMS = 256  # With fewer work-items than this a compute unit waits for memory.
@@ -51,12 +52,12 @@ def fill_device(
     """The best way to keep a device busy with such tiles. `overhead` is what starting and storing a tile
     costs, in steps of k."""
     batch, m, n, k = problem.sizes
-    tiles, units = batch * divide_up(m, rows) * divide_up(n, columns), machine.compute_units
+    tiles, units = batch * ceil_div(m, rows) * ceil_div(n, columns), machine.compute_units
 
     def grid(splits: int) -> Grid:
-        groups = divide_up(tiles * splits, units)
+        groups = ceil_div(tiles * splits, units)
         slowdown = max(_BUSY_ITEMS / (groups * items), 1) ** 0.5
-        cost = groups * rows * columns * (divide_up(k, splits) + overhead) * slowdown
+        cost = groups * rows * columns * (ceil_div(k, splits) + overhead) * slowdown
         if splits > 1:  # The partial sums go to memory and back, in a launch of their own.
             cost += overhead * (splits * batch * m * n / units + (1 << 14))
         return Grid(tiles, splits, cost)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from clcore import ir
 from clcore.schedule.emit.evaluator import Evaluator, Point
-from clcore.schedule.expression import Epilogue, Expression, Fused, Term
+from clcore.schedule.expression import Expression, Fused, Term
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
 from clcore.schedule.kernels.matmul.operands import Operands, declare_sizes, unravel
-from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem, dense_strides, divide_up, round_up
+from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.math import elements
 from clcore.schedule.plans import Argument, Memory, Plan, View
+from clcore.schedule.sizes import ceil_div, round_up
 
 _SUM_ITEMS = 64
 
@@ -111,29 +112,23 @@ class Split(NamedTuple):
 class Destination:
     """The planning side. A schedule calls `split`, launches its kernel, and then calls `finish`."""
 
-    def __init__(self, plan: Plan, problem: Problem, number: int, epilogue: Epilogue | None) -> None:
-        self._plan, self._problem = plan, problem
-        shape = plan.graph.nodes[number].shape
-        number, fused = epilogue or (number, _given(shape, problem.dtype))
-        result = View(plan.store(number), plan.graph.nodes[number].dtype, dense_strides(shape), 0, 128)
-        self._result = _storing(fused, result)
+    def __init__(self, plan: Plan, problem: Problem, target: View, epilogue: Fused) -> None:
+        self._plan, self._problem, self._result = plan, problem, epilogue.stored_to(target)
 
     def split(self, count: int, unit: int, lanes: int, *, aligned: bool) -> Split:
         """About `count` splits of k, each a multiple of `unit` deep, for a kernel that has `lanes` sums at a
         time. With `aligned`, it takes them at once only if that can be done everywhere."""
         batch, m, n, k = self._problem.sizes
-        depth = min(round_up(divide_up(k, count), unit), k)
-        count, dtype = divide_up(k, depth), self._problem.dtype
+        depth = min(round_up(ceil_div(k, count), unit), k)
+        count, dtype = ceil_div(k, depth), self._problem.dtype
         fused, groups, partials = self._result, self._problem.kept, None
         if count > 1:
             dtype, shape = (
                 dtype if dtype.startswith("complex") else numbers.sum_dtype(dtype),
                 (count * batch, m, n),
             )
-            partials = View(
-                self._plan.scratch(dtype, count * batch * m * n), dtype, dense_strides(shape), 0, 128
-            )
-            fused, groups = _storing(_given(shape, dtype), partials), ((0,), (1,), (2,))
+            partials = self._plan.scratch_view(dtype, shape)
+            fused, groups = unchanged(shape, dtype).stored_to(partials), ((0,), (1,), (2,))
         output, arguments = self._describe(fused, groups, dtype, lanes, aligned)
         return Split(count, depth, output, [depth, *arguments], partials)
 
@@ -174,12 +169,6 @@ class Destination:
         return output, [*(size for part in parts for size in part.shape[1:]), *arguments]
 
 
-def _given(shape: tuple[int, ...], dtype: str) -> Fused:
+def unchanged(shape: tuple[int, ...], dtype: str) -> Fused:
+    """The epilogue that does nothing."""
     return Fused(shape, (Term("given", dtype),), (0,), (), ())
-
-
-def _storing(fused: Fused, view: View) -> Fused:
-    store = Term("store", view.dtype, fused.results, len(fused.views))
-    return fused._replace(
-        terms=(*fused.terms, store), results=(len(fused.terms),), views=(*fused.views, view)
-    )

@@ -29,18 +29,6 @@ def extent(axes: Axes) -> int:
     return math.prod(axis.size for axis in axes)
 
 
-def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[at + 1 :]) for at in range(len(shape)))
-
-
-def divide_up(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def round_up(count: int, size: int) -> int:
-    return divide_up(count, size) * size
-
-
 def _collapse(axes: Iterable[Axis]) -> Axes:
     merged: list[Axis] = []
     for axis in axes:
@@ -62,9 +50,7 @@ def _kept_axes(node: Node, a: Sequence[int], b: Sequence[int]) -> tuple[tuple[in
 
 
 def is_matmul(node: Node) -> bool:
-    """Whether `node` is a contraction that is worth a matrix kernel."""
-    if node.op != "contract":
-        return False
+    """Whether a contraction is worth a matrix kernel."""
     kept = _kept_axes(node, *(edge.strides for edge in node.inputs))
     batch, m, n = (math.prod(node.shape[at] for at in axes) for axes in kept)
     k = math.prod(node.reduced)

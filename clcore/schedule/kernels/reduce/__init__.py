@@ -10,10 +10,10 @@ from clcore.schedule.costs import cost_of
 from clcore.schedule.emit import grid
 from clcore.schedule.emit.monoids import POSITIONS, PRODUCT_PARTS, Monoid
 from clcore.schedule.expression import ADDRESSED, Fused, Term
-from clcore.schedule.indexing import dense_strides
 from clcore.schedule.kernels.reduce.rows_cpu import BLOCK, CpuRows, CpuRowSchedule
 from clcore.schedule.kernels.reduce.rows_gpu import MASKED, GpuRows, GpuRowSchedule
 from clcore.schedule.plans import ITEMSIZES, Machine, Plan, View
+from clcore.schedule.sizes import dense_strides
 
 _BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
 _CACHED = 1 << 16  # The elements that are sure to stay in a CPU core's own cache.

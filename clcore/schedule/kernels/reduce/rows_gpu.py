@@ -95,7 +95,9 @@ class _GpuRows(Rows):
                     for accumulator in accumulators.values():
                         accumulator.flush()
             for number, accumulator in accumulators.items():
-                known[number] = accumulator.monoid.lower(self._combine(accumulator), self.terms[number].attribute)
+                known[number] = accumulator.monoid.lower(
+                    self._combine(accumulator), self.terms[number].attribute
+                )
         if self.last_stores:
             with build.when(self.member == 0 if exists is None else exists & (self.member == 0)):
                 self.evaluator.evaluate(self.last_stores, point._replace(where=None), known)

@@ -9,11 +9,11 @@ from functools import partial
 from typing import NamedTuple
 
 from clcore.schedule.emit.group_scan import group_size
-from clcore.schedule.emit.lines import ceil_div, dense, loading, size_class
 from clcore.schedule.emit.monoids import Monoid
 from clcore.schedule.expression import Fused, Term
 from clcore.schedule.kernels.scan.kernels import Serial, Stage, Tiles, Vectors
 from clcore.schedule.plans import Memory, Plan, Recipe, View
+from clcore.schedule.sizes import ceil_div, size_class
 
 _SHORT = 32  # A line that one work-item walks alone.
 _MOST_CHUNKS = 1024  # Each chunk reads the totals of all those before it.
@@ -47,13 +47,10 @@ class _Layout(NamedTuple):
     quantum: int = 1  # A chunk's length is a multiple of this.
 
 
-def schedule_scan(plan: Plan, number: int, x: View | Fused) -> None:
-    """Store a scan node. A fused `x` has the node's shape, and one result."""
-    node = plan.graph.nodes[number]
-    assert isinstance(node.attribute, tuple)
-    op, axis = node.attribute
-    source = loading(x, node.shape) if isinstance(x, View) else x
-    scan_into(plan, dense(plan.store(number), node.dtype, node.shape), source, op, axis)
+def schedule_scan(plan: Plan, number: int, x: Fused) -> None:
+    attribute = plan.graph.nodes[number].attribute
+    assert isinstance(attribute, tuple)
+    scan_into(plan, plan.result_view(number), x, *attribute)
 
 
 def scan_into(plan: Plan, target: View, source: Fused, op: str, axis: int) -> None:

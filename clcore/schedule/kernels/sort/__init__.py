@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from clcore.schedule.emit.group_scan import group_size
-from clcore.schedule.emit.lines import ceil_div, dense, loading, size_class
+from clcore.schedule.expression import Fused
 from clcore.schedule.kernels.scan import scan_into
 from clcore.schedule.kernels.sort import cpu, gpu
 from clcore.schedule.kernels.sort.keys import Keys
 from clcore.schedule.kernels.sort.pack import packed
 from clcore.schedule.plans import ITEMSIZES, Argument, Memory, Offset, Plan, View
+from clcore.schedule.sizes import ceil_div, size_class
 
 
 @dataclass(frozen=True)
@@ -144,12 +145,12 @@ def _on_gpu(job: _Job) -> None:
     tiling = plan.choose(job.problem, tilings[0], lambda: tilings[1:10])
     tiles = ceil_div(job.length, tiling.size)
     shape = (job.rows << tiling.bits, tiles)
-    counts, running = (dense(plan.scratch(job.index, math.prod(shape)), job.index, shape) for _ in range(2))
+    counts, running = (plan.scratch_view(job.index, shape) for _ in range(2))
     sizes = [job.rows * tiles * tiling.group], [tiling.group]
 
     def launch(source: list[Argument], destination: list[Argument]) -> None:
         plan.launch(gpu.CountTiles(keys, job.index, tiling), *sizes, [*source, tiles, Memory(counts.slot)])
-        scan_into(plan, running, loading(counts, shape), "add", 1)
+        scan_into(plan, running, Fused.of(counts, shape), "add", 1)
         move = gpu.MoveTiles(keys, job.index, tiling, job.positions)
         plan.launch(move, *sizes, [*source, tiles, *destination, Memory(running.slot)])
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from clcore import ir
 from clcore.schedule.emit.evaluator import Evaluator, Point
 from clcore.schedule.emit.group_scan import group_size
-from clcore.schedule.emit.lines import COUNT, ceil_div, coordinates, dense, loading
-from clcore.schedule.expression import Expression, Term
+from clcore.schedule.emit.lines import COUNT, coordinates
+from clcore.schedule.expression import Expression, Fused
 from clcore.schedule.plans import Plan, View
+from clcore.schedule.sizes import ceil_div
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,12 @@ class Pack:
 
 def packed(plan: Plan, x: View, shape: Sequence[int]) -> View:
     """`x` or a copy of it, as a view with strides (pitch, 1)."""
-    fused = loading(x, shape)
+    fused = Fused.of(x, shape)
     rows = fused._replace(row_rank=1).collapsed()
     if len(rows.shape) == 2 and (x.strides[-1] == 1 or shape[-1] == 1):
         return x._replace(strides=(rows.views[0].strides[0], 1))
-    copy = dense(plan.scratch(x.dtype, fused.size), x.dtype, shape)
-    store = Term("store", x.dtype, (0,), 1)
-    fused = fused._replace(terms=(*fused.terms, store), results=(1,), views=(x, copy)).collapsed()
+    copy = plan.scratch_view(x.dtype, shape)
+    fused = fused.stored_to(copy).collapsed()
     expression, arguments = fused.describe(plan)
     group = group_size(plan.machine, 1)
     items = ceil_div(fused.size, group) * group

@@ -88,6 +88,10 @@ class Panel:
     is_team: bool  # Whether a work-group shares one matrix, rather than each work-item having its own.
     lanes: int
 
+    def __str__(self) -> str:
+        workers = f"{self.group} work-items" if self.is_team else "a work-item"
+        return f"{'Cholesky' if self.cholesky else 'LU'} panel, {self.dtype}, {workers} for each matrix"
+
     def build(self) -> ir.Kernel:
         build = ir.Builder("cholesky" if self.cholesky else "lu", local_size=self.group)
         stack = _Stack(build, self.dtype)
@@ -230,6 +234,9 @@ class Substitution:
     group: int
     lanes: int
 
+    def __str__(self) -> str:
+        return f"triangular solve, {self.dtype}, {self.lanes} lanes"
+
     def build(self) -> ir.Kernel:
         build = ir.Builder("substitute", local_size=self.group)
         stack, lanes = _Stack(build, self.dtype), self.lanes
@@ -270,6 +277,9 @@ class Determinant:
 
     dtype: str
     group: int
+
+    def __str__(self) -> str:
+        return f"determinant, {self.dtype}"
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("determinant", local_size=self.group)

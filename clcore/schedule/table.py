@@ -1,0 +1,144 @@
+"""The ops of an array graph. graph.Op describes the columns. Inputs have the dtype that an op works in."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clcore.ir.table import ELEMENTWISE
+from clcore.schedule.costs import STORING
+from clcore.schedule.graph import OPS, Node, Op
+from clcore.schedule.kernels import factorization, fft, matmul, scan, scatter, sort
+from clcore.schedule.kernels.fft import framing
+from clcore.schedule.math.elements import REAL
+from clcore.schedule.math.sampling import SAMPLER_COSTS
+from clcore.schedule.math.special import SPECIAL_COSTS
+
+
+def define(name: str, kind: Any, inputs: str, meaning: str, reference: Any = None, **columns: Any) -> None:
+    OPS[name] = Op(kind, tuple(inputs.split()), meaning, reference, **columns)
+
+
+# Elementwise ops are the IR's own and those that math/elements.py builds from them. Any not listed costs 1.
+_COSTS = {
+    **{name: 20 for name, row in ELEMENTWISE.items() if row.ulps},
+    **dict.fromkeys(("divide", "reciprocal", "sqrt", "rsqrt"), 6),
+    **dict.fromkeys(("floor_divide", "truncate_divide", "remainder", "fmod", "ieee_remainder"), 20),
+    **dict.fromkeys(("power", "logaddexp", "logaddexp2"), 50),
+    **dict.fromkeys(("gcd", "lcm"), 200),
+    **dict.fromkeys(("real", "imag", "complex"), 0),
+    **SPECIAL_COSTS,
+    **SAMPLER_COSTS,
+}
+
+
+def _define_elementwise(name: str) -> None:
+    function: Callable[..., Any] | None = np.vectorize(complex) if name == "complex" else vars(np).get(name)
+    if name in ELEMENTWISE:
+        row = ELEMENTWISE[name]
+        inputs, meaning = " ".join("abc"[: len(row.operands)]), row.meaning
+        function = function if isinstance(function, np.ufunc) else row.reference
+    else:
+        inputs, meaning = " ".join(_parameters(REAL[name])), "See math/elements.py."
+    # NumPy has neither the special functions nor the samplers, so those have no reference.
+    reference = function and (lambda node, *operands: function(*operands))
+    define(name, "elementwise", inputs, meaning, reference, cost=_COSTS.get(name, 1))
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    given = inspect.signature(function).parameters.values()
+    required = [each.name for each in given if each.default is each.empty and each.kind <= 1]
+    return required + ["*others"] * (len(required) < len(given))
+
+
+def _reduced(node: Node, x: Any, op: object) -> Any:
+    rows = x.reshape(*node.shape, -1)
+    if op in ("argmax", "argmin"):
+        return getattr(rows, str(op))(-1)
+    wide = {"f": "float64", "V": "float64", "c": "complex128"}.get(x.dtype.kind, x.dtype)
+    return getattr(np, str(op)).reduce(rows, -1, wide)
+
+
+def _searched(node: Node, source: Any, values: Any, counts: Any) -> Any:
+    return np.vectorize(lambda x, count: source[:count].searchsorted(x, node.attribute))(values, counts)
+
+
+def _scattered(node: Any, target: Any, position: Any, value: Any, mask: Any) -> Any:
+    result, (combine, _) = target.copy(), node.attribute
+    if combine is None:
+        result[position[mask]] = value[mask]
+    else:
+        getattr(np, combine).at(result, position[mask], value[mask])
+    return result
+
+
+def _order(node: Node, x: Any) -> Any:
+    if not node.attribute:
+        return np.argsort(x, kind="stable")
+    return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+
+
+for _name in {**ELEMENTWISE, **REAL}:
+    _define_elementwise(_name)
+
+# fmt: off
+define("buffer", "leaf", "", "Device memory. An edge's offset is 0, and a run adds its own.", cost=4)
+define("index", "leaf", "", "The int64 element number itself, plus any offset that a run adds.")
+define("scalar", "leaf", "", "One value, whatever the coordinates.", cost=0)
+define("cast", "elementwise", "x", "x in the node's dtype. If that is x's own, a copy.",
+       lambda node, x: x, cost=0)
+define("gather", "lookup", "source position", "The element at a position, which has been checked.",
+       lambda node, source, position: source[position], cost=16, direct=range(1))
+define("search", "lookup", "source value count",
+       "Where searchsorted puts a value among `count` sorted elements. The attribute is the side.",
+       _searched, cost=200, direct=range(1))
+define("reduce", "reduction", "x",
+       "x combined by the attribute, an op of emit/monoids.py. argmax and argmin give the int64 position in "
+       "C order of the first extreme or the first NaN.",
+       lambda node, x: _reduced(node, x, node.attribute))
+define("contract", "reduction", "a b", "The sum of a * b, which may use fused multiply-add.",
+       lambda node, a, b: _reduced(node, a * b, "add"),
+       schedule=matmul.schedule_matmul, applies=matmul.is_matmul, has_epilogue=True)
+define("assign", "write", "target value",
+       "Stores the value. Only the node `value` itself may read the target, and only through the target's "
+       "own leaf and strides, so that each element is read before it is written.",
+       lambda node, target, value: value)
+define("scatter", "write", "target position value mask",
+       "Where the mask holds, updates the element at a position. Nothing else reads the target. The "
+       "attribute is (combine, extent): `combine` is None to store any one of a position's values, an op "
+       "or an InOrder to combine them all with what is there; `extent` bounds the positions.",
+       _scattered, schedule=scatter.schedule_scatter, direct=range(1))
+define("scan", "kernel", "x", "The inclusive running result. The attribute is (op, axis).",
+       lambda node, x: getattr(np, node.attribute[0]).accumulate(x, node.attribute[1], x.dtype),
+       schedule=scan.schedule_scan, operand_cost=STORING)  # A scan may read its operand twice.
+define("sort", "kernel", "x",
+       "x stably sorted along its last axis, NaN last. If the attribute is true it descends, NaN first.",
+       lambda node, x: np.take_along_axis(x, _order(node, x), -1), schedule=sort.schedule_sort)
+define("argsort", "kernel", "x", "The int64 positions that `sort` would take its elements from.",
+       _order, schedule=sort.schedule_sort)
+define("fft", "kernel", "x scale *tables",
+       "The scaled transform along the middle axis of three, whose length is smooth. A real x has a reduced "
+       "axis for the two parts. The attribute tells whether it is the inverse. See fft.tables_for.",
+       fft.reference, schedule=fft.schedule_fft, direct=range(1, 1 << 30))
+define("pad", "kernel", "x fill", "Along the middle axis of three: x, whose axis is reduced, and then fill.",
+       framing.padded, schedule=framing.schedule_pad, operand_cost=math.inf)
+define("untangle", "kernel", "x turns",
+       "From the spectrum of a real signal's samples, taken in pairs, to the signal's own, doubled; or back, "
+       "if the attribute is true. The axes are as for `pad`, and `turns` is fft.tables.untangling.",
+       framing.untangled, schedule=framing.schedule_untangle, operand_cost=4 * STORING)
+define("solve", "kernel", "a b",
+       "Over (*batch, row, column of b, column of a): the x with a @ x == b, and each matrix's status.",
+       factorization.solved, schedule=factorization.schedule_solve, operand_cost=math.inf, results=2)
+define("determinant", "kernel", "a",
+       "Over (*batch, row, column): the determinant, its sign, its magnitude's logarithm, and the status.",
+       factorization.determinants, schedule=factorization.schedule_determinant, operand_cost=math.inf,
+       results=4)
+define("cholesky", "kernel", "a",
+       "Over (*batch, row, padded column, column of a): memory whose lower triangle is the factor, and the "
+       "status. factorization.pitch_for gives the padded length.",
+       factorization.factored, schedule=factorization.schedule_cholesky, operand_cost=math.inf, results=2)
+# fmt: on
