@@ -7,6 +7,8 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
+from clcore.array.core.chains import Chains
+from clcore.array.core.primitives import graphs_of
 
 RANDOM = np.random.default_rng(0)
 
@@ -179,3 +181,33 @@ def test_inputs_that_only_pending_work_holds_are_freed_within_a_budget(run_pytho
             total = total + xp.asarray(block)
         assert (np.asarray(total) == 50).all()
     """)
+
+
+def test_builds_level_off_as_a_chain_grows_and_its_bits_stay():
+    hosts = list(
+        RANDOM.random((200, 50), "float32") * 10 ** RANDOM.uniform(-3, 3, (200, 1)).astype("float32")
+    )
+    queue = cl.Queue(xp.get_queue().context)  # Its engine has seen no chains.
+    arrays, builds = [xp.asarray(host, device=queue) for host in hosts], [cl.stats().builds]
+    for count in range(1, 201):
+        np.testing.assert_array_equal(sum(arrays[:count]), sum(hosts[:count]))
+        builds.append(cl.stats().builds)
+    assert builds[16] == builds[200] <= builds[0] + 14
+
+    # A length that a program settles on is worth a kernel after all.
+    for _ in range(5000):
+        xp.evaluate(sum(arrays[:20]))
+    assert launches(lambda: np.testing.assert_array_equal(sum(arrays[:20]), sum(hosts[:20]))) == 1
+
+
+def test_a_chain_with_a_longer_step_is_cut_into_equal_pieces():
+    def horner(x, degree):
+        value = x
+        for power in range(degree):
+            value = abs(value * x) - power
+        return value
+
+    chains, x = Chains(), xp.asarray(np.ones(4, "float32"))
+    found = [chains.cuts(graphs_of(horner(x, degree))[0][1]) for degree in [*range(1, 15), 6]]
+    assert [len(cuts.numbers) if cuts else 0 for cuts in found] == [0] * 8 + [2] * 4 + [3, 3, 0]
+    assert len(set(np.diff(found[13].numbers))) == 1

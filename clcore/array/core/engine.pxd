@@ -1,21 +1,18 @@
 cimport cython
+from cpython.object cimport PyObject
 
 from clcore.runtime.pool cimport Pool
 from clcore.runtime.queue cimport Queue
 
-# The rows of DTYPES in engine.pyx. Python's int, float and complex follow, as weak kinds of operand.
 cdef enum:
-    BOOL_CODE = 0
-    INT64_CODE = 4
-    FLOAT64_CODE = 12
-    COMPLEX64_CODE = 13
-    COMPLEX128_CODE = 14
-    DTYPE_COUNT = 15
-    KIND_COUNT = 18
     MAX_RANK = 32
+    MAX_DTYPES = 32
 
+# A dtype's code is its position in DTYPES: the IR's dtypes, and then the complex ones.
 cdef tuple DTYPES
-cdef int[15] ITEMSIZES
+cdef int[<int>MAX_DTYPES] ITEMSIZES
+cdef int BOOL_CODE, INT64_CODE, FLOAT64_CODE, COMPLEX64_CODE, COMPLEX128_CODE, DTYPE_COUNT
+cdef int KIND_COUNT  # The kinds of operand: the dtypes, and then Python's int, float and complex.
 cdef bint eager
 
 
@@ -27,7 +24,11 @@ cdef class Engine:
     cdef readonly size_t max_bytes
     cdef Py_ssize_t alignment_bytes
     cdef dict plans
-    cdef object walker
+    cdef object walker, chains
+    cdef unsigned long long serial  # How many ops have been recorded.
+    cdef PyObject *orphans  # The first node of the list that retention.pyx describes.
+    cdef size_t orphan_bytes, orphan_limit
+    cdef bint is_freeing  # Work is being evaluated to free memory, which must not start more of the same.
     cdef cython.pymutex mutex
     cdef unsigned long holder
 

@@ -9,21 +9,23 @@ from clcore.runtime.handle cimport alive
 import os
 import threading
 
-import ml_dtypes
 import numpy as np
 
+from clcore.array.core.chains import Chains
 from clcore.array.core.errors import HostOnlyError, PrecisionError
+from clcore.ir import dtypes
 from clcore.runtime.context import Context
 from clcore.runtime.device import Device
 from clcore.runtime.device_selection import choose_device, default_device
 
-DTYPES = tuple([np.dtype(each) for each in (
-    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",
-    ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128",
-)])
+DTYPES = tuple([np.dtype(name) for name in (*dtypes.DTYPES, "complex64", "complex128")])
+DTYPE_COUNT = len(DTYPES)
+KIND_COUNT = DTYPE_COUNT + 3
 for _code in range(DTYPE_COUNT):
     ITEMSIZES[_code] = DTYPES[_code].itemsize
 cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+BOOL_CODE, INT64_CODE, FLOAT64_CODE, COMPLEX64_CODE, COMPLEX128_CODE = [
+    CODES[np.dtype(name)] for name in ("bool", "int64", "float64", "complex64", "complex128")]
 
 eager = os.environ.get("CLCORE_EAGER", "") not in ("", "0")
 
@@ -42,6 +44,7 @@ cdef class Engine:
         self.device = device
         self.planner = Planner(queue)
         self.plans = {}
+        self.chains = Chains()
         self.float64 = "float64" in summary.dtypes
         self.max_bytes = summary.max_alloc_size
         self.alignment_bytes = self.planner.machine.alignment_bytes
@@ -66,10 +69,10 @@ cdef class Engine:
             code = CODES.get(np.dtype(dtype).newbyteorder("="))
         if code is None:
             raise HostOnlyError(f"a device array holds booleans or numbers; got dtype {np.dtype(dtype)}")
-        if not self.float64 and code in (FLOAT64_CODE, COMPLEX128_CODE):
+        if not self.float64 and (code == FLOAT64_CODE or code == COMPLEX128_CODE):
+            single = "float32" if code == FLOAT64_CODE else "complex64"
             raise PrecisionError(
-                f"{self.queue.device.name} has no double precision, so no {DTYPES[code]}; "
-                f"use {DTYPES[code - 1]}")
+                f"{self.queue.device.name} has no double precision, so no {DTYPES[code]}; use {single}")
         return code
 
     def dtype(self, dtype):

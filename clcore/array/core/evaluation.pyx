@@ -1,18 +1,23 @@
-"""From pending nodes to launches: walk the graph into a key, and run the plan that the key has."""
+"""From pending nodes to launches: when a graph is evaluated, and in what pieces."""
 
-cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from cpython.mem cimport PyMem_Free, PyMem_Realloc
-from cpython.object cimport PyObject
+from cpython.pythread cimport PyThread_get_thread_ident
 
 from clcore.array.core cimport engine as settings
-from clcore.array.core.engine cimport DTYPES, ITEMSIZES
-from clcore.array.core.nodes cimport BUFFER_OP, INDEX_OP, Link, operation
-from clcore.array.core.plans cimport Plan, Slot
+from clcore.array.core.executable cimport Executable
+from clcore.array.core.nodes cimport BUFFER_OP, next_orphan_limit
+from clcore.array.core.retention cimport (
+    MOST_RETAINED,
+    all_holders,
+    earlier_results,
+    forget_reuse,
+    holders_over_budget,
+)
+from clcore.array.core.walker cimport Walker, fresh_walker
 from clcore.runtime.driver cimport check
 from clcore.runtime.sync.event_ref cimport EventRef
 
-from clcore.schedule import graph as graphs
+from clcore.runtime.errors import OutOfMemoryError
 
 cdef enum:
     # A graph of this size is evaluated. It gets as long again if its arrays are so large that a cut would
@@ -21,201 +26,114 @@ cdef enum:
     MOST_NODES = 128  # Of several graphs that are evaluated together.
     MOST_PLANS = 4096
 
-ctypedef struct Frame:
-    PyObject *node
-    int next_link
+
+cdef bint try_run(Engine engine, Walker walker) except -1:
+    """Run a graph. Gives False if other work has run in its place, so that it must be walked again."""
+    cdef Py_ssize_t number
+    if walker.shared > MOST_RETAINED:
+        if forget_reuse(walker) or run_each(earlier_results(walker)):
+            return False
+    for number in range(walker.count):
+        if (<Node>walker.slots[number].node).queue_uses is not None:
+            await_other_queues(<Node>walker.slots[number].node)
+    key = PyBytes_FromStringAndSize(<char *>walker.words, walker.length * sizeof(Py_ssize_t))
+    plan = engine.plans.get(key)
+    if type(plan) is not Executable:
+        graph = walker.decode()
+        cuts = plan or engine.chains.cuts(graph)
+        if cuts is not None:
+            engine.plans[key] = cuts
+            if run_in_pieces(engine, walker, cuts):
+                return False
+        plan = Executable(engine, *engine.planner.prepare(graph, walker.leaves()))
+        if len(engine.plans) >= MOST_PLANS:
+            for old in list(engine.plans)[:MOST_PLANS // 4]:
+                del engine.plans[old]
+        engine.plans[key] = plan
+    try:
+        (<Executable>plan).run(engine, walker.slots)
+    except OutOfMemoryError:
+        if (<Executable>plan).has_written or not free_orphans(engine):
+            raise
+        return False
+    return True
 
 
-cdef void *enlarged(void *block, Py_ssize_t count, size_t itemsize) except NULL:
-    block = PyMem_Realloc(block, count * itemsize)
-    if block == NULL:
-        raise MemoryError()
-    return block
+cdef bint run_each(list nodes) except -1:
+    """Evaluate nodes one at a time, letting go of each. Tells whether there were any."""
+    cdef bint has_any = len(nodes) > 0
+    nodes.reverse()
+    while nodes:
+        run_node(nodes.pop())
+    return has_any
 
 
-@cython.final
-cdef class Walker:
-    """Numbers the nodes under some roots, inputs first, and writes down all that a plan depends on.
+cdef bint run_in_pieces(Engine engine, Walker walker, cuts) except -1:
+    """Evaluate a chain up to its last cut, unless it is better fused whole."""
+    cdef list nodes = [<Node>walker.slots[<Py_ssize_t>number].node for number in cuts.numbers]
+    sizes = [(<Node>node).nbytes for node in nodes]
+    return max(sizes, default=0) <= engine.max_bytes // 4 and cuts.charge(sum(sizes)) and run_each(nodes)
 
-    The key has, for each node: op, dtype, alignment or whether it is reused, the rank, the kept axes and the
-    number of inputs; the domain; and each input's source, offset and strides. The outputs follow.
+
+cdef bint run_to_free(Engine engine, list nodes) except -1:
+    """Evaluate nodes one at a time, to free what they read. Tells whether any was evaluated.
+
+    Nobody has asked for these values, so one that finds no memory stays pending.
     """
-
-    cdef Py_ssize_t *words
-    cdef Py_ssize_t *sources  # The numbers of the inputs of the node that is being written.
-    cdef Slot *slots
-    cdef Frame *stack
-    cdef Py_ssize_t length, word_room, count, room, alignment_bytes
-    cdef unsigned long long mark
-
-    def __dealloc__(self):
-        PyMem_Free(self.words)
-        PyMem_Free(self.sources)
-        PyMem_Free(self.slots)
-        PyMem_Free(self.stack)
-
-    cdef inline int reserve(self, Py_ssize_t words, Py_ssize_t nodes) except -1:
-        if self.length + words > self.word_room:
-            self.words = <Py_ssize_t *>enlarged(self.words, 2 * (self.length + words), sizeof(Py_ssize_t))
-            self.word_room = 2 * (self.length + words)
-        if nodes > self.room:
-            self.slots = <Slot *>enlarged(self.slots, 2 * nodes, sizeof(Slot))
-            self.stack = <Frame *>enlarged(self.stack, 2 * nodes, sizeof(Frame))
-            self.sources = <Py_ssize_t *>enlarged(self.sources, 2 * nodes, sizeof(Py_ssize_t))
-            self.room = 2 * nodes
-        return 0
-
-    cdef inline void put(self, Py_ssize_t word) noexcept:
-        self.words[self.length] = word
-        self.length += 1
-
-    cdef inline Py_ssize_t begin(self, Node node, int dtype, Py_ssize_t offset, Py_ssize_t flag) noexcept:
-        self.slots[self.count] = Slot(<PyObject *>node, offset, dtype)
-        self.count += 1
-        self.put(node.op)
-        self.put(dtype)
-        self.put(flag)
-        return self.count - 1
-
-    cdef inline Py_ssize_t leaf(self, const Link *link) noexcept:
-        cdef Node node = <Node>link.source
-        cdef Py_ssize_t number, bits = 1
-        if node.mark == self.mark:
-            for number in range(node.number, self.count):
-                if (self.slots[number].node == link.source and self.slots[number].offset == link.offset
-                        and self.slots[number].dtype == link.dtype):
-                    return number
-        else:
-            node.mark, node.number = self.mark, self.count
-        if node.op == BUFFER_OP and self.alignment_bytes > 1:
-            bits = link.offset | self.alignment_bytes // ITEMSIZES[link.dtype]
-        return self.begin(node, link.dtype, link.offset, bits & -bits)
-
-    cdef int emit(self, Node node) except -1:
-        cdef const Link *link
-        cdef int index, axis
-        cdef bint is_leaf
-        self.reserve(6 + node.rank + node.count * (5 + node.rank), self.count + node.count + 1)
-        for index in range(node.count):
-            link = &node.links[index]
-            is_leaf = (<Node>link.source).op <= INDEX_OP
-            self.sources[index] = self.leaf(link) if is_leaf else (<Node>link.source).number
-        node.mark = self.mark
-        node.number = self.begin(node, node.dtype, 0, node.inlined)
-        self.put(node.rank)
-        self.put(node.kept)
-        self.put(node.count)
-        for axis in range(node.rank):
-            self.put(node.domain[axis])
-        for index in range(node.count):
-            link = &node.links[index]
-            self.put(self.sources[index])
-            self.put(0 if (<Node>link.source).op <= INDEX_OP else link.offset)
-            for axis in range(node.rank):
-                self.put(link.strides[axis])
-        return 0
-
-    cdef int walk(self, Node root) except -1:
-        cdef Py_ssize_t depth = 1
-        cdef Frame *top
-        cdef Node node, source
-        if root.mark == self.mark:
-            return 0
-        self.reserve(0, 1)
-        self.stack[0] = Frame(<PyObject *>root, 0)
-        while depth:
-            top = &self.stack[depth - 1]
-            node = <Node>top.node
-            if top.next_link == node.count:
-                self.emit(node)
-                depth -= 1
-                continue
-            source = <Node>node.links[top.next_link].source
-            top.next_link += 1
-            if source.op > INDEX_OP and source.mark != self.mark:
-                self.reserve(0, depth + 1)
-                self.stack[depth] = Frame(<PyObject *>source, 0)
-                depth += 1
-        return 0
-
-    cdef int add_output(self, Node node) except -1:
-        self.reserve(2, 0)
-        self.put(-1)
-        self.put(node.number)
-        return 0
-
-    cdef object decode(self):
-        cdef Py_ssize_t at = 0
-        words = [self.words[index] for index in range(self.length)]
-        nodes = []
-        while at < self.length and self.words[at] >= 0:
-            op, dtype, flag = words[at], words[at + 1], words[at + 2]
-            name, attribute = operation(op)
-            dtype = DTYPES[dtype].name
-            at += 3
-            if op <= INDEX_OP:
-                nodes.append(graphs.Node(name, dtype, alignment=flag))
-                continue
-            rank, kept, count = words[at], words[at + 1], words[at + 2]
-            domain = tuple(words[at + 3:at + 3 + rank])
-            at += 3 + rank
-            inputs = []
-            for _ in range(count):
-                inputs.append(graphs.Edge(words[at], tuple(words[at + 2:at + 2 + rank]), words[at + 1]))
-                at += 2 + rank
-            nodes.append(graphs.Node(
-                name, dtype, domain[:kept], tuple(inputs), domain[kept:], attribute, reused=bool(flag)))
-        return graphs.Graph(tuple(nodes), tuple(words[at + 1::2]))
-
-    cdef dict leaves(self):
-        """Each leaf's buffer, offset and scalar bytes, for a tuner to copy."""
-        cdef Py_ssize_t number
-        cdef Node node
-        found = {}
-        for number in range(self.count):
-            node = <Node>self.slots[number].node
-            if node.op <= INDEX_OP:
-                found[number] = node.buffer, self.slots[number].offset, (<char *>node.value)[:16]
-        return found
-
-    cdef int run(self, Engine engine) except -1:
-        cdef Py_ssize_t number
-        for number in range(self.count):
-            if (<Node>self.slots[number].node).queue_uses is not None:
-                await_other_queues(<Node>self.slots[number].node)
-        key = PyBytes_FromStringAndSize(<char *>self.words, self.length * sizeof(Py_ssize_t))
-        plan = engine.plans.get(key)
-        if plan is None:
-            plan = Plan(engine, *engine.planner.prepare(self.decode(), self.leaves()))
-            if len(engine.plans) >= MOST_PLANS:
-                for old in list(engine.plans)[:MOST_PLANS // 4]:
-                    del engine.plans[old]
-            engine.plans[key] = plan
-        return (<Plan>plan).run(engine, self.slots)
+    cdef bint has_run = False
+    engine.is_freeing = True
+    nodes.reverse()
+    try:
+        while nodes:
+            try:
+                run_node(nodes.pop())
+                has_run = True
+            except OutOfMemoryError:
+                pass
+    finally:
+        engine.is_freeing = False
+    return has_run
 
 
-cdef inline Walker fresh_walker(Engine engine):
-    if engine.walker is None:
-        engine.walker = Walker.__new__(Walker)
-    cdef Walker walker = <Walker>engine.walker
-    walker.length = walker.count = 0
-    walker.mark += 1
-    walker.alignment_bytes = engine.alignment_bytes
-    return walker
+cdef bint free_orphans(Engine engine) except -1:
+    """After an allocation has failed. Tells whether to try again."""
+    return not engine.is_freeing and run_to_free(engine, all_holders(engine))
+
+
+cdef Buffer take_buffer(Engine engine, size_t nbytes):
+    """Memory from the engine's pool. Before this fails, it evaluates the work that holds dropped arrays."""
+    cdef bint is_locked = holds_lock(engine)
+    while True:
+        try:
+            return engine.pool.take(nbytes)
+        except OutOfMemoryError:
+            if not is_locked:
+                engine.lock()
+            try:
+                if nbytes > engine.max_bytes or not free_orphans(engine):
+                    raise
+            finally:
+                if not is_locked:
+                    engine.unlock()
+
+
+cdef inline bint holds_lock(Engine engine) noexcept:
+    return engine.holder == <unsigned long>PyThread_get_thread_ident()
 
 
 cdef int run_node(Node node) except -1:
-    if node.op == BUFFER_OP:
-        return 0
-    cdef Walker walker = fresh_walker(node.engine)
-    walker.walk(node)
-    walker.add_output(node)
-    return walker.run(node.engine)
+    cdef Walker walker
+    while node.op != BUFFER_OP:
+        walker = fresh_walker(node.engine)
+        walker.walk(node)
+        walker.add_output(node)
+        if try_run(node.engine, walker):
+            break
+    return 0
 
 
-cdef Walker walk_batch(Engine engine, list waiting):
-    """Take as many nodes from the end of a list as fit in one graph. Gives None if none was pending."""
-    cdef Walker walker = fresh_walker(engine)
+cdef list walk_batch(Walker walker, list waiting):
+    """Take as many nodes from the end of a list as fit in one graph. Gives those that were pending."""
     cdef Node node
     roots = []
     while waiting and walker.count < MOST_NODES:
@@ -225,15 +143,16 @@ cdef Walker walk_batch(Engine engine, list waiting):
             roots.append(node)
     for node in roots:
         walker.add_output(node)
-    return walker if roots else None
+    return roots
 
 
 cdef int run_nodes(Engine engine, list nodes) except -1:
     waiting = nodes[::-1]
     while waiting:
-        walker = walk_batch(engine, waiting)
-        if walker is not None:
-            walker.run(engine)
+        walker = fresh_walker(engine)
+        roots = walk_batch(walker, waiting)
+        if roots and not try_run(engine, walker):
+            waiting += roots[::-1]
     return 0
 
 
@@ -243,8 +162,8 @@ cdef object graph_of(Engine engine, list nodes):
     engine.lock()
     try:
         while waiting:
-            walker = walk_batch(engine, waiting)
-            if walker is not None:
+            walker = fresh_walker(engine)
+            if walk_batch(walker, waiting):
                 found.append(walker.decode())
     finally:
         engine.unlock()
@@ -262,25 +181,24 @@ cdef int evaluate_node(Node node) except -1:
         engine.unlock()
 
 
-cdef inline size_t held_budget(Engine engine) noexcept:
-    """How many bytes a graph may keep alive by itself."""
-    return (engine.pool.ceiling or engine.pool.capacity) // 16
-
-
 cdef int keep_within_bounds(Node node) except -1:
-    """Evaluate a new node if its graph has grown large, or if it must not wait."""
+    """Evaluate a new node if it must not wait or its graph is large, and any work that holds much memory."""
     cdef int index
     cdef Engine engine = node.engine
+    node.serial = engine.serial = engine.serial + 1
     if settings.eager:
         return evaluate_node(node)
     for index in range(node.count):
         if (<Node>node.links[index].source).exported:
             return evaluate_node(node)
-    if node.weight < USUAL_NODES and node.held < held_budget(engine):
+    if (node.weight < USUAL_NODES and engine.orphan_bytes <= engine.orphan_limit) or holds_lock(engine):
         return 0
     engine.lock()
     try:
-        if node.op != BUFFER_OP and is_too_large(node):
+        if engine.orphan_bytes > engine.orphan_limit:
+            run_to_free(engine, holders_over_budget(engine))
+            engine.orphan_limit = next_orphan_limit(engine)
+        if node.weight >= USUAL_NODES and is_too_large(node):
             run_node(node)
     finally:
         engine.unlock()
@@ -289,25 +207,19 @@ cdef int keep_within_bounds(Node node) except -1:
 
 cdef bint is_too_large(Node node) except -1:
     cdef Walker walker = fresh_walker(node.engine)
-    cdef size_t largest = 0, orphaned = 0, largest_orphan = 0
+    cdef size_t largest = 0
     cdef Py_ssize_t number
     cdef Node each
     walker.walk(node)
-    node.weight, node.held = walker.count, 0
+    node.weight = walker.count
     for number in range(walker.count):
         each = <Node>walker.slots[number].node
-        if each.op == BUFFER_OP and each.number == number:
-            node.held += each.nbytes
+        if each.op == BUFFER_OP:
             largest = max(largest, each.nbytes)
-            if not each.owned:
-                orphaned += each.nbytes
-                largest_orphan = max(largest_orphan, each.nbytes)
     cdef Py_ssize_t limit = USUAL_NODES * (1 + (largest >= LARGE_BYTES))
     if node.nbytes > max(largest, <size_t>1 << 20):
         limit = limit + USUAL_NODES if node.nbytes <= node.engine.max_bytes else 4 * USUAL_NODES
-        return node.weight >= limit
-    # Evaluating frees the buffers that only pending nodes hold, at the price of one more.
-    return node.weight >= limit or orphaned - largest_orphan > held_budget(node.engine)
+    return node.weight >= limit
 
 
 cdef int await_other_queues(Node node) except -1:

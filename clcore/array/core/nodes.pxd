@@ -8,6 +8,9 @@ from clcore.runtime.memory cimport Buffer
 cdef enum:
     BUFFER_OP, SCALAR_OP, INDEX_OP, CAST_OP, ASSIGN_OP
 
+cdef enum:
+    SMALL_ORPHANS = 64 << 10  # So many bytes in all are not worth an evaluation.
+
 # One input of a pending node: a view of another node, and a member of that node's list of readers.
 ctypedef struct Link:
     PyObject *source  # Owned.
@@ -30,9 +33,12 @@ cdef class Node:
     cdef Link *readers
     cdef size_t nbytes
     cdef double[2] value  # The bytes of a scalar.
-    # The nodes and the bytes of buffers under this one, or more: a shared input counts twice.
-    cdef int weight
-    cdef size_t held
+    cdef int weight  # The nodes under this one, or more: a shared input counts twice.
+    cdef unsigned long long serial  # The engine's count of ops when this was recorded, or became an orphan.
+    # An orphan is a buffer that only pending nodes keep alive. Each engine has a list of them.
+    cdef bint is_orphan
+    cdef PyObject *previous_orphan
+    cdef PyObject *next_orphan
     cdef bint owned  # An array has this as its storage.
     cdef bint inlined  # A kernel has computed this without storing it.
     cdef bint exported  # Another library may read or write the buffer at any time.
@@ -49,6 +55,22 @@ cdef inline bint is_complete(Node node) noexcept:
     return <void *>(node.links + node.count) == <void *>node.domain
 
 
+cdef inline bint is_shared_temporary(Node node) noexcept:
+    """Whether a pending node is of some size, and is read more than once, though its array has gone."""
+    return (node.nbytes >= SMALL_ORPHANS // 16 and not node.owned and node.op != BUFFER_OP
+            and node.readers != NULL and node.readers.next != NULL)
+
+
+cdef inline size_t orphan_size(Node node) noexcept:
+    return max(node.nbytes, <size_t>256)  # The pool's smallest block.
+
+
+cdef inline size_t next_orphan_limit(Engine engine) noexcept:
+    """The budget is next checked at an eighth more bytes, so that orphans that must stay cost little time."""
+    return max(engine.orphan_bytes + engine.orphan_bytes // 8, <size_t>SMALL_ORPHANS)
+
+
+cdef void set_owned(Node node, bint owned) noexcept
 cdef int operation_id(str name, attribute) except -1
 cdef tuple operation(int op)
 cdef Node pending_node(

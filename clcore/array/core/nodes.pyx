@@ -1,6 +1,6 @@
 """The graph of pending work. A node is a value: a buffer, or an operation on views of other nodes.
 
-A pending node's inputs never change before it runs. A write sees to that, by way of each node's readers.
+A pending node's inputs never change before it runs. A write ensures that, by visiting its target's readers.
 """
 
 cimport cython
@@ -8,18 +8,25 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
-from clcore.array.core.engine cimport COMPLEX64_CODE, ITEMSIZES
+from clcore.array.core.engine cimport COMPLEX64_CODE, DTYPES, ITEMSIZES, MAX_DTYPES
 from clcore.runtime.values cimport CONVERTED, Element, element_named, store_scalar
 
 # Each (name, attribute) pair that has been used, so that a node and a key need only its number.
 cdef list operations = [("buffer", None), ("scalar", None), ("index", None), ("cast", None), ("assign", None)]
 cdef dict operation_ids = {pair: number for number, pair in enumerate(operations)}
 
-# For each dtype, the OpenCL type of it or of its two parts.
-cdef int[15] ELEMENTS = [<int>element_named(name) for name in (
-    "bool", "char", "short", "int", "long", "uchar", "ushort", "uint", "ulong", "half", "bfloat16", "float",
-    "double", "float", "double",
-)]
+
+cdef Element element_of(dtype) except *:
+    """The OpenCL type of a dtype or, for a complex one, of its parts."""
+    name = dtype.type(0).real.dtype.name if dtype.kind == "c" else dtype.name
+    if dtype.kind in "iu":
+        name = "u" * (dtype.kind == "u") + {1: "char", 2: "short", 4: "int", 8: "long"}[dtype.itemsize]
+    return element_named({"float16": "half", "float32": "float", "float64": "double"}.get(name, name))
+
+
+cdef Element[<int>MAX_DTYPES] ELEMENTS
+for _code, _dtype in enumerate(DTYPES):
+    ELEMENTS[_code] = element_of(_dtype)
 
 
 cdef int operation_id(str name, attribute) except -1:
@@ -40,6 +47,8 @@ cdef tuple operation(int op):
 @cython.freelist(64)
 cdef class Node:
     def __dealloc__(self):
+        if self.is_orphan:
+            remove_orphan(self)
         # This recurses no deeper than the bound on a graph's nodes, since an evaluated node has no inputs.
         drop_links(self)
 
@@ -55,7 +64,6 @@ cdef class Node:
             source.readers.previous = link
         source.readers = link
         self.weight += source.weight
-        self.held += source.held
         return link
 
     cdef void resolve(self, Buffer buffer) noexcept:
@@ -63,8 +71,40 @@ cdef class Node:
         self.buffer = buffer
         self.op = BUFFER_OP
         self.weight = 1
-        self.held = self.nbytes
+        set_owned(self, self.owned)
         drop_links(self)
+
+
+cdef void set_owned(Node node, bint owned) noexcept:
+    cdef bint is_orphan = not owned and node.op == BUFFER_OP and node.readers != NULL
+    node.owned = owned
+    if is_orphan != node.is_orphan:
+        if is_orphan:
+            add_orphan(node)
+        else:
+            remove_orphan(node)
+
+
+cdef inline void add_orphan(Node node) noexcept:
+    node.is_orphan, node.serial = True, node.engine.serial
+    node.previous_orphan, node.next_orphan = NULL, node.engine.orphans
+    if node.next_orphan != NULL:
+        (<Node>node.next_orphan).previous_orphan = <PyObject *>node
+    node.engine.orphans = <PyObject *>node
+    node.engine.orphan_bytes += orphan_size(node)
+
+
+cdef inline void remove_orphan(Node node) noexcept:
+    cdef Engine engine = node.engine
+    node.is_orphan = False
+    if node.next_orphan != NULL:
+        (<Node>node.next_orphan).previous_orphan = node.previous_orphan
+    if node.previous_orphan != NULL:
+        (<Node>node.previous_orphan).next_orphan = node.next_orphan
+    else:
+        engine.orphans = node.next_orphan
+    engine.orphan_bytes -= orphan_size(node)
+    engine.orphan_limit = min(engine.orphan_limit, next_orphan_limit(engine))
 
 
 cdef inline void drop_links(Node node) noexcept:
@@ -134,14 +174,14 @@ cdef Node pending_node(
 cdef Node buffer_node(Engine engine, int dtype, Buffer buffer):
     cdef Node node = leaf_node(engine, BUFFER_OP, dtype)
     node.buffer = buffer
-    node.held = node.nbytes = buffer.nbytes
+    node.nbytes = buffer.nbytes
     return node
 
 
 cdef Node scalar_node(Engine engine, value, int dtype):
     """Gives None if the dtype cannot take the number as it is."""
     cdef Node node = leaf_node(engine, SCALAR_OP, dtype)
-    cdef Element element = <Element>ELEMENTS[dtype]
+    cdef Element element = ELEMENTS[dtype]
     cdef char *target = <char *>node.value
     if dtype < COMPLEX64_CODE:
         return node if store_scalar(value, element, target) == CONVERTED else None

@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyTypeObject
 
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK
-from clcore.array.core.evaluation cimport evaluate_node, keep_within_bounds
+from clcore.array.core.evaluation cimport evaluate_node, keep_within_bounds, take_buffer
 from clcore.array.core.nodes cimport (
     BUFFER_OP,
     CAST_OP,
@@ -14,6 +14,7 @@ from clcore.array.core.nodes cimport (
     checked_bytes,
     pending_node,
     same_engine,
+    set_owned,
 )
 
 
@@ -36,14 +37,14 @@ def set_array_type(subclass):
 cdef class Strided:
     def __dealloc__(self):
         if self.node is not None:
-            self.node.owned = False
+            set_owned(self.node, False)
         if self.extents != self.inline_axes:
             PyMem_Free(self.extents)
 
     cdef void hold(self, Node node) noexcept:
         if self.node is not None:
-            self.node.owned = False
-        node.owned = True
+            set_owned(self.node, False)
+        set_owned(node, True)
         self.node = node
 
     @property
@@ -215,7 +216,7 @@ cdef Strided new_view(Strided source, int rank):
 
 
 cdef Strided empty_array(Engine engine, int code, int rank, const Py_ssize_t *extents):
-    buffer = engine.pool.take(checked_bytes(rank, extents, code))
+    buffer = take_buffer(engine, checked_bytes(rank, extents, code))
     return dense_array(buffer_node(engine, code, buffer), rank, extents)
 
 

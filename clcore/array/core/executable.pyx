@@ -2,10 +2,11 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t
 
-from clcore.array.core.nodes cimport INDEX_OP, Node
+from clcore.array.core.nodes cimport INDEX_OP, Link, Node
 from clcore.runtime.arguments cimport Argument, Grid, parse_grid, end_frame_use
 from clcore.runtime.driver cimport process
 from clcore.runtime.handle cimport Handle, alive
@@ -34,10 +35,11 @@ cdef class Step:
     cdef Patch *patches
     cdef int count, arguments
     cdef list last_uses  # The scratch slots that no later step needs.
+    cdef list last_reads  # Likewise the stored nodes, other than outputs.
 
     def __init__(self, Engine engine, Kernel kernel, launch, plan):
         cdef Patch *patch
-        self.kernel, self.last_uses, self.arguments = kernel, [], len(launch.arguments)
+        self.kernel, self.last_uses, self.last_reads, self.arguments = kernel, [], [], len(launch.arguments)
         parse_grid(kernel.name, launch.global_size, launch.local_size, None, &self.grid)
         self.grid.footprint = min(plan.footprint(launch), PY_SSIZE_T_MAX)
         kernel.declared.check_count(self.arguments)
@@ -103,11 +105,14 @@ cdef class Step:
             log.debug("launch", "%s", self.kernel.name)
         for slot in self.last_uses:
             made[slot] = None
+        for slot in self.last_reads:
+            if not slots[<Py_ssize_t>slot].is_needed:
+                made[slot] = None
         return 0
 
 
 @cython.final
-cdef class Plan:
+cdef class Executable:
     def __init__(self, Engine engine, plan, kernels):
         self.steps = [Step(engine, kernel, launch, plan) for kernel, launch in zip(kernels, plan.launches)]
         self.node_count = len(plan.graph.nodes)
@@ -118,22 +123,52 @@ cdef class Plan:
             for argument in launch.arguments
             if isinstance(argument, Memory)
         }
+        nodes, outputs = plan.graph
+        intermediates = {slot for slot in plan.allocations if slot < len(nodes) and slot not in outputs}
+        if len(intermediates) > 2:
+            self.stored = bytearray([number in plan.allocations for number in range(len(nodes))])
         for slot, step in last_steps.items():
             if slot >= self.node_count:
                 (<Step>step).last_uses.append(slot)
-            elif slot not in plan.allocations and plan.graph.nodes[slot].op != "buffer":
+            elif slot not in plan.allocations and nodes[slot].op != "buffer":
                 raise AssertionError(f"the plan reads node {slot}, which it has not stored")
-        for number in plan.graph.outputs:
-            if number not in last_steps and plan.graph.nodes[number].op not in ("assign", "scatter"):
-                raise AssertionError(f"the plan does not store its output, node {number}")
+            elif slot in intermediates and self.stored is not None:
+                (<Step>step).last_reads.append(slot)
+        for number in outputs:
+            if number not in last_steps:
+                if nodes[number].op not in ("assign", "scatter"):
+                    raise AssertionError(f"the plan does not store its output, node {number}")
+                target = nodes[number].inputs[0].source
+                self.first_write = next(
+                    step for step, launch in zip(self.steps, plan.launches)
+                    if any(isinstance(each, Memory) and each.slot == target for each in launch.arguments))
 
-    cdef int run(self, Engine engine, const Slot *slots) except -1:
+    cdef void mark_needed(self, Slot *slots) noexcept:
+        """A value is needed after the run if an array owns it, or a node that stays pending reads it."""
+        cdef Py_ssize_t number
+        cdef const Link *link
+        cdef Node node, reader
+        for number in reversed(range(self.node_count)):
+            node = <Node>slots[number].node
+            slots[number].is_needed = node.owned
+            link = node.readers if node.op > INDEX_OP else NULL
+            while link != NULL and not slots[number].is_needed:
+                reader = <Node>link.reader
+                slots[number].is_needed = reader.mark != node.mark or (
+                    slots[reader.number].is_needed and not self.stored[reader.number])
+                link = link.next
+
+    cdef int run(self, Engine engine, Slot *slots) except -1:
         """The graph changes only once every launch is enqueued, so a failure leaves it as it was."""
         cdef list made = [None] * self.slot_count
         cdef Py_ssize_t number
         cdef Node node
+        if self.stored is not None:
+            self.mark_needed(slots)
+        self.has_written = False
         for step in self.steps:
             (<Step>step).run(engine, slots, made)
+            self.has_written |= step is self.first_write
         for number in range(self.node_count):
             node = <Node>slots[number].node
             if made[number] is not None:

@@ -10,5 +10,5 @@ class Step:
     def __init__(self, engine: Engine, kernel: Kernel, launch: plans.Launch, plan: plans.Plan) -> None: ...
 
 @final
-class Plan:
+class Executable:
     def __init__(self, engine: Engine, plan: plans.Plan, kernels: Sequence[Kernel]) -> None: ...
