@@ -36,9 +36,9 @@ def explain(*arrays: Array, source: bool = True) -> str:
     parts: list[str] = []
     for engine, graph in graphs_of(*arrays):
         for launch in engine.planner.plan(graph).launches:
-            text = f"kernel {len(parts) + 1}: {launch.recipe}\n"
+            text = f"kernel {len(parts) + 1}: {launch.spec}\n"
             text += f"  over {launch.global_size} in groups of {launch.local_size}\n"
-            parts.append(text + (f"\n{engine.planner.source(launch.recipe)}" if source else ""))
+            parts.append(text + (f"\n{engine.planner.source(launch.spec)}" if source else ""))
     return "\n".join([f"{len(parts)} launch{'' if len(parts) == 1 else 'es'}", *parts])
 
 

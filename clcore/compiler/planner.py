@@ -14,7 +14,7 @@ from clcore.runtime import log
 from clcore.runtime.errors import BuildError
 from clcore.schedule.graph import Graph
 from clcore.schedule.planning import schedule
-from clcore.schedule.plans import Machine, Plan, Recipe
+from clcore.schedule.plans import KernelSpec, Machine, Plan
 
 if TYPE_CHECKING:
     from clcore.runtime.kernel import Kernel
@@ -28,7 +28,7 @@ _log = log.logger()
 
 
 class Planner:
-    """Plans graphs for one queue's device, and builds each recipe once."""
+    """Plans graphs for one queue's device, and builds each spec once."""
 
     # While a tuner collects work, it is shown each graph before that runs, on any device.
     observer: ClassVar[Callable[[Planner, Graph, Leaves], None] | None] = None
@@ -36,24 +36,16 @@ class Planner:
     def __init__(self, queue: Queue) -> None:
         self.queue = queue
         self.context = queue.context
-        self.summary = summary = queue.device.summary
+        summary = queue.device.summary
         self.target = target_of(*self.context.devices)
         if os.environ.get("CLCORE_PORTABLE", "") not in ("", "0"):
             self.target = dataclasses.replace(self.target, ptx=0)
-        self.machine = Machine(
-            is_gpu=summary.is_gpu,
-            compute_units=summary.compute_units,
-            max_work_group_size=min(self.target.max_work_group_size, self.target.max_work_item_sizes[0]),
-            local_mem_size=self.target.local_mem_size or summary.local_mem_size,
-            vector_bytes=max(4 * queue.device.native_vector_width_float, 16),
-            cache_size=summary.cache_size,
-            max_parameter_size=summary.max_parameter_size,
-            max_alloc_size=summary.max_alloc_size,
-            float64=self.target.float64,
-            int64_atomics=self.target.int64_atomics,
-            ptx=self.target.ptx,
-        )
-        self.kernels: dict[Recipe, Kernel] = {}
+        facts = summary._asdict() | dataclasses.asdict(self.target)
+        # Generated kernels have one-dimensional work-groups.
+        facts["max_work_group_size"] = min(facts["max_work_group_size"], facts["max_work_item_sizes"][0])
+        facts["vector_bytes"] = max(4 * queue.device.native_vector_width_float, 16)
+        self.machine = Machine(**{field.name: facts[field.name] for field in dataclasses.fields(Machine)})
+        self.kernels: dict[KernelSpec, Kernel] = {}
         self.records = Records(
             {
                 "platform": summary.platform_name,
@@ -71,14 +63,14 @@ class Planner:
 
     def build(self, plan: Plan) -> list[Kernel]:
         """The kernel of each launch. Those that are new make one program."""
-        recipes = [launch.recipe for launch in plan.launches]
-        if missing := [recipe for recipe in dict.fromkeys(recipes) if recipe not in self.kernels]:
-            built = compile_all(self.context, [recipe.build() for recipe in missing], target=self.target)
+        specs = [launch.spec for launch in plan.launches]
+        if missing := [spec for spec in dict.fromkeys(specs) if spec not in self.kernels]:
+            built = compile_all(self.context, [spec.build() for spec in missing], target=self.target)
             self.kernels.update(zip(missing, built, strict=True))
-        return [self.kernels[recipe] for recipe in recipes]
+        return [self.kernels[spec] for spec in specs]
 
     def prepare(self, graph: Graph, leaves: Leaves | None = None) -> tuple[Plan, list[Kernel]]:
-        """A plan and its kernels. A vendor path that does not build gives way to the next, for good."""
+        """A plan and its kernels. If a vendor's kernel fails to build, all plans use a plainer one."""
         if (observer := Planner.observer) and leaves is not None:
             observer(self, graph, leaves)
         while True:
@@ -98,5 +90,5 @@ class Planner:
                 self.machine = dataclasses.replace(self.machine, ptx=ptx)
                 self.target = dataclasses.replace(self.target, ptx=ptx)
 
-    def source(self, recipe: Recipe) -> str:
-        return codegen.render(recipe.build(), self.target)
+    def source(self, spec: KernelSpec) -> str:
+        return codegen.render(spec.build(), self.target)

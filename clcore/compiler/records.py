@@ -33,7 +33,7 @@ def _described(schedule: Any) -> object:
 
 
 class Records:
-    """Those of one device, as they were on disk when this was made, with the changes made through it."""
+    """One device's records. They are read from disk once, and then change only through this object."""
 
     def __init__(self, device: Mapping[str, object]) -> None:
         self._device = dict(device)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clcore.ir.dtypes import ITEMSIZES, part_dtype
 from clcore.runtime.memory import Buffer
 from clcore.schedule.graph import Graph
-from clcore.schedule.math.elements import part_dtype
-from clcore.schedule.plans import ITEMSIZES, Argument, Memory, Offset, Plan, Scalar
+from clcore.schedule.plans import Argument, Memory, Offset, Plan, Scalar
 
 if TYPE_CHECKING:
     from clcore.compiler.planner import Leaves
@@ -40,7 +40,7 @@ class Trial:
         self._queue.copy(buffer, copy)
         return copy
 
-    def rest(self) -> None:
+    def free_results(self) -> None:
         """Free all but the inputs."""
         self._memory.clear()
 
@@ -100,7 +100,7 @@ class Trial:
 
     def agree(self, found: list[NDArray[Any]], expected: list[NDArray[Any]]) -> bool:
         """Whether they differ by no more than another order of summing explains."""
-        floats = {part_dtype(node.dtype) for node in self.graph.nodes if "float" in part_dtype(node.dtype)}
+        floats = {part_dtype(node.dtype) for node in self.graph.nodes if part_dtype(node.dtype).kind == "f"}
         tolerance = max([float(np.spacing(np.ones((), dtype))) ** 0.5 for dtype in floats], default=0.0)
         return all(_close(one, other, tolerance) for one, other in zip(found, expected, strict=True))
 

@@ -1,4 +1,4 @@
-"""Times the schedules that the heuristics passed over, and stores those that are faster and give the same."""
+"""Times the alternatives to each default schedule, and stores one that is faster and has the same result."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _log = log.logger()
 
-_GAIN = 0.97  # A smaller one may be noise.
+_GAIN = 0.97  # A winner takes at most this share of the default's time. A smaller gain may be noise.
 _FINALISTS = 3
 _ROUNDS = 5
 _SAMPLE_SECONDS = 0.005
@@ -100,7 +100,7 @@ class Tuner:
                 bar.set_postfix_str(problem.name)
                 found.append(_search(problem, now + (deadline - now) / (len(problems) - done), bar.update))
                 bar.update(found[-1].offered - found[-1].tried)
-                problem.trial.rest()
+                problem.trial.free_results()
         return found
 
     def release(self) -> None:
@@ -113,7 +113,7 @@ def _entry(problem: _Problem, candidate: Any) -> _Entry:
     def choose(name: str, default: Record, others: Callable[[], Iterable[Record]]) -> Record:
         if name != problem.name:
             return problem.planner.records.choose(name, default, others)
-        # A graph may pose a problem twice, with different schedules on offer.
+        # A graph may contain a problem twice, with different schedules on offer.
         return next((other for other in others() if other == candidate), default)
 
     plan = Plan(problem.trial.graph, problem.planner.machine, choose)
@@ -148,7 +148,7 @@ def _search(problem: _Problem, deadline: float, advance: Callable[[], object]) -
         tried += 1
         advance()
 
-    # The best few meet the default in turns, since a machine's speed drifts.
+    # The best few are timed in turns with the default, since a machine's speed drifts.
     finalists = [standard, *(entry for _, entry in sorted(timed, key=lambda pair: pair[0])[:_FINALISTS])]
     rounds = [[sample(entry) for entry in finalists] for _ in range(_ROUNDS)]
     ratios = [statistics.median(times[at] / times[0] for times in rounds) for at in range(len(finalists))]

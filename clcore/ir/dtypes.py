@@ -1,4 +1,4 @@
-"""The 13 element types, and how a constant of each is stored."""
+"""The IR's 13 element types, the two complex ones that arrays add, and how a constant is stored."""
 
 from __future__ import annotations
 
@@ -49,6 +49,10 @@ UNSIGNED = {8: UINT8, 16: UINT16, 32: UINT32, 64: UINT64}
 SIGNED = {8: INT8, 16: INT16, 32: INT32, 64: INT64}
 MAX_LANES = 16
 
+# The IR has no complex dtypes. A kernel holds such a number as two parts.
+PARTS = {"complex64": FLOAT32, "complex128": FLOAT64}
+ITEMSIZES = {str(dtype): dtype.itemsize for dtype in DTYPES} | {z: 2 * x.itemsize for z, x in PARTS.items()}
+
 DTypeLike: TypeAlias = "str | type | np.dtype[Any]"
 Number: TypeAlias = "bool | int | float | np.generic"
 
@@ -61,6 +65,20 @@ def as_dtype(dtype: DTypeLike) -> DType:
     if not found:
         raise TypeError(f"the op IR has no dtype {dtype!r}; it has {', '.join(DTYPES)}")
     return found
+
+
+def part_dtype(dtype: str) -> DType:
+    """The dtype of a complex number's parts, or else the dtype itself."""
+    return PARTS.get(dtype) or as_dtype(dtype)
+
+
+def part_count(dtype: str) -> int:
+    return 2 if dtype in PARTS else 1
+
+
+def widened(dtype: str) -> str:
+    """The dtype that sums and products are taken in: float32 for a 16-bit float, or else the dtype itself."""
+    return "float32" if part_dtype(dtype).is_half else dtype
 
 
 def encode(dtype: DType, number: Any) -> int:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from clcore.ir.dtypes import PARTS
 from clcore.schedule.graph import OPS, Graph, Node
 from clcore.schedule.plans import Machine
 
@@ -19,7 +20,7 @@ MAX_COPIED_TERMS = 96  # What repeating an expression at several places may add 
 def cost_of(op: str, dtype: str) -> int:
     """The cost of a graph's op, or of one that only an expression has."""
     cost = OPS[op].cost if op in OPS else _ACCESS if op in ("load", "store") else 1
-    return cost * (4 if dtype.startswith("complex") else 1)
+    return cost * (4 if dtype in PARTS else 1)
 
 
 class Estimate(NamedTuple):

@@ -1,7 +1,7 @@
-"""A fused expression over some loop axes, split into what decides a kernel's source and what a launch passes.
+"""A fused loop, split into what decides a kernel's source and what a launch passes.
 
-`Fused` is the whole of it, with slots, strides and sizes. Its `describe()` gives an `Expression`, which holds
-none of those and so can be part of a recipe, and the arguments for an `Evaluator`'s parameters.
+A `FusedLoop` has all of it: terms, slots, strides and sizes. Its `describe()` gives the `Expression`, which
+has no slot or size and so can be part of a kernel's spec, and the arguments that fill in the rest.
 """
 
 from __future__ import annotations
@@ -10,21 +10,22 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
+from clcore.ir.dtypes import PARTS, part_count
 from clcore.schedule.costs import cost_of
 from clcore.schedule.plans import Argument, Memory, Offset, Plan, Scalar, View
 
 ADDRESSED = frozenset({"load", "store", "index", "gather", "search"})
 COUNTER = -1  # The slot of an index that counts from 0, and belongs to no leaf.
-NARROW_LIMIT = (1 << 31) - (1 << 24)  # leaves room for the work-items that overhang the end
+NARROW_LIMIT = (1 << 31) - (1 << 24)  # This leaves room for the work-items that pass the end.
 
 
 class Term(NamedTuple):
     """One step of an expression. Beside "cast" and the ops of `elements.py`, its op may be:
 
-    load, index, gather, search   As in a graph, through view number `place`.
-    store                         Writes its input through view number `place`.
-    scalar                        Scalar number `place`.
-    given                         Value number `place` of those that the kernel supplies.
+    load, index, gather, search   As in a graph, through view number `entry`.
+    store                         Writes its input through view number `entry`.
+    scalar                        Scalar number `entry`.
+    given                         Value number `entry` of those that the kernel supplies.
     reduce                        Its input combined over the row axes. A second input is the position for
                                   an argmax, or an exponent that scales each factor of a product.
     fold                          Its inputs combined, as a reduction over them would.
@@ -33,7 +34,7 @@ class Term(NamedTuple):
     op: str
     dtype: str
     inputs: tuple[int, ...] = ()  # Earlier terms.
-    place: int = 0
+    entry: int = 0
     attribute: Hashable = None
 
 
@@ -57,7 +58,7 @@ class Expression(NamedTuple):
     is_gpu: bool
 
     def strides(self, term: Term) -> tuple[int | None, ...]:
-        return self.layouts[self.accesses[term.place].layout]
+        return self.layouts[self.accesses[term.entry].layout]
 
     def varying(self, axes: Iterable[int]) -> list[bool]:
         """For each term, whether it changes along any of the axes, which must include all or no row axes."""
@@ -79,7 +80,7 @@ class Expression(NamedTuple):
         return " ".join(str(term.attribute) if term.op == "reduce" else term.op for term in self.terms)
 
 
-class Fused(NamedTuple):
+class FusedLoop(NamedTuple):
     shape: tuple[int, ...]  # The loop's extents. The last `row_rank` axes are those that are reduced.
     terms: tuple[Term, ...]
     results: tuple[int, ...]
@@ -88,18 +89,18 @@ class Fused(NamedTuple):
     row_rank: int = 0
 
     @classmethod
-    def of(cls, view: View, shape: Sequence[int]) -> Fused:
+    def of(cls, view: View, shape: Sequence[int]) -> FusedLoop:
         """The expression that loads a view."""
         return cls(tuple(shape), (Term("load", view.dtype),), (0,), (view,), ())
 
-    def stored_to(self, view: View) -> Fused:
+    def stored_to(self, view: View) -> FusedLoop:
         """The same, ending in a store of its one result."""
         store = Term("store", view.dtype, self.results, len(self.views))
         return self._replace(
             terms=(*self.terms, store), results=(len(self.terms),), views=(*self.views, view)
         )
 
-    def sliced(self, axis: int, start: int, count: int, step: int = 1) -> Fused:
+    def sliced(self, axis: int, start: int, count: int, step: int = 1) -> FusedLoop:
         views = tuple([view.sliced(axis, start, step) for view in self.views])
         return self._replace(shape=(*self.shape[:axis], count, *self.shape[axis + 1 :]), views=views)
 
@@ -120,12 +121,16 @@ class Fused(NamedTuple):
         )
 
     @property
+    def is_complex(self) -> bool:
+        return any(term.dtype in PARTS for term in self.terms)
+
+    @property
     def cost(self) -> int:
         return sum([cost_of(term.op, term.dtype) for term in self.terms])
 
     def memory_views(self) -> list[View]:
         """The views that are loaded or stored at the loop's coordinates."""
-        return [self.views[term.place] for term in self.terms if term.op in ("load", "store")]
+        return [self.views[term.entry] for term in self.terms if term.op in ("load", "store")]
 
     def is_aligned(self, lanes: int, axis: int = -1) -> bool:
         """Whether `aligned=True` may be promised for vectors that start at multiples of `lanes` on `axis`."""
@@ -137,13 +142,13 @@ class Fused(NamedTuple):
             if view.strides[axis] == 1
         )
 
-    def with_axes(self, axes: Sequence[int]) -> Fused:
+    def with_axes(self, axes: Sequence[int]) -> FusedLoop:
         """The same with its axes reordered. One that is left out stays at coordinate 0."""
         views = [view._replace(strides=tuple([view.strides[axis] for axis in axes])) for view in self.views]
         return self._replace(shape=tuple([self.shape[axis] for axis in axes]), views=tuple(views))
 
-    def collapsed(self) -> Fused:
-        """The same over as few axes as may be: at least one kept, and one of a row if it has a row."""
+    def collapsed(self) -> FusedLoop:
+        """The same loop with adjacent axes merged. It keeps at least one axis, and one of its row if any."""
         first_row = len(self.shape) - self.row_rank
         kept, row = self._merged(range(first_row)), self._merged(range(first_row, len(self.shape)))
         # An axis of one element takes the commonest strides, so that it needs no kernel of its own.
@@ -151,22 +156,22 @@ class Fused(NamedTuple):
             kept = [(1, (0 if self.row_rank else 1,) * len(self.views))]
         if self.row_rank and not row:
             varying = self._inside_reductions()
-            row = [(1, tuple([int(place in varying) for place in range(len(self.views))]))]
+            row = [(1, tuple([int(entry in varying) for entry in range(len(self.views))]))]
         axes = kept + row
         views = [
-            View(view.slot, view.dtype, tuple([axis[1][place] for axis in axes]), view.offset, view.alignment)
-            for place, view in enumerate(self.views)
+            View(view.slot, view.dtype, tuple([axis[1][entry] for axis in axes]), view.offset, view.alignment)
+            for entry, view in enumerate(self.views)
         ]
         shape = tuple([extent for extent, _ in axes])
-        return Fused(shape, self.terms, self.results, tuple(views), self.scalars, len(row))
+        return FusedLoop(shape, self.terms, self.results, tuple(views), self.scalars, len(row))
 
     def _inside_reductions(self) -> set[int]:
-        """The places of the loads that reductions read."""
+        """The entries of the loads that reductions read."""
         inside: set[int] = set()
         for number, term in reversed(list(enumerate(self.terms))):
             if term.op == "reduce" or number in inside:
                 inside.update(term.inputs)
-        return {self.terms[number].place for number in inside if self.terms[number].op in ("load", "index")}
+        return {self.terms[number].entry for number in inside if self.terms[number].op in ("load", "index")}
 
     def _merged(self, axes: range) -> list[tuple[int, tuple[int, ...]]]:
         """Each remaining axis, as its extent and every view's stride."""
@@ -180,7 +185,7 @@ class Fused(NamedTuple):
                 merged.append((extent, strides))
         return merged
 
-    def pruned(self) -> Fused:
+    def pruned(self) -> FusedLoop:
         """Without the terms, views and scalars that the results do not need."""
         live = set(self.results)
         for number in range(len(self.terms) - 1, -1, -1):
@@ -189,17 +194,17 @@ class Fused(NamedTuple):
         moved: dict[int, int] = {}
         terms, views, scalars = [], [], []
         for number in sorted(live):
-            op, dtype, inputs, place, attribute = self.terms[number]
+            op, dtype, inputs, entry, attribute = self.terms[number]
             if op in ADDRESSED:
-                views.append(self.views[place])
-                place = len(views) - 1
+                views.append(self.views[entry])
+                entry = len(views) - 1
             elif op == "scalar":
-                scalars.append(self.scalars[place])
-                place = len(scalars) - 1
-            terms.append(Term(op, dtype, tuple([moved[source] for source in inputs]), place, attribute))
+                scalars.append(self.scalars[entry])
+                entry = len(scalars) - 1
+            terms.append(Term(op, dtype, tuple([moved[source] for source in inputs]), entry, attribute))
             moved[number] = len(moved)
         results = tuple([moved[number] for number in self.results])
-        return Fused(self.shape, tuple(terms), results, tuple(views), tuple(scalars), self.row_rank)
+        return FusedLoop(self.shape, tuple(terms), results, tuple(views), tuple(scalars), self.row_rank)
 
     def describe(self, plan: Plan) -> tuple[Expression, list[Argument]]:
         nodes = plan.graph.nodes
@@ -229,23 +234,23 @@ class Fused(NamedTuple):
         arguments += offsets
         arguments += [stride for layout in layouts for stride in layout if not -1 <= stride <= 1]
         for slot, dtype in zip(self.scalars, scalars, strict=True):
-            arguments += [Scalar(slot, part) for part in range(2 if dtype.startswith("complex") else 1)]
+            arguments += [Scalar(slot, part) for part in range(part_count(dtype))]
         return expression, arguments
 
 
 class Terms:
-    """Builds a `Fused` by hand, for a schedule that needs elementwise work of its own. Values are numbers."""
+    """Builds a `FusedLoop` for a schedule's own elementwise work. A value is a term's number."""
 
     def __init__(self, shape: tuple[int, ...], row_rank: int = 0) -> None:
-        self.shape, self._fused = shape, Fused(shape, (), (), (), (), row_rank)
+        self.shape, self._fused = shape, FusedLoop(shape, (), (), (), (), row_rank)
 
-    def include(self, other: Fused) -> int:
+    def include(self, other: FusedLoop) -> int:
         """The result of another expression over the same shape."""
         _, terms, _, views, scalars, _ = self._fused
         moved = [
             term._replace(
                 inputs=tuple([source + len(terms) for source in term.inputs]),
-                place=term.place
+                entry=term.entry
                 + (len(views) if term.op in ADDRESSED else len(scalars) * (term.op == "scalar")),
             )
             for term in other.terms
@@ -256,7 +261,7 @@ class Terms:
         return other.results[0] + len(terms)
 
     def load(self, view: View) -> int:
-        return self.include(Fused.of(view, self.shape))
+        return self.include(FusedLoop.of(view, self.shape))
 
     def apply(self, op: str, *inputs: int, dtype: str = "", attribute: Hashable = None) -> int:
         """An op's result, which by default has the dtype of its first input."""
@@ -265,7 +270,7 @@ class Terms:
         self._fused = self._fused._replace(terms=(*terms, term))
         return len(terms)
 
-    def stored(self, value: int, view: View) -> Fused:
+    def stored(self, value: int, view: View) -> FusedLoop:
         return self._fused._replace(results=(value,)).stored_to(view).collapsed()
 
 
@@ -273,4 +278,4 @@ class Epilogue(NamedTuple):
     """Elementwise work on a matrix product. Its one result is the value of node `number`, in C order."""
 
     number: int
-    fused: Fused  # Over the product's shape. The product, in its node's dtype, is the one given value.
+    fused: FusedLoop  # Over the product's shape. The product, in its node's dtype, is the one given value.

@@ -1,7 +1,7 @@
 """Turns a stored node, and all that can be fused into it, into one expression over one loop.
 
-Nodes are visited from the roots down, so that every place at which a node is read is known before its turn.
-Then it is computed at those places, or the loop is reshaped so that it can be, or it is cut: stored by
+Nodes are visited from the roots down, so that every index at which a node is read is known before its turn.
+Then it is computed at those indices, or the loop is reshaped so that it can be, or it is cut: stored by
 another kernel and loaded by this one.
 """
 
@@ -11,25 +11,27 @@ import math
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from clcore.ir.dtypes import ITEMSIZES, widened
 from clcore.schedule import costs
-from clcore.schedule.expression import ADDRESSED, COUNTER, Fused, Term
+from clcore.schedule.expression import ADDRESSED, COUNTER, FusedLoop, Term
 from clcore.schedule.graph import Edge, Node
-from clcore.schedule.indexing import Loop, Place, Split, covers_once, follow
+from clcore.schedule.indexing import AffineIndex, Loop, Split, covers_once, follow
 from clcore.schedule.kernels import reduce as reductions
-from clcore.schedule.plans import ITEMSIZES, Plan, View
+from clcore.schedule.plans import Plan, View
 from clcore.schedule.sizes import dense_strides
 
-_HALVES = ("float16", "bfloat16")
-_EMBEDDED_ARGUMENTS = 40
-_LONG_ROW = 256  # Times the number of rows.
-_OWN_ARGUMENTS = 16  # Beside three for each axis: what a kernel may declare that is not its expression's.
+_EMBEDDED_ARGUMENTS = 40  # The most that an expression may add to another kind of kernel.
+_LONG_ROW = 256  # A row is long if its length is so many times the number of rows.
+_OWN_ARGUMENTS = 16  # A kernel may declare so many of its own, and three more for each axis.
 
 
-class Fusion(NamedTuple):
+class FusionGroup(NamedTuple):
+    """The nodes that share one kernel: its loop, its expression, and what the planner must know of it."""
+
     loop: Loop
-    fused: Fused
+    fused: FusedLoop
     evaluations: dict[int, int]  # How many elements it computes of each node.
-    loads: dict[int, list[Place]]  # Where it reads each node that another kernel stores.
+    loads: dict[int, list[AffineIndex]]  # Where it reads each node that another kernel stores.
     extras: list[int]  # What it stores beside its roots, which no other kernel reads.
 
     @property
@@ -48,14 +50,14 @@ def view_of(plan: Plan, number: int, strides: tuple[int, ...], offset: int) -> V
     return View(number, node.dtype, strides, offset, math.gcd(alignment, offset))
 
 
-def fuse(plan: Plan, start: Loop, stored: set[int]) -> Fusion:
+def fuse(plan: Plan, start: Loop, stored: set[int]) -> FusionGroup:
     """The kernel for a loop's roots. Its cuts are added to `stored`."""
-    while not isinstance(found := attempt(plan, start, stored), Fusion):
+    while not isinstance(found := attempt(plan, start, stored), FusionGroup):
         stored.update(found)
     return found
 
 
-def attempt(plan: Plan, loop: Loop, stored: set[int]) -> Fusion | list[int]:
+def attempt(plan: Plan, loop: Loop, stored: set[int]) -> FusionGroup | list[int]:
     """The kernel for a loop's roots, or else the nodes that must be cut first."""
     estimates = costs.estimate(plan.graph, [number for number, _ in loop.roots], stored)
     walk = _Walk(plan, loop, estimates)
@@ -65,13 +67,15 @@ def attempt(plan: Plan, loop: Loop, stored: set[int]) -> Fusion | list[int]:
         return walk.cuts
     fused = walk.emit().collapsed()
     cuts = walk.unsuitable_reductions(fused) or walk.excess_arguments(fused)
-    return cuts or Fusion(walk.loop, fused, walk.evaluations, walk.loads, walk.extras)
+    return cuts or FusionGroup(walk.loop, fused, walk.evaluations, walk.loads, walk.extras)
 
 
-def embed(plan: Plan, edge: Edge, shape: tuple[int, ...], stored: set[int], given: int = -1) -> Fused | None:
+def embed(
+    plan: Plan, edge: Edge, shape: tuple[int, ...], stored: set[int], given: int = -1
+) -> FusedLoop | None:
     """An edge's value over exactly this shape, for another kind of kernel, which supplies node `given`."""
     strides = tuple([stride if extent > 1 else 0 for stride, extent in zip(edge.strides, shape, strict=True)])
-    loop = Loop(shape, ((edge.source, Place(strides, edge.offset)),))
+    loop = Loop(shape, ((edge.source, AffineIndex(strides, edge.offset)),))
     walk = _Walk(plan, loop, costs.estimate(plan.graph, [edge.source], stored))
     if walk.descend() is not None or walk.cuts:
         return None
@@ -84,26 +88,26 @@ class _Walk:
         self.plan, self.nodes, self.loop, self.estimates = plan, plan.graph.nodes, loop, estimates
         self.kept_size = math.prod(loop.shape[: loop.first_row])
         self.row_size = math.prod(loop.shape[loop.first_row :])
-        self.roots: dict[int, list[Place]] = {}
-        # For each node and each place at which it is read, the places of its inputs.
-        self.wanted: dict[int, dict[Place, list[Place]]] = {}
-        for number, place in loop.roots:
-            self.roots.setdefault(number, []).append(place)
-            self.wanted.setdefault(number, {})[place] = []
+        self.roots: dict[int, list[AffineIndex]] = {}
+        # For each node and each index at which it is read, the indices of its inputs.
+        self.wanted: dict[int, dict[AffineIndex, list[AffineIndex]]] = {}
+        for number, index in loop.roots:
+            self.roots.setdefault(number, []).append(index)
+            self.wanted.setdefault(number, {})[index] = []
         self.evaluations: dict[int, int] = {}
-        self.loads: dict[int, list[Place]] = {}
+        self.loads: dict[int, list[AffineIndex]] = {}
         self.extras: list[int] = []
         self.cuts: list[int] = []
         self.terms: dict[Term, int] = {}
         self.views: list[View] = []
         self.scalars: list[int] = []
-        self.values: dict[tuple[int, Place], int] = {}
+        self.values: dict[tuple[int, AffineIndex], int] = {}
         self.reductions: dict[int, int] = {}  # The node of each reduce term.
 
     # From the roots down
 
     def descend(self) -> Loop | None:
-        """Decide the fate of every node, unless the loop must first become the one returned."""
+        """Decide whether each node is fused or cut. If the loop must change first, return the new one."""
         for number in reversed(self.estimates):
             if number in self.wanted:
                 outcome = self._admit(number)
@@ -117,22 +121,22 @@ class _Walk:
 
     def _admit(self, number: int) -> Loop | bool:
         node, loop, estimate = self.nodes[number], self.loop, self.estimates[number]
-        places, is_root = self.wanted[number], number in self.roots
+        indices, is_root = self.wanted[number], number in self.roots
         first_row, shape = loop.first_row, loop.shape
         evaluations = self.kept_size * sum(
-            [self.row_size if any(at.strides[first_row:]) else 1 for at in places]
+            [self.row_size if any(at.strides[first_row:]) else 1 for at in indices]
         )
         self.evaluations[number] = evaluations
-        if is_root and len(places) > len(self.roots[number]):
+        if is_root and len(indices) > len(self.roots[number]):
             return False
-        copies = len(places) * len(self.roots) // len(loop.roots)  # An unrolled axis has been allowed for.
+        copies = len(indices) * len(self.roots) // len(loop.roots)  # An unrolled axis has been allowed for.
         if not is_root and copies > 1 and copies * estimate.terms > costs.MAX_COPIED_TERMS:
             return False
         needs_row = node.kind == "reduction" and not estimate.is_unrolled
         if evaluations <= node.size and not needs_row:
             return True
 
-        still = [axis for axis in range(first_row) if not any(at.strides[axis] for at in places)]
+        still = [axis for axis in range(first_row) if not any(at.strides[axis] for at in indices)]
         repeats = math.prod([shape[axis] for axis in still])
         may_reshape = not writes_by_schedule(self.nodes[loop.roots[-1][0]])
         may_add_row = may_reshape and not loop.row_rank
@@ -142,7 +146,7 @@ class _Walk:
             if may_add_row and repeats == 1 and evaluations <= node.size:
                 return loop.with_new_row(node.reduced)
             if loop.row_rank and evaluations <= node.size and repeats == 1:
-                is_per_row = not any(any(at.strides[first_row:]) for at in places)
+                is_per_row = not any(any(at.strides[first_row:]) for at in indices)
                 return is_per_row and self.row_size == math.prod(node.reduced)
         elif not is_root and not costs.is_worth_storing(node, estimate.cost, evaluations, self.plan.machine):
             return True
@@ -154,51 +158,51 @@ class _Walk:
         return False
 
     def _follow(self, number: int) -> Loop | bool:
-        node, loop, places = self.nodes[number], self.loop, self.wanted[number]
+        node, loop, indices = self.nodes[number], self.loop, self.wanted[number]
         domain = node.domain
-        for place, inputs in places.items():
-            for inside in self._in_domain(number, place):
+        for index, inputs in indices.items():
+            for inside in self._in_domain(number, index):
                 for edge in node.inputs:
                     found = follow(inside, loop.shape, domain, edge)
-                    if not isinstance(found, Place):
+                    if not isinstance(found, AffineIndex):
                         return loop.split(*found) if isinstance(found, Split) else False
                     inputs.append(found)
         # The source of these is memory that they address themselves.
         skipped = node.kind in ("lookup", "write")
-        for inputs in places.values():
-            for at, place in enumerate(inputs[skipped:], skipped):
-                self.wanted.setdefault(node.inputs[at % len(node.inputs)].source, {}).setdefault(place, [])
+        for inputs in indices.values():
+            for at, index in enumerate(inputs[skipped:], skipped):
+                self.wanted.setdefault(node.inputs[at % len(node.inputs)].source, {}).setdefault(index, [])
         return True
 
-    def _in_domain(self, number: int, place: Place) -> list[Place]:
-        """The places in a node's domain that go into its value at one place."""
+    def _in_domain(self, number: int, index: AffineIndex) -> list[AffineIndex]:
+        """The indices in a node's domain that go into its value at one index."""
         node = self.nodes[number]
         if node.kind != "reduction":
-            return [place]
+            return [index]
         length, loop = math.prod(node.reduced), self.loop
-        strides = tuple([stride * length for stride in place.strides])
+        strides = tuple([stride * length for stride in index.strides])
         if self.estimates[number].is_unrolled:
-            return [Place(strides, place.offset * length + at) for at in range(length)]
+            return [AffineIndex(strides, index.offset * length + at) for at in range(length)]
         row = dense_strides(loop.shape[loop.first_row :])
-        return [Place(strides[: loop.first_row] + row, place.offset * length)]
+        return [AffineIndex(strides[: loop.first_row] + row, index.offset * length)]
 
     # From the leaves up
 
-    def emit(self, given: int = -1, *, stores: bool = True) -> Fused:
+    def emit(self, given: int = -1, *, stores: bool = True) -> FusedLoop:
         results: list[int] = []
         for number in sorted(self.wanted):
             node = self.nodes[number]
-            for place, inputs in self.wanted[number].items():
+            for index, inputs in self.wanted[number].items():
                 if number == given:
                     value = self._term("given", node.dtype)
                 elif node.op == "scalar":
                     if number not in self.scalars:
                         self.scalars.append(number)
-                    value = self._term("scalar", node.dtype, place=self.scalars.index(number))
+                    value = self._term("scalar", node.dtype, entry=self.scalars.index(number))
                 elif number not in self.evaluations:
-                    value = self._addressed("index" if node.op == "index" else "load", number, place)
+                    value = self._addressed("index" if node.op == "index" else "load", number, index)
                     if node.kind != "leaf":
-                        self.loads.setdefault(number, []).append(place)
+                        self.loads.setdefault(number, []).append(index)
                 elif writes_by_schedule(node):
                     results += self._operands(node, inputs, 1)
                     continue
@@ -206,16 +210,16 @@ class _Walk:
                     value = self._compute(number, inputs)
                     if node.kind == "lookup" and self.nodes[node.inputs[0].source].op != "buffer":
                         self.loads.setdefault(node.inputs[0].source, [])
-                self.values[number, place] = value
-        for number, place in self.loop.roots:
+                self.values[number, index] = value
+        for number, index in self.loop.roots:
             node = self.nodes[number]
             if not writes_by_schedule(node):
-                value = self.values[number, place]
+                value = self.values[number, index]
                 if node.op == "assign":
-                    number, place = node.inputs[0].source, self.wanted[number][place][0]
-                results.append(self._addressed("store", number, place, [value]) if stores else value)
+                    number, index = node.inputs[0].source, self.wanted[number][index][0]
+                results.append(self._addressed("store", number, index, [value]) if stores else value)
         results += self._keep_totals()
-        return Fused(
+        return FusedLoop(
             self.loop.shape,
             tuple(self.terms),
             tuple(results),
@@ -230,50 +234,50 @@ class _Walk:
             return []
         stores = []
         for number in dict.fromkeys(self.reductions.values()):
-            place, *others = self.wanted[number]
+            index, *others = self.wanted[number]
             if (
                 not others
                 and number not in self.roots
-                and covers_once(place, self.loop.shape, self.nodes[number].size)
+                and covers_once(index, self.loop.shape, self.nodes[number].size)
             ):
                 self.extras.append(number)
-                stores.append(self._addressed("store", number, place, [self.values[number, place]]))
+                stores.append(self._addressed("store", number, index, [self.values[number, index]]))
         return stores
 
     def _term(
-        self, op: str, dtype: str, inputs: Iterable[int] = (), place: int = 0, attribute: Hashable = None
+        self, op: str, dtype: str, inputs: Iterable[int] = (), entry: int = 0, attribute: Hashable = None
     ) -> int:
-        return self.terms.setdefault(Term(op, dtype, tuple(inputs), place, attribute), len(self.terms))
+        return self.terms.setdefault(Term(op, dtype, tuple(inputs), entry, attribute), len(self.terms))
 
     def _addressed(
-        self, op: str, number: int, place: Place, inputs: Iterable[int] = (), attribute: Hashable = None
+        self, op: str, number: int, index: AffineIndex, inputs: Iterable[int] = (), attribute: Hashable = None
     ) -> int:
-        view = View(COUNTER, "int64", *place) if number == COUNTER else view_of(self.plan, number, *place)
+        view = View(COUNTER, "int64", *index) if number == COUNTER else view_of(self.plan, number, *index)
         self.views.append(view)
         return self._term(
             op, "int64" if op == "search" else view.dtype, inputs, len(self.views) - 1, attribute
         )
 
-    def _operands(self, node: Node, places: list[Place], first: int = 0) -> list[int]:
+    def _operands(self, node: Node, indices: list[AffineIndex], first: int = 0) -> list[int]:
         edges = node.inputs
-        return [self.values[edges[at % len(edges)].source, places[at]] for at in range(first, len(places))]
+        return [self.values[edges[at % len(edges)].source, indices[at]] for at in range(first, len(indices))]
 
     def _cast(self, term: int, source: str, dtype: str) -> int:
         return term if source == dtype else self._term("cast", dtype, [term])
 
-    def _compute(self, number: int, places: list[Place]) -> int:
+    def _compute(self, number: int, indices: list[AffineIndex]) -> int:
         node = self.nodes[number]
         source = self.nodes[node.inputs[-1].source].dtype
         if node.kind == "lookup":
-            operands = self._operands(node, places, 1)
-            return self._addressed(node.op, node.inputs[0].source, places[0], operands, node.attribute)
+            operands = self._operands(node, indices, 1)
+            return self._addressed(node.op, node.inputs[0].source, indices[0], operands, node.attribute)
         if node.op in ("cast", "assign"):
-            return self._cast(self._operands(node, places, node.op == "assign")[0], source, node.dtype)
+            return self._cast(self._operands(node, indices, node.op == "assign")[0], source, node.dtype)
         if node.kind != "reduction":
-            return self._term(node.op, node.dtype, self._operands(node, places))
+            return self._term(node.op, node.dtype, self._operands(node, indices))
 
-        wide = "float32" if source in _HALVES else source
-        operands = [self._cast(term, source, wide) for term in self._operands(node, places)]
+        wide = widened(source)
+        operands = [self._cast(term, source, wide) for term in self._operands(node, indices)]
         op = node.attribute
         if node.op == "contract":
             op = "add"
@@ -286,7 +290,7 @@ class _Walk:
             return self._cast(self._term("fold", wide, operands, attribute=op), wide, node.dtype)
         if op in ("argmax", "argmin"):
             first_row = self.loop.first_row
-            counter = Place((0,) * first_row + dense_strides(self.loop.shape[first_row:]))
+            counter = AffineIndex((0,) * first_row + dense_strides(self.loop.shape[first_row:]))
             operands.append(self._cast(self._addressed("index", COUNTER, counter), "int64", wide))
         term = self._term("reduce", wide, operands, attribute=op)
         self.reductions[term] = number
@@ -294,7 +298,7 @@ class _Walk:
 
     # What only the whole expression shows
 
-    def unsuitable_reductions(self, fused: Fused) -> list[int]:
+    def unsuitable_reductions(self, fused: FusedLoop) -> list[int]:
         if not self.reductions:
             return []
         apart = reductions.better_apart(fused, self.plan.machine)
@@ -302,8 +306,8 @@ class _Walk:
         owners = {term: number for (number, _), term in reversed(self.values.items())} | self.reductions
         return [owners[term] for term in apart if owners.get(term) in self.evaluations]
 
-    def excess_arguments(self, fused: Fused) -> list[int]:
-        """If there are too many arguments, the node that takes the most with it and still fits a kernel."""
+    def excess_arguments(self, fused: FusedLoop) -> list[int]:
+        """If there are too many arguments, the node to cut: the one with the most that still fit a kernel."""
         rank = len(fused.shape)
         limit = self.plan.machine.max_parameter_size // 8 - _OWN_ARGUMENTS - 3 * rank
         if len(fused.views) * (2 + rank) + 2 * len(fused.scalars) <= limit:

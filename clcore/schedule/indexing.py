@@ -9,7 +9,7 @@ from clcore.schedule.graph import Edge
 from clcore.schedule.sizes import dense_strides
 
 
-class Place(NamedTuple):
+class AffineIndex(NamedTuple):
     """At loop coordinates c, element number `offset + sum(strides * c)`. Extent 1 goes with stride 0."""
 
     strides: tuple[int, ...]
@@ -23,10 +23,10 @@ class Split(NamedTuple):
     inner: int
 
 
-def covers_once(place: Place, loop: Sequence[int], size: int) -> bool:
-    """Whether the axes on which `place` moves visit each of `size` elements exactly once."""
+def covers_once(index: AffineIndex, loop: Sequence[int], size: int) -> bool:
+    """Whether the axes on which `index` moves visit each of `size` elements exactly once."""
     step = 1
-    for stride, extent in sorted(zip(map(abs, place.strides), loop, strict=True)):
+    for stride, extent in sorted(zip(map(abs, index.strides), loop, strict=True)):
         if stride:
             if stride != step:
                 return False
@@ -34,8 +34,10 @@ def covers_once(place: Place, loop: Sequence[int], size: int) -> bool:
     return step == size
 
 
-def follow(place: Place, loop: Sequence[int], domain: Sequence[int], edge: Edge) -> Place | Split | None:
-    """The place in an edge's source for a place in its node's domain. None if no strides describe it."""
+def follow(
+    index: AffineIndex, loop: Sequence[int], domain: Sequence[int], edge: Edge
+) -> AffineIndex | Split | None:
+    """The index in an edge's source for an index in its node's domain. None if no strides describe it."""
     extents: list[int] = []
     steps: list[int] = []
     for extent, step in zip(domain, edge.strides, strict=True):
@@ -47,18 +49,18 @@ def follow(place: Place, loop: Sequence[int], domain: Sequence[int], edge: Edge)
             steps.append(step)
     if len(steps) <= 1:
         step = steps[0] if steps else 0
-        strides = place.strides if step == 1 else tuple([stride * step for stride in place.strides])
-        return Place(strides, edge.offset + place.offset * step)
+        strides = index.strides if step == 1 else tuple([stride * step for stride in index.strides])
+        return AffineIndex(strides, edge.offset + index.offset * step)
 
     # One step along a loop axis moves the domain's coordinates by some amount. The same holds for all steps,
     # provided that no coordinate leaves its range, which would be a carry.
-    origin = _unravel(place.offset, extents)
+    origin = _unravel(index.offset, extents)
     lows, highs = origin.copy(), origin.copy()
     found = []
-    for axis, (count, stride) in enumerate(zip(loop, place.strides, strict=True)):
+    for axis, (count, stride) in enumerate(zip(loop, index.strides, strict=True)):
         total = 0
         if stride:
-            for at, coordinate in enumerate(_unravel(place.offset + stride, extents)):
+            for at, coordinate in enumerate(_unravel(index.offset + stride, extents)):
                 move = coordinate - origin[at]
                 total += move * steps[at]
                 (highs if move > 0 else lows)[at] += move * (count - 1)
@@ -69,7 +71,7 @@ def follow(place: Place, loop: Sequence[int], domain: Sequence[int], edge: Edge)
                     )
         found.append(total)
     start = sum([coordinate * step for coordinate, step in zip(origin, steps, strict=True)])
-    return Place(tuple(found), edge.offset + start)
+    return AffineIndex(tuple(found), edge.offset + start)
 
 
 def _unravel(number: int, extents: Sequence[int]) -> list[int]:
@@ -83,13 +85,13 @@ class Loop(NamedTuple):
     """A kernel's iterations, and where in them it stores each of its roots."""
 
     shape: tuple[int, ...]
-    roots: tuple[tuple[int, Place], ...]
+    roots: tuple[tuple[int, AffineIndex], ...]
     row_rank: int = 0  # The last axes, over which reductions run.
 
     @classmethod
     def over(cls, number: int, shape: Sequence[int]) -> Loop:
         shape = tuple([extent for extent in shape if extent > 1])
-        return cls(shape, ((number, Place(dense_strides(shape))),))
+        return cls(shape, ((number, AffineIndex(dense_strides(shape))),))
 
     @property
     def first_row(self) -> int:
@@ -98,7 +100,7 @@ class Loop(NamedTuple):
     def split(self, axis: int, inner: int) -> Loop:
         shape = (*self.shape[:axis], self.shape[axis] // inner, inner, *self.shape[axis + 1 :])
         roots = [
-            (number, Place((*strides[:axis], strides[axis] * inner, *strides[axis:]), offset))
+            (number, AffineIndex((*strides[:axis], strides[axis] * inner, *strides[axis:]), offset))
             for number, (strides, offset) in self.roots
         ]
         return Loop(shape, tuple(roots), self.row_rank + (axis >= self.first_row))
@@ -106,7 +108,7 @@ class Loop(NamedTuple):
     def unrolled(self, axis: int) -> Loop:
         """Without a kept axis: each root is stored once for each coordinate that it had."""
         roots = [
-            (number, Place(strides[:axis] + strides[axis + 1 :], offset + at * strides[axis]))
+            (number, AffineIndex(strides[:axis] + strides[axis + 1 :], offset + at * strides[axis]))
             for number, (strides, offset) in self.roots
             for at in range(self.shape[axis])
         ]
@@ -116,7 +118,7 @@ class Loop(NamedTuple):
         """With some of its axes as the row."""
         order = [axis for axis in range(len(self.shape)) if axis not in axes] + list(axes)
         roots = [
-            (number, Place(tuple([strides[axis] for axis in order]), offset))
+            (number, AffineIndex(tuple([strides[axis] for axis in order]), offset))
             for number, (strides, offset) in self.roots
         ]
         return Loop(tuple([self.shape[axis] for axis in order]), tuple(roots), len(axes))
@@ -124,6 +126,7 @@ class Loop(NamedTuple):
     def with_new_row(self, extents: Sequence[int]) -> Loop:
         row = tuple([extent for extent in extents if extent > 1]) or (1,)
         roots = [
-            (number, Place(strides + (0,) * len(row), offset)) for number, (strides, offset) in self.roots
+            (number, AffineIndex(strides + (0,) * len(row), offset))
+            for number, (strides, offset) in self.roots
         ]
         return Loop(self.shape + row, tuple(roots), len(row))

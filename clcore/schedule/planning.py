@@ -6,10 +6,10 @@ import math
 from typing import NamedTuple, TypeGuard
 
 from clcore.schedule import costs
-from clcore.schedule.expression import Epilogue, Fused, Term
-from clcore.schedule.fusion import Fusion, attempt, embed, fuse, view_of, writes_by_schedule
+from clcore.schedule.expression import Epilogue, FusedLoop, Term
+from clcore.schedule.fusion import FusionGroup, attempt, embed, fuse, view_of, writes_by_schedule
 from clcore.schedule.graph import Edge, Graph, Node
-from clcore.schedule.indexing import Loop, Place, covers_once
+from clcore.schedule.indexing import AffineIndex, Loop, covers_once
 from clcore.schedule.kernels.maps import schedule_map
 from clcore.schedule.kernels.reduce import schedule_reduction
 from clcore.schedule.plans import Plan, View
@@ -22,11 +22,11 @@ class _Call(NamedTuple):
     """A call of an op's own schedule, with the elementwise work that has been moved into it."""
 
     roots: list[int]  # The results that it stores.
-    operands: dict[int, Fused]  # By the input's position.
+    operands: dict[int, FusedLoop]  # By the input's position.
     epilogue: Epilogue | None = None
 
 
-_Step = Fusion | _Call
+_Step = FusionGroup | _Call
 
 
 def schedule(plan: Plan) -> None:
@@ -48,7 +48,7 @@ def schedule(plan: Plan) -> None:
     copiers = [nodes[number] for number in calls if nodes[number].row.operand_cost == math.inf]
     apart = {edge.source for node in copiers for edge in node.inputs} - kept
 
-    fusions: dict[int, Fusion] = {}
+    fusions: dict[int, FusionGroup] = {}
     while True:
         _fuse_all(plan, stored, unfused, fusions)
         each: dict[int, _Step] = {**fusions, **calls}
@@ -59,7 +59,7 @@ def schedule(plan: Plan) -> None:
         stored.update(repeated)
 
     for step in _absorbed(plan, steps, stored, kept) if unfused else steps:
-        if isinstance(step, Fusion):
+        if isinstance(step, FusionGroup):
             _launch_fused(plan, step)
         else:
             _launch_call(plan, step)
@@ -83,7 +83,7 @@ def _worth_keeping(graph: Graph, stored: set[int]) -> set[int]:
     return found
 
 
-def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int, Fusion]) -> None:
+def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int, FusionGroup]) -> None:
     """Give every stored node a kernel that computes no other stored node."""
     nodes, count = plan.graph.nodes, -1
     while count != len(stored):
@@ -96,7 +96,7 @@ def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int
 
 
 def _reads(plan: Plan, step: _Step) -> set[int]:
-    if isinstance(step, Fusion):
+    if isinstance(step, FusionGroup):
         return set(step.loads)
     return {edge.source for edge in plan.graph.nodes[step.roots[0]].inputs}
 
@@ -106,7 +106,7 @@ def _merged(plan: Plan, steps: list[_Step], stored: set[int], apart: set[int]) -
     done: list[_Step] = []
     for step in steps:
         if not (
-            isinstance(step, Fusion)
+            isinstance(step, FusionGroup)
             and step.roots[0] not in apart
             and _merge_into(plan, done, step, stored, apart)
         ):
@@ -114,16 +114,16 @@ def _merged(plan: Plan, steps: list[_Step], stored: set[int], apart: set[int]) -
     return done
 
 
-def _merge_into(plan: Plan, done: list[_Step], late: Fusion, stored: set[int], apart: set[int]) -> bool:
+def _merge_into(plan: Plan, done: list[_Step], late: FusionGroup, stored: set[int], apart: set[int]) -> bool:
     read_between: set[int] = set()
     may_rise, tries = True, 0
     for at in range(len(done) - 1, -1, -1):
         early = done[at]
         may_sink = read_between.isdisjoint(early.roots)
         may_move = (may_rise or may_sink) and early.roots[0] not in apart
-        if isinstance(early, Fusion) and may_move and (loop := _joint_loop(plan, early, late)):
+        if isinstance(early, FusionGroup) and may_move and (loop := _joint_loop(plan, early, late)):
             joint = attempt(plan, loop, stored)
-            if isinstance(joint, Fusion) and _stores_once(joint.loop):
+            if isinstance(joint, FusionGroup) and _stores_once(joint.loop):
                 del done[at]
                 done.insert(at if may_rise else len(done), joint)
                 return True
@@ -135,25 +135,25 @@ def _merge_into(plan: Plan, done: list[_Step], late: Fusion, stored: set[int], a
     return False
 
 
-def _joint_loop(plan: Plan, early: Fusion, late: Fusion) -> Loop | None:
-    """The later kernel's loop, with a place in it for each root of the earlier."""
+def _joint_loop(plan: Plan, early: FusionGroup, late: FusionGroup) -> Loop | None:
+    """The later kernel's loop, with an index in it for each root of the earlier."""
     nodes, loop = plan.graph.nodes, late.loop
     last = late.roots[-1]
     if writes_by_schedule(nodes[last]):
         return None
-    own = [place for number, place in loop.roots if number == last]
-    roots: list[tuple[int, Place]] = []
+    own = [index for number, index in loop.roots if number == last]
+    roots: list[tuple[int, AffineIndex]] = []
     for number in early.roots:
-        places = late.loads.get(number)
+        indices = late.loads.get(number)
         if nodes[number].size == nodes[last].size and (
-            places == own or (places is None and nodes[number].shape == nodes[last].shape)
+            indices == own or (indices is None and nodes[number].shape == nodes[last].shape)
         ):
-            places = own
-        elif places is None and early.loop.row_rank and nodes[number].size == math.prod(loop.shape):
-            places = [Place(dense_strides(loop.shape))]
-        elif not places or len(places) > 1 or not covers_once(places[0], loop.shape, nodes[number].size):
+            indices = own
+        elif indices is None and early.loop.row_rank and nodes[number].size == math.prod(loop.shape):
+            indices = [AffineIndex(dense_strides(loop.shape))]
+        elif not indices or len(indices) > 1 or not covers_once(indices[0], loop.shape, nodes[number].size):
             return None
-        roots += [(number, place) for place in places]
+        roots += [(number, index) for index in indices]
     return loop._replace(roots=(*roots, *loop.roots))
 
 
@@ -171,7 +171,7 @@ def _repeated(plan: Plan, steps: list[_Step], stored: set[int]) -> list[int]:
     nodes = plan.graph.nodes
     counts: dict[int, list[int]] = {}
     for step in steps if len(steps) > 1 else ():
-        if isinstance(step, Fusion):
+        if isinstance(step, FusionGroup):
             for number, evaluations in step.evaluations.items():
                 counts.setdefault(number, []).append(evaluations)
     shared = [number for number, each in counts.items() if len(each) > 1]
@@ -213,16 +213,16 @@ def _absorbed(plan: Plan, steps: list[_Step], stored: set[int], kept: set[int]) 
     return list(result.values())
 
 
-def _is_map(step: _Step) -> TypeGuard[Fusion]:
-    return isinstance(step, Fusion) and not step.fused.row_rank and len(step.roots) == 1
+def _is_map(step: _Step) -> TypeGuard[FusionGroup]:
+    return isinstance(step, FusionGroup) and not step.fused.row_rank and len(step.roots) == 1
 
 
-def _with_epilogue(plan: Plan, call: _Call, reader: Fusion, stored: set[int]) -> _Call | None:
+def _with_epilogue(plan: Plan, call: _Call, reader: FusionGroup, stored: set[int]) -> _Call | None:
     nodes, (number,), (root,) = plan.graph.nodes, call.roots, reader.roots
     if not nodes[number].row.has_epilogue or nodes[root].kind == "write":
         return None
     if (
-        reader.loads[number] != [place for _, place in reader.loop.roots]
+        reader.loads[number] != [index for _, index in reader.loop.roots]
         or nodes[root].size != nodes[number].size
     ):
         return None
@@ -251,7 +251,7 @@ def _own_shape(node: Node, edge: Edge) -> tuple[int, ...]:
     return tuple([extent if stride else 1 for extent, stride in zip(node.domain, edge.strides, strict=True)])
 
 
-def _launch_fused(plan: Plan, fusion: Fusion) -> None:
+def _launch_fused(plan: Plan, fusion: FusionGroup) -> None:
     for number in fusion.roots + fusion.extras:
         node = plan.graph.nodes[number]
         if node.kind != "write":
@@ -269,13 +269,13 @@ def _launch_call(plan: Plan, call: _Call) -> None:
     node.row.schedule(plan, call.roots[0], *operands, *([call.epilogue] if call.epilogue else []))
 
 
-def _operand(plan: Plan, node: Node, at: int) -> View | Fused:
+def _operand(plan: Plan, node: Node, at: int) -> View | FusedLoop:
     """A leaf or a stored node as a schedule takes it. An index or a scalar may first go to scratch memory."""
     edge = node.inputs[at]
     view, (op, dtype) = view_of(plan, *edge), plan.graph.nodes[edge.source][:2]
     if at in node.row.direct:
         return view
-    fused = Fused.of(view, node.domain)
+    fused = FusedLoop.of(view, node.domain)
     if op in ("index", "scalar"):
         fused = fused._replace(terms=(Term(op, dtype),), scalars=(edge.source,)).pruned()
     if node.row.operand_cost:

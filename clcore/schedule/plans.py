@@ -12,27 +12,27 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from clcore import ir
+from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.graph import Graph
 from clcore.schedule.sizes import dense_strides
-
-ITEMSIZES = {**{str(dtype): dtype.itemsize for dtype in ir.DTYPES}, "complex64": 8, "complex128": 16}
 
 Record = TypeVar("Record")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
-    """The facts that schedules are chosen from. Sizes of memory are in bytes."""
+    """The facts that schedules are chosen from. Each has the name that a DeviceSummary or a Target gives it.
+
+    Sizes of memory are in bytes.
+    """
 
     is_gpu: bool = False
     compute_units: int = 2
     max_work_group_size: int = 256
     local_mem_size: int = 32 << 10
-    vector_bytes: int = 32  # Of a CPU's registers.
-    cache_size: int = 1 << 20
+    vector_bytes: int = 32  # The width of a CPU's vector registers.
     max_parameter_size: int = 1024
     max_alloc_size: int = 1 << 30
-    float64: bool = True
     int64_atomics: bool = True
     ptx: int = 0  # NVIDIA's compute capability, such as 90. 0 elsewhere, and with the vendor path off.
 
@@ -42,7 +42,7 @@ class Machine:
         return 32 if self.ptx == 90 else 16 if self.is_gpu else 1
 
 
-class Recipe(Protocol):
+class KernelSpec(Protocol):
     """All that decides a kernel's source, as a frozen, hashable record. It holds no address, offset or scalar
     value, and no size unless speed needs it, so that few kernels serve many plans. str() gives its schedule.
     """
@@ -57,7 +57,7 @@ class Memory(NamedTuple):
 
 
 class Offset(NamedTuple):
-    """An int64 argument: the run's offset for a buffer or index leaf, or 0 for another slot, plus some."""
+    """An int64 argument: `plus`, added to the run's offset if the slot is a buffer or index leaf."""
 
     slot: int
     plus: int = 0
@@ -74,7 +74,7 @@ Argument: TypeAlias = Memory | Offset | Scalar | int | float
 
 
 class Launch(NamedTuple):
-    recipe: Recipe
+    spec: KernelSpec
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
     arguments: tuple[Argument, ...]
@@ -153,9 +153,9 @@ class Plan:
 
     def launch(
         self,
-        recipe: Recipe,
+        spec: KernelSpec,
         global_size: Sequence[int],
         local_size: Sequence[int],
         arguments: Iterable[Argument],
     ) -> None:
-        self.launches.append(Launch(recipe, tuple(global_size), tuple(local_size), tuple(arguments)))
+        self.launches.append(Launch(spec, tuple(global_size), tuple(local_size), tuple(arguments)))

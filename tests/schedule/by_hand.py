@@ -7,7 +7,7 @@ import numpy as np
 import clcore as cl
 from clcore import ir
 from clcore.compiler import compile_all
-from clcore.schedule.expression import Fused, Term
+from clcore.schedule.expression import FusedLoop, Term
 from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.kernels.scan import schedule_scan
 from clcore.schedule.kernels.scatter import schedule_scatter
@@ -48,7 +48,7 @@ class Case:
             return buffers[argument.slot] if isinstance(argument, Memory) else argument
 
         steps = [
-            (kernels[launch.recipe], launch.global_size, launch.local_size, *map(value, launch.arguments))
+            (kernels[launch.spec], launch.global_size, launch.local_size, *map(value, launch.arguments))
             for launch in self.plan.launches
         ]
 
@@ -65,9 +65,9 @@ class Case:
 
 
 def compiled(context, cases, **options):
-    recipes = list(dict.fromkeys(launch.recipe for case in cases for launch in case.plan.launches))
-    kernels = compile_all(context, [recipe.build() for recipe in recipes], **options)
-    return dict(zip(recipes, kernels, strict=True))
+    specs = list(dict.fromkeys(launch.spec for case in cases for launch in case.plan.launches))
+    kernels = compile_all(context, [spec.build() for spec in specs], **options)
+    return dict(zip(specs, kernels, strict=True))
 
 
 def on_device(queue, cases):
@@ -94,7 +94,7 @@ def _unary(schedule, machine, x, op, dtype, attribute, options):
     node, view, memory, offset = _leaf(0, x)
     result = Node(op, dtype, x.shape, (Edge(0, view.strides),), attribute=attribute)
     plan = Plan(Graph((node, result), (1,)), machine, **options)
-    schedule(plan, 1, Fused.of(view, x.shape) if result.row.operand_cost else view)
+    schedule(plan, 1, FusedLoop.of(view, x.shape) if result.row.operand_cost else view)
     return Case(plan, {0: memory}, {0: offset}, 1)
 
 
@@ -114,7 +114,9 @@ def scatter(machine, target, position, value, mask, combine=None, **options):
     node = Node("scatter", target.dtype.name, position.shape, attribute=(combine, target.size))
     plan = Plan(Graph((*nodes, node), (4,)), machine, **options)
     terms = tuple(Term("load", view.dtype, (), place) for place, view in enumerate(views[1:]))
-    schedule_scatter(plan, 4, views[0], Fused(position.shape, terms, (0, 1, 2), views[1:], ()).collapsed())
+    schedule_scatter(
+        plan, 4, views[0], FusedLoop(position.shape, terms, (0, 1, 2), views[1:], ()).collapsed()
+    )
     return Case(plan, dict(enumerate(memory)), dict(enumerate(offsets)), 0)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import clcore as cl
 from clcore import ir
 from clcore.compiler import compile_all
-from clcore.schedule.expression import Epilogue, Fused, Term
+from clcore.schedule.expression import Epilogue, FusedLoop, Term
 from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.kernels.matmul import schedule_matmul
 from clcore.schedule.plans import Machine, Memory, Offset, Plan, View
@@ -77,7 +77,7 @@ class Case:
                 Term("load", "float32"),
                 Term("multiply", "float32", (1, 2)),
             )
-            epilogue = Epilogue(4, Fused(shape, terms, (3,), (self.views[2],), ()))
+            epilogue = Epilogue(4, FusedLoop(shape, terms, (3,), (self.views[2],), ()))
         schedule_matmul(plan, 3, self.views[0], self.views[1], epilogue)
         return plan
 
@@ -116,9 +116,7 @@ def prepare(queue, case, plan, kernels):
             return case.offsets.get(argument.slot, 0) + argument.plus
         return buffers[argument.slot] if isinstance(argument, Memory) else argument
 
-    calls = [
-        (kernels[x.recipe], x.global_size, x.local_size, *map(value, x.arguments)) for x in plan.launches
-    ]
+    calls = [(kernels[x.spec], x.global_size, x.local_size, *map(value, x.arguments)) for x in plan.launches]
 
     def launch():
         for kernel, *arguments in calls:
@@ -133,9 +131,9 @@ def prepare(queue, case, plan, kernels):
 
 
 def build(context, plans, target=None):
-    recipes = list(dict.fromkeys(launch.recipe for plan in plans for launch in plan.launches))
-    built = compile_all(context, [recipe.build() for recipe in recipes], target=target)
-    return dict(zip(recipes, built, strict=True))
+    specs = list(dict.fromkeys(launch.spec for plan in plans for launch in plan.launches))
+    built = compile_all(context, [spec.build() for spec in specs], target=target)
+    return dict(zip(specs, built, strict=True))
 
 
 def on_device(queue, cases, machine, target=None):

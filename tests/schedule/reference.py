@@ -46,7 +46,7 @@ def interpret_plan(
     memory = {slot: np.full(nbytes, 0xA5, np.uint8) for slot, nbytes in plan.allocations.items()}
     memory |= {slot: value.view(np.uint8) for slot, value in leaves.items() if nodes[slot].op == "buffer"}
     for launch in plan.launches:
-        kernel = launch.recipe.build()
+        kernel = launch.spec.build()
         parameters = [op for op in kernel.ops if op.code in ("buffer", "scalar")]
         values: list[Any] = []
         for parameter, argument in zip(parameters, launch.arguments, strict=True):

@@ -174,4 +174,4 @@ def test_an_op_that_complex_numbers_lack_is_named():
     z = np.ones(3, "complex64")
     case = Case(CPU, lambda x: x.trace.record("floor", z, [x]), z)
     with pytest.raises(TypeError, match="floor is not defined for complex"):
-        case.plan.launches[0].recipe.build()
+        case.plan.launches[0].spec.build()

@@ -1,4 +1,4 @@
-"""Fused kernels of both families give NumPy's results on the device."""
+"""FusedLoop kernels of both families give NumPy's results on the device."""
 
 import dataclasses
 import os
@@ -13,8 +13,8 @@ import pytest
 
 import clcore as cl
 from clcore.schedule import costs
-from clcore.schedule.emit import grid
 from clcore.schedule.graph import Edge, Node
+from clcore.schedule.kernels import heuristics
 from clcore.schedule.kernels import reduce as reductions
 from tests.schedule import programs
 from tests.schedule.programs import floats
@@ -25,8 +25,8 @@ both = pytest.mark.parametrize("machine", [CPU, GPU], ids=["cpu", "gpu"])
 
 def shrink_thresholds(patch):
     """Small arrays then take the schedules of large ones."""
-    patch.setattr(grid, "SMALL_ON_CPU", 64)
-    patch.setattr(grid, "SMALL_ON_GPU", 64)
+    patch.setattr(heuristics, "SMALL_ON_CPU", 64)
+    patch.setattr(heuristics, "SMALL_ON_GPU", 64)
     patch.setattr(reductions, "_CACHED", 512)
     patch.setattr(costs, "MANY_ROWS", 16)
 

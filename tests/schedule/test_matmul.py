@@ -41,8 +41,8 @@ def check_on_device(queue, cases, machine, target=None):
         case.check(result)
 
 
-def recipes(case, machine):
-    return [launch.recipe for launch in case.plan(machine).launches]
+def specs(case, machine):
+    return [launch.spec for launch in case.plan(machine).launches]
 
 
 def offered(case, machine):
@@ -92,11 +92,15 @@ def strided(dtype="float32", side=11, **options):
 def test_only_products_that_fill_a_tile_are_taken(spec, a, b, expected):
     node = Case(spec, whole(a), whole(b)).node
     assert is_matmul(node) == expected
-    assert not is_matmul(node._replace(op="reduce"))
+    assert node._replace(op="reduce").row.applies is None
 
 
 def test_every_dtype_on_the_device(queue, machine):
-    dtypes = [dtype for dtype in DTYPES if machine.float64 or dtype not in ("float64", "complex128")]
+    dtypes = [
+        dtype
+        for dtype in DTYPES
+        if "float64" in queue.device.summary.dtypes or dtype not in ("float64", "complex128")
+    ]
     check_on_device(
         queue, [product(13, 21, 19, dtype, ORDERS[at % 4]) for at, dtype in enumerate(dtypes)], machine
     )
@@ -109,7 +113,7 @@ def test_sizes_and_layouts_on_the_device(queue, machine):
         product(9, 10, 40000, bias=whole((9, 1))),
         *strided(),
     ]
-    assert len(recipes(cases[5], machine)) == 2 or machine.compute_units == 1
+    assert len(specs(cases[5], machine)) == 2 or machine.compute_units == 1
     check_on_device(queue, cases, machine)
 
 
@@ -170,7 +174,7 @@ def test_every_gpu_schedule():
 
 def test_layouts_and_split_sums_for_a_gpu():
     split = product(9, 10, 700, "int16", bias=whole((10,)))
-    assert len(recipes(split, dataclasses.replace(GPU, compute_units=100))) == 2
+    assert len(specs(split, dataclasses.replace(GPU, compute_units=100))) == 2
     for case in [*strided(), split]:
         case.check(case.interpreted(dataclasses.replace(GPU, compute_units=100)))
 
@@ -178,7 +182,7 @@ def test_layouts_and_split_sums_for_a_gpu():
 @pytest.mark.usefixtures("every_path")
 def test_unaligned_operands_are_copied_for_a_gpu():
     for case in [product(13, 18, 21), product(13, 18, 21, order="TT"), *strided()]:
-        assert "aligned copy" in str(recipes(case, GPU)[0])
+        assert "aligned copy" in str(specs(case, GPU)[0])
         case.check(case.interpreted(GPU))
 
 
@@ -187,7 +191,7 @@ def test_the_alignment_that_arrays_report_spares_a_large_product_any_copy(machin
     case = product(2048, 2048, 256, "float16")
     for slot, view in case.views.items():
         case.views[slot] = view._replace(alignment=machine.alignment_bytes // 2)
-    assert len(recipes(case, machine)) == 1
+    assert len(specs(case, machine)) == 1
 
 
 @pytest.mark.usefixtures("every_path")
@@ -200,7 +204,7 @@ def test_every_tensor_core_schedule(machine, name):
         Case("bmk,bkn->bmn", whole((9, 64, 72), "float16"), whole((9, 72, 80), "float16")[::-1, :, 8:])
     )
     for case in cases:
-        assert any(f": {name}," in str(recipe) for recipe in recipes(case, machine))
+        assert any(f": {name}," in str(spec) for spec in specs(case, machine))
         case.check(case.interpreted(machine))
 
 
@@ -210,13 +214,13 @@ def test_a_small_gpu_is_not_overfilled(items, memory):
     for dtype in ("float32", "complex128"):
         (launch,) = product(512, 512, 64, dtype).plan(machine).launches
         assert launch.local_size[0] <= items
-        ir.verify(launch.recipe.build(), local_mem_size=memory)
+        ir.verify(launch.spec.build(), local_mem_size=memory)
 
 
 @pytest.mark.parametrize("machine", [AVX2, AVX512, GPU, AMPERE, HOPPER])
 def test_many_sizes_share_a_few_kernels(machine):
     cases = [product(size, size + 24, size - 40, "float16") for size in range(400, 720, 8)]
-    assert len({recipe for case in cases for recipe in recipes(case, machine)}) <= 5
+    assert len({spec for case in cases for spec in specs(case, machine)}) <= 5
 
 
 def test_a_schedule_tuned_for_a_longer_sum_is_not_used():

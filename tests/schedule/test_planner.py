@@ -43,11 +43,11 @@ def test_short_axes_are_unrolled_so_that_nested_reductions_fuse(machine):
     assert launches(machine, lambda x: x.sum(1) + 1, floats(50000, 3)) == 1
     case = Case(machine, programs.gravity, floats(1024, 3), floats(1024))
     assert stored(case) == ["reduce"]
-    assert [term.op for term in case.plan.launches[0].recipe.expression.terms].count("sqrt") == 1
+    assert [term.op for term in case.plan.launches[0].spec.expression.terms].count("sqrt") == 1
 
 
 @both
-def test_a_dear_value_under_a_broadcast_is_stored_and_a_cheap_one_is_not(machine):
+def test_an_expensive_value_under_a_broadcast_is_stored_and_a_cheap_one_is_not(machine):
     row, column = floats(1024), floats(1024, 1)
     assert stored(Case(machine, lambda a, b: np.exp(a) * b, row, column)) == ["exp", "multiply"]
     assert stored(Case(machine, lambda a, b: (a + 1) * b, row, column)) == ["multiply"]
@@ -62,20 +62,20 @@ def test_a_stencil_of_stencils_does_not_explode(machine):
 
     plan = Case(machine, steps, floats(40, 40)).plan
     assert len(plan.launches) <= 8
-    assert max(len(launch.recipe.expression.terms) for launch in plan.launches) < 150
+    assert max(len(launch.spec.expression.terms) for launch in plan.launches) < 150
 
 
 @both
 def test_reductions_in_different_directions_are_kept_apart(machine):
     plan = Case(machine, lambda a: a.sum(0) + a.sum(1), floats(512, 512)).plan
     for launch in plan.launches:
-        assert [term.op for term in launch.recipe.expression.terms].count("reduce") == 1
+        assert [term.op for term in launch.spec.expression.terms].count("reduce") == 1
 
 
 @both
 def test_a_transposed_operand_of_a_reduction_goes_through_tiles(machine):
     first, *_ = Case(machine, lambda a, b: (a * b.T).sum(1), floats(600, 700), floats(700, 600)).plan.launches
-    assert isinstance(first.recipe, TiledMap)
+    assert isinstance(first.spec, TiledMap)
 
 
 @both
@@ -110,9 +110,7 @@ def test_a_reduction_that_two_kernels_need_is_computed_once(machine):
         return total * b[:50], (total[:30] + c)[:, None] * b
 
     plan = Case(machine, twice, floats(50, 40), floats(60), floats(30)).plan
-    assert (
-        sum(term.op == "reduce" for launch in plan.launches for term in launch.recipe.expression.terms) == 1
-    )
+    assert sum(term.op == "reduce" for launch in plan.launches for term in launch.spec.expression.terms) == 1
 
 
 @both
@@ -148,7 +146,7 @@ def test_products_and_scans_absorb_their_elementwise_neighbours(machine):
 @pytest.mark.parametrize("program", [lambda x: x * 2 + 1, lambda x: x.sum(), programs.softmax])
 def test_lengths_share_their_kernels(machine, program):
     plans = [Case(machine, program, floats(length)).plan for length in range(1, 1001, 3)]
-    assert len({launch.recipe for plan in plans for launch in plan.launches}) <= 2
+    assert len({launch.spec for plan in plans for launch in plan.launches}) <= 2
 
 
 @both
@@ -172,7 +170,7 @@ def test_indices_are_narrow_only_where_sizes_allow(size, narrow):
     nodes = Node("buffer", "uint8"), Node("negative", "uint8", (size,), (Edge(0, (1,)),))
     plan = Plan(Graph(nodes, (1,)), GPU)
     schedule(plan)
-    assert plan.launches[0].recipe.expression.narrow == narrow
+    assert plan.launches[0].spec.expression.narrow == narrow
 
 
 @both
@@ -182,4 +180,4 @@ def test_float32_kernels_need_no_double_and_fit_a_small_device(machine):
     a = floats(520, 520)
     for program in (programs.softmax, lambda x: x.T**1.5, lambda x: x.reduce("argmax", 0)):
         for launch in Case(machine, program, a).plan.launches:
-            assert "double" not in codegen.render(launch.recipe.build(), target)
+            assert "double" not in codegen.render(launch.spec.build(), target)

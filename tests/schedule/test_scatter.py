@@ -86,7 +86,7 @@ def test_ordered_updates_neither_race_nor_change_places(machine, is_grouped):
 def test_counts_need_no_wide_atomics():
     for extent in (5, 5000):
         (launch,) = scatter(SMALL_GPU, *job("int64", "add", extent, 3000)).plan.launches
-        atomics = [op for op in launch.recipe.build().ops if op.code.startswith("atomic")]
+        atomics = [op for op in launch.spec.build().ops if op.code.startswith("atomic")]
         assert {op.dtype for op in atomics} == {"uint32"}
 
 

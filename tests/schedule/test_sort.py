@@ -106,5 +106,5 @@ def test_every_gpu_schedule_on_offer_is_right():
 def test_lengths_directions_and_signs_share_kernels(machine):
     jobs = [("int32", 300_000, False), ("uint32", 345_678, True)]
     plans = [sort(machine, np.zeros(size, dtype), False, descending).plan for dtype, size, descending in jobs]
-    first, second = ({launch.recipe for launch in plan.launches} for plan in plans)
+    first, second = ({launch.spec for launch in plan.launches} for plan in plans)
     assert first == second

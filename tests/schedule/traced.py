@@ -210,8 +210,7 @@ class Case:
             return buffers[argument.slot] if isinstance(argument, Memory) else argument
 
         steps = [
-            (kernels[recipe], *sizes, *map(value, arguments))
-            for recipe, *sizes, arguments in self.plan.launches
+            (kernels[spec], *sizes, *map(value, arguments)) for spec, *sizes, arguments in self.plan.launches
         ]
 
         def launch():
@@ -232,8 +231,8 @@ class Case:
 
 
 def compiled(context, cases):
-    recipes = list(dict.fromkeys(launch.recipe for case in cases for launch in case.plan.launches))
-    return dict(zip(recipes, compile_all(context, [recipe.build() for recipe in recipes]), strict=True))
+    specs = list(dict.fromkeys(launch.spec for case in cases for launch in case.plan.launches))
+    return dict(zip(specs, compile_all(context, [spec.build() for spec in specs]), strict=True))
 
 
 def check(queue, cases, rtol=2e-5, atol=2e-5):
@@ -242,7 +241,7 @@ def check(queue, cases, rtol=2e-5, atol=2e-5):
     for case in cases:
         pairs = list(case.results(queue, kernels))
         assert pairs
-        message = "\n".join([case.name, *(str(launch.recipe) for launch in case.plan.launches)])
+        message = "\n".join([case.name, *(str(launch.spec) for launch in case.plan.launches)])
         for found, expected in pairs:
             if expected.dtype.kind in "biu":
                 np.testing.assert_array_equal(found, expected, err_msg=message)

@@ -7,19 +7,12 @@ from functools import reduce
 
 from clcore import ir
 from clcore.schedule.emit.monoids import State, select_state
-from clcore.schedule.plans import Machine
 
 _FAN = 4
 
 
 def add_states(a: State, b: State) -> State:
     return [x + y for x, y in zip(a, b, strict=True)]
-
-
-def group_size(machine: Machine, bytes_per_item: int, fixed_bytes: int = 0, most: int = 256) -> int:
-    """The largest power of two of work-items that the machine allows, and has the local memory for."""
-    fitting = min(most, machine.max_work_group_size, (machine.local_mem_size - fixed_bytes) // bytes_per_item)
-    return 1 << max(fitting, 1).bit_length() - 1
 
 
 def group_scan(

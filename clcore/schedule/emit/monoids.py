@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from clcore import ir
+from clcore.ir.dtypes import part_count, part_dtype, widened
 from clcore.schedule.expression import Term
 from clcore.schedule.math import elements
 from clcore.schedule.math.elements import Element
@@ -70,14 +71,13 @@ class Monoid:
 
     @property
     def part(self) -> ir.DType:
-        dtype = ir.as_dtype(elements.part_dtype(self.dtype))
-        return ir.as_dtype("float32") if dtype.is_half else dtype
+        return part_dtype(widened(self.dtype))
 
     @property
     def dtypes(self) -> list[ir.DType]:
         """The dtype of each value in a state."""
         extra = "int64" if self.scaled else self.position
-        return [self.part] * elements.part_count(self.dtype) + ([ir.as_dtype(extra)] if extra else [])
+        return [self.part] * part_count(self.dtype) + ([ir.as_dtype(extra)] if extra else [])
 
     @property
     def can_overflow(self) -> bool:
@@ -86,7 +86,7 @@ class Monoid:
 
     def identity(self, build: ir.Builder, lanes: int = 1) -> State:
         first = 0 if self.from_zero else identity(POSITIONS.get(self.op, self.op), self.part)
-        numbers = [first, 0 if self.op == "multiply" else first][: elements.part_count(self.dtype)]
+        numbers = [first, 0 if self.op == "multiply" else first][: part_count(self.dtype)]
         # The position starts at 0: if nothing beats the identity, all elements equal it and the first wins.
         return [build.const(*pair, lanes) for pair in zip([*numbers, 0], self.dtypes, strict=False)]
 
@@ -109,7 +109,7 @@ class Monoid:
 
     def combine(self, a: State, b: State, *, in_order: bool = False) -> State:
         """Two partial results as one. `in_order` promises that all of `a` came before `b`."""
-        count = elements.part_count(self.dtype)
+        count = part_count(self.dtype)
         x, y = elements.join(a[:count]), elements.join(b[:count])
         if not self.position:
             result = elements.parts(elements.apply(self.op, [x, y]))
@@ -171,7 +171,7 @@ class Running:
         return [variable.value for variable in self.variables]
 
     @value.setter
-    def value(self, state: State) -> None:
+    def value(self, state: Sequence[ir.Value]) -> None:
         for variable, part in zip(self.variables, state, strict=True):
             variable.value = part
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from clcore import ir
+from clcore.ir.dtypes import PARTS
 from clcore.schedule.math.complexes import COMPLEX, Complex, constant
 from clcore.schedule.math.exponentials import ON_CPU
 from clcore.schedule.math.sampling import SAMPLERS
@@ -18,16 +19,6 @@ from clcore.schedule.math.special import SPECIAL
 __all__ = ["COMPLEX", "REAL", "Complex", "Element"]
 
 Element: TypeAlias = ir.Value | Complex
-
-_PARTS = {"complex64": "float32", "complex128": "float64"}
-
-
-def part_dtype(dtype: str) -> str:
-    return _PARTS.get(dtype, dtype)
-
-
-def part_count(dtype: str) -> int:
-    return 2 if dtype in _PARTS else 1
 
 
 def parts(element: Element) -> list[ir.Value]:
@@ -47,8 +38,8 @@ def broadcast(element: Element, lanes: int) -> Element:
 
 
 def cast(element: Element, dtype: str) -> Element:
-    if dtype in _PARTS:
-        values = [part.astype(_PARTS[dtype]) for part in parts(element)]
+    if dtype in PARTS:
+        values = [part.astype(PARTS[dtype]) for part in parts(element)]
         return Complex(values[0], values[1] if len(values) == 2 else constant(values[0], 0))
     if dtype == "bool" and isinstance(element, Complex):
         return (element.re != 0) | (element.im != 0)

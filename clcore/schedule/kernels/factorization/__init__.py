@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from clcore.schedule.expression import Fused, Terms
+from clcore.ir.dtypes import ITEMSIZES, part_count, part_dtype
+from clcore.schedule.expression import FusedLoop, Terms
 from clcore.schedule.graph import Node
 from clcore.schedule.kernels.factorization.kernels import FAILED, Determinant, Panel, Substitution
 from clcore.schedule.kernels.maps import schedule_map
 from clcore.schedule.kernels.matmul import multiply_into
-from clcore.schedule.math.elements import part_count, part_dtype
-from clcore.schedule.plans import ITEMSIZES, Argument, Memory, Plan, Recipe, View
+from clcore.schedule.plans import Argument, KernelSpec, Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, floor_power, size_class
 
 __all__ = ["FAILED"]
@@ -49,7 +49,7 @@ def _middle(start: int, stop: int) -> int:
 class _Matrices:
     """A copy of square matrices to factor in place, with any right-hand sides beside them."""
 
-    def __init__(self, plan: Plan, number: int, a: Fused, b: Fused | None = None) -> None:
+    def __init__(self, plan: Plan, number: int, a: FusedLoop, b: FusedLoop | None = None) -> None:
         node, machine = plan.graph.nodes[number], plan.machine
         self.plan, self.results, self.is_cholesky = plan, plan.graph.results(number), node.op == "cholesky"
         self.dtype = dtype = plan.graph.nodes[node.inputs[0].source].dtype
@@ -87,14 +87,14 @@ class _Matrices:
         plan = self.plan
         return plan.store(self.results[which]) if which in self.results else plan.scratch(dtype, size)
 
-    def launch(self, recipe: Recipe, tasks: int, cost: int, *arguments: Argument, team: int = 0) -> None:
+    def launch(self, spec: KernelSpec, tasks: int, cost: int, *arguments: Argument, team: int = 0) -> None:
         machine, chunk, group = self.plan.machine, 1, team or self.group
         if not machine.is_gpu:
             items = self.chosen.items * machine.compute_units
             chunk = max(ceil_div(tasks, items), ceil_div(_WORK_PER_ITEM, cost))
         groups = tasks if team else ceil_div(tasks, chunk * group)
         first: list[Argument] = [Memory(self.slot), self.n, self.pitch, tasks, chunk]
-        self.plan.launch(recipe, [groups * group], [group], [*first, *arguments])
+        self.plan.launch(spec, [groups * group], [group], [*first, *arguments])
 
     def _block(self, row: int, column: int) -> View:
         whole = View.dense(self.slot, self.dtype, (self.count, self.n, self.pitch))
@@ -121,8 +121,8 @@ class _Matrices:
     def _factor(self, start: int, stop: int) -> None:
         if stop - start <= self.chosen.panel:
             team, cost = self.chosen.team, self.n * (stop - start) ** 2
-            recipe = Panel(self.dtype, self.is_cholesky, team or self.group, bool(team), self.lanes)
-            self.launch(recipe, self.count, cost, self.status, start, stop, self.width, team=team)
+            spec = Panel(self.dtype, self.is_cholesky, team or self.group, bool(team), self.lanes)
+            self.launch(spec, self.count, cost, self.status, start, stop, self.width, team=team)
             return
         middle = _middle(start, stop)
         self._factor(start, middle)
@@ -139,8 +139,8 @@ class _Matrices:
         """Solve with the triangle of rows `start` to `stop`, for columns `first` to `last`."""
         if stop - start <= self.chosen.panel:
             tasks = self.count * ceil_div(last - first, self.lanes)
-            recipe = Substitution(self.dtype, self.group, self.lanes)
-            self.launch(recipe, tasks, (stop - start) ** 2, start, stop, first, last, int(backward))
+            spec = Substitution(self.dtype, self.group, self.lanes)
+            self.launch(spec, tasks, (stop - start) ** 2, start, stop, first, last, int(backward))
             return
         middle = _middle(start, stop)
         known, other = [(start, middle), (middle, stop)][:: -1 if backward else 1]
@@ -150,27 +150,27 @@ class _Matrices:
         self.substitute(*other, first, last, backward)
 
 
-def _without(x: Fused, axis: int) -> Fused:
+def _without(x: FusedLoop, axis: int) -> FusedLoop:
     return x.with_axes([other for other in range(len(x.shape)) if other != len(x.shape) + axis])
 
 
-def schedule_solve(plan: Plan, number: int, a: Fused, b: Fused) -> None:
+def schedule_solve(plan: Plan, number: int, a: FusedLoop, b: FusedLoop) -> None:
     b = _without(b, -1)
     work = _Matrices(plan, number, _without(a, -2), b)
     for backward in (False, True):
         work.substitute(0, work.n, work.n, work.width, backward)
     solution = View.dense(work.result(0, work.dtype, b.size), work.dtype, b.shape)
-    schedule_map(plan, Fused.of(work.stack.moved(work.n), b.shape).stored_to(solution).collapsed())
+    schedule_map(plan, FusedLoop.of(work.stack.moved(work.n), b.shape).stored_to(solution).collapsed())
 
 
-def schedule_determinant(plan: Plan, number: int, a: Fused) -> None:
+def schedule_determinant(plan: Plan, number: int, a: FusedLoop) -> None:
     work = _Matrices(plan, number, a)
     dtypes = work.dtype, work.dtype, part_dtype(work.dtype)
     results = [Memory(work.result(which, dtype, work.count)) for which, dtype in enumerate(dtypes)]
     work.launch(Determinant(work.dtype, work.group), work.count, 64 * work.n, work.status, *results)
 
 
-def schedule_cholesky(plan: Plan, number: int, a: Fused) -> None:
+def schedule_cholesky(plan: Plan, number: int, a: FusedLoop) -> None:
     _Matrices(plan, number, _without(a, -2))
 
 

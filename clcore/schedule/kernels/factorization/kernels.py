@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from clcore import ir
+from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.math import elements
-from clcore.schedule.math.elements import Element, join, part_count, part_dtype, parts
+from clcore.schedule.math.elements import Element, join, parts
 
 ODD_SWAPS, FAILED = 1, 2
 
@@ -116,13 +117,11 @@ class Panel:
 
 
 class _Team:
-    def __init__(
-        self, stack: _Stack, recipe: Panel, start: ir.Value, stop: ir.Value, width: ir.Value
-    ) -> None:
-        self.stack, self.build, self.lanes = stack, stack.build, recipe.lanes
+    def __init__(self, stack: _Stack, spec: Panel, start: ir.Value, stop: ir.Value, width: ir.Value) -> None:
+        self.stack, self.build, self.lanes = stack, stack.build, spec.lanes
         self.start, self.stop, self.width = start, stop, width
-        self.size = recipe.group if recipe.is_team else 1
-        self.member = self.build.local_id(0) if recipe.is_team else self.build.const(0)
+        self.size = spec.group if spec.is_team else 1
+        self.member = self.build.local_id(0) if spec.is_team else self.build.const(0)
         self.flags = self.build.variable(0, "int32", name="flags")
 
     @contextmanager

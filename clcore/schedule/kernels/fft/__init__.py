@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from clcore.schedule.emit.grid import SMALL_ON_GPU
-from clcore.schedule.expression import Fused
+from clcore.ir.dtypes import ITEMSIZES, part_count, part_dtype
+from clcore.schedule.expression import FusedLoop
 from clcore.schedule.graph import Node
 from clcore.schedule.kernels.fft import tables
 from clcore.schedule.kernels.fft.butterflies import MAX_POINTS, RADICES, RADIX_BITS
 from clcore.schedule.kernels.fft.cpu import EXTRA_ROWS, CpuPass
 from clcore.schedule.kernels.fft.gpu import Fixed, GpuPass
+from clcore.schedule.kernels.heuristics import SMALL_ON_GPU
 from clcore.schedule.kernels.maps import schedule_map
-from clcore.schedule.math.elements import part_count, part_dtype
-from clcore.schedule.plans import ITEMSIZES, Argument, Machine, Memory, Offset, Plan, Scalar, View
+from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, Scalar, View
 from clcore.schedule.sizes import ceil_div, dense_strides, floor_power, size_class
 
 _PRIMES = (7, 5, 3, 2)
@@ -96,7 +96,7 @@ def schedule_fft(plan: Plan, number: int, x: View, scale: View, roots: View, *ot
     (_, n, inner), size, dtype = node.shape, node.size, part_dtype(node.dtype)
     is_misaligned = machine.is_gpu and x.alignment * part_count(x.dtype) % 2
     if is_misaligned or x.strides != dense_strides(node.domain):
-        source, x = Fused.of(x, node.domain), plan.scratch_view(x.dtype, node.domain)
+        source, x = FusedLoop.of(x, node.domain), plan.scratch_view(x.dtype, node.domain)
         schedule_map(plan, source.stored_to(x).collapsed())
     itemsize, is_fixed = ITEMSIZES[dtype], machine.is_gpu and size >= SMALL_ON_GPU
     widest = (

@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from clcore.schedule.expression import Fused, Terms
+from clcore.ir.dtypes import part_dtype
+from clcore.schedule.expression import FusedLoop, Terms
 from clcore.schedule.graph import Node
 from clcore.schedule.kernels.maps import schedule_map
-from clcore.schedule.math.elements import part_dtype
 from clcore.schedule.plans import Plan
 
 _OPERAND_AXES = (0, 3, 2)
 
 
-def schedule_pad(plan: Plan, number: int, x: Fused, fill: Fused) -> None:
+def schedule_pad(plan: Plan, number: int, x: FusedLoop, fill: FusedLoop) -> None:
     target, (_, count, inner, length) = plan.result_view(number), x.shape
     schedule_map(plan, x.with_axes(_OPERAND_AXES).stored_to(target).collapsed())
     rest = fill.with_axes(range(3)).sliced(1, length, count - length)
     schedule_map(plan, rest.stored_to(target.moved(length * inner)).collapsed())
 
 
-def schedule_untangle(plan: Plan, number: int, x: Fused, turns: Fused) -> None:
+def schedule_untangle(plan: Plan, number: int, x: FusedLoop, turns: FusedLoop) -> None:
     node, target = plan.graph.nodes[number], plan.result_view(number)
     (outer, count, inner), part = node.shape, part_dtype(node.dtype)
     x, turns = x.with_axes(_OPERAND_AXES), turns.with_axes(range(3))

@@ -55,15 +55,15 @@ class GpuPass:
 class _Tile:
     """Neighbouring work-items take neighbouring columns, except to move columns that lie end to end."""
 
-    def __init__(self, work: Pass, recipe: GpuPass) -> None:
-        self.work, self.build, self.group, self.fixed = work, work.build, recipe.group, recipe.fixed
+    def __init__(self, work: Pass, spec: GpuPass) -> None:
+        self.work, self.build, self.group, self.fixed = work, work.build, spec.group, spec.fixed
         build, fixed = self.build, self.fixed
-        given = build.scalar("column_bits", "int64", bounds=(0, recipe.group.bit_length() - 1))
+        given = build.scalar("column_bits", "int64", bounds=(0, spec.group.bit_length() - 1))
         self.bits = build.const(fixed.column_bits) if fixed else given
-        self.memory = build.local("tile", recipe.dtype, 2 * recipe.capacity)
+        self.memory = build.local("tile", spec.dtype, 2 * spec.capacity)
         self.item = build.local_id(0)
         self.first = build.group_id(0) << self.bits
-        self.count = ir.assume(ir.minimum(work.columns - self.first, 1 << self.bits), 1, recipe.group)
+        self.count = ir.assume(ir.minimum(work.columns - self.first, 1 << self.bits), 1, spec.group)
         self.lane = self.item & (1 << self.bits) - 1
 
     def _at(self, row: ir.Value, lane: ir.Value) -> ir.Value:

@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.schedule.emit import grid
-from clcore.schedule.emit.evaluator import Evaluator, Point
-from clcore.schedule.expression import Expression, Fused
+from clcore.schedule.emit.expressions import ExpressionEmitter, Point
+from clcore.schedule.emit.loops import Divisors, Sweep, bounded, declare_extent
+from clcore.schedule.expression import Expression, FusedLoop
+from clcore.schedule.kernels import heuristics
+from clcore.schedule.kernels.heuristics import cpu_lanes, gpu_lanes, group_size, problem_name
 from clcore.schedule.kernels.maps.tiles import schedule_tiled
 from clcore.schedule.plans import Plan
+from clcore.schedule.sizes import ceil_div
 
-_DEAR = 40  # The cost from which vectors pay even though their lanes must be fetched one by one.
+_EXPENSIVE = 40  # The cost from which vectors pay even though their lanes must be fetched one by one.
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,10 @@ class CpuMap:
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("map", local_size=1)
-        evaluator = Evaluator(build, self.expression)
-        grid.Sweep(build, self.expression.rank).run(
+        emitter = ExpressionEmitter(build, self.expression)
+        Sweep(build, self.expression.rank).run(
             self.schedule.lanes,
-            lambda coordinates, lanes: evaluator.evaluate(
-                self.expression.results, Point(coordinates, lanes), {}
-            ),
+            lambda coordinates, lanes: emitter.emit(self.expression.results, Point(coordinates, lanes), {}),
         )
         return build.finish()
 
@@ -60,36 +61,34 @@ class GpuMap:
         expression, narrow = self.expression, self.expression.narrow
         lanes, unroll, group = self.schedule.lanes, self.schedule.unroll, self.schedule.group
         build = ir.Builder("map", local_size=group)
-        evaluator = Evaluator(build, expression)
-        size = grid.declare_extent(build, "n", narrow)
-        unravel = grid.Unravel(build, expression.rank, narrow)
-        first = grid.bounded((build.group_id(0) * (group * unroll) + build.local_id(0)) * lanes, narrow)
+        emitter = ExpressionEmitter(build, expression)
+        size = declare_extent(build, "n", narrow)
+        divisors = Divisors(build, expression.rank, narrow)
+        first = bounded((build.group_id(0) * (group * unroll) + build.local_id(0)) * lanes, narrow)
         whole = size & -lanes
         values = [expression.terms[store].inputs[0] for store in expression.results]
 
         def run(count: int, masked: bool) -> None:
             positions = [first + step * group * lanes for step in range(count)]
             points = [
-                Point(unravel(at), lanes, aligned=True, where=at < whole if masked else None)
+                Point(divisors.unravel(at), lanes, aligned=True, where=at < whole if masked else None)
                 for at in positions
             ]
-            known = [
-                dict(zip(values, evaluator.evaluate(values, point, {}), strict=True)) for point in points
-            ]
+            known = [dict(zip(values, emitter.emit(values, point, {}), strict=True)) for point in points]
             for point, found in zip(points, known, strict=True):
-                evaluator.evaluate(expression.results, point, found)
+                emitter.emit(expression.results, point, found)
 
         with build.when(first < whole):
             run(unroll, unroll > 1)
         if lanes > 1 and expression.rank == 1:
             with build.when(build.global_id(0) < size - whole):
-                evaluator.evaluate(expression.results, Point([whole + build.global_id(0)]), {})
+                emitter.emit(expression.results, Point([whole + build.global_id(0)]), {})
         return build.finish()
 
 
-def schedule_map(plan: Plan, fused: Fused) -> None:
+def schedule_map(plan: Plan, fused: FusedLoop) -> None:
     if len(fused.shape) > 1:
-        written = fused.views[fused.terms[fused.results[-1]].place].strides
+        written = fused.views[fused.terms[fused.results[-1]].entry].strides
         order = sorted(range(len(fused.shape)), key=lambda axis: -abs(written[axis]))
         if order != sorted(order):
             fused = fused.with_axes(order).collapsed()
@@ -97,28 +96,28 @@ def schedule_map(plan: Plan, fused: Fused) -> None:
         (_on_gpu if plan.machine.is_gpu else _on_cpu)(plan, fused)
 
 
-def _on_cpu(plan: Plan, fused: Fused) -> None:
+def _on_cpu(plan: Plan, fused: FusedLoop) -> None:
     *outer, last = range(len(fused.shape))
-    if outer and fused.shape[last] < 4 and fused.size >= grid.SMALL_ON_CPU and fused.cost >= _DEAR:
+    if outer and fused.shape[last] < 4 and fused.size >= heuristics.SMALL_ON_CPU and fused.cost >= _EXPENSIVE:
         fused = fused.with_axes([*outer[:-1], last, outer[-1]])
-    lanes = grid.cpu_lanes(fused, plan.machine, fused.shape[-1])
+    lanes = cpu_lanes(fused, plan.machine, fused.shape[-1])
     schedule = plan.choose(
-        grid.problem(f"map of up to {lanes} lanes", fused),
+        problem_name(f"map of up to {lanes} lanes", fused),
         CpuMapSchedule(lanes),
         lambda: [CpuMapSchedule(fewer) for fewer in (1, 4, 8) if fewer < lanes],
     )
     expression, arguments = fused.describe(plan)
-    items = grid.Sweep.items(fused.shape, fused.size * fused.cost, schedule.lanes, plan.machine)
-    plan.launch(CpuMap(expression, schedule), items, (1, 1), [*arguments, *grid.Sweep.arguments(fused.shape)])
+    items = Sweep.items(fused.shape, fused.size * fused.cost, schedule.lanes, plan.machine)
+    plan.launch(CpuMap(expression, schedule), items, (1, 1), [*arguments, *Sweep.arguments(fused.shape)])
 
 
-def _on_gpu(plan: Plan, fused: Fused) -> None:
-    group, lanes = grid.gpu_group(plan.machine), grid.gpu_lanes(fused, -1)
+def _on_gpu(plan: Plan, fused: FusedLoop) -> None:
+    group, lanes = group_size(plan.machine), gpu_lanes(fused, -1)
     if lanes > group or (len(fused.shape) > 1 and fused.shape[-1] % lanes):
         lanes = 1
-    is_plain = fused.size < grid.SMALL_ON_GPU or len(fused.terms) > 64
+    is_plain = fused.size < heuristics.SMALL_ON_GPU or len(fused.terms) > 64
     schedule = plan.choose(
-        grid.problem(f"map of {lanes} lanes", fused),
+        problem_name(f"map of {lanes} lanes", fused),
         GpuMapSchedule(lanes, 1 if is_plain or lanes > 1 else 4, group),
         lambda: [
             GpuMapSchedule(lanes, unroll, size)
@@ -127,6 +126,6 @@ def _on_gpu(plan: Plan, fused: Fused) -> None:
         ],
     )
     expression, arguments = fused.describe(plan)
-    groups = grid.ceil_divide(fused.size, schedule.lanes * schedule.unroll * schedule.group)
-    arguments += [fused.size, *grid.Unravel.arguments(fused.shape, expression.narrow)]
+    groups = ceil_div(fused.size, schedule.lanes * schedule.unroll * schedule.group)
+    arguments += [fused.size, *Divisors.arguments(fused.shape, expression.narrow)]
     plan.launch(GpuMap(expression, schedule), [groups * schedule.group], [schedule.group], arguments)

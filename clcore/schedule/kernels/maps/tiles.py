@@ -9,12 +9,16 @@ import math
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.schedule.emit import grid
-from clcore.schedule.emit.evaluator import Evaluator, Point
-from clcore.schedule.expression import Expression, Fused
+from clcore.ir.dtypes import ITEMSIZES, part_count, part_dtype
+from clcore.schedule.emit.expressions import ExpressionEmitter, Point
+from clcore.schedule.emit.loops import Divisors, Sweep, bounded, declare_extent, share, vectors_then_rest
+from clcore.schedule.expression import Expression, FusedLoop
+from clcore.schedule.kernels import heuristics
+from clcore.schedule.kernels.heuristics import cpu_lanes, group_size, problem_name
 from clcore.schedule.math import elements
-from clcore.schedule.math.elements import Element, part_count, part_dtype
-from clcore.schedule.plans import ITEMSIZES, Plan
+from clcore.schedule.math.elements import Element
+from clcore.schedule.plans import Plan
+from clcore.schedule.sizes import ceil_div
 
 _CPU_TILE_BYTES = 32 << 10  # What a first-level cache holds.
 
@@ -28,7 +32,7 @@ class TileSchedule:
 
 
 def _transposed(vectors: list[ir.Value]) -> list[ir.Value]:
-    """Each round swaps the off-diagonal blocks of one size, by one shuffle of two vectors a result."""
+    """Transpose a square of vectors. Each round swaps the off-diagonal blocks of one size."""
     count, size = len(vectors), 1
     while size < count:
         vectors = [
@@ -53,9 +57,9 @@ class TiledMap:
     def build(self) -> ir.Kernel:
         expression, schedule = self.expression, self.schedule
         build = ir.Builder("tiled_map", local_size=schedule.group)
-        evaluator = Evaluator(build, expression)
-        height, width = (grid.declare_extent(build, name, expression.narrow) for name in ("height", "width"))
-        unravel = grid.Unravel(build, expression.rank, expression.narrow)
+        emitter = ExpressionEmitter(build, expression)
+        height, width = (declare_extent(build, name, expression.narrow) for name in ("height", "width"))
+        unravel = Divisors(build, expression.rank, expression.narrow).unravel
         # A GPU's tile has an odd pitch, so that a column's elements lie in different banks.
         declare, size = (
             (build.local, schedule.rows + 1) if expression.is_gpu else (build.register, schedule.rows)
@@ -69,23 +73,23 @@ class TiledMap:
         }
         if expression.is_gpu:
             self._on_gpu(
-                evaluator, tiles, unravel(grid.bounded(build.group_id(0), expression.narrow)), height, width
+                emitter, tiles, unravel(bounded(build.group_id(0), expression.narrow)), height, width
             )
         else:
-            with build.loop(*grid.share(build, 0, grid.declare_extent(build, "tiles")), unroll=False) as tile:
-                self._on_cpu(evaluator, tiles, unravel(tile), height, width)
+            with build.loop(*share(build, 0, declare_extent(build, "tiles")), unroll=False) as tile:
+                self._on_cpu(emitter, tiles, unravel(tile), height, width)
         return build.finish()
 
     def _on_cpu(
         self,
-        evaluator: Evaluator,
+        emitter: ExpressionEmitter,
         tiles: dict[int, list[ir.Array]],
         tile: list[ir.Value],
         height: ir.Value,
         width: ir.Value,
     ) -> None:
         build, rows, columns, lanes = (
-            evaluator.build,
+            emitter.build,
             self.schedule.rows,
             self.schedule.columns,
             self.schedule.lanes,
@@ -102,7 +106,7 @@ class TiledMap:
                 points = [
                     Point([*outer, first_row + y, first_column + x + at], lanes, -2) for at in range(lanes)
                 ]
-                loaded = [elements.parts(evaluator.load(evaluator.terms[number], point)) for point in points]
+                loaded = [elements.parts(emitter.load(emitter.terms[number], point)) for point in points]
                 for array, vectors in zip(arrays, zip(*loaded, strict=True), strict=True):
                     for at, vector in enumerate(_transposed(list(vectors))):
                         array.store((y + at) * columns + x, vector)
@@ -115,26 +119,26 @@ class TiledMap:
                     number: elements.join([x.load(at, count) for x in arrays])
                     for number, arrays in tiles.items()
                 }
-                evaluator.evaluate(self.expression.results, Point([*outer, row, column], count), known)
+                emitter.emit(self.expression.results, Point([*outer, row, column], count), known)
 
-            grid.vectors_then_rest(build, left, right, lanes, compute)
+            vectors_then_rest(build, left, right, lanes, compute)
 
     def _on_gpu(
         self,
-        evaluator: Evaluator,
+        emitter: ExpressionEmitter,
         tiles: dict[int, list[ir.Array]],
         tile: list[ir.Value],
         height: ir.Value,
         width: ir.Value,
     ) -> None:
         build, rows, columns, group = (
-            evaluator.build,
+            emitter.build,
             self.schedule.rows,
             self.schedule.columns,
             self.schedule.group,
         )
         outer, item, steps = tile[:-2], build.local_id(0), rows * columns // group
-        top, left = (grid.bounded(at, self.expression.narrow) for at in (tile[-2] * rows, tile[-1] * columns))
+        top, left = (bounded(at, self.expression.narrow) for at in (tile[-2] * rows, tile[-1] * columns))
 
         places = [(item % rows, item // rows + step * (group // rows)) for step in range(steps)]
         # Past the edge, reading the last element again is cheaper than a mask for each load.
@@ -143,27 +147,27 @@ class TiledMap:
             for y, x in places
         ]
         for number, arrays in tiles.items():
-            loaded: list[Element] = [evaluator.load(evaluator.terms[number], point) for point in points]
+            loaded: list[Element] = [emitter.load(emitter.terms[number], point) for point in points]
             for (y, x), element in zip(places, loaded, strict=True):
                 for array, part in zip(arrays, elements.parts(element), strict=True):
                     array[x * (rows + 1) + y] = part
         build.barrier("local")
-        with build.loop(steps, unroll=steps if len(evaluator.terms) <= 8 else min(steps, 4)) as step:
+        with build.loop(steps, unroll=steps if len(emitter.terms) <= 8 else min(steps, 4)) as step:
             y, x = item // columns + step * (group // columns), item % columns
             known = {
                 number: elements.join([array[x * (rows + 1) + y] for array in arrays])
                 for number, arrays in tiles.items()
             }
             point = Point([*outer, top + y, left + x], where=(top + y < height) & (left + x < width))
-            evaluator.evaluate(self.expression.results, point, known)
+            emitter.emit(self.expression.results, point, known)
 
 
-def _schedules(plan: Plan, fused: Fused, element_bytes: int) -> list[TileSchedule]:
-    """Those that fit the loop and the device, the likeliest to be fast first."""
+def _schedules(plan: Plan, fused: FusedLoop, element_bytes: int) -> list[TileSchedule]:
+    """The tiles that fit the loop and the device, with the one that is likely to be fastest first."""
     machine, (height, width) = plan.machine, fused.shape[-2:]
     if machine.is_gpu:
         # Wide tiles, since a row that ends within a memory transaction costs more to write than to read.
-        group = grid.gpu_group(machine)
+        group = group_size(machine)
         shapes = [(32, 128), (64, 64), (32, 64), (64, 32), (32, 32), (16, 64), (64, 16), (16, 16), (8, 8)]
         options = [TileSchedule(rows, columns, 1, group) for rows, columns in shapes]
         if machine.max_work_group_size >= 4 * group:
@@ -176,7 +180,7 @@ def _schedules(plan: Plan, fused: Fused, element_bytes: int) -> list[TileSchedul
             and tile.rows < 2 * height
             and tile.columns < 2 * width
         ]
-    lanes, line = min(grid.cpu_lanes(fused, machine, width), 8), 16 if element_bytes >= 4 else 32
+    lanes, line = min(cpu_lanes(fused, machine, width), 8), 16 if element_bytes >= 4 else 32
     small, large = [(line, line)], [(64, 64), (128, 16)]
     # Squares of one cache line are the fastest on Zen 5, but take twice as long as large ones on Zen 3.
     shapes = small + large if machine.vector_bytes >= 64 else large + small
@@ -187,15 +191,15 @@ def _schedules(plan: Plan, fused: Fused, element_bytes: int) -> list[TileSchedul
     ]
 
 
-def schedule_tiled(plan: Plan, fused: Fused) -> bool:
+def schedule_tiled(plan: Plan, fused: FusedLoop) -> bool:
     """Launch a map in tiles, if some operand is transposed and it gains by that."""
-    if fused.size < (grid.SMALL_ON_GPU if plan.machine.is_gpu else grid.SMALL_ON_CPU):
+    if fused.size < (heuristics.SMALL_ON_GPU if plan.machine.is_gpu else heuristics.SMALL_ON_CPU):
         return False
-    written = {fused.views[term.place].slot for term in fused.terms if term.op == "store"}
+    written = {fused.views[term.entry].slot for term in fused.terms if term.op == "store"}
     across: dict[int, list[int]] = {}
     for number, term in enumerate(fused.terms):
         if term.op == "load":
-            slot, _, strides, _, _ = fused.views[term.place]
+            slot, _, strides, _, _ = fused.views[term.entry]
             if abs(strides[-1]) > 1 and 1 in strides and slot not in written:
                 across.setdefault(strides.index(1), []).append(number)
     if not across:
@@ -206,15 +210,15 @@ def schedule_tiled(plan: Plan, fused: Fused) -> bool:
     options = _schedules(plan, fused, sum([ITEMSIZES[fused.terms[number].dtype] for number in staged]))
     if not options:
         return False
-    schedule = plan.choose(grid.problem(f"tiled map {options[0]}", fused), options[0], lambda: options[1:])
+    schedule = plan.choose(problem_name(f"tiled map {options[0]}", fused), options[0], lambda: options[1:])
     *batch, height, width = fused.shape
-    counts = [*batch, grid.ceil_divide(height, schedule.rows), grid.ceil_divide(width, schedule.columns)]
+    counts = [*batch, ceil_div(height, schedule.rows), ceil_div(width, schedule.columns)]
     expression, arguments = fused.describe(plan)
-    arguments += [height, width, *grid.Unravel.arguments(counts, expression.narrow)]
+    arguments += [height, width, *Divisors.arguments(counts, expression.narrow)]
     groups = math.prod(counts)
     if not plan.machine.is_gpu:
         arguments.append(groups)
-        groups = grid.Sweep.items([groups], fused.size * fused.cost, 1, plan.machine)[0]
+        groups = Sweep.items([groups], fused.size * fused.cost, 1, plan.machine)[0]
     plan.launch(
         TiledMap(expression, tuple(staged), schedule), [groups * schedule.group], [schedule.group], arguments
     )

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from clcore.schedule.expression import Epilogue, Fused, Terms
+from clcore.ir.dtypes import part_dtype
+from clcore.schedule.expression import Epilogue, FusedLoop, Terms
 from clcore.schedule.graph import Edge, Node
 from clcore.schedule.kernels.matmul.aligning import copied_bytes
 from clcore.schedule.kernels.matmul.cpu import schedule_on_cpu
@@ -27,7 +28,7 @@ _WGMMA_VOLUME = 1 << 19
 def _family(problem: Problem, machine: Machine) -> Callable[[Plan, Problem, Destination], None]:
     if not machine.is_gpu:
         return schedule_on_cpu
-    if machine.ptx < 80 or problem.dtype not in ("float16", "bfloat16"):
+    if machine.ptx < 80 or not part_dtype(problem.dtype).is_half:
         return schedule_on_gpu
     _, m, n, k = problem.sizes
     volume, copies = math.prod(problem.sizes) // machine.compute_units, copied_bytes(problem, LANES)
@@ -44,7 +45,7 @@ def schedule_matmul(plan: Plan, number: int, a: View, b: View, epilogue: Epilogu
     _launch(plan, Problem.of(node, a, b), plan.result_view(number), fused)
 
 
-def _launch(plan: Plan, problem: Problem, target: View, epilogue: Fused) -> None:
+def _launch(plan: Plan, problem: Problem, target: View, epilogue: FusedLoop) -> None:
     _family(problem, plan.machine)(plan, problem, Destination(plan, problem, target, epilogue))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clcore import ir
+from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.kernels.matmul.operands import (
     Access,
     Form,
@@ -15,7 +16,7 @@ from clcore.schedule.kernels.matmul.operands import (
     operand_arguments,
 )
 from clcore.schedule.kernels.matmul.problem import Axis, Problem
-from clcore.schedule.plans import ITEMSIZES, Memory, Plan, View
+from clcore.schedule.plans import Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, round_up
 
 _ITEMS, _LANES, _LINES = 128, 4, 4  # A work-item copies the same lanes of several lines.

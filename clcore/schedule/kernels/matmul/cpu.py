@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from clcore import ir
+from clcore.ir.dtypes import part_count
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
 from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
-from clcore.schedule.math.elements import part_count
 from clcore.schedule.plans import Machine, Memory, Plan
 from clcore.schedule.sizes import ceil_div, round_up
 
@@ -55,11 +55,11 @@ class CpuMatmul:
 
 
 class _Kernel:
-    def __init__(self, recipe: CpuMatmul) -> None:
+    def __init__(self, spec: CpuMatmul) -> None:
         self.build = build = ir.Builder("matmul", local_size=1)
-        self.blocks = blocks = recipe.blocks
-        self.dtype, self.parts = recipe.form.dtype, part_count(recipe.form.dtype)
-        self.operands = operands = Operands(build, recipe.form)
+        self.blocks = blocks = spec.blocks
+        self.dtype, self.parts = spec.form.dtype, part_count(spec.form.dtype)
+        self.operands = operands = Operands(build, spec.form)
         self.panels, self.totals = (
             build.buffer(name, numbers.sum_dtype(self.dtype), restrict=True) for name in ("panels", "totals")
         )
@@ -67,7 +67,7 @@ class _Kernel:
             build.scalar(name, "int64", bounds=(1, _MAX_BLOCK)) for name in ("block_rows", "block_columns")
         )
         kept_rows = build.scalar("kept_rows", "int64", bounds=(1, _MAX_BLOCK))
-        self.writer = Writer(build, operands, recipe.output)
+        self.writer = Writer(build, operands, spec.output)
         # The padding keeps the strip's rows in different sets of the cache.
         self.pitch = blocks.depth + blocks.lanes
         self.strip = build.register("strip", self.panels.dtype, self.parts * blocks.rows * self.pitch)

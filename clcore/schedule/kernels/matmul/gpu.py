@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clcore import ir
+from clcore.ir.dtypes import ITEMSIZES, part_count
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.aligning import align, copied_bytes
 from clcore.schedule.kernels.matmul.grid import fill_device, locate_tile
@@ -19,8 +20,7 @@ from clcore.schedule.kernels.matmul.numbers import Number, Sum
 from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import Problem
-from clcore.schedule.math.elements import part_count
-from clcore.schedule.plans import ITEMSIZES, Machine, Plan
+from clcore.schedule.plans import Machine, Plan
 
 _ALIGNING_SIDE = 1536  # From here on, reading whole vectors repays a copy of the operands.
 _PAD = 4  # Elements after each line of a local tile, which spread a transposing store over the banks.
@@ -89,7 +89,7 @@ class _Stage:
         self.lanes = lanes = matrix.access.lanes
         line = (tiles.depth if matrix.access.along_k else size) // lanes
         count, item = size * tiles.depth // lanes, build.local_id(0)
-        # With more work-items than vectors, the spare ones sit out.
+        # With more work-items than vectors, the spare ones load nothing.
         self.takes_part = item < count
         self.shares: list[_Share] = []
         for start in range(0, count, tiles.items):
@@ -195,11 +195,10 @@ class GpuMatmul:
         carried = [Sum(build, dtype, run, "factor") for _ in range(len(rows) + len(columns))]
         for variable, number in zip(carried, read(0), strict=True):
             variable.value = number
-        build.barrier(
-            "local"
-        )  # Or NVIDIA's compiler merges those reads with the loop's, and splits them all.
+        # Without this barrier, NVIDIA's compiler merges those reads with the loop's, and splits them all.
+        build.barrier("local")
         with build.loop(first_k, last_k, tiles.depth, unroll=False) as k:
-            factors = [variable.value for variable in carried]
+            factors: list[Number] = [variable.value for variable in carried]
             for step in range(1, tiles.depth + 1):
                 if step == tiles.depth:
                     turn_over(k + tiles.depth)

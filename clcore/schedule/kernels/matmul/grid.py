@@ -64,10 +64,5 @@ def fill_device(
 
     most = min(k // (2 * overhead), 4 * units // tiles)
     filling = (rounds * units // tiles for rounds in range(1, 5))
-    return min(
-        (grid(splits) for splits in {1, most, *filling} if splits == 1 or 1 < splits <= most), key=_cost
-    )
-
-
-def _cost(grid: Grid) -> float:
-    return grid.cost
+    options = [grid(splits) for splits in {1, most, *filling} if splits == 1 or 1 < splits <= most]
+    return min(options, key=lambda option: option.cost)

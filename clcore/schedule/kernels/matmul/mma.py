@@ -11,7 +11,7 @@ from clcore.schedule.kernels.matmul.grid import Grid, fill_device, locate_tile
 from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import Problem
-from clcore.schedule.kernels.matmul.staging import STAGING_PITCH, Pair, store_tile
+from clcore.schedule.kernels.matmul.tile_store import STAGING_PITCH, Pair, store_tile
 from clcore.schedule.plans import Plan
 
 LANES = 8  # Tensor cores are fed 16 bytes at a time.

@@ -1,26 +1,26 @@
-"""Arithmetic for every dtype. A number is a tuple of IR values: one, or a real and an imaginary part."""
+"""Arithmetic for every dtype. A number is a sequence of IR values: one, or a real and an imaginary part."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from clcore import ir
-from clcore.schedule.math.elements import part_count, part_dtype
+from clcore.ir.dtypes import part_count, part_dtype, widened
+from clcore.schedule.emit.monoids import Running
 
-Number: TypeAlias = tuple[ir.Value, ...]
+Number: TypeAlias = Sequence[ir.Value]
 
 # Narrow integers wrap alike when they are cut down at the end, and a sum of bools is a count.
 _SUMMED_IN = {
     **dict.fromkeys(("bool", "int8", "uint8", "int16", "uint16", "int32"), "uint32"),
     "int64": "uint64",
-    "float16": "float32",
-    "bfloat16": "float32",
 }
 
 
 def sum_dtype(dtype: str) -> ir.DType:
     """The dtype in which each part is multiplied and summed."""
-    return ir.as_dtype(_SUMMED_IN.get(dtype, part_dtype(dtype)))
+    return part_dtype(_SUMMED_IN.get(dtype) or widened(dtype))
 
 
 def load(array: ir.Array, dtype: str, index: ir.Value, lanes: int = 1, *, aligned: bool = False) -> Number:
@@ -42,22 +42,11 @@ def multiply_add(a: Number, b: Number, total: Number) -> Number:
     )
 
 
-class Sum:
+class Sum(Running):
     """A number that starts at zero, and that a loop can carry."""
 
     def __init__(self, build: ir.Builder, dtype: str, lanes: int = 1, name: str = "sum") -> None:
-        self._parts = [
-            build.variable(0, sum_dtype(dtype), lanes, name=name) for _ in range(part_count(dtype))
-        ]
-
-    @property
-    def value(self) -> Number:
-        return tuple(part.value for part in self._parts)
-
-    @value.setter
-    def value(self, number: Number) -> None:
-        for part, value in zip(self._parts, number, strict=True):
-            part.value = value
+        super().__init__(build, [build.const(0, sum_dtype(dtype), lanes)] * part_count(dtype), name)
 
     def add(self, number: Number) -> None:
         self.value = tuple(old + new for old, new in zip(self.value, number, strict=True))

@@ -6,10 +6,11 @@ import math
 from typing import Literal, NamedTuple
 
 from clcore import ir
+from clcore.ir.dtypes import part_dtype
+from clcore.schedule.emit.loops import unravel
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Axes, Problem, extent
-from clcore.schedule.math.elements import part_dtype
 from clcore.schedule.plans import Argument, Memory, Offset
 
 Side = Literal["a", "b"]
@@ -79,16 +80,6 @@ def declare_sizes(build: ir.Builder, name: str, count: int) -> list[ir.Value]:
     return [build.scalar(name, "int64", bounds=(1, MAX_EXTENT)) for _ in range(count)]
 
 
-def unravel(index: ir.Value, inner_sizes: list[ir.Value]) -> list[ir.Value]:
-    """The coordinates of a position in C order, given the sizes of all axes but the first."""
-    coordinates = []
-    for size in reversed(inner_sizes):
-        index = ir.assume(index, 0, 2 * MAX_EXTENT)
-        coordinates.append(index % size)
-        index //= size
-    return [index, *reversed(coordinates)]
-
-
 class Index:
     """One of the four indices, inside a kernel."""
 
@@ -101,7 +92,7 @@ class Index:
 
     def offset(self, side: str, index: ir.Value) -> ir.Value:
         """How many elements into a or b the value `index` leads."""
-        pairs = zip(unravel(index, self._inner_sizes), self.strides[side], strict=True)
+        pairs = zip(unravel(index, self._inner_sizes, 2 * MAX_EXTENT), self.strides[side], strict=True)
         first, *others = [coordinate.astype("int64") * stride for coordinate, stride in pairs]
         return sum(others, first)
 

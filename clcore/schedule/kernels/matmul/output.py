@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clcore import ir
-from clcore.schedule.emit.evaluator import Evaluator, Point
-from clcore.schedule.expression import Expression, Fused, Term
+from clcore.ir.dtypes import part_count, part_dtype
+from clcore.schedule.emit.expressions import ExpressionEmitter, Point
+from clcore.schedule.emit.loops import unravel
+from clcore.schedule.expression import Expression, FusedLoop, Term
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
-from clcore.schedule.kernels.matmul.operands import Operands, declare_sizes, unravel
+from clcore.schedule.kernels.matmul.operands import Operands, declare_sizes
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.math import elements
 from clcore.schedule.plans import Argument, Memory, Plan, View
@@ -24,7 +26,7 @@ class Output(NamedTuple):
     """An expression over the batch, m and n axes that is given a sum, and ends in a store."""
 
     expression: Expression
-    dtype: str  # That it wants the sum in.
+    dtype: str  # The dtype in which the expression takes the sum.
     ranks: tuple[int, ...]
     lanes: int  # The longest run along n that it takes at once.
     aligned: bool  # Whether n is a multiple of that, and such runs are aligned.
@@ -36,13 +38,15 @@ class Store:
     def __init__(self, build: ir.Builder, output: Output) -> None:
         self.build, self.output, self.lanes = build, output, output.lanes
         self._inner_sizes = [declare_sizes(build, "out_size", rank - 1) for rank in output.ranks]
-        self._evaluator = Evaluator(build, output.expression)
+        self._emitter = ExpressionEmitter(build, output.expression)
 
     def store(self, batch: ir.Value, row: ir.Value, column: ir.Value, number: Number) -> None:
         indices = zip((batch, row, column), self._inner_sizes, strict=True)
-        coordinates = [coordinate for index, sizes in indices for coordinate in unravel(index, sizes)]
+        coordinates = [
+            coordinate for index, sizes in indices for coordinate in unravel(index, sizes, 2 * MAX_EXTENT)
+        ]
         given = elements.cast(elements.join(number), self.output.dtype)
-        self._evaluator.results(Point(coordinates, number[0].lanes, aligned=self.output.aligned), [given])
+        self._emitter.results(Point(coordinates, number[0].lanes, aligned=self.output.aligned), [given])
 
 
 class Writer(Store):
@@ -88,7 +92,7 @@ class SumSplits:
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("matmul_sum", local_size=_SUM_ITEMS if self.output.expression.is_gpu else 1)
-        partials = build.buffer("partials", elements.part_dtype(self.dtype), readonly=True, restrict=True)
+        partials = build.buffer("partials", part_dtype(self.dtype), readonly=True, restrict=True)
         splits, size, m, n = (
             build.scalar(name, "int64", bounds=(1, MAX_EXTENT)) for name in ("splits", "size", "m", "n")
         )
@@ -112,7 +116,7 @@ class Split(NamedTuple):
 class Destination:
     """The planning side. A schedule calls `split`, launches its kernel, and then calls `finish`."""
 
-    def __init__(self, plan: Plan, problem: Problem, target: View, epilogue: Fused) -> None:
+    def __init__(self, plan: Plan, problem: Problem, target: View, epilogue: FusedLoop) -> None:
         self._plan, self._problem, self._result = plan, problem, epilogue.stored_to(target)
 
     def split(self, count: int, unit: int, lanes: int, *, aligned: bool) -> Split:
@@ -124,7 +128,7 @@ class Destination:
         fused, groups, partials = self._result, self._problem.kept, None
         if count > 1:
             dtype, shape = (
-                dtype if dtype.startswith("complex") else numbers.sum_dtype(dtype),
+                dtype if part_count(dtype) == 2 else numbers.sum_dtype(dtype),
                 (count * batch, m, n),
             )
             partials = self._plan.scratch_view(dtype, shape)
@@ -146,7 +150,7 @@ class Destination:
         )
 
     def _describe(
-        self, fused: Fused, groups: tuple[tuple[int, ...], ...], dtype: str, lanes: int, aligned: bool
+        self, fused: FusedLoop, groups: tuple[tuple[int, ...], ...], dtype: str, lanes: int, aligned: bool
     ) -> tuple[Output, list[Argument]]:
         parts = [fused.with_axes(axes).collapsed() for axes in groups]
         strides = [
@@ -157,7 +161,7 @@ class Destination:
             shape=tuple(size for part in parts for size in part.shape),
             views=tuple(view._replace(strides=own) for view, own in zip(fused.views, strides, strict=True)),
         )
-        if any(term.dtype.startswith("complex") for term in fused.terms):
+        if fused.is_complex:
             lanes = min(lanes, 8)
         if aligned:
             while fused.shape[-1] % lanes or not fused.is_aligned(lanes):
@@ -169,6 +173,6 @@ class Destination:
         return output, [*(size for part in parts for size in part.shape[1:]), *arguments]
 
 
-def unchanged(shape: tuple[int, ...], dtype: str) -> Fused:
+def unchanged(shape: tuple[int, ...], dtype: str) -> FusedLoop:
     """The epilogue that does nothing."""
-    return Fused(shape, (Term("given", dtype),), (0,), (), ())
+    return FusedLoop(shape, (Term("given", dtype),), (0,), (), ())

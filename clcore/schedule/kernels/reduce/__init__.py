@@ -6,48 +6,51 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.costs import cost_of
-from clcore.schedule.emit import grid
+from clcore.schedule.emit.loops import WORK_PER_ITEM, Divisors, Sweep
 from clcore.schedule.emit.monoids import POSITIONS, PRODUCT_PARTS, Monoid
-from clcore.schedule.expression import ADDRESSED, Fused, Term
+from clcore.schedule.expression import ADDRESSED, FusedLoop, Term
+from clcore.schedule.kernels import heuristics
+from clcore.schedule.kernels.heuristics import cpu_lanes, gpu_lanes, group_size, problem_name
 from clcore.schedule.kernels.reduce.rows_cpu import BLOCK, CpuRows, CpuRowSchedule
 from clcore.schedule.kernels.reduce.rows_gpu import MASKED, GpuRows, GpuRowSchedule
-from clcore.schedule.plans import ITEMSIZES, Machine, Plan, View
-from clcore.schedule.sizes import dense_strides
+from clcore.schedule.plans import Machine, Plan, View
+from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_power
 
 _BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
 _CACHED = 1 << 16  # The elements that are sure to stay in a CPU core's own cache.
 _RESIDENT = 1024  # The work-items that one of a GPU's compute units is sure to hold, and that keep it busy.
 
 
-def _sizes(fused: Fused) -> tuple[int, int]:
+def _sizes(fused: FusedLoop) -> tuple[int, int]:
     """The number of rows, and their length."""
     return math.prod(fused.shape[: -fused.row_rank]), math.prod(fused.shape[-fused.row_rank :])
 
 
-def _lies_along(fused: Fused, view: View) -> bool | None:
+def _lies_along(fused: FusedLoop, view: View) -> bool | None:
     """Whether a view's nearest elements are in one row. None if it is broadcast either way."""
     kept = [abs(stride) for stride in view.strides[: -fused.row_rank] if stride]
     row = [abs(stride) for stride in view.strides[-fused.row_rank :] if stride]
     return min(row) <= min(kept) if kept and row else None
 
 
-def _goes_along(fused: Fused) -> bool:
+def _goes_along(fused: FusedLoop) -> bool:
     votes = [vote for view in fused.memory_views() if (vote := _lies_along(fused, view)) is not None]
     if votes:
         return 2 * sum(votes) >= len(votes)
     return fused.shape[-fused.row_rank - 1] < 64
 
 
-def _varying(fused: Fused) -> list[bool]:
+def _varying(fused: FusedLoop) -> list[bool]:
     found: list[bool] = []
     for term in fused.terms:
-        moves = term.op in ADDRESSED and any(fused.views[term.place].strides[-fused.row_rank :])
+        moves = term.op in ADDRESSED and any(fused.views[term.entry].strides[-fused.row_rank :])
         found.append(term.op != "reduce" and (moves or any(found[source] for source in term.inputs)))
     return found
 
 
-def _feeding_a_pass(fused: Fused) -> list[int]:
+def _feeding_a_pass(fused: FusedLoop) -> list[int]:
     """The reductions whose results a later pass over the row needs."""
     varying, needed = _varying(fused), set[int]()
     for number in range(len(fused.terms) - 1, -1, -1):
@@ -56,23 +59,23 @@ def _feeding_a_pass(fused: Fused) -> list[int]:
     return [number for number in needed if fused.terms[number].op == "reduce"]
 
 
-def _transposing(fused: Fused) -> list[int]:
-    """The operands of reductions that mix arrays of different memory orders, as only tiles do well."""
+def _transposing(fused: FusedLoop) -> list[int]:
+    """The operands of reductions that mix memory orders, which only a tiled map reads quickly."""
     axes = [axis for axis, extent in enumerate(fused.shape) if extent > 1]
     orders: list[set[int]] = []
     for term in fused.terms:
         found = set().union(*[orders[source] for source in term.inputs if term.op != "reduce"])
         if term.op == "load" and all(
-            strides := [abs(fused.views[term.place].strides[axis]) for axis in axes]
+            strides := [abs(fused.views[term.entry].strides[axis]) for axis in axes]
         ):
             found.add(axes[strides.index(min(strides))])
         orders.append({axis for axis in found if fused.shape[axis] >= 16})
     return [term.inputs[0] for term in fused.terms if term.op == "reduce" and len(orders[term.inputs[0]]) > 1]
 
 
-def better_apart(fused: Fused, machine: Machine) -> list[int]:
+def better_apart(fused: FusedLoop, machine: Machine) -> list[int]:
     """The terms that would be faster in kernels of their own."""
-    if fused.size < grid.SMALL_ON_CPU:
+    if fused.size < heuristics.SMALL_ON_CPU:
         return []
     if fused.size > 4 * _CACHED and (operands := _transposing(fused)):
         return operands
@@ -82,7 +85,7 @@ def better_apart(fused: Fused, machine: Machine) -> list[int]:
     # Reductions that want to read memory in different directions do not share a kernel.
     directions: list[set[bool | None]] = []
     for term in fused.terms:
-        own = {_lies_along(fused, fused.views[term.place])} if term.op in ("load", "store") else set()
+        own = {_lies_along(fused, fused.views[term.entry])} if term.op in ("load", "store") else set()
         directions.append(own.union(*[directions[source] for source in term.inputs]) - {None})
     if len(set().union(*directions)) < 2 or min(_sizes(fused)) < 16:
         return []
@@ -90,12 +93,12 @@ def better_apart(fused: Fused, machine: Machine) -> list[int]:
     return inner or [number for number in others if directions[number] != directions[last]]
 
 
-def _finds_positions(fused: Fused) -> bool:
+def _finds_positions(fused: FusedLoop) -> bool:
     """Whether a row must be taken in its order, so that the first of equal extremes wins."""
     return any(term.op == "reduce" and term.attribute in POSITIONS for term in fused.terms)
 
 
-def _ordered(fused: Fused) -> Fused:
+def _ordered(fused: FusedLoop) -> FusedLoop:
     """With the kept axes, and the row's, in the order in which the largest operand has them in memory."""
     first_row, axes = len(fused.shape) - fused.row_rank, range(len(fused.shape))
     if len(axes) == 2 or not (views := fused.memory_views()):
@@ -109,19 +112,21 @@ def _ordered(fused: Fused) -> Fused:
     return fused if kept + row == list(axes) else fused.with_axes(kept + row).collapsed()
 
 
-def _cpu_schedule(fused: Fused, machine: Machine) -> CpuRowSchedule:
+def _cpu_schedule(fused: FusedLoop, machine: Machine) -> CpuRowSchedule:
     extents = {True: fused.shape[-1], False: fused.shape[-fused.row_rank - 1]}
     along = _goes_along(fused)
-    if fused.size >= grid.SMALL_ON_CPU and extents[along] < (8 if along else 4) <= extents[not along]:
+    if fused.size >= heuristics.SMALL_ON_CPU and extents[along] < (8 if along else 4) <= extents[not along]:
         along = not along
     is_banded = not along and fused.row_rank == 1 and _has_long_columns(fused) and not _feeding_a_pass(fused)
-    lanes = grid.cpu_lanes(fused, machine, extents[along])
+    lanes = cpu_lanes(fused, machine, extents[along])
     steps = _sizes(fused)[1] // (lanes if along and fused.row_rank == 1 else 1)
-    return CpuRowSchedule(lanes, along, fused.size >= grid.SMALL_ON_CPU and steps <= BLOCK, _BAND * is_banded)
+    return CpuRowSchedule(
+        lanes, along, fused.size >= heuristics.SMALL_ON_CPU and steps <= BLOCK, _BAND * is_banded
+    )
 
 
-def _work(fused: Fused) -> int:
-    """The loop's cost, in additions. A step that a row takes once is scalar, and so as dear as a vector's."""
+def _work(fused: FusedLoop) -> int:
+    """The loop's cost, in additions. A step taken once for a row is scalar, and counts as a whole vector."""
     rows, length = _sizes(fused)
     times = [length if varies else min(length, 16) for varies in _varying(fused)]
     return rows * sum(
@@ -129,21 +134,21 @@ def _work(fused: Fused) -> int:
     )
 
 
-def _has_long_columns(fused: Fused) -> bool:
+def _has_long_columns(fused: FusedLoop) -> bool:
     """Whether going down one row at a time would fetch each cache line on its own, or more than once."""
     is_across = any(_lies_along(fused, view) is False for view in fused.memory_views())
     return is_across and fused.size > _CACHED and _sizes(fused)[1] > 2 * _BAND
 
 
 def _held_steps(steps: int, width: int) -> int:
-    each = grid.ceil_divide(steps, width)
-    return grid.ceil_power(each) if each <= MASKED else grid.ceil_divide(each, MASKED) * MASKED
+    each = ceil_div(steps, width)
+    return ceil_power(each) if each <= MASKED else ceil_div(each, MASKED) * MASKED
 
 
-def _gpu_schedule(fused: Fused, machine: Machine) -> GpuRowSchedule:
+def _gpu_schedule(fused: FusedLoop, machine: Machine) -> GpuRowSchedule:
     along, (rows, length) = _goes_along(fused), _sizes(fused)
     axis = -1 if along else -fused.row_rank - 1
-    lanes = grid.gpu_lanes(fused, axis, 8 if along else 4)
+    lanes = gpu_lanes(fused, axis, 8 if along else 4)
     if fused.shape[axis] % lanes:
         lanes = 1
     exchanged = {
@@ -153,27 +158,27 @@ def _gpu_schedule(fused: Fused, machine: Machine) -> GpuRowSchedule:
         for dtype in Monoid.of(term, fused.terms[term.inputs[0]].dtype).dtypes
     }
     per_item = sum([ITEMSIZES[dtype] for dtype in exchanged]) * (1 if along else lanes) + 12
-    group = min(grid.gpu_group(machine), grid.floor_power(machine.local_mem_size // per_item))
+    group = group_size(machine, per_item)
     # Enough loads in flight to hide the memory's latency, in a source that stays small.
-    unroll = min(4 if lanes > 1 else 8, grid.floor_power(128 // len(fused.terms)))
+    unroll = min(4 if lanes > 1 else 8, floor_power(128 // len(fused.terms)))
     if not along:
-        across = min(32 if rows >= 32 * lanes or fused.size >= grid.SMALL_ON_GPU else 8, group)
+        across = min(32 if rows >= 32 * lanes or fused.size >= heuristics.SMALL_ON_GPU else 8, group)
         return GpuRowSchedule(lanes, False, 1 if length <= 32 else group // across, unroll, False, group)
     steps = length // lanes
-    if fused.size < grid.SMALL_ON_GPU:
+    if fused.size < heuristics.SMALL_ON_GPU:
         width = group if rows < 64 or length > 2048 else min(32 if length > 16 else 4, group)
         return GpuRowSchedule(1, True, width, min(unroll, 4), False, group)
     # A wider group leaves room for fewer rows in a compute unit, so it is only for those that need it.
     widest = 2 * group if machine.max_work_group_size >= 4 * group and length > 32 * group else group
     if _feeding_a_pass(fused) and len(fused.terms) <= 48 and length <= 32 * widest:
         each = 16 if length > 128 else 8 if lanes > 1 else 4
-        width = min(grid.ceil_power(grid.ceil_divide(length, each)), widest)
+        width = min(ceil_power(ceil_div(length, each)), widest)
         return GpuRowSchedule(lanes, True, width, _held_steps(steps, width), True, max(width, group))
     width = next(width for width in (1, 4, 32, group) if width >= group or steps <= width * unroll * 2)
     return GpuRowSchedule(lanes, True, min(width, group), unroll, False, group)
 
 
-def _chunk(fused: Fused, machine: Machine, *, is_needed: bool = False) -> int:
+def _chunk(fused: FusedLoop, machine: Machine, *, is_needed: bool = False) -> int:
     """How much of a row each part should take, or 0 to leave it whole.
 
     A CPU counts along the row's first axis, and a GPU in elements. With `is_needed`, splitting would also
@@ -187,22 +192,22 @@ def _chunk(fused: Fused, machine: Machine, *, is_needed: bool = False) -> int:
         parts = min(machine.compute_units * _RESIDENT // items, length // (2 * step))
         if parts < (16 if is_needed and gpu.along else 4):
             return 0
-        return grid.ceil_divide(length, parts * step) * step
+        return ceil_div(length, parts * step) * step
     schedule, first = _cpu_schedule(fused, machine), fused.shape[-fused.row_rank]
     kept = fused.shape[-fused.row_rank - 1]
-    independent = rows if schedule.along else grid.ceil_divide(rows, 16)
+    independent = rows if schedule.along else ceil_div(rows, 16)
     if schedule.band:
-        independent = rows // kept * grid.ceil_divide(kept, 2048)
+        independent = rows // kept * ceil_div(kept, 2048)
     elif _has_long_columns(fused) and kept * length > _CACHED:
         # So few steps at a time that their cache lines last until the next rows want them.
         return max(max(4 * _BAND, _CACHED // 4 // kept) * first // length, 1)
-    parts = min(_work(fused) // grid.WORK_PER_ITEM, 8 * machine.compute_units // independent, first)
+    parts = min(_work(fused) // WORK_PER_ITEM, 8 * machine.compute_units // independent, first)
     if independent >= (1 if is_needed else 4) * machine.compute_units or parts < 2:
         return 0
-    return grid.ceil_divide(first, parts * 64) * 64 if fused.row_rank == 1 else grid.ceil_divide(first, parts)
+    return ceil_div(first, parts * 64) * 64 if fused.row_rank == 1 else ceil_div(first, parts)
 
 
-def schedule_reduction(plan: Plan, fused: Fused) -> None:
+def schedule_reduction(plan: Plan, fused: FusedLoop) -> None:
     fused, machine = _ordered(fused), plan.machine
     extent = _sizes(fused)[1] if machine.is_gpu else fused.shape[-fused.row_rank]
     chunk = 0 if _feeding_a_pass(fused) else _chunk(fused, machine)
@@ -210,15 +215,15 @@ def schedule_reduction(plan: Plan, fused: Fused) -> None:
     if not 0 < chunk < extent:
         launch(plan, fused, fused, [])
         return
-    first, second = _stages(plan, fused, grid.ceil_divide(extent, chunk))
+    first, second = _stages(plan, fused, ceil_div(extent, chunk))
     launch(plan, fused, first, [chunk])
     schedule_reduction(plan, second)
 
 
-def _launch_on_cpu(plan: Plan, whole: Fused, fused: Fused, chunk: list[int]) -> None:
+def _launch_on_cpu(plan: Plan, whole: FusedLoop, fused: FusedLoop, chunk: list[int]) -> None:
     default = _cpu_schedule(whole, plan.machine)
     schedule = plan.choose(
-        grid.problem(f"reduce {default}", whole),
+        problem_name(f"reduce {default}", whole),
         default,
         lambda: [
             CpuRowSchedule(lanes, along, False, band)
@@ -231,8 +236,8 @@ def _launch_on_cpu(plan: Plan, whole: Fused, fused: Fused, chunk: list[int]) -> 
     kept, row = fused.shape[: -fused.row_rank], fused.shape[-fused.row_rank :]
     expression, arguments = fused.describe(plan)
     least = 2048 if schedule.band else 1 if schedule.along else schedule.lanes
-    items = grid.Sweep.items(kept, _work(whole), least, plan.machine)
-    arguments += [*grid.Sweep.arguments(kept), *row, *chunk]
+    items = Sweep.items(kept, _work(whole), least, plan.machine)
+    arguments += [*Sweep.arguments(kept), *row, *chunk]
     plan.launch(CpuRows(expression, fused.row_rank, bool(chunk), schedule), items, (1, 1), arguments)
 
 
@@ -251,9 +256,9 @@ def _gpu_others(default: GpuRowSchedule) -> Iterator[GpuRowSchedule]:
             )
 
 
-def _launch_on_gpu(plan: Plan, whole: Fused, fused: Fused, chunk: list[int]) -> None:
+def _launch_on_gpu(plan: Plan, whole: FusedLoop, fused: FusedLoop, chunk: list[int]) -> None:
     default = _gpu_schedule(whole, plan.machine)
-    schedule = plan.choose(grid.problem(f"reduce {default}", whole), default, lambda: _gpu_others(default))
+    schedule = plan.choose(problem_name(f"reduce {default}", whole), default, lambda: _gpu_others(default))
     kept, row = fused.shape[: -fused.row_rank], fused.shape[-fused.row_rank :]
     if schedule.held:
         schedule = replace(schedule, unroll=_held_steps(math.prod(row) // schedule.lanes, schedule.width))
@@ -262,14 +267,14 @@ def _launch_on_gpu(plan: Plan, whole: Fused, fused: Fused, chunk: list[int]) -> 
         schedule, chunk = replace(schedule, interleaved=True), [kept[0]]
     expression, arguments = fused.describe(plan)
     for shape in (kept, row):
-        arguments += [math.prod(shape), *grid.Unravel.arguments(shape, expression.narrow)]
+        arguments += [math.prod(shape), *Divisors.arguments(shape, expression.narrow)]
     per_group = schedule.group // schedule.width * (1 if schedule.along else schedule.lanes)
-    size = grid.ceil_divide(math.prod(kept), per_group) * schedule.group
-    recipe = GpuRows(expression, fused.row_rank, bool(chunk), schedule)
-    plan.launch(recipe, [size], [schedule.group], [*arguments, *chunk])
+    size = ceil_div(math.prod(kept), per_group) * schedule.group
+    spec = GpuRows(expression, fused.row_rank, bool(chunk), schedule)
+    plan.launch(spec, [size], [schedule.group], [*arguments, *chunk])
 
 
-def _stages(plan: Plan, fused: Fused, parts: int) -> tuple[Fused, Fused]:
+def _stages(plan: Plan, fused: FusedLoop, parts: int) -> tuple[FusedLoop, FusedLoop]:
     """A kernel that stores the partial results of each part of each row, and one that finishes from them."""
     kept, varying = fused.shape[: -fused.row_rank], _varying(fused)
     rows, strides, row_zeros = math.prod(kept), dense_strides(kept), (0,) * fused.row_rank
@@ -308,7 +313,7 @@ def _stages(plan: Plan, fused: Fused, parts: int) -> tuple[Fused, Fused]:
         for number, term in enumerate(fused.terms)
     ]
     second_results = tuple([number + len(loads) for number in fused.results if not varying[number]])
-    first = Fused(
+    first = FusedLoop(
         (parts, *fused.shape),
         tuple(first_terms),
         tuple(first_results),
@@ -316,5 +321,7 @@ def _stages(plan: Plan, fused: Fused, parts: int) -> tuple[Fused, Fused]:
         fused.scalars,
         fused.row_rank,
     )
-    second = Fused((*kept, parts), tuple(second_terms), second_results, tuple(second_views), fused.scalars, 1)
+    second = FusedLoop(
+        (*kept, parts), tuple(second_terms), second_results, tuple(second_views), fused.scalars, 1
+    )
     return first.pruned(), second.pruned().collapsed()

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from clcore import ir
-from clcore.schedule.emit.evaluator import Evaluator, Point
+from clcore.schedule.emit.expressions import ExpressionEmitter, Point
 from clcore.schedule.emit.monoids import Accumulator, Monoid
 from clcore.schedule.expression import Expression
 from clcore.schedule.math.elements import Element
@@ -26,7 +26,7 @@ class Rows:
 
     def __init__(self, build: ir.Builder, expression: Expression, row_rank: int) -> None:
         self.build, self.expression, self.terms = build, expression, expression.terms
-        self.evaluator = Evaluator(build, expression)
+        self.emitter = ExpressionEmitter(build, expression)
         self.row_rank, self.kept_rank = row_rank, expression.rank - row_rank
         self.varying = expression.varying(range(self.kept_rank, expression.rank))
         levels: list[int] = []
@@ -43,8 +43,8 @@ class Rows:
 
     def prepare(self, each: Pass, point: Point, known: dict[int, Element]) -> None:
         """Evaluate what a pass needs that does not change along the row."""
-        needed = self.evaluator.missing(each.operands, known)
-        self.evaluator.evaluate([number for number in needed if not self.varying[number]], point, known)
+        needed = self.emitter.missing(each.operands, known)
+        self.emitter.emit([number for number in needed if not self.varying[number]], point, known)
 
     def accumulators(self, each: Pass, lanes: int, is_short: bool = False) -> dict[int, Accumulator]:
         found = {}

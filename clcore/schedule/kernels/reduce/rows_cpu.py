@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clcore import ir
+from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.costs import cost_of
-from clcore.schedule.emit import grid
-from clcore.schedule.emit.evaluator import Point
+from clcore.schedule.emit.expressions import Point
+from clcore.schedule.emit.loops import Sweep, bounded, declare_extent, vectors_then_rest
 from clcore.schedule.emit.monoids import Accumulator
 from clcore.schedule.expression import Expression
 from clcore.schedule.kernels.reduce.rows import Pass, Rows
-from clcore.schedule.math.elements import Element, join, part_count, part_dtype, parts
+from clcore.schedule.math.elements import Element, join, parts
+from clcore.schedule.sizes import floor_power
 
 BLOCK = 16  # Plain additions between flushes of a sum, as in NumPy's pairwise summation.
 _BATCH = 64
@@ -44,52 +46,52 @@ class CpuRows:
 
 
 class _CpuRows(Rows):
-    def __init__(self, recipe: CpuRows) -> None:
-        super().__init__(ir.Builder("reduce", local_size=1), recipe.expression, recipe.row_rank)
-        build, self.schedule = self.build, recipe.schedule
-        sweep = grid.Sweep(build, self.kept_rank)
-        self.extents = [grid.declare_extent(build, "length") for _ in range(self.row_rank)]
-        self.chunk = grid.declare_extent(build, "chunk") if recipe.is_split else None
-        self.parked = self._parking()
+    def __init__(self, spec: CpuRows) -> None:
+        super().__init__(ir.Builder("reduce", local_size=1), spec.expression, spec.row_rank)
+        build, self.schedule = self.build, spec.schedule
+        sweep = Sweep(build, self.kept_rank)
+        self.extents = [declare_extent(build, "length") for _ in range(self.row_rank)]
+        self.chunk = declare_extent(build, "chunk") if spec.is_split else None
+        self.spilled = self._spills()
         if self.schedule.band:
             self._in_bands(sweep)
-        elif self.schedule.along and self._has_dear_finish():
+        elif self.schedule.along and self._has_expensive_finish():
             self._in_batches(sweep)
         else:
             sweep.run(1 if self.schedule.along else self.schedule.lanes, self._row)
 
-    def _parking(self) -> dict[int, int]:
-        """Dear values that the last pass needs again, each with the store whose memory holds it till then."""
+    def _spills(self) -> dict[int, int]:
+        """The expensive values that the last pass needs again. Each waits in the memory of some store."""
         *earlier, last = self.passes
-        missing, terms = self.evaluator.missing, self.terms
+        missing, terms = self.emitter.missing, self.terms
         reductions = [number for each in self.passes for number in each.reductions]
         before = {number for each in earlier for number in missing(each.operands, reductions)}
-        loaded = {self.expression.accesses[term.place].pointer for term in terms if term.op == "load"}
-        parked: dict[int, int] = {}
+        loaded = {self.expression.accesses[term.entry].pointer for term in terms if term.op == "load"}
+        spilled: dict[int, int] = {}
         for store in last.stores:
-            if self.expression.accesses[terms[store].place].pointer in loaded:
+            if self.expression.accesses[terms[store].entry].pointer in loaded:
                 continue
-            for number in reversed(missing(last.operands, [*reductions, *parked])):
+            for number in reversed(missing(last.operands, [*reductions, *spilled])):
                 if number in before and self.varying[number] and terms[number].dtype == terms[store].dtype:
                     steps = [terms[at] for at in missing([number], reductions) if self.varying[at]]
                     if sum([cost_of(step.op, step.dtype) for step in steps]) >= 20:
-                        parked[number] = store
+                        spilled[number] = store
                         break
-        return parked
+        return spilled
 
     def _bounds(self, kept: list[ir.Value]) -> list[tuple[ir.Value, ir.Value]]:
         """The start and stop on each axis of the row."""
         bounds = [(self.build.const(0), extent) for extent in self.extents]
         if self.chunk is not None:
-            start = grid.bounded(kept[0] * self.chunk, False)
+            start = bounded(kept[0] * self.chunk, False)
             bounds[0] = start, ir.minimum(start + self.chunk, self.extents[0])
         return bounds
 
-    def _in_bands(self, sweep: grid.Sweep) -> None:
+    def _in_bands(self, sweep: Sweep) -> None:
         """Column sums and the like. Memory is read in a few long streams, as a prefetcher wants it."""
         build, band, lanes = self.build, self.schedule.band, self.schedule.lanes
         (each,) = self.passes
-        strip = max(grid.floor_power(_STRIP // len(each.reductions)), lanes)
+        strip = max(floor_power(_STRIP // len(each.reductions)), lanes)
         memory = [
             build.register("running", variable.dtype, strip)
             for accumulator in self.accumulators(each, 1).values()
@@ -107,7 +109,7 @@ class _CpuRows(Rows):
             is_unrolled = count > 1 and len(self.terms) <= 12
             with build.loop(band, unroll=is_unrolled) as step, build.when(first + step < stop):
                 found, at = known.copy(), Point([*outer, column, first + step], count, -2)
-                self.evaluator.evaluate(each.operands + each.stores, at, found)
+                self.emitter.emit(each.operands + each.stores, at, found)
                 self.accumulate(accumulators, found)
             for number, accumulator in accumulators.items():
                 accumulator.flush()
@@ -115,7 +117,7 @@ class _CpuRows(Rows):
             for variable, array in zip(variables, memory, strict=True):
                 array.store(column - left, variable.value)
             with build.when(first + band >= stop):
-                self.evaluator.evaluate(self.last_stores, point, known)
+                self.emitter.emit(self.last_stores, point, known)
 
         with sweep.rows(lanes) as (outer, leftmost, rightmost):
             ((start, stop),) = self._bounds(outer)
@@ -123,14 +125,14 @@ class _CpuRows(Rows):
                 build.loop(leftmost, rightmost, strip, unroll=False) as left,
                 build.loop(start, stop, band, unroll=False) as first,
             ):
-                grid.vectors_then_rest(build, left, ir.minimum(left + strip, rightmost), lanes, visit)
+                vectors_then_rest(build, left, ir.minimum(left + strip, rightmost), lanes, visit)
 
-    def _has_dear_finish(self) -> bool:
+    def _has_expensive_finish(self) -> bool:
         reductions = [number for each in self.passes for number in each.reductions]
-        steps = [self.terms[number] for number in self.evaluator.missing(self.last_stores, reductions)]
+        steps = [self.terms[number] for number in self.emitter.missing(self.last_stores, reductions)]
         return sum([cost_of(step.op, step.dtype) for step in steps if step.op != "store"]) >= 20
 
-    def _in_batches(self, sweep: grid.Sweep) -> None:
+    def _in_batches(self, sweep: Sweep) -> None:
         """Reduce some rows one by one, and then do the work that follows in vectors across them."""
         build, lanes = self.build, self.schedule.lanes
         memory = {
@@ -146,7 +148,7 @@ class _CpuRows(Rows):
                 for number, arrays in memory.items()
             }
             point = Point([*outer, row, *[0] * self.row_rank], count, self.kept_rank - 1)
-            self.evaluator.evaluate(self.last_stores, point, known)
+            self.emitter.emit(self.last_stores, point, known)
 
         with sweep.rows(1) as (outer, start, stop), build.loop(start, stop, _BATCH, unroll=False) as first:
             end = ir.minimum(first + _BATCH, stop)
@@ -155,10 +157,10 @@ class _CpuRows(Rows):
                 for number, arrays in memory.items():
                     for array, part in zip(arrays, parts(known[number]), strict=True):
                         array[row - first] = part
-            grid.vectors_then_rest(build, first, end, lanes, finish)
+            vectors_then_rest(build, first, end, lanes, finish)
 
     def _row(self, kept: list[ir.Value], lanes: int) -> None:
-        self.evaluator.evaluate(self.last_stores, *self._reduce(kept, lanes))
+        self.emitter.emit(self.last_stores, *self._reduce(kept, lanes))
 
     def _reduce(self, kept: list[ir.Value], lanes: int) -> tuple[Point, dict[int, Element]]:
         """Make every pass over a row. Gives the row's point, and the values that hold for all of it."""
@@ -168,8 +170,8 @@ class _CpuRows(Rows):
         saved: list[int] = []
         for each in self.passes:
             self.prepare(each, point, known)
-            needed = self.evaluator.missing(each.operands, [*known, *saved])
-            saving = [number for number in self.parked if number in needed]
+            needed = self.emitter.missing(each.operands, [*known, *saved])
+            saving = [number for number in self.spilled if number in needed]
             self._pass(each, point, bounds, known, saved, saving)
             saved = saved + saving
         return point, known
@@ -183,16 +185,16 @@ class _CpuRows(Rows):
         saved: list[int],
         saving: list[int],
     ) -> None:
-        build, evaluator = self.build, self.evaluator
+        build, emitter = self.build, self.emitter
         step = self.schedule.lanes if self.schedule.along else 1
         whole = self.accumulators(each, max(step, point.lanes), self.schedule.short)
         rest = self.accumulators(each, 1, self.row_rank == 1) if step > 1 else {}
 
         def visit(at: Point, accumulators: dict[int, Accumulator]) -> None:
-            found = known | {number: evaluator.load(self.terms[self.parked[number]], at) for number in saved}
-            evaluator.evaluate(each.operands + each.stores, at, found)
+            found = known | {number: emitter.load(self.terms[self.spilled[number]], at) for number in saved}
+            emitter.emit(each.operands + each.stores, at, found)
             for number in saving:
-                evaluator.store(self.terms[self.parked[number]], at, found[number])
+                emitter.store(self.terms[self.spilled[number]], at, found[number])
             self.accumulate(accumulators, found)
 
         with contextlib.ExitStack() as loops:

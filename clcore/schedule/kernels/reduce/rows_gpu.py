@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.schedule.emit import grid
-from clcore.schedule.emit.evaluator import Point
+from clcore.schedule.emit.expressions import Point
+from clcore.schedule.emit.loops import Divisors, bounded, declare_extent
 from clcore.schedule.emit.monoids import Accumulator, State
 from clcore.schedule.expression import Expression
 from clcore.schedule.kernels.reduce.rows import Pass, Rows
@@ -46,15 +46,15 @@ class GpuRows:
 
 
 class _GpuRows(Rows):
-    def __init__(self, recipe: GpuRows) -> None:
-        schedule, narrow = recipe.schedule, recipe.expression.narrow
-        super().__init__(ir.Builder("reduce", local_size=schedule.group), recipe.expression, recipe.row_rank)
+    def __init__(self, spec: GpuRows) -> None:
+        schedule, narrow = spec.schedule, spec.expression.narrow
+        super().__init__(ir.Builder("reduce", local_size=schedule.group), spec.expression, spec.row_rank)
         build, self.schedule = self.build, schedule
         self.shared: dict[str, ir.Array] = {}
-        rows = grid.declare_extent(build, "rows", narrow)
-        unravel = grid.Unravel(build, self.kept_rank, narrow)
-        length = grid.declare_extent(build, "length", narrow)
-        self.unravel_row = grid.Unravel(build, self.row_rank, narrow)
+        rows = declare_extent(build, "rows", narrow)
+        unravel = Divisors(build, self.kept_rank, narrow).unravel
+        length = declare_extent(build, "length", narrow)
+        self.unravel_row = Divisors(build, self.row_rank, narrow).unravel
 
         item, across = build.local_id(0), schedule.group // schedule.width
         self.member, cell = (
@@ -63,22 +63,21 @@ class _GpuRows(Rows):
             else (item // across, item % across)
         )
         self.step, kept_lanes = (schedule.lanes, 1) if schedule.along else (1, schedule.lanes)
-        row = grid.bounded((build.group_id(0) * across + cell) * kept_lanes, narrow)
+        row = bounded((build.group_id(0) * across + cell) * kept_lanes, narrow)
         self.kept = unravel(row)
         exists = row < rows if across > 1 else None
         self.exists, self.start, self.stop = exists, self.member * self.step, length
-        self.apart: ir.Value | int = (
-            schedule.width * self.step
-        )  # From one of a work-item's steps to its next.
+        # The distance from one of a work-item's steps to its next.
+        self.apart: ir.Value | int = schedule.width * self.step
         if schedule.interleaved:
             parts = build.scalar("parts", "int32", bounds=(1, 1 << 16)).astype("int64")
-            self.start = grid.bounded(self.start * parts + ir.minimum(self.kept[0], parts), narrow)
+            self.start = bounded(self.start * parts + ir.minimum(self.kept[0], parts), narrow)
             self.apart = parts * self.apart
-        elif recipe.is_split:
-            chunk = grid.declare_extent(build, "chunk", narrow)
-            first = grid.bounded(ir.minimum(self.kept[0] * chunk, length), narrow)
+        elif spec.is_split:
+            chunk = declare_extent(build, "chunk", narrow)
+            first = bounded(ir.minimum(self.kept[0] * chunk, length), narrow)
             self.start, self.stop = first + self.start, ir.minimum(first + chunk, length)
-        self.stop = grid.bounded(self.stop if exists is None else ir.select(exists, self.stop, 0), narrow)
+        self.stop = bounded(self.stop if exists is None else ir.select(exists, self.stop, 0), narrow)
 
         point = Point([*self.kept, *[0] * self.row_rank], kept_lanes, self.kept_rank - 1, True, exists)
         known: dict[int, Element] = {}
@@ -100,7 +99,7 @@ class _GpuRows(Rows):
                 )
         if self.last_stores:
             with build.when(self.member == 0 if exists is None else exists & (self.member == 0)):
-                self.evaluator.evaluate(self.last_stores, point._replace(where=None), known)
+                self.emitter.emit(self.last_stores, point._replace(where=None), known)
 
     def _visit(
         self,
@@ -120,10 +119,10 @@ class _GpuRows(Rows):
             points.append(Point([*self.kept, *self.unravel_row(at)], schedule.lanes, axis, True, where))
         for point, values in zip(points, found, strict=True):
             values.update(known)
-            needed = self.evaluator.missing(each.operands, values)
-            self.evaluator.evaluate([at for at in needed if self.terms[at].op == "load"], point, values)
+            needed = self.emitter.missing(each.operands, values)
+            self.emitter.emit([at for at in needed if self.terms[at].op == "load"], point, values)
         for point, values in zip(points, found, strict=True):
-            self.evaluator.evaluate(each.operands + each.stores, point, values)
+            self.emitter.emit(each.operands + each.stores, point, values)
             self.accumulate(accumulators, values, point.where)
 
     def _combine(self, accumulator: Accumulator) -> State:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from clcore.schedule.emit.group_scan import group_size
 from clcore.schedule.emit.monoids import Monoid
-from clcore.schedule.expression import Fused, Term
+from clcore.schedule.expression import FusedLoop, Term
+from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scan.kernels import Serial, Stage, Tiles, Vectors
-from clcore.schedule.plans import Memory, Plan, Recipe, View
+from clcore.schedule.plans import KernelSpec, Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, size_class
 
 _SHORT = 32  # A line that one work-item walks alone.
@@ -40,20 +40,20 @@ class TileSchedule:
 
 
 class _Layout(NamedTuple):
-    recipe: Callable[[Stage], Recipe]
+    spec: Callable[[Stage], KernelSpec]
     group: int
     workers: int  # The work-items for one chunk of every line.
     chunks: int  # At most.
     quantum: int = 1  # A chunk's length is a multiple of this.
 
 
-def schedule_scan(plan: Plan, number: int, x: Fused) -> None:
+def schedule_scan(plan: Plan, number: int, x: FusedLoop) -> None:
     attribute = plan.graph.nodes[number].attribute
     assert isinstance(attribute, tuple)
     scan_into(plan, plan.result_view(number), x, *attribute)
 
 
-def scan_into(plan: Plan, target: View, source: Fused, op: str, axis: int) -> None:
+def scan_into(plan: Plan, target: View, source: FusedLoop, op: str, axis: int) -> None:
     rank, given = len(source.shape), len(source.terms)
     terms = (Term("given", target.dtype), Term("store", target.dtype, (given,), len(source.views)))
     fused = source._replace(terms=source.terms + terms, views=(*source.views, target), row_rank=1)
@@ -76,10 +76,10 @@ def scan_into(plan: Plan, target: View, source: Fused, op: str, axis: int) -> No
     arguments += [*fused.shape[1:-1], lines, length, chunks, span]
     items = ceil_div(layout.workers * chunks, layout.group) * layout.group
     for is_first in (True, False) if chunks > 1 else (False,):
-        plan.launch(layout.recipe(Stage(expression, monoid, is_first)), [items], [layout.group], arguments)
+        plan.launch(layout.spec(Stage(expression, monoid, is_first)), [items], [layout.group], arguments)
 
 
-def _on_cpu(plan: Plan, fused: Fused, monoid: Monoid, problem: str) -> _Layout:
+def _on_cpu(plan: Plan, fused: FusedLoop, monoid: Monoid, problem: str) -> _Layout:
     machine, (across, length) = plan.machine, fused.shape[-2:]
     lines, splits = fused.size // length, not monoid.can_overflow
     lanes = max(min(machine.vector_bytes // monoid.part.itemsize, 16) // len(monoid.dtypes), 2)
@@ -94,7 +94,7 @@ def _on_cpu(plan: Plan, fused: Fused, monoid: Monoid, problem: str) -> _Layout:
         chunks = length // chosen.span if lines < 2 * machine.compute_units and length >= 1 << 17 else 1
         return _Layout(partial(Vectors, lanes=chosen.lanes), 1, lines, chunks, chosen.lanes)
     if fused.views[-1].strides[-2] != 1 or across < lanes or lines == 1:
-        group = group_size(machine, 1, most=64) if lines >= 1024 else 1
+        group = group_size(machine, most=64) if lines >= 1024 else 1
         chunks = min(2 * machine.compute_units // lines, length >> 15) if splits else 1
         return _Layout(partial(Serial, group=group), group, lines, chunks)
     # Whole pages of each row, where there are enough of them to go round, so that the hardware prefetches.
@@ -106,11 +106,11 @@ def _on_cpu(plan: Plan, fused: Fused, monoid: Monoid, problem: str) -> _Layout:
     )
     workers = lines // across * ceil_div(across, serial.lanes * serial.vectors)
     chunks = min(serial.workers * machine.compute_units // workers, fused.size >> 16, length >> 4)
-    recipe = partial(Serial, group=1, lanes=serial.lanes, vectors=serial.vectors)
-    return _Layout(recipe, 1, workers, chunks if splits else 1)
+    spec = partial(Serial, group=1, lanes=serial.lanes, vectors=serial.vectors)
+    return _Layout(spec, 1, workers, chunks if splits else 1)
 
 
-def _on_gpu(plan: Plan, fused: Fused, monoid: Monoid, problem: str) -> _Layout:
+def _on_gpu(plan: Plan, fused: FusedLoop, monoid: Monoid, problem: str) -> _Layout:
     machine, (across, length) = plan.machine, fused.shape[-2:]
     lines, splits = fused.size // length, not monoid.can_overflow
     if length <= _SHORT or not splits or (fused.views[-1].strides[-2] == 1 and across >= 32):
@@ -120,7 +120,7 @@ def _on_gpu(plan: Plan, fused: Fused, monoid: Monoid, problem: str) -> _Layout:
             lambda: [SerialSchedule(1, 1, count) for count in (1, 256, 4096)],
         ).workers
         chunks = min(workers * machine.compute_units // lines, math.isqrt(length), length // _SHORT)
-        group = group_size(machine, 1, most=128)
+        group = group_size(machine, most=128)
         return _Layout(partial(Serial, group=group), group, lines, chunks if splits else 1)
     state_bytes = sum([dtype.itemsize for dtype in monoid.dtypes])
     lanes = 1 if monoid.scaled else min(16 // state_bytes, 4)
@@ -138,8 +138,6 @@ def _on_gpu(plan: Plan, fused: Fused, monoid: Monoid, problem: str) -> _Layout:
     groups, tile = ceil_div(lines, chosen.group // team), team * lanes * chosen.vectors
     chunks = chosen.groups * machine.compute_units // groups if length > 4 * tile else 1
     aligned = fused.is_aligned(lanes)
-    recipe = partial(
-        Tiles, group=chosen.group, team=team, lanes=lanes, vectors=chosen.vectors, aligned=aligned
-    )
+    spec = partial(Tiles, group=chosen.group, team=team, lanes=lanes, vectors=chosen.vectors, aligned=aligned)
     # Two launches read the input twice, which pays only while the device is far from full.
-    return _Layout(recipe, chosen.group, groups * chosen.group, chunks if chunks >= 4 else 1, tile)
+    return _Layout(spec, chosen.group, groups * chosen.group, chunks if chunks >= 4 else 1, tile)

@@ -12,9 +12,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from clcore import ir
-from clcore.schedule.emit.evaluator import Evaluator, Point
+from clcore.schedule.emit.expressions import ExpressionEmitter, Point
 from clcore.schedule.emit.group_scan import group_scan
-from clcore.schedule.emit.lines import COUNT, coordinates
+from clcore.schedule.emit.loops import COUNT, unravel
 from clcore.schedule.emit.monoids import Monoid, Running, State, select_state
 from clcore.schedule.expression import Expression
 from clcore.schedule.math import elements
@@ -35,7 +35,7 @@ class _Frame:
     def __init__(self, name: str, group: int, stage: Stage) -> None:
         self.build = build = ir.Builder(f"scan_{name}{'_totals' * stage.totals}", local_size=group)
         self.monoid, self._expression = stage.monoid, stage.expression
-        self._evaluator = Evaluator(build, stage.expression)
+        self._emitter = ExpressionEmitter(build, stage.expression)
         self._totals = {
             dtype: build.buffer("totals", dtype, readonly=not stage.totals)
             for dtype in dict.fromkeys(self.monoid.dtypes)
@@ -48,11 +48,11 @@ class _Frame:
         )
 
     def read(self, point: Point) -> State:
-        (element,) = self._evaluator.evaluate(self._expression.results, point, {})
+        (element,) = self._emitter.emit(self._expression.results, point, {})
         return self.monoid.lift(elements.broadcast(element, point.lanes))
 
     def write(self, point: Point, state: State) -> None:
-        self._evaluator.store(self._expression.terms[-1], point, self.monoid.lower(state))
+        self._emitter.store(self._expression.terms[-1], point, self.monoid.lower(state))
 
     def bounds(self, chunk: ir.Value) -> tuple[ir.Value, ir.Value]:
         return chunk * self.span, ir.minimum((chunk + 1) * self.span, self.length)
@@ -103,8 +103,8 @@ class Serial:
         build, monoid, lanes, block = frame.build, frame.monoid, self.lanes, self.lanes * self.vectors
         across = frame.extents[-1] if frame.extents else frame.lines
         blocks, sheets = (across + (block - 1)) // block, frame.lines // across
-        chunk, sheet, number = coordinates(build.global_id(), [sheets, blocks])
-        outer = coordinates(sheet, frame.extents[:-1]) if frame.extents else []
+        chunk, sheet, number = unravel(build.global_id(), [sheets, blocks])
+        outer = unravel(sheet, frame.extents[:-1]) if frame.extents else []
         count = ir.minimum((across - number * block + (lanes - 1)) // lanes, self.vectors) if lanes > 1 else 1
         held = [build.register("running", dtype, block) for dtype in monoid.dtypes]
 
@@ -156,8 +156,8 @@ class Vectors:
     def build(self) -> ir.Kernel:
         frame = _Frame("vectors", 1, self.stage)
         build, monoid, lanes = frame.build, frame.monoid, self.lanes
-        line, chunk = coordinates(build.group_id(), [frame.chunks])
-        batch, (begin, end) = coordinates(line, frame.extents), frame.bounds(chunk)
+        line, chunk = unravel(build.group_id(), [frame.chunks])
+        batch, (begin, end) = unravel(line, frame.extents), frame.bounds(chunk)
         whole = begin + (end - begin) // lanes * lanes
         # Kept apart from the running total, so that small elements are not lost against a large one.
         carry = None if self.stage.totals else frame.totals_before(line, chunk)
@@ -208,10 +208,10 @@ class Tiles:
         build, monoid, team, lanes = frame.build, frame.monoid, self.team, self.lanes
         teams, slab, member = self.group // team, team * lanes, build.local_id() % team
         # Lines run fastest, since those that are interleaved in memory then share what the cache holds.
-        chunk, block = coordinates(build.group_id(), [(frame.lines + (teams - 1)) // teams])
+        chunk, block = unravel(build.group_id(), [(frame.lines + (teams - 1)) // teams])
         line = block * teams + build.local_id() // team
         real = line < frame.lines
-        batch, (begin, end) = coordinates(line, frame.extents), frame.bounds(chunk)
+        batch, (begin, end) = unravel(line, frame.extents), frame.bounds(chunk)
 
         def over_team(state: State) -> tuple[State, State]:
             identity = monoid.identity(build, state[0].lanes)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from clcore.schedule.emit.group_scan import group_size
-from clcore.schedule.emit.lines import ceil_div, size_class
-from clcore.schedule.expression import Fused
+from clcore.schedule.expression import FusedLoop
+from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scatter.kernels import Direct, Histogram, Merge, Update, Walk
 from clcore.schedule.kernels.scatter.ordered import InOrder, Ordered
 from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, View
+from clcore.schedule.sizes import ceil_div, size_class
 
 _LINE = 16  # Elements that surely span a cache line, which two cores must not share.
 _FEW_BINS = 512  # Four copies still fit the first-level cache.
@@ -28,7 +28,7 @@ class TileSchedule:
     groups: int  # For each compute unit, each with a local histogram. 0 for none.
 
 
-def schedule_scatter(plan: Plan, number: int, target: View, operands: Fused) -> None:
+def schedule_scatter(plan: Plan, number: int, target: View, operands: FusedLoop) -> None:
     """Carry out a scatter node. The results of `operands` are its position, value and mask."""
     attribute = plan.graph.nodes[number].attribute
     assert isinstance(attribute, tuple)
@@ -43,10 +43,10 @@ def schedule_scatter(plan: Plan, number: int, target: View, operands: Fused) -> 
     family(plan, update, memory, extent, operands, problem)
 
 
-def _in_order(plan: Plan, combine: InOrder, dtype: str, target: list[Argument], operands: Fused) -> None:
+def _in_order(plan: Plan, combine: InOrder, dtype: str, target: list[Argument], operands: FusedLoop) -> None:
     expression, arguments = operands.describe(plan)
     arguments += [*operands.shape[1:], operands.size, *target]
-    group = group_size(plan.machine, 1, most=64) if combine.is_grouped else 1
+    group = group_size(plan.machine, most=64) if combine.is_grouped else 1
     items = ceil_div(operands.size, group) * group if combine.is_grouped else 1
     plan.launch(Ordered(expression, combine, dtype, group), [items], [group], arguments)
 
@@ -58,7 +58,7 @@ def _has_atomics(machine: Machine, update: Update) -> bool:
 
 
 def _in_walks(
-    plan: Plan, update: Update, target: list[Argument], extent: int, operands: Fused, problem: str
+    plan: Plan, update: Update, target: list[Argument], extent: int, operands: FusedLoop, problem: str
 ) -> None:
     machine, count = plan.machine, operands.size
     chosen = plan.choose(
@@ -72,24 +72,24 @@ def _in_walks(
     private = bool(update.combine) and workers > 1
     expression, arguments = operands.describe(plan)
     arguments += [*operands.shape[1:], count]
-    recipe = Walk(expression, update, chosen.lanes, private)
+    spec = Walk(expression, update, chosen.lanes, private)
     if not private:
-        plan.launch(recipe, [max(workers, 1)], [1], [*arguments, *target])
+        plan.launch(spec, [max(workers, 1)], [1], [*arguments, *target])
         return
-    pitch, group = extent + 1 + _LINE, group_size(machine, 1, most=64)
+    pitch, group = extent + 1 + _LINE, group_size(machine, most=64)
     ways = min(chosen.lanes, 4) if extent <= _FEW_BINS else 1
     partial = Memory(plan.scratch(update.dtype, workers * ways * pitch))
-    plan.launch(recipe, [workers], [1], [*arguments, partial, pitch, ways])
+    plan.launch(spec, [workers], [1], [*arguments, partial, pitch, ways])
     items = ceil_div(extent * update.parts, group) * group
     plan.launch(Merge(update, group), [items], [group], [*target, partial, extent, pitch, workers * ways])
 
 
 def _in_tiles(
-    plan: Plan, update: Update, target: list[Argument], extent: int, operands: Fused, problem: str
+    plan: Plan, update: Update, target: list[Argument], extent: int, operands: FusedLoop, problem: str
 ) -> None:
     machine, count, size = plan.machine, operands.size, extent * update.parts
     group, capacity = (
-        group_size(machine, 1),
+        group_size(machine),
         min(machine.local_mem_size, _LOCAL_BYTES) // update.part.itemsize,
     )
     chosen = plan.choose(
@@ -105,8 +105,8 @@ def _in_tiles(
     groups = min(chosen.groups * machine.compute_units, ceil_div(tiles, 4), count // (4 * size))
     if update.combine and size <= capacity and groups:
         spread = min((capacity // size).bit_length() - 1, 5)
-        recipe = Histogram(expression, update, group, chosen.items, split, capacity)
-        plan.launch(recipe, [groups * group], [group], [*arguments, extent, spread])
+        spec = Histogram(expression, update, group, chosen.items, split, capacity)
+        plan.launch(spec, [groups * group], [group], [*arguments, extent, spread])
     else:
         plan.launch(
             Direct(expression, update, group, chosen.items, split), [tiles * group], [group], arguments

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from clcore import ir
-from clcore.schedule.emit.evaluator import Evaluator, Point
-from clcore.schedule.emit.lines import COUNT, coordinates
+from clcore.ir.dtypes import part_count, part_dtype
+from clcore.schedule.emit.expressions import ExpressionEmitter, Point
+from clcore.schedule.emit.loops import COUNT, unravel
+from clcore.schedule.emit.monoids import identity
 from clcore.schedule.expression import NARROW_LIMIT, Expression
-from clcore.schedule.kernels.scan.algebra import identity
 from clcore.schedule.math import elements
 
 _Element: TypeAlias = tuple[ir.Value, list[ir.Value], ir.Value]  # A position, a value's parts and a mask.
@@ -30,11 +31,11 @@ class Update(NamedTuple):
 
     @property
     def part(self) -> ir.DType:
-        return ir.as_dtype(elements.part_dtype(self.dtype))
+        return part_dtype(self.dtype)
 
     @property
     def parts(self) -> int:
-        return elements.part_count(self.dtype)
+        return part_count(self.dtype)
 
     @property
     def can_split(self) -> bool:
@@ -73,7 +74,7 @@ class Operands:
     """Declares a kernel's first parameters, and evaluates the position, value and mask from them."""
 
     def __init__(self, build: ir.Builder, expression: Expression) -> None:
-        self.build, self._evaluator = build, Evaluator(build, expression)
+        self.build, self._emitter = build, ExpressionEmitter(build, expression)
         self.bounds = (1, NARROW_LIMIT) if expression.narrow else COUNT
         self.extents = [
             build.scalar("extent", "int64", bounds=self.bounds) for _ in range(expression.rank - 1)
@@ -86,7 +87,7 @@ class Operands:
         self.is_contiguous = term.op == "index" and expression.strides(term)[-1] == 1
 
     def at(self, point: Point) -> _Element:
-        position, value, mask = map(elements.parts, self._evaluator.results(point))
+        position, value, mask = map(elements.parts, self._emitter.results(point))
         return position[0], value, mask[0] if point.where is None else mask[0] & point.where
 
     def walk(self, lanes: int, visit: Callable[[ir.Value, list[ir.Value], ir.Value], None]) -> None:
@@ -96,7 +97,7 @@ class Operands:
         width = self.extents[-1] if self.extents else self.count
         begin, end = build.group_id() * span, ir.minimum((build.group_id() + 1) * span, self.count)
         with build.loop(begin // width, (end - 1) // width + 1) as row:
-            outer = coordinates(row, self.extents[:-1]) if self.extents else []
+            outer = unravel(row, self.extents[:-1]) if self.extents else []
             first, last = ir.maximum(begin - row * width, 0), ir.minimum(end - row * width, width)
             if self.masks_rows:  # A row that is not selected is skipped.
                 last = ir.select(self.at(Point([*outer, 0]))[2], last, first)
@@ -110,7 +111,7 @@ class Operands:
         """A work-item's elements of a tile. All are loaded before any is used, so the loads overlap."""
         first = ir.assume(number * (group * items), 0, self.bounds[1]) + self.build.local_id()
         places = [first + turn * group for turn in range(items)]
-        return [self.at(Point(coordinates(at, self.extents), where=at < self.count)) for at in places]
+        return [self.at(Point(unravel(at, self.extents), where=at < self.count)) for at in places]
 
 
 @dataclass(frozen=True)

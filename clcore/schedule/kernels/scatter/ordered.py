@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from clcore import ir
-from clcore.schedule.emit.evaluator import Point
-from clcore.schedule.emit.lines import coordinates
+from clcore.ir.dtypes import part_count, part_dtype
+from clcore.schedule.emit.expressions import Point
+from clcore.schedule.emit.loops import unravel
 from clcore.schedule.expression import Expression
 from clcore.schedule.kernels.scatter.kernels import Operands
 from clcore.schedule.math import elements
@@ -42,8 +43,8 @@ class Ordered:
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("scatter_in_order", local_size=self.group)
-        operands, parts = Operands(build, self.expression), elements.part_count(self.dtype)
-        target = build.buffer("target", elements.part_dtype(self.dtype), restrict=True)
+        operands, parts = Operands(build, self.expression), part_count(self.dtype)
+        target = build.buffer("target", part_dtype(self.dtype), restrict=True)
         offset = build.scalar("offset", "int64")
 
         def update(position: ir.Value, value: list[ir.Value], mask: ir.Value) -> None:
@@ -54,7 +55,7 @@ class Ordered:
                     target[start + part] = number
 
         def at(number: ir.Value) -> tuple[ir.Value, list[ir.Value], ir.Value]:
-            return operands.at(Point(coordinates(number, operands.extents)))
+            return operands.at(Point(unravel(number, operands.extents)))
 
         if not self.combine.is_grouped:
             operands.walk(1, update)
@@ -81,7 +82,7 @@ class Ordered:
         known = [elements.join(old), elements.join(value)]
         for op, dtype, inputs, constant in self.combine.formula:
             if op == "scalar":
-                part = ir.as_dtype(elements.part_dtype(dtype))
+                part = part_dtype(dtype)
                 numbers = np.frombuffer(constant, part.numpy).tolist()
                 known.append(elements.join([build.const(number, part) for number in numbers]))
             elif op == "cast":

@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from clcore.schedule.emit.group_scan import group_size
-from clcore.schedule.expression import Fused
+from clcore.ir.dtypes import ITEMSIZES
+from clcore.schedule.expression import FusedLoop
+from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scan import scan_into
 from clcore.schedule.kernels.sort import cpu, gpu
 from clcore.schedule.kernels.sort.keys import Keys
 from clcore.schedule.kernels.sort.pack import packed
-from clcore.schedule.plans import ITEMSIZES, Argument, Memory, Offset, Plan, View
+from clcore.schedule.plans import Argument, Memory, Offset, Plan, View
 from clcore.schedule.sizes import ceil_div, size_class
 
 
@@ -81,8 +82,8 @@ def _on_cpu(job: _Job) -> None:
     workers, whole = 4 * machine.compute_units, [*job.source, Memory(job.result), job.rows]
     if job.length <= min(cpu.RANK_CAPACITY, 4 * keys.bits):
         run = ceil_div(1 << 12, job.length)
-        recipe = cpu.RankSort(keys, job.positions, min(max(machine.vector_bytes * 8 // keys.bits, 2), 16))
-        plan.launch(recipe, [ceil_div(job.rows, run)], [1], [*whole, run])
+        spec = cpu.RankSort(keys, job.positions, min(max(machine.vector_bytes * 8 // keys.bits, 2), 16))
+        plan.launch(spec, [ceil_div(job.rows, run)], [1], [*whole, run])
         return
     chosen = plan.choose(
         job.problem,
@@ -121,7 +122,7 @@ def _on_gpu(job: _Job) -> None:
     fitting = machine.local_mem_size // (keys.bits // 8 * keys.words + 2)
     capacity, levels = min(1 << fitting.bit_length() - 1, 4096), (job.length - 1).bit_length()
     if job.length <= capacity:
-        group = group_size(machine, 1)
+        group = group_size(machine)
         capacity = min(capacity, 1024) if job.length <= 1024 else capacity
         tile = max(1 << levels, min(capacity, 1 << (job.rows - 1).bit_length() + levels))
         groups = ceil_div(job.rows, tile >> levels)
@@ -150,7 +151,7 @@ def _on_gpu(job: _Job) -> None:
 
     def launch(source: list[Argument], destination: list[Argument]) -> None:
         plan.launch(gpu.CountTiles(keys, job.index, tiling), *sizes, [*source, tiles, Memory(counts.slot)])
-        scan_into(plan, running, Fused.of(counts, shape), "add", 1)
+        scan_into(plan, running, FusedLoop.of(counts, shape), "add", 1)
         move = gpu.MoveTiles(keys, job.index, tiling, job.positions)
         plan.launch(move, *sizes, [*source, tiles, *destination, Memory(running.slot)])
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from clcore import ir
-from clcore.schedule.emit.lines import COUNT, coordinates
+from clcore.schedule.emit.loops import COUNT, unravel
 from clcore.schedule.kernels.sort.keys import Destination, Keys, Source, precedes
 
 RANK_CAPACITY = 128
@@ -225,7 +225,7 @@ class CountTiles:
         build = ir.Builder("radix_count", local_size=1)
         tiles = _Tiles(build, self.keys, self.bits)
         table = build.buffer("table", "uint32", restrict=True)
-        counts = tiles.step.tally(tiles.stretch(*coordinates(build.group_id(), [tiles.count])))
+        counts = tiles.step.tally(tiles.stretch(*unravel(build.group_id(), [tiles.count])))
         with build.loop(0, 1 << self.bits, _LANES) as digit:
             table.store((build.group_id() << self.bits) + digit, counts.load(digit, _LANES))
         return build.finish()
@@ -255,7 +255,7 @@ class MoveTiles:
         run = build.scalar("run", "int64", bounds=COUNT)
         elements = build.buffer("elements", keys.dtype, restrict=True)
         origins = build.buffer("origins", self.index, restrict=True) if self.positions else None
-        row, number = coordinates(build.group_id(), [(tiles.count - 1) // run + 1])
+        row, number = unravel(build.group_id(), [(tiles.count - 1) // run + 1])
         first, row_start = number * run, row * tiles.source.length
         base = build.group_id() * (tiles.size + bins * GAP)
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from clcore import ir
 from clcore.schedule.emit.group_scan import add_states, group_scan
-from clcore.schedule.emit.lines import COUNT
+from clcore.schedule.emit.loops import COUNT
 from clcore.schedule.kernels.sort.keys import Destination, Keys, Source, precedes
 
 MOST_ITEMS = 15  # A work-item counts its own in 4 bits.

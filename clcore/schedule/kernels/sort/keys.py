@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clcore import ir
-from clcore.schedule.emit.lines import COUNT
-from clcore.schedule.plans import ITEMSIZES
-
-_INFINITY = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F80 << 16, "float64": 0x7FF << 52}
-_INFINITY |= {"complex64": _INFINITY["float32"], "complex128": _INFINITY["float64"]}
+from clcore.ir.dtypes import encode, part_count, part_dtype
+from clcore.schedule.emit.loops import COUNT
 
 
 @dataclass(frozen=True)
@@ -26,8 +23,8 @@ class Keys:
 
     @classmethod
     def of(cls, dtype: str) -> Keys:
-        words = 2 if dtype.startswith("complex") else 1
-        return cls(8 * ITEMSIZES[dtype] // words, words, _INFINITY.get(dtype, 0))
+        part = part_dtype(dtype)
+        return cls(part.bits, part_count(dtype), encode(part, float("inf")) if part.kind == "f" else 0)
 
     def __str__(self) -> str:
         return f"{self.words * self.bits}-bit {'float' if self.infinity else 'integer'} keys"

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.schedule.emit.evaluator import Evaluator, Point
-from clcore.schedule.emit.group_scan import group_size
-from clcore.schedule.emit.lines import COUNT, coordinates
-from clcore.schedule.expression import Expression, Fused
+from clcore.schedule.emit.expressions import ExpressionEmitter, Point
+from clcore.schedule.emit.loops import COUNT, unravel
+from clcore.schedule.expression import Expression, FusedLoop
+from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.plans import Plan, View
 from clcore.schedule.sizes import ceil_div
 
@@ -24,24 +24,24 @@ class Pack:
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("pack", local_size=self.group)
-        evaluator = Evaluator(build, self.expression)
+        emitter = ExpressionEmitter(build, self.expression)
         extents = [build.scalar("extent", "int64", bounds=COUNT) for _ in range(self.expression.rank)]
-        at = coordinates(build.global_id(), extents[1:])
+        at = unravel(build.global_id(), extents[1:])
         with build.when(at[0] < extents[0]):
-            evaluator.results(Point(at))
+            emitter.results(Point(at))
         return build.finish()
 
 
 def packed(plan: Plan, x: View, shape: Sequence[int]) -> View:
     """`x` or a copy of it, as a view with strides (pitch, 1)."""
-    fused = Fused.of(x, shape)
+    fused = FusedLoop.of(x, shape)
     rows = fused._replace(row_rank=1).collapsed()
     if len(rows.shape) == 2 and (x.strides[-1] == 1 or shape[-1] == 1):
         return x._replace(strides=(rows.views[0].strides[0], 1))
     copy = plan.scratch_view(x.dtype, shape)
     fused = fused.stored_to(copy).collapsed()
     expression, arguments = fused.describe(plan)
-    group = group_size(plan.machine, 1)
+    group = group_size(plan.machine)
     items = ceil_div(fused.size, group) * group
     plan.launch(Pack(expression, group), [items], [group], [*arguments, *fused.shape])
     return copy._replace(strides=(shape[-1], 1))

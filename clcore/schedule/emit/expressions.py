@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from clcore import ir
+from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.monoids import fold
 from clcore.schedule.expression import Expression, Term
 from clcore.schedule.math import elements
-from clcore.schedule.math.elements import Complex, Element, part_dtype
+from clcore.schedule.math.elements import Complex, Element
 
 _FAR = 1 << 60  # Past any real offset, yet a sum of a few cannot wrap.
 
@@ -20,17 +21,17 @@ class Point(NamedTuple):
     coordinates: Sequence[ir.Value | int]
     lanes: int = 1
     axis: int = -1
-    aligned: bool = False  # See Fused.is_aligned.
+    aligned: bool = False  # See FusedLoop.is_aligned.
     where: ir.Value | None = None  # A scalar. Where it is false, memory is left alone.
 
 
-class Evaluator:
-    """Declares an expression's parameters, as the kernel's next, in the order of `Fused.describe`."""
+class ExpressionEmitter:
+    """Declares an expression's parameters, as the kernel's next, in the order of `FusedLoop.describe`."""
 
     def __init__(self, build: ir.Builder, expression: Expression) -> None:
         self.build, self.expression, self.terms = build, expression, expression.terms
         self._index = "int32" if expression.narrow else "int64"
-        written = {expression.accesses[term.place].pointer for term in self.terms if term.op == "store"}
+        written = {expression.accesses[term.entry].pointer for term in self.terms if term.op == "store"}
         self._pointers = [
             build.buffer(
                 "out" if at in written else "x", part_dtype(dtype), readonly=at not in written, restrict=True
@@ -48,17 +49,17 @@ class Evaluator:
             for layout in expression.layouts
         ]
         self._scalars = [
-            elements.join([build.scalar("s", part_dtype(dtype)) for _ in range(elements.part_count(dtype))])
+            elements.join([build.scalar("s", part_dtype(dtype)) for _ in range(part_count(dtype))])
             for dtype in expression.scalars
         ]
 
     def results(self, point: Point, given: Sequence[Element] = ()) -> list[Element]:
         """The expression's results, each with the point's lanes. A complex one has at most 8."""
-        known = {number: given[term.place] for number, term in enumerate(self.terms) if term.op == "given"}
-        found = self.evaluate(self.expression.results, point, known)
+        known = {number: given[term.entry] for number, term in enumerate(self.terms) if term.op == "given"}
+        found = self.emit(self.expression.results, point, known)
         return [elements.broadcast(element, point.lanes) for element in found]
 
-    def evaluate(self, wanted: Sequence[int], point: Point, known: dict[int, Element]) -> list[Element]:
+    def emit(self, wanted: Sequence[int], point: Point, known: dict[int, Element]) -> list[Element]:
         """Some terms, adding them and all they need to `known`. One that all lanes share has one lane."""
         for number in self.missing(wanted, known):
             term = self.terms[number]
@@ -84,7 +85,7 @@ class Evaluator:
                 self.store(term, point, inputs[0])
                 return inputs[0]
             case "scalar":
-                return self._scalars[term.place]
+                return self._scalars[term.entry]
             case "index":
                 return self._spread(*self._position(term, point), point.lanes)
             case "gather":
@@ -99,8 +100,8 @@ class Evaluator:
 
     def _position(self, term: Term, point: Point) -> tuple[ir.Value, ir.Value | int]:
         """The element number at the point's first lane, and the step to the next."""
-        strides = self._layouts[self.expression.accesses[term.place].layout]
-        scaled, position = self.build.const(0, self._index), self.build.const(0) + self._offsets[term.place]
+        strides = self._layouts[self.expression.accesses[term.entry].layout]
+        scaled, position = self.build.const(0, self._index), self.build.const(0) + self._offsets[term.entry]
         units = []
         for stride, coordinate in zip(strides, point.coordinates, strict=True):
             value = self.build.const(coordinate) if isinstance(coordinate, int) else coordinate
@@ -118,9 +119,9 @@ class Evaluator:
 
     def _array(self, term: Term) -> tuple[ir.Array, int]:
         """The term's memory, and how many of its numbers make an element."""
-        pointer = self.expression.accesses[term.place].pointer
+        pointer = self.expression.accesses[term.entry].pointer
         assert pointer is not None
-        return self._pointers[pointer], elements.part_count(self.expression.pointers[pointer])
+        return self._pointers[pointer], part_count(self.expression.pointers[pointer])
 
     def load(self, term: Term, point: Point) -> Element:
         """What the view of a load or store holds."""
@@ -168,18 +169,18 @@ class Evaluator:
         if self.expression.is_gpu or lanes == 1 or parts > 1:
             return self._read(term, places, where)
         if self._counts_up(term.inputs[0], point.axis):
-            return array.load(places[0] + self._offsets[term.place], lanes, where=where)
+            return array.load(places[0] + self._offsets[term.entry], lanes, where=where)
         # Rolls, pads and picked rows nearly always read neighbours, and one load then serves every lane.
         found = build.variable(0, array.dtype, lanes, name="gathered")
         with build.when(ir.reduce_lanes("bitwise_or", places ^ self._spread(places[0], 1, lanes)) == 0):
-            found.value = array.load(places[0] + self._offsets[term.place], lanes, where=where)
+            found.value = array.load(places[0] + self._offsets[term.entry], lanes, where=where)
         with build.otherwise():
             found.value = elements.real(self._read(term, places, where))
         return found.value
 
     def _read(self, term: Term, places: ir.Value, where: ir.Value | None) -> Element:
         array, parts = self._array(term)
-        starts = (places + self._offsets[term.place]) * parts
+        starts = (places + self._offsets[term.entry]) * parts
         return elements.join([array.load(starts + part, where=where) for part in range(parts)])
 
     def _search(self, term: Term, value: Element, count: ir.Value, where: ir.Value | None) -> ir.Value:

@@ -1,3 +1,0 @@
-from clcore.schedule.emit.monoids import identity
-
-__all__ = ["identity"]
