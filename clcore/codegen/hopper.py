@@ -130,7 +130,7 @@ def tensor(name: str, source: str, scratch: str, at: str, start: str, *layout: s
 def fetch_block(
     shape: RingShape, block: int, warps: int, ring: str, tensor: str, turn: str, *corner: str
 ) -> list[str]:
-    """The first four sub-groups take turns at the blocks, while the others go on to the next product."""
+    """The sub-groups take a block each, so that none of them falls behind."""
     instructions = [
         ".reg .pred elected;",
         "elect.sync _|elected, -1;",
@@ -144,7 +144,7 @@ def fetch_block(
         f'"l"({tensor})',
     ]
     inputs += [f'"r"({coordinate})' for coordinate in corner]
-    return _when(f"(uint)get_local_id(0) / 32 == {block % min(warps, 4)}", _asm(instructions, inputs=inputs))
+    return _when(f"(uint)get_local_id(0) / 32 == {block % warps}", _asm(instructions, inputs=inputs))
 
 
 def wait_blocks(shape: RingShape, ring: str, turn: str) -> list[str]:

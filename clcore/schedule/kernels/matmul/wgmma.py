@@ -28,7 +28,7 @@ _REALIGNING_SIDE = 2048
 class WgmmaTiles:
     rows: int
     columns: int
-    stages: int  # At least 3, since a turn waits for the next before it refills the last.
+    stages: int
     resident: int = 1  # Work-groups that fit in a compute unit at once.
 
     @property
@@ -134,12 +134,10 @@ class WgmmaMatmul:
             sums = build.register("sums", "float32", tiles.columns // 2)
             for at in range(tiles.columns // 2):
                 sums[at] = 0
-            ring.wait(turn.value)
-            with build.loop(*writer.k_range, BLOCK, unroll=False) as k:
+            with build.loop(*writer.k_range, BLOCK, unroll=False):
+                ring.wait(turn.value)
                 ring.wgmma(sums, turn.value, team, tiles.rows // BLOCK, transposed)
                 turn.value += 1
-                with build.when(k + BLOCK < writer.k_range[1]):
-                    ring.wait(turn.value)
                 # This turn's product keeps the tensor cores busy while the last turn's stage is refilled.
                 ring.wait_wgmma(sums, 1)
                 build.barrier("local")
