@@ -1,60 +1,32 @@
 """NumPy's arrays on any OpenCL device. Operations are recorded, fused, and run when a value is needed."""
 
 # ruff: noqa: F403
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
+from types import ModuleType as _ModuleType
 
 import numpy as _numpy
 
 from clcore import __version__ as __version__
-from clcore.array import (
-    bits,
-    calculus,
-    contractions,
-    creation,
-    dtypes,
-    elementwise,
-    fft,
-    files,
-    histograms,
-    host_functions,
-    indexing,
-    inspection,
-    lib,
-    linalg,
-    manipulation,
-    nans,
-    padding,
-    products,
-    quantiles,
-    random,
-    ranges,
-    reductions,
-    searching,
-    sets,
-    sorting,
-    special,
-    statistics,
-    testing,
-    ufuncs,
-    utility,
-    views,
-    windows,
-)
-from clcore.array._protocols.dlpack import from_dlpack
-from clcore.array._protocols.host_copies import forbid_host_copies, to_numpy
+from clcore.array import fft as fft
+from clcore.array import lib as lib
+from clcore.array import linalg as linalg
+from clcore.array import random as random
+from clcore.array import special as special
+from clcore.array import testing as testing
+from clcore.array._protocols.dlpack import from_dlpack as from_dlpack
+from clcore.array._protocols.host_copies import forbid_host_copies as forbid_host_copies
+from clcore.array._protocols.host_copies import to_numpy as to_numpy
 from clcore.array.bits import *
 from clcore.array.calculus import *
 from clcore.array.contractions import *
-from clcore.array.control import (
-    eager,
-    evaluate,
-    explain,
-    get_pool,
-    get_queue,
-    set_default_device,
-    synchronize,
-)
-from clcore.array.core.ndarray import Array
+from clcore.array.control import eager as eager
+from clcore.array.control import evaluate as evaluate
+from clcore.array.control import explain as explain
+from clcore.array.control import get_pool as get_pool
+from clcore.array.control import get_queue as get_queue
+from clcore.array.control import set_default_device as set_default_device
+from clcore.array.control import synchronize as synchronize
+from clcore.array.core.ndarray import Array as Array
 from clcore.array.creation import *
 from clcore.array.dtypes import *
 from clcore.array.elementwise import *
@@ -65,6 +37,7 @@ from clcore.array.indexing import *
 from clcore.array.inspection import *
 from clcore.array.manipulation import *
 from clcore.array.nans import *
+from clcore.array.numpy_names import *
 from clcore.array.padding import *
 from clcore.array.products import *
 from clcore.array.quantiles import *
@@ -74,69 +47,30 @@ from clcore.array.searching import *
 from clcore.array.sets import *
 from clcore.array.sorting import *
 from clcore.array.statistics import *
-from clcore.array.tuning import tune
+from clcore.array.tuning import tune as tune
 from clcore.array.ufuncs import *
 from clcore.array.utility import *
 from clcore.array.views import *
 from clcore.array.windows import *
 
-__all__ = [
-    "Array",
-    "eager",
-    "evaluate",
-    "explain",
-    "fft",
-    "forbid_host_copies",
-    "from_dlpack",
-    "get_pool",
-    "get_queue",
-    "lib",
-    "linalg",
-    "random",
-    "set_default_device",
-    "special",
-    "synchronize",
-    "testing",
-    "to_numpy",
-    "tune",
-]
-__all__ += bits.__all__
-__all__ += calculus.__all__
-__all__ += creation.__all__
-__all__ += dtypes.__all__
-__all__ += elementwise.__all__
-__all__ += files.__all__
-__all__ += histograms.__all__
-__all__ += indexing.__all__
-__all__ += inspection.__all__
-__all__ += manipulation.__all__
-__all__ += host_functions.__all__
-__all__ += nans.__all__
-__all__ += padding.__all__
-__all__ += products.__all__
-__all__ += quantiles.__all__
-__all__ += ranges.__all__
-__all__ += reductions.__all__
-__all__ += searching.__all__
-__all__ += sets.__all__
-__all__ += sorting.__all__
-__all__ += statistics.__all__
-__all__ += contractions.__all__
-__all__ += ufuncs.__all__
-__all__ += utility.__all__
-__all__ += views.__all__
-__all__ += windows.__all__
+emath = lib.scimath
 
+# A type checker could not compute the list, and would accept any name from __getattr__.
+if not _typing.TYPE_CHECKING:
+    # Importing our module of this name hid numpy.dtypes.
+    del dtypes  # noqa: F821
+    # The modules that the functions come from are not public.
+    __all__ = sorted(
+        {name for name in _numpy.__all__ if not name.startswith("_")}
+        | {name for name, value in vars().items() if name[0] != "_" and not isinstance(value, _ModuleType)}
+        | {"__array_api_version__", "__array_namespace_info__", "special"}
+    )
 
-def __dir__() -> list[str]:
-    """The modules that the functions come from are not public."""
-    return list(__all__)
-
-
-if not _TYPE_CHECKING:  # Or a checker would accept any name.
+    def __dir__() -> list[str]:
+        return list(__all__)
 
     def __getattr__(name: str) -> object:
-        message = f"module 'clcore.array' has no attribute {name!r}"
-        if name in _numpy.__all__:
-            message += f". Use numpy.{name}, which works on the host"
-        raise AttributeError(message)
+        """A name that we do not define is NumPy's own, which may take an import to get."""
+        if name not in __all__:
+            raise AttributeError(f"module 'clcore.array' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(_numpy, name))

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clcore.array import ufuncs
+from clcore.array._support.composites import end_block
 from clcore.array._support.operands import (
     BOOL,
     KIND,
+    PARTS,
     ArrayLike,
     Axes,
     as_array,
@@ -19,13 +22,16 @@ from clcore.array._support.operands import (
     as_operand,
     choose_where,
     common_dtype,
+    complex_from,
     default_float,
     engine_of,
     filled,
     inexact_dtype,
+    nested_array,
     promoted,
 )
-from clcore.array._support.positions import picked
+from clcore.array._support.positions import counting, picked
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, evaluate
 from clcore.array.manipulation import concatenate
@@ -38,6 +44,9 @@ from clcore.array.views import along, atleast_1d, broadcast_to, lying_along, mov
 __all__ = ["convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "polyval", "trapezoid", "unwrap"]
 
 _LATER, _EARLIER = slice(1, None), slice(None, -1)
+_HORNER_BLOCK = 8  # polyval() takes this many coefficients in one kernel.
+_MODES = {0: "valid", 1: "same", 2: "full"}
+_MANY_TAPS = 256
 
 
 def diff(
@@ -47,6 +56,8 @@ def diff(
     x = as_array(a)
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
+    if n == 0:
+        return x
     if not x.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = normalize_axis_index(axis, x.ndim)
@@ -55,7 +66,8 @@ def diff(
         pieces = as_arrays(*[each for each in (prepend, x, append) if each is not None])
         x = concatenate([each if each.ndim else broadcast_to(each, edge) for each in pieces], axis)
     difference = ufuncs.not_equal if x.dtype == BOOL else ufuncs.subtract
-    for _ in range(min(n, x.shape[axis])):
+    for done in range(min(n, x.shape[axis])):
+        end_block(x, done, 2)
         x = difference(along(x, axis, _LATER), along(x, axis, _EARLIER))
     return x
 
@@ -64,7 +76,7 @@ def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None
     """The differences between all elements in C order, with some values at either end."""
     x = reshape(ary, -1)
     pieces = [each for each in (to_begin, x[1:] - x[:-1], to_end) if each is not None]
-    return concatenate(pieces, None, dtype=x.dtype) if len(pieces) > 1 else as_array(pieces[0])
+    return concatenate(as_arrays(*pieces), None, dtype=x.dtype) if len(pieces) > 1 else as_array(pieces[0])
 
 
 def _slope(f: Array, before: Any, after: Any, place: int) -> Any:
@@ -90,7 +102,9 @@ def _derivative(x: Array, axis: int, spacing: Any, edge_order: int) -> Array:
         if spacing.shape != f.shape[:1]:
             raise ValueError("distances must be scalars, or match the length of the corresponding dimension")
         gaps = lying_along(diff(as_dtype(spacing, inexact_dtype(spacing))), 0, f.ndim)
-        slopes[1:-1] = _slope(f, gaps[:-1], gaps[1:], 1)
+        # With even gaps the middle element has no weight, so a NaN or an infinity there must not count.
+        central, weighted = (f[2:] - f[:-2]) / (2.0 * gaps[:1]), _slope(f, gaps[:-1], gaps[1:], 1)
+        slopes[1:-1] = choose_where((gaps == gaps[:1]).all(), central, weighted)
         first, second, next_to_last, last = gaps[:1], gaps[1:2], gaps[-2:-1], gaps[-1:]
     if edge_order == 1:
         slopes[:1], slopes[-1:] = (f[1:2] - f[:1]) / first, (f[-1:] - f[-2:-1]) / last
@@ -126,6 +140,16 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
     return areas.sum(axis - y.ndim)
 
 
+def _on_segments(x: Array, knots: Array, values: Array, index: Array) -> Array:
+    """The line from point `index` to the next, at x. If an infinity spoils one end, the other is used."""
+    start, end = picked(knots, index), picked(knots[1:], index)
+    first, second = picked(values, index), picked(values[1:], index)
+    slope = (second - first) / (end - start)
+    result = slope * (x - start) + first
+    result = choose_where(result == result, result, slope * (x - end) + second)
+    return choose_where((x == start) | ((result != result) & (first == second) & (x == x)), first, result)
+
+
 def interp(
     x: ArrayLike,
     xp: ArrayLike,
@@ -156,11 +180,13 @@ def interp(
     result: Any = values[0, ...]
     if len(knots) > 1:
         index = (searchsorted(knots, x, "right") - 1).clip(0, len(knots) - 2)
-        start, base = picked(knots, index), picked(values, index)
-        slope = picked(diff(values) / diff(knots), index)
-        is_level = (x == start) | ((base == picked(values[1:], index)) & (x == x))
-        result = choose_where(is_level, base, slope * (x - start) + base)
+        if dtype in PARTS:
+            real, imag = (_on_segments(x, knots, part, index) for part in (values.real, values.imag))
+            result = complex_from(real, choose_where(x == x, imag, 0))
+        else:
+            result = _on_segments(x, knots, values, index)
     result = choose_where(x >= knots[-1, ...], values[-1, ...], result)
+    left, right = (each if each is None else as_operand(each, x._engine) for each in (left, right))
     if right is not None:
         result = choose_where(x > knots[-1, ...], right, result, dtype)
     return choose_where(x < knots[0, ...], values[0, ...] if left is None else left, result, dtype)
@@ -173,38 +199,69 @@ def _vectors(a: ArrayLike, v: ArrayLike) -> list[Array]:
     return vectors
 
 
-def _slid(signal: Array, taps: Array, mode: str) -> Array:
+def _leading_sums(signal: Array, taps: Array, width: int) -> Array:
+    """The results whose windows begin up to `width` elements before the signal, from its elements only."""
+    index = counting(signal._engine, width, -width)[:, None] + counting(signal._engine, len(taps))
+    return choose_where(index < 0, 0, picked(signal, index.clip(0)) * taps).sum(1)
+
+
+def _may_be_nonfinite(taps: Array, given: ArrayLike) -> bool:
+    """Waits for the device only if there are so many taps that the wait costs less than the extra work."""
+    if KIND[taps.dtype] not in "fc":
+        return False
+    if type(given) is np.ndarray or (type(given) in (list, tuple) and nested_array(given) is None):
+        return not np.isfinite(given).all()
+    return len(taps) <= _MANY_TAPS or not ufuncs.isfinite(taps).all()
+
+
+def _slid(signal: Array, taps: Array, mode: Any, given_taps: ArrayLike) -> Array:
     """The sum of products of the taps with each window of a signal that is no shorter."""
-    count = len(taps)
+    count, mode, padded = len(taps), _MODES.get(mode, mode), signal
     widths = {"valid": (0, 0), "same": (count // 2, (count - 1) // 2), "full": (count - 1, count - 1)}
     if mode not in widths:
         raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
-    if any(widths[mode]):
-        signal = pad(signal, widths[mode])
-        evaluate(signal)  # Every tap reads it.
-    shape = (len(signal) - count + 1, count)
-    return contract(signal._view(shape, signal._strides * 2, signal._offset), taps, shape, 1)
+    before, after = widths[mode]
+    if before:
+        padded = pad(signal, (before, after))
+        evaluate(padded)  # Every tap reads it.
+    shape = (len(padded) - count + 1, count)
+    result = contract(padded._view(shape, padded._strides * 2, padded._offset), taps, shape, 1)
+    if before and _may_be_nonfinite(taps, given_taps):  # Such a tap makes NaN of the padding's zeros.
+        result[:before] = _leading_sums(signal, taps, before)
+        result[::-1][:after] = _leading_sums(signal[::-1], taps[::-1], after)
+    return result
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     """The discrete convolution of two vectors."""
-    signal, taps = sorted(_vectors(a, v), key=len, reverse=True)
-    return _slid(signal, taps[::-1], mode)
+    first, second = _vectors(a, v)
+    if len(first) >= len(second):
+        return _slid(first, second[::-1], mode, v)
+    return _slid(second, first[::-1], mode, a)
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     """The cross-correlation of two vectors, of which the second is conjugated."""
     first, second = _vectors(a, v)
     if len(first) >= len(second):
-        return _slid(first, second.conj(), mode)
-    return _slid(second.conj(), first, mode)[::-1].copy()
+        return _slid(first, second.conj(), mode, v)
+    return _slid(second.conj(), first, mode, a)[::-1].copy()
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """The polynomial with these coefficients, the highest power's first, at x."""
+    if isinstance(x, np.poly1d):
+        raise HostOnlyError("polyval() of a poly1d is a polynomial, which only NumPy can make")
     coefficients, x = as_arrays(p, x)
     result = filled(x._engine, x.shape, 0, x.dtype)
-    for coefficient in coefficients:
+    # Leading zeros change no result, and fill the first block, so that every degree uses the same kernels.
+    if missing := -len(coefficients) % _HORNER_BLOCK:
+        coefficients = pad(coefficients, {0: (missing, 0)})
+    evaluate(coefficients)
+    if len(coefficients) > _HORNER_BLOCK:
+        evaluate(x)  # Every block reads it.
+    for done, coefficient in enumerate(coefficients):
+        end_block(result, done, _HORNER_BLOCK)
         result = result * x + coefficient
     return result
 
@@ -221,5 +278,7 @@ def unwrap(
     smallest = (steps + half) % period - half
     if not (is_whole and period % 2):
         smallest = choose_where((smallest == -half) & (steps > 0), half, smallest)
-    correction = choose_where(abs(steps) < (period / 2 if discont is None else discont), 0, smallest - steps)
+    is_first = lying_along(counting(x._engine, x.shape[axis]), axis, x.ndim) == 0
+    is_smooth = abs(steps) < (period / 2 if discont is None else discont)
+    correction = choose_where(is_first | is_smooth, 0, smallest - steps)
     return x + correction.cumsum(axis, correction.dtype)

@@ -9,12 +9,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from clcore.array._support.composites import end_block
 from clcore.array._support.operands import DTypeLike, as_arrays, as_dtype, check_cast, common_dtype, into
 from clcore.array.core.ndarray import Array
 from clcore.array.products import contract
 from clcore.array.reductions import reduce_axes
+from clcore.array.utility import stand_in
+from clcore.array.views import is_fortran
 
-__all__ = ["einsum"]
+__all__ = ["einsum", "einsum_path"]
 
 # A letter, or for an axis under the ellipsis its place, counted back from the end.
 Label: TypeAlias = str | int
@@ -118,7 +123,7 @@ def einsum(
         return math.prod(extents[label] for label in {*terms[pair[0]].labels, *terms[pair[1]].labels})
 
     terms = [_reduced(term, needed_beside(at)) for at, term in enumerate(terms)]
-    while len(terms) > 1:
+    for done in range(1, len(terms)):
         pair = min(itertools.combinations(range(len(terms)), 2), key=cost)
         first, second, needed = terms[pair[0]], terms[pair[1]], needed_beside(*pair)
         labels = list(dict.fromkeys(first.labels + second.labels))
@@ -127,6 +132,12 @@ def einsum(
         a, b = first.over(labels), second.over(labels)
         domain = tuple(m if n == 1 else n for m, n in zip(a.shape, b.shape, strict=True))
         product = _Term(contract(a, b, domain, len(labels) - len(kept)), kept)
-        terms = [term for at, term in enumerate(terms) if at not in pair] + [product]
+        end_block(product.array, done)
+        terms = [product, *[term for at, term in enumerate(terms) if at not in pair]]
     result = terms[0].array if terms[0].labels == output else terms[0].over(output)
-    return into(out, result, casting)
+    return into(out, result.copy("F") if is_fortran(order) else result, casting)
+
+
+def einsum_path(*operands: Any, optimize: Any = "greedy") -> tuple[list[Any], str]:
+    """NumPy's order of contractions for these shapes, and its report. einsum() chooses an order by itself."""
+    return np.einsum_path(*[stand_in(x) if type(x) is Array else x for x in operands], optimize=optimize)

@@ -50,6 +50,7 @@ from numpy import (
 )
 
 from clcore.array._support.operands import KIND, PARTS, DType, DTypeLike, narrowed
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 
 __all__ = [
@@ -94,12 +95,17 @@ class FloatInfo:
     nexp: int
     minexp: int
     maxexp: int
+    iexp: int
+    machep: int
+    negep: int
 
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of an array's. For a complex one, those of its parts."""
     given = np.dtype(builtins.type(type) if isinstance(type, float | complex) else _dtype_of(type))
     part = PARTS.get(given, given)
+    if part not in KIND and part.kind in "fc":
+        raise HostOnlyError(f"no device has {part}, and Python's numbers cannot hold its limits")
     info = ml_dtypes.finfo(part)  # type: ignore[no-untyped-call]
     numbers: dict[str, Any] = {
         field.name: (int if field.type == "int" else float)(getattr(info, field.name))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from clcore.array._support.operands import (
     INT32,
     KIND,
     ArrayLike,
+    DTypeLike,
     as_array,
     as_dtype,
     as_operand,
+    checked_out,
     choose_where,
     common_dtype,
     complex_from,
@@ -36,7 +39,7 @@ from clcore.array.dtypes import finfo
 
 __all__ = [
     "angle", "around", "clip", "divmod", "fix", "frexp", "isclose", "iscomplex", "isneginf", "isposinf",
-    "isreal", "modf", "nan_to_num", "round", "sinc",
+    "isreal", "modf", "nan_to_num", "real_if_close", "round", "sinc",
 ]  # fmt: skip
 
 
@@ -98,11 +101,33 @@ def fix(x: ArrayLike, out: Array | None = None) -> Array:
     return ufuncs.trunc(x, out=out)
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
-    """x1 // x2 and x1 % x2."""
+def _delivered(results: Sequence[Array], given: Sequence[Any], out: Any, options: Any) -> tuple[Array, Array]:
+    """Two results, by way of the outputs that were given by position or as `out`, with a ufunc's options."""
+    if out is not None and (type(out) is not tuple or len(out) != 2 or any(x is not None for x in given)):
+        raise TypeError("`out` must be a tuple of two arrays, with no outputs given by position")
+    targets = [None if each is None else checked_out(each) for each in out or given]
+    if options or any(each is not None for each in targets):
+        results = [ufuncs.positive(x, out=to, **options) for x, to in zip(results, targets, strict=True)]
+    return results[0], results[1]
+
+
+def divmod(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    out1: Array | None = None,
+    out2: Array | None = None,
+    /,
+    *,
+    out: Any = None,
+    dtype: DTypeLike = None,
+    **options: Any,
+) -> tuple[Array, Array]:
+    """x1 // x2 and x1 % x2. It takes a ufunc's `where` and `casting`."""
     engine = engine_of(x1, x2)
     x1, x2 = as_operand(x1, engine), as_operand(x2, engine)
-    return ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
+    typing = {} if dtype is None else {"dtype": dtype, "casting": options.get("casting", "same_kind")}
+    results = ufuncs.floor_divide(x1, x2, **typing), ufuncs.remainder(x1, x2, **typing)
+    return _delivered(results, (out1, out2), out, options)
 
 
 def _as_float(value: ArrayLike) -> Array:
@@ -112,19 +137,31 @@ def _as_float(value: ArrayLike) -> Array:
     return x if KIND[x.dtype] == "f" else cast(x, common_dtype(x._engine, x, FLOAT16.type(0)))
 
 
-def modf(x: ArrayLike, /) -> tuple[Array, Array]:
+def modf(
+    x: ArrayLike,
+    out1: Array | None = None,
+    out2: Array | None = None,
+    /,
+    *,
+    out: Any = None,
+    dtype: DTypeLike = None,
+    **options: Any,
+) -> tuple[Array, Array]:
     """The fractional and the whole parts, both with the element's sign."""
-    x = _as_float(x)
+    x = _as_float(x if dtype is None else ufuncs.positive(x, dtype=dtype))
     whole = ufuncs.trunc(x)
-    return ufuncs.copysign(choose_where(ufuncs.isinf(x), 0, x - whole), x), whole
+    fraction = ufuncs.copysign(choose_where(ufuncs.isinf(x), 0, x - whole), x)
+    return _delivered((fraction, whole), (out1, out2), out, options)
 
 
-def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
+def frexp(
+    x: ArrayLike, out1: Array | None = None, out2: Array | None = None, /, *, out: Any = None, **options: Any
+) -> tuple[Array, Array]:
     """Mantissas of a magnitude from 0.5 up to 1, and the powers of two that they are scaled by."""
     x = _as_float(x)
     exponent = cast(compute("logb", x.dtype, (x,), (x.dtype,)), INT32) + 1
     exponent = choose_where(ufuncs.isfinite(x) & (x != 0), exponent, 0)
-    return ufuncs.ldexp(x, -exponent), exponent
+    return _delivered((ufuncs.ldexp(x, -exponent), exponent), (out1, out2), out, options)
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Array:
@@ -159,6 +196,14 @@ def iscomplex(x: ArrayLike) -> Array:
 def isreal(x: ArrayLike) -> Array:
     """Where the imaginary part is zero."""
     return ~iscomplex(x)
+
+
+def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
+    """The real parts if every imaginary part is below `tol`, which counts epsilons if it exceeds 1. Waits."""
+    x = as_array(a)
+    if KIND[x.dtype] != "c":
+        return x
+    return x.real if (abs(x.imag) < (tol * finfo(x).eps if tol > 1 else tol)).all() else x
 
 
 def nan_to_num(

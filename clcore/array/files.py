@@ -9,15 +9,15 @@ import ml_dtypes
 import numpy as np
 
 from clcore.array._protocols.host_copies import explicit_copies
-from clcore.array._support.operands import default_float, narrowed
+from clcore.array._support.operands import KIND, default_float, device_or_host
 from clcore.array.core.engine import engine_for
 from clcore.array.core.exchange import upload
+from clcore.array.ranges import device_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from clcore.array.control import DeviceLike
-    from clcore.array.core.ndarray import Array
 
 __all__ = ["fromfile", "genfromtxt", "load", "save", "savetxt", "savez", "savez_compressed"]
 
@@ -37,18 +37,26 @@ def save(file: _File, arr: Any, allow_pickle: bool = False) -> None:
     np.save(file, _stored(arr), allow_pickle=False)
 
 
-def _archive(write: Any, file: _File, arrays: tuple[Any, ...], named: dict[str, Any]) -> None:
-    write(file, *map(_stored, arrays), **{name: _stored(each) for name, each in named.items()})
+def _archive(
+    write: Any, file: _File, arrays: tuple[Any, ...], named: dict[str, Any], allow_pickle: bool
+) -> None:
+    unnamed, stored = (
+        [_stored(each) for each in arrays],
+        {name: _stored(each) for name, each in named.items()},
+    )
+    if not allow_pickle and any(each.dtype.hasobject for each in (*unnamed, *stored.values())):
+        raise ValueError("an array of objects cannot be saved with allow_pickle=False")
+    write(file, *unnamed, **stored)
 
 
-def savez(file: _File, *args: Any, **kwds: Any) -> None:
+def savez(file: _File, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
     """Write a .npz file of several arrays, as numpy.savez does."""
-    _archive(np.savez, file, args, kwds)
+    _archive(np.savez, file, args, kwds, allow_pickle)
 
 
-def savez_compressed(file: _File, *args: Any, **kwds: Any) -> None:
+def savez_compressed(file: _File, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
     """savez(), with compression."""
-    _archive(np.savez_compressed, file, args, kwds)
+    _archive(np.savez_compressed, file, args, kwds, allow_pickle)
 
 
 def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
@@ -56,21 +64,33 @@ def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
     np.savetxt(fname, explicit_copies(X), *arguments, **options)
 
 
-def genfromtxt(fname: Any, *arguments: Any, device: DeviceLike = None, **options: Any) -> Array:
-    """A text file's numbers, with NaN for those that are missing, read by NumPy's genfromtxt()."""
-    engine = engine_for(device)
+def genfromtxt(
+    fname: Any, *arguments: Any, device: DeviceLike = None, like: Any = None, **options: Any
+) -> Any:
+    """A text file's numbers, with NaN for those that are missing, read by NumPy's genfromtxt().
+
+    Strings, records and masked arrays stay on the host.
+    """
+    device = device_of(like, device)
     host = np.genfromtxt(fname, *arguments, **options)
     is_named = arguments or options.get("dtype") is not None
-    return upload(engine, host if is_named else host.astype(narrowed(host.dtype, engine), copy=False))
+    return _to_device(host, device) if is_named else device_or_host(engine_for(device), host)
 
 
 def fromfile(
-    file: Any, dtype: Any = None, *arguments: Any, device: DeviceLike = None, **options: Any
-) -> Array:
-    """A file of bare elements, in either byte order, read by NumPy's fromfile()."""
-    engine = engine_for(device)
-    dtype = default_float(engine) if dtype is None else dtype
-    return upload(engine, np.fromfile(file, dtype, *arguments, **options))
+    file: Any,
+    dtype: Any = None,
+    count: int = -1,
+    sep: str = "",
+    offset: int = 0,
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> Any:
+    """A file of bare elements, in either byte order. Strings and records stay on the host."""
+    device = device_of(like, device)
+    dtype = default_float(engine_for(device)) if dtype is None else dtype
+    return _to_device(np.fromfile(file, dtype, count, sep, offset), device)
 
 
 class _Archive(dict[str, Any]):
@@ -90,24 +110,32 @@ class _Archive(dict[str, Any]):
         self.close()
 
 
-def load(file: _File, mmap_mode: Any = None, allow_pickle: bool = False, *, device: DeviceLike = None) -> Any:
-    """The Array in a .npy file, or a dict of those in a .npz file, whose strings stay NumPy's.
+def load(
+    file: _File,
+    mmap_mode: Any = None,
+    allow_pickle: bool = False,
+    fix_imports: bool = True,
+    encoding: Any = "ASCII",
+    *,
+    max_header_size: int = 10000,
+    device: DeviceLike = None,
+) -> Any:
+    """The Array in a .npy file, or a dict of those in a .npz file. Strings, dates and records stay NumPy's.
 
     No device holds objects, so pickles are refused whatever `allow_pickle` says.
     """
     if mmap_mode not in (None, "r", "c"):
         raise ValueError(f"an Array is a copy, so it cannot write to its file; got mmap_mode={mmap_mode!r}")
-    loaded = np.load(file, mmap_mode, allow_pickle=False)
+    loaded = np.load(file, mmap_mode, False, fix_imports, encoding, max_header_size=max_header_size)
     if isinstance(loaded, np.ndarray):
         return _to_device(loaded, device)
     with loaded:
-        return _Archive(
-            (name, host if host.dtype.kind in "SU" else _to_device(host, device))
-            for name, host in loaded.items()
-        )
+        return _Archive((name, _to_device(host, device)) for name, host in loaded.items())
 
 
-def _to_device(host: NDArray[Any], device: DeviceLike) -> Array:
+def _to_device(host: NDArray[Any], device: DeviceLike) -> Any:
+    """Unlike device_or_host(), this refuses double precision where the device lacks it."""
     if host.dtype == _STORED_BFLOAT16:
         host = host["bfloat16"].astype(np.uint16, copy=False).view(ml_dtypes.bfloat16)
-    return upload(engine_for(device), host)
+    is_numeric = host.dtype.newbyteorder("=") in KIND and not hasattr(host, "mask")
+    return upload(engine_for(device), host) if is_numeric else host

@@ -29,6 +29,7 @@ from clcore.array._support.operands import (
     working_dtype,
 )
 from clcore.array._support.positions import compacted, counter_dtype
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, constant, scatter
 from clcore.array.quantiles import quantile
@@ -99,12 +100,22 @@ def _freedman_diaconis(x: Array, span: float) -> float:
     return float(2 * (upper - lower) * x.size ** (-1 / 3))
 
 
+def _doane(x: Array, span: float) -> float:
+    count, spread = x.size, float(x.std())
+    if count <= 2 or not spread:
+        return 0
+    skewness = float((((x - x.mean()) / spread) ** 3).mean())
+    error = math.sqrt(6 * (count - 2) / ((count + 1) * (count + 3)))
+    return span / (1 + math.log2(count) + math.log2(1 + abs(skewness) / error))
+
+
 # From the elements and their span to a bin's width.
 _WIDTHS: dict[str, Callable[[Array, float], float]] = {
     "sqrt": lambda x, span: span / math.sqrt(x.size),
     "sturges": lambda x, span: span / (math.log2(x.size) + 1),
     "rice": lambda x, span: span / (2 * x.size ** (1 / 3)),
     "scott": lambda x, span: (24 * math.sqrt(math.pi) / x.size) ** (1 / 3) * float(x.std()),
+    "doane": _doane,
     "fd": _freedman_diaconis,
     "auto": lambda x, span: min(
         max(_WIDTHS["fd"](x, span), _WIDTHS["sqrt"](x, span) / 2), _WIDTHS["sturges"](x, span)
@@ -113,8 +124,10 @@ _WIDTHS: dict[str, Callable[[Array, float], float]] = {
 
 
 def _estimated_count(name: str, x: Array, low: Any, high: Any) -> int:
+    if name == "stone":
+        raise HostOnlyError("the estimator 'stone' tries hundreds of histograms, and runs only on the host")
     if name not in _WIDTHS:
-        raise ValueError(f"{name!r} is not a valid estimator for `bins`; use one of {list(_WIDTHS)}")
+        raise ValueError(f"{name!r} is not a valid estimator for `bins`; use one of {[*_WIDTHS, 'stone']}")
     (inside,) = compacted((x >= low) & (x <= high), x)
     if not inside.size:
         return 1
@@ -143,9 +156,10 @@ def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, _Spacing | Non
     if count < 1:
         raise ValueError("`bins` must be positive, when an integer")
     dtype = common_dtype(x._engine, low, high, x, 1.0)
-    if dtype.type(low) == dtype.type(high):
-        raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
     edges, step = linspace(low, high, count + 1, retstep=True, dtype=dtype, device=x.device)
+    is_safe = 4 * float(np.spacing(dtype.type(max(abs(float(low)), abs(float(high)))))) < step < math.inf
+    if not is_safe and not (edges[1:] > edges[:-1]).all():
+        raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
     return edges, _Spacing(step.dtype.type(low), step.dtype.type(high), step)
 
 
@@ -153,8 +167,10 @@ def _bin_of(x: Array, edges: Array, spacing: _Spacing | None) -> tuple[Array, Ar
     """Each element's bin, and whether it has one. The last bin takes its upper edge too."""
     last, dtype = len(edges) - 2, edges.dtype
     if spacing is None:
-        is_inside = (x >= edges[0, ...]) & (x <= edges[-1, ...])
-        return (searchsorted(edges, x, "right") - 1).clip(None, last), is_inside
+        top = edges[-1, ...]  # If it is NaN, it sorts after every element.
+        is_inside = (x <= top) | (top != top)
+        index = searchsorted(edges, x, "right") - 1
+        return index.clip(None, last), is_inside & (index >= 0)
     low, high, step = spacing
 
     def edge(index: Array) -> Array:
@@ -171,7 +187,7 @@ def _bin_of(x: Array, edges: Array, spacing: _Spacing | None) -> tuple[Array, Ar
 def _samples(a: ArrayLike, *others: Any) -> Array:
     x = as_array(a, engine_of(a, *others))
     if x.dtype in PARTS:
-        raise TypeError("a histogram takes real numbers")
+        raise HostOnlyError("a histogram on a device takes real numbers")
     return cast(x, "uint8") if x.dtype == BOOL else x
 
 
@@ -208,7 +224,15 @@ def histogramdd(
 ) -> tuple[Array, list[Array]]:
     """histogram() of points: the rows of an array, or a sequence with a vector for each coordinate."""
     points = _samples(sample, weights)
-    columns = list(points[None] if points.ndim == 1 else points.T if hasattr(sample, "shape") else points)
+    if points.ndim > 2:
+        raise ValueError(f"the sample must have at most two axes; got shape {points.shape}")
+    columns = list(
+        reshape(points, (1, points.size))
+        if points.ndim < 2
+        else points.T
+        if hasattr(sample, "shape")
+        else points
+    )
     engine, rank = points._engine, len(columns)
     bins = list(bins) if np.iterable(bins) else [bins] * rank
     ranges = [None] * rank if range is None else range

@@ -7,14 +7,16 @@ from functools import partial, wraps
 from typing import Any
 
 import numpy as np
-from numpy import base_repr, binary_repr, ndenumerate
 
 from clcore.array._protocols.dispatch import on_host
 from clcore.array._support.operands import engine_of
 
+# Each takes clcore arrays, and gives them back wherever NumPy's result is an array of numbers. A function
+# that NumPy dispatches to us by name must be wrapped like this, or it would call itself for ever.
 __all__ = [
-    "array2string", "base_repr", "binary_repr", "ndenumerate", "nditer", "poly", "poly1d", "polyder",
-    "polyfit", "polyint", "roots", "vectorize",
+    "array2string", "array_repr", "array_str", "busday_count", "busday_offset", "datetime_as_string",
+    "fromregex", "fromstring", "is_busday", "isnat", "nditer", "poly", "poly1d", "polyadd", "polyder",
+    "polydiv", "polyfit", "polyint", "polymul", "polysub", "roots", "vectorize",
 ]  # fmt: skip
 
 
@@ -23,16 +25,30 @@ def hosted(theirs: Callable[..., Any], name: str) -> Callable[..., Any]:
         return on_host(theirs, f"{name}()", operands, named, engine_of(*operands, *named.values()))
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"NumPy's {name}(), on the host."
+    function.__doc__ = f"NumPy's {name}(), run on the host with copies of any clcore arrays."
+    function.__wrapped__ = theirs  # type: ignore[attr-defined]
     return function
 
 
 array2string = hosted(np.array2string, "array2string")
+array_repr = hosted(np.array_repr, "array_repr")
+array_str = hosted(np.array_str, "array_str")
+busday_count = hosted(np.busday_count, "busday_count")
+busday_offset = hosted(np.busday_offset, "busday_offset")
+datetime_as_string = hosted(np.datetime_as_string, "datetime_as_string")
+fromregex = hosted(np.fromregex, "fromregex")
+fromstring = hosted(np.fromstring, "fromstring")
+is_busday = hosted(np.is_busday, "is_busday")
+isnat = hosted(np.isnat, "isnat")
 poly = hosted(np.poly, "poly")
 poly1d = hosted(np.poly1d, "poly1d")
+polyadd = hosted(np.polyadd, "polyadd")
 polyder = hosted(np.polyder, "polyder")
+polydiv = hosted(np.polydiv, "polydiv")
 polyfit = hosted(np.polyfit, "polyfit")
 polyint = hosted(np.polyint, "polyint")
+polymul = hosted(np.polymul, "polymul")
+polysub = hosted(np.polysub, "polysub")
 roots = hosted(np.roots, "roots")
 
 

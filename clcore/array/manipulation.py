@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from clcore.array._protocols.host_copies import implicit_copy
 from clcore.array._support.operands import (
     BOOL,
     INT64,
@@ -22,6 +24,7 @@ from clcore.array._support.operands import (
     as_arrays,
     as_dtype,
     as_operand,
+    as_scalar,
     as_shape,
     check_cast,
     checked_out,
@@ -29,6 +32,7 @@ from clcore.array._support.operands import (
     common_dtype,
     engine_of,
     into,
+    nested_array,
     storable,
 )
 from clcore.array._support.positions import counting, places_in, remapped, true_places
@@ -49,12 +53,13 @@ from clcore.array.views import (
     moveaxis,
     ravel,
     reshape,
+    swapaxes,
 )
 
 __all__ = [
-    "append", "apply_along_axis", "array_split", "block", "c_", "column_stack", "concat", "concatenate",
-    "delete", "dsplit", "dstack", "hsplit", "hstack", "insert", "r_", "repeat", "resize", "roll", "split",
-    "stack", "tile", "trim_zeros", "vsplit", "vstack",
+    "append", "apply_along_axis", "apply_over_axes", "array_split", "block", "c_", "column_stack", "concat",
+    "concatenate", "delete", "dsplit", "dstack", "hsplit", "hstack", "insert", "r_", "repeat", "resize",
+    "roll", "row_stack", "split", "stack", "tile", "trim_zeros", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -68,7 +73,13 @@ def concatenate(
     casting: str = "same_kind",
 ) -> Array:
     """The arrays, joined along an axis that they have. With None, all their elements."""
-    pieces = as_arrays(*arrays)
+    given = list(arrays)
+    if axis is None and {int, float, complex} & set(map(type, given)):  # These take the arrays' dtype.
+        engine = engine_of(*given)
+        given = [as_operand(each, engine) for each in given]
+        common = common_dtype(engine, *given)
+        given = [as_scalar(each, common) if type(each) in (int, float, complex) else each for each in given]
+    pieces = as_arrays(*given)
     if not pieces:
         raise ValueError("need at least one array to concatenate")
     if out is not None and dtype is not None:
@@ -99,24 +110,36 @@ def concatenate(
 concat = concatenate
 
 
-def stack(arrays: Sequence[ArrayLike], axis: int = 0, out: Array | None = None, **options: Any) -> Array:
-    """Arrays of one shape, joined along a new axis. Takes `dtype` and `casting`."""
+def stack(
+    arrays: Sequence[ArrayLike],
+    axis: int = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
+) -> Array:
+    """Arrays of one shape, joined along a new axis."""
     pieces = as_arrays(*arrays)
     if len({piece.shape for piece in pieces}) != 1:
         raise ValueError("stack() needs at least one array, and all must have the same shape")
     axis = normalize_axis_index(axis, pieces[0].ndim + 1)
-    return concatenate([along(piece, axis, None) for piece in pieces], axis, out, **options)
+    return concatenate(
+        [along(piece, axis, None) for piece in pieces], axis, out, dtype=dtype, casting=casting
+    )
 
 
-def vstack(tup: Sequence[ArrayLike], **options: Any) -> Array:
+def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind") -> Array:
     """Joined along the first axis. A vector is a row."""
-    return concatenate([atleast_2d(piece) for piece in as_arrays(*tup)], 0, **options)
+    return concatenate([atleast_2d(piece) for piece in as_arrays(*tup)], 0, dtype=dtype, casting=casting)
 
 
-def hstack(tup: Sequence[ArrayLike], **options: Any) -> Array:
+row_stack = vstack
+
+
+def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind") -> Array:
     """Joined along the second axis, or the only one."""
     pieces = [atleast_1d(piece) for piece in as_arrays(*tup)]
-    return concatenate(pieces, int(bool(pieces) and pieces[0].ndim > 1), **options)
+    return concatenate(pieces, int(bool(pieces) and pieces[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 def dstack(tup: Sequence[ArrayLike]) -> Array:
@@ -157,28 +180,51 @@ def block(arrays: Any) -> Array:
 
 
 class _Joiner:
-    """r_ and c_: index with arrays, numbers and slices, to join them."""
+    """Index it with arrays, numbers and slices to join them: r_ along the first axis, c_ as columns.
 
-    def __init__(self, join: Callable[[list[Array]], Array]) -> None:
-        self._join = join
+    A string may come first. "axis,ndmin,start" gives the axis to join along, the least rank of each piece,
+    and where the axes of a piece of lower rank begin. "r" and "c" give NumPy's matrix, on the host.
+    """
 
-    def __getitem__(self, key: Any) -> Array:
-        given = key if isinstance(key, tuple) else (key,)
+    def __init__(self, *defaults: int) -> None:
+        self._defaults = defaults
+
+    def __getitem__(self, key: Any) -> Any:
+        given = list(key) if isinstance(key, tuple) else [key]
+        directive = given.pop(0) if given and isinstance(given[0], str) else None
         if any(isinstance(part, str) for part in given):
-            raise TypeError("r_ and c_ take no string directives; use concatenate() with an axis")
+            raise ValueError("a string directive must be the first entry")
+        if directive in ("r", "c"):
+            joined = self[tuple(given)]
+            matrix = np.asmatrix(implicit_copy(joined, f"the directive {directive!r}"))
+            return matrix.T if directive == "c" and joined.ndim == 1 else matrix
+        if directive is not None and not re.fullmatch(r" *-?\d+ *(, *-?\d+ *){0,2}", directive):
+            raise ValueError(f"a directive is 'r', 'c' or up to three integers; got {directive!r}")
+        numbers = [] if directive is None else [int(each) for each in directive.split(",")]
+        axis, rank, start = *numbers, *self._defaults[len(numbers) :]
         engine = engine_of(*given)
         parts = [range_of(part) if isinstance(part, slice) else as_operand(part, engine) for part in given]
-        dtype = common_dtype(engine, *parts)
-        return self._join([as_dtype(atleast_1d(as_array(part, engine)), dtype) for part in parts])
+        dtype = common_dtype(engine, *parts, False)
+
+        def piece(part: Any, is_range: bool) -> Array:
+            x = as_array(part if type(part) is Array else as_scalar(part, dtype), engine)
+            added = max(rank - x.ndim, 0)
+            own, x = range(added, added + x.ndim), x[(*[None] * added, ...)]
+            if is_range:
+                return swapaxes(x, -1, start) if added else x
+            first = start + added + 1 if start < 0 else start
+            return moveaxis(x, own, range(first, first + len(own))) if added else x
+
+        pieces = [piece(part, isinstance(each, slice)) for part, each in zip(parts, given, strict=True)]
+        return concatenate(pieces, axis, dtype=dtype, casting="unsafe")
 
 
-r_ = _Joiner(concatenate)
-c_ = _Joiner(lambda pieces: concatenate([x if x.ndim > 1 else x[:, None] for x in pieces], -1))
+r_, c_ = _Joiner(0, 1, -1), _Joiner(-1, 2, 0)
 
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     """concatenate() of two arrays, by default of all their elements."""
-    return concatenate((arr, values), axis)
+    return concatenate(as_arrays(arr, values), axis)
 
 
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
@@ -246,7 +292,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     x = as_array(a, engine_of(a, repeats))
     x = reshape(x, -1) if axis is None or not x.ndim else x
     axis = normalize_axis_index(axis or 0, x.ndim)
-    if isinstance(repeats, int | np.integer):
+    if isinstance(repeats, int | float | np.number):
         return _repeated(x, {axis: int(repeats)}, is_inner=True)
     counts = as_array(repeats, x._engine)
     if counts.size:
@@ -257,9 +303,10 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
         return _repeated(x, {axis: int(counts.item())}, is_inner=True)
     counts = as_dtype(broadcast_to(counts, x.shape[axis]), INT64)
     ends = counts.cumsum()
-    total = int(choose_where((counts < 0).any(), -1, ends[-1])) if len(ends) else 0
+    # The first running total that overflows is negative, although a later one may be positive again.
+    total = int(choose_where(((counts < 0) | (ends < 0)).any(), -1, ends[-1])) if len(ends) else 0
     if total < 0:
-        raise ValueError("repeats may not contain negative values.")
+        raise ValueError("repeats must not be negative, and their total must be less than 2**63")
     return storable(remapped(x, {axis: searchsorted(ends, counting(x._engine, total), "right")}))
 
 
@@ -278,7 +325,8 @@ def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Array:
     x = as_array(a)
     if axis is None:
         return reshape(roll(reshape(x, -1), shift, 0), x.shape)
-    shifts, axes = as_shape(shift), normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    shifts = [int(each) for each in (shift if np.iterable(shift) else [shift])]
+    axes = normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     totals = dict.fromkeys(axes, 0)
     for amount, place in zip(
         shifts * len(axes) if len(shifts) == 1 else shifts,
@@ -306,11 +354,12 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
     """A copy without the slices along an axis that an index selects."""
     x, axis = _line(arr, axis)
     extent = x.shape[axis]
-    if isinstance(obj, int | np.integer) and -extent <= obj < extent:
+    if isinstance(obj, int | np.integer) and not isinstance(obj, bool) and -extent <= obj < extent:
         place = counting(x._engine, extent - 1)
         return remapped(x, {axis: place + (place >= obj % extent)})
-    if getattr(obj, "dtype", None) == BOOL and obj.shape != (extent,):
-        raise ValueError(f"a mask must have one axis, of length {extent}; got shape {obj.shape}")
+    described = obj if isinstance(obj, slice | Array) or nested_array(obj) is not None else np.asarray(obj)
+    if getattr(described, "dtype", None) == BOOL and np.shape(obj) != (extent,):
+        raise ValueError(f"a mask must have one axis, of length {extent}; got shape {np.shape(obj)}")
     is_kept = constant(x._engine, (extent,), np.True_)
     is_kept[obj,] = False
     return remapped(x, {axis: true_places(is_kept)})
@@ -323,6 +372,8 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     given = counting(engine, extent)[obj] if isinstance(obj, slice) else as_array(obj, engine)
     if given.size:
         check_cast(given.dtype, INT64, "same_kind", "the indices of insert()")
+    if given.dtype == BOOL and given.ndim != 1:
+        raise ValueError(f"a mask must have one axis; got shape {given.shape}")
     index = true_places(given) if given.dtype == BOOL else as_dtype(given, INT64)
     if index.ndim > 1:
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
@@ -359,11 +410,26 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Array:
 def apply_along_axis(
     func1d: Callable[..., Any], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
 ) -> Array:
-    """A function of each line along an axis. It is called once for each, as in NumPy."""
+    """A function of each line along an axis. It is called once for each, and the first sets the dtype."""
     x = as_array(arr)
     axis = normalize_axis_index(axis, x.ndim)
     lines = moveaxis(x, axis, -1)
     results = [as_array(func1d(lines[at], *args, **kwargs), x._engine) for at in np.ndindex(lines.shape[:-1])]
-    shape = results[0].shape if results else ()
-    joined = reshape(concatenate([expand_dims(each) for each in results]), (*lines.shape[:-1], *shape))
+    if not results:
+        raise ValueError(f"apply_along_axis() needs at least one line; got shape {x.shape} and axis {axis}")
+    shape = results[0].shape
+    joined = stack([broadcast_to(each, shape) for each in results], dtype=results[0].dtype, casting="unsafe")
+    joined = reshape(joined, (*lines.shape[:-1], *shape))
     return moveaxis(joined, range(-len(shape), 0), range(axis, axis + len(shape)))
+
+
+def apply_over_axes(func: Callable[[Array, int], Any], a: ArrayLike, axes: int | Sequence[int]) -> Array:
+    """func(x, axis) for each of some axes in turn. An axis that it removes is put back, with one element."""
+    x = as_array(a)
+    for given in as_shape(axes):
+        axis = normalize_axis_index(given, x.ndim)
+        result = as_array(func(x, axis), x._engine)
+        if x.ndim - result.ndim not in (0, 1):
+            raise ValueError(f"the function may remove one axis; it made shape {result.shape} of {x.shape}")
+        x = result if result.ndim == x.ndim else expand_dims(result, axis)
+    return x

@@ -10,6 +10,7 @@ from clcore.array import reductions, statistics
 from clcore.array._support.operands import KIND, ArrayLike, Axes, DTypeLike, as_array, choose_where, into
 from clcore.array.core.ndarray import Array
 from clcore.array.reductions import as_mask, reduce_fully
+from clcore.array.views import is_only_axis
 
 __all__ = [
     "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd",
@@ -28,14 +29,30 @@ def _numbers_in(x: Array, where: ArrayLike) -> Any:
     return x == x if where is True else (x == x) & as_mask(where, x)
 
 
-def nansum(a: ArrayLike, *arguments: Any, **options: Any) -> Array:
+def nansum(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
     """sum(), with NaN as 0."""
-    return reductions.sum(_replaced(a, 0), *arguments, **options)
+    return reductions.sum(_replaced(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
-def nanprod(a: ArrayLike, *arguments: Any, **options: Any) -> Array:
+def nanprod(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
     """prod(), with NaN as 1."""
-    return reductions.prod(_replaced(a, 1), *arguments, **options)
+    return reductions.prod(_replaced(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
 def nancumsum(
@@ -112,15 +129,25 @@ def nanmean(
 ) -> Array:
     """mean(), without NaN."""
     x = as_array(a)
-    return statistics.mean(x, axis, dtype, out, keepdims, where=_numbers_in(x, where))
+    return statistics.mean(
+        x, None if is_only_axis(x, axis) else axis, dtype, out, keepdims, where=_numbers_in(x, where)
+    )
 
 
-def _spread(function: Callable[..., Array], x: Array, out: Any, where: ArrayLike, **options: Any) -> Array:
-    mask = _numbers_in(x, where)
-    result = function(x, where=mask, **options)
+def _spread(
+    function: Callable[..., Array],
+    x: Array,
+    axis: Axes,
+    out: Any,
+    keepdims: bool,
+    where: ArrayLike,
+    **options: Any,
+) -> Array:
+    mask, axis = _numbers_in(x, where), None if is_only_axis(x, axis) else axis
+    result = function(x, axis, keepdims=keepdims, where=mask, **options)
     if KIND[x.dtype] in "fc":  # With too few numbers var() gives inf, but here NumPy gives NaN.
-        count = mask.sum(options["axis"], keepdims=options["keepdims"])
-        result = choose_where(count > (options.get("correction") or options["ddof"]), result, math.nan)
+        count = mask.sum(axis, keepdims=keepdims)
+        result = choose_where(count > (options["correction"] or options["ddof"]), result, math.nan)
     return into(out, result)
 
 
@@ -133,11 +160,22 @@ def nanvar(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
-    **options: Any,
+    mean: ArrayLike = None,
+    correction: float | None = None,
 ) -> Array:
     """var(), without NaN."""
-    options.update(axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims)
-    return _spread(statistics.var, as_array(a), out, where, **options)
+    return _spread(
+        statistics.var,
+        as_array(a),
+        axis,
+        out,
+        keepdims,
+        where,
+        dtype=dtype,
+        ddof=ddof,
+        mean=mean,
+        correction=correction,
+    )
 
 
 def nanstd(
@@ -149,8 +187,19 @@ def nanstd(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
-    **options: Any,
+    mean: ArrayLike = None,
+    correction: float | None = None,
 ) -> Array:
     """std(), without NaN."""
-    options.update(axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims)
-    return _spread(statistics.std, as_array(a), out, where, **options)
+    return _spread(
+        statistics.std,
+        as_array(a),
+        axis,
+        out,
+        keepdims,
+        where,
+        dtype=dtype,
+        ddof=ddof,
+        mean=mean,
+        correction=correction,
+    )

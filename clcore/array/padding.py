@@ -9,6 +9,7 @@ import numpy as np
 
 from clcore.array._support.operands import KIND, ArrayLike, as_array, as_dtype, choose_where, filled, storable
 from clcore.array._support.positions import counting, remapped
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
 from clcore.array.elementwise import round
@@ -96,7 +97,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any
     """The array with a border. The modes and their options are NumPy's."""
     x = as_array(array)
     if callable(mode):
-        raise TypeError("pad() takes the name of a mode; a function could only run on the host")
+        raise HostOnlyError("pad() with a function for its mode runs only on the host")
     if mode not in _OPTIONS:
         raise ValueError(f"mode {mode!r} is not supported")
     name, default = _OPTIONS[mode]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array._support.operands import (
@@ -18,15 +20,27 @@ from clcore.array._support.operands import (
     as_dtype,
     as_shape,
     check_cast,
+    checked_out,
+    common_dtype,
     common_shape,
     filled,
     into,
     promoted,
 )
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
 from clcore.array.manipulation import stack
-from clcore.array.views import diagonal, expand_dims, moveaxis, reshape, with_axes
+from clcore.array.views import (
+    MAX_RANK,
+    broadcast_to,
+    diagonal,
+    expand_dims,
+    is_fortran,
+    moveaxis,
+    reshape,
+    with_axes,
+)
 
 __all__ = [
     "cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "trace", "vdot", "vecdot",
@@ -45,13 +59,7 @@ def contract(a: Array, b: Array, domain: Shape, reduced: int) -> Array:
     return record(a._engine, "contract", a.dtype, domain, (a, b), reduced)
 
 
-def _pair(x1: ArrayLike, x2: ArrayLike, dtype: DTypeLike = None) -> Sequence[Array]:
-    if dtype is not None:
-        arrays = as_arrays(x1, x2)
-        dtype = arrays[0]._engine.dtype(dtype)
-        for each in arrays:
-            check_cast(each.dtype, dtype, "same_kind")
-        return [as_dtype(each, dtype) for each in arrays]
+def _pair(x1: ArrayLike, x2: ArrayLike) -> Sequence[Array]:
     is_ready = type(x1) is Array and type(x2) is Array and x1.dtype is x2.dtype
     return (x1, x2) if is_ready else promoted(x1, x2)
 
@@ -66,46 +74,150 @@ def _matmul_domain(first: Shape, second: Shape) -> Shape:
     return (*common_shape(first[:-2], second[:-2]), *first[-2:-1], *columns, first[-1])
 
 
-def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, dtype: DTypeLike = None) -> Array:
-    """The matrix product of the last two axes, broadcast over the others. A vector loses its axis."""
-    a, b = _pair(x1, x2, dtype)
+def _matmul(a: Array, b: Array) -> Array:
     domain = _matmul_domain(a.shape, b.shape)
+    if len(domain) > MAX_RANK:  # There is no room for the summed axis, so the leading axes are merged.
+        a, b = (broadcast_to(x, (*domain[:-3], *x.shape[-2:])) for x in (a, b))
+        a, b = (reshape(x, (math.prod(domain[:-3]), *x.shape[-2:])) for x in (a, b))
+        return reshape(_matmul(a, b), domain[:-1])
     if b.ndim > 1:
         *batch, rows, columns = b.shape
         *steps, down, across = b._strides
         if a.ndim > 1:
             a, batch, steps = a[..., None, :], [*batch, 1], [*steps, 0]
         b = b._view((*batch, columns, rows), (*steps, across, down), b._offset)
-    result = contract(a, b, domain, 1)
-    return result if out is None else into(out, result, "same_kind")
+    return contract(a, b, domain, 1)
+
+
+def _vecdot(a: Array, b: Array) -> Array:
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
+    return contract(a.conj(), b, common_shape(a.shape, b.shape), 1)
+
+
+def _matvec(a: Array, b: Array) -> Array:
+    return _matmul(a, b[..., None])[..., 0]
+
+
+def _generalized(
+    product: Callable[[Array, Array], Array],
+    ranks: tuple[int, int],
+    operands: Sequence[ArrayLike],
+    out: Any,
+    axes: Any,
+    dtype: DTypeLike,
+    *,
+    casting: str = "same_kind",
+    order: str = "K",
+    subok: bool = True,
+    signature: Any = None,
+) -> Array:
+    """A product of the last `ranks` axes of two operands, with the options of a generalized ufunc."""
+    if signature is not None:
+        raise HostOnlyError("`signature` is supported only on the host; give `dtype`")
+    arrays = as_arrays(*operands)
+    engine, left = arrays[0]._engine, sum(ranks) - 2
+    dtype = common_dtype(engine, *arrays) if dtype is None else engine.dtype(dtype)
+    for x, rank in zip(arrays, ranks, strict=True):
+        if x.ndim < max(rank, 1):
+            raise ValueError(f"an operand of shape {x.shape} does not have enough dimensions")
+        if engine.float64 or casting != "safe":
+            check_cast(x.dtype, dtype, casting)
+    if axes is not None:
+        if not isinstance(axes, list):
+            raise TypeError(f"axes must be a list; got {type(axes).__name__}")
+        if len(axes) != 3 and (left or len(axes) != 2):
+            raise ValueError("axes must have an entry for each operand and for the result")
+        if any(len(as_shape(own)) != n for own, n in zip(axes, (*ranks, left), strict=False) if n):
+            raise np.exceptions.AxisError(f"the entries of axes must name {(*ranks, left)} axes; got {axes}")
+        arrays = [moveaxis(x, own, range(-n, 0)) for x, own, n in zip(arrays, axes, ranks, strict=False)]
+    result = product(*[as_dtype(x, dtype) for x in arrays])
+    if axes is not None and left:
+        result = moveaxis(result, range(-left, 0), axes[2]).copy()
+    return _into(out, result.copy("F") if is_fortran(order) else result, casting)
+
+
+def _into(out: Any, result: Array, casting: str) -> Array:
+    """into(), but `out` may have further leading axes, as that of a ufunc may."""
+    if out is None or (type(out) is tuple and out[0] is None):
+        return result
+    shape = checked_out(out).shape
+    return into(out, broadcast_to(result, shape) if len(shape) > result.ndim else result, casting)
+
+
+def matmul(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Array | None = None,
+    *,
+    axes: Any = None,
+    dtype: DTypeLike = None,
+    **options: Any,
+) -> Array:
+    """The matrix product of the last two axes, broadcast over the others. A vector loses its axis.
+
+    `axes` lists other axes to use, for each operand and the result. `casting` and `order` are a ufunc's.
+    """
+    if out is None and axes is None and dtype is None and not options:
+        return _matmul(*_pair(x1, x2))
+    a, b = as_arrays(x1, x2)
+    return _generalized(_matmul, (min(a.ndim, 2), min(b.ndim, 2)), (a, b), out, axes, dtype, **options)
 
 
 def vecdot(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, axis: int = -1, dtype: DTypeLike = None
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Array | None = None,
+    *,
+    axis: int = -1,
+    axes: Any = None,
+    keepdims: bool = False,
+    dtype: DTypeLike = None,
+    **options: Any,
 ) -> Array:
-    """The sum along an axis of conj(x1) * x2, broadcast over the others."""
-    a, b = (moveaxis(each, axis, -1) for each in _pair(x1, x2, dtype))
-    if a.shape[-1] != b.shape[-1]:
-        raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
-    return into(out, contract(a.conj(), b, common_shape(a.shape, b.shape), 1), "same_kind")
+    """The sum along an axis of conj(x1) * x2, broadcast over the others. Its options are matmul()'s."""
+    if axes is not None and axis != -1:
+        raise TypeError("give `axis` or `axes`, not both")
+    kept = axis if axes is None or len(axes) < 3 else axes[2]
+    product = (lambda a, b: expand_dims(_vecdot(a, b), kept)) if keepdims else _vecdot
+    axes = [axis, axis] if axis != -1 else axes
+    return _generalized(product, (1, 1), (x1, x2), out, axes, dtype, **options)
 
 
-def matvec(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
-    """Matrices times vectors, broadcast over the leading axes."""
-    a, b = _pair(x1, x2)
-    return into(out, matmul(a.mT.mT, b[..., None])[..., 0], "same_kind")
+def matvec(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Array | None = None,
+    *,
+    axes: Any = None,
+    dtype: DTypeLike = None,
+    **options: Any,
+) -> Array:
+    """Matrices times vectors, broadcast over the leading axes. Its options are matmul()'s."""
+    return _generalized(_matvec, (2, 1), (x1, x2), out, axes, dtype, **options)
 
 
-def vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
-    """Conjugated vectors times matrices, broadcast over the leading axes."""
-    a, b = _pair(x1, x2)
-    return matvec(b.mT, a.conj(), out)
+def vecmat(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Array | None = None,
+    *,
+    axes: Any = None,
+    dtype: DTypeLike = None,
+    **options: Any,
+) -> Array:
+    """Conjugated vectors times matrices, broadcast over the leading axes. Its options are matmul()'s."""
+    return _generalized(lambda a, b: _matvec(b.mT, a.conj()), (1, 2), (x1, x2), out, axes, dtype, **options)
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     """The sum of products over pairs of axes: two lists of them, or a count of inner ones."""
     x, y = _pair(a, b)
-    if not isinstance(axes, list | tuple):
+    if not np.iterable(axes):
         if axes < 0:
             raise ValueError(f"the number of axes cannot be negative; got {axes}")
         axes = range(-axes, 0), range(axes)
@@ -115,6 +227,10 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     x = with_axes(x, [*[axis for axis in range(x.ndim) if axis not in left], *left])
     y = with_axes(y, [*[axis for axis in range(y.ndim) if axis not in right], *right])
     free = x.ndim - len(left)
+    if free + y.ndim > MAX_RANK:
+        rows, columns, terms = x.shape[:free], y.shape[: y.ndim - len(right)], math.prod(x.shape[free:])
+        matrix = _matmul(reshape(x, (math.prod(rows), terms)), reshape(y, (math.prod(columns), terms)).T)
+        return reshape(matrix, (*rows, *columns))
     return contract(
         expand_dims(x, range(free, free + y.ndim - len(right))), y, (*x.shape[:free], *y.shape), len(left)
     )
@@ -151,22 +267,34 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     x, y = as_arrays(a, b)
     rank = max(x.ndim, y.ndim)
     x, y = (each[(*[None] * (rank - each.ndim), ...)] for each in (x, y))
-    blocks = expand_dims(x, range(1, 2 * rank, 2)) * expand_dims(y, range(0, 2 * rank, 2))
-    return reshape(blocks, [outer * inner for outer, inner in zip(x.shape, y.shape, strict=True)])
+    # Each axis becomes a pair, with the block and the place within it. Those of one element are left out.
+    pairs = [
+        pair for m, n in zip(x.shape, y.shape, strict=True) for pair in ((m, 1), (1, n)) if pair != (1, 1)
+    ]
+    blocks = reshape(x, [m for m, _ in pairs]) * reshape(y, [n for _, n in pairs])
+    return reshape(blocks, [m * n for m, n in zip(x.shape, y.shape, strict=True)]) if rank else blocks
 
 
 def cross(
     a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
-    """The cross products of vectors of three elements."""
+    """The cross products of vectors of 3 elements, or of 2 with a third of 0. Two of those give a number."""
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = _pair(a, b)
     x, y = moveaxis(x, axisa, -1), moveaxis(y, axisb, -1)
-    if (x.shape[-1], y.shape[-1]) != (3, 3):
-        raise ValueError(f"cross takes vectors of 3 elements; got {x.shape[-1]} and {y.shape[-1]}")
-    pairs = ((1, 2), (2, 0), (0, 1))
-    return stack([x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in pairs], axisc)
+    if not {x.shape[-1], y.shape[-1]} <= {2, 3}:
+        raise ValueError(f"cross takes vectors of 2 or 3 elements; got {x.shape[-1]} and {y.shape[-1]}")
+
+    def component(i: int, j: int) -> Array:
+        if i >= x.shape[-1] or j >= y.shape[-1]:
+            return -(x[..., j] * y[..., i])
+        plus = x[..., i] * y[..., j]
+        return plus if j >= x.shape[-1] or i >= y.shape[-1] else plus - x[..., j] * y[..., i]
+
+    if x.shape[-1] == y.shape[-1] == 2:
+        return component(0, 1)
+    return stack([component(1, 2), component(2, 0), component(0, 1)], axisc)
 
 
 def trace(

@@ -23,14 +23,16 @@ from clcore.array._support.operands import (
     filled,
     inexact_dtype,
     into,
+    narrowed,
     working_dtype,
 )
 from clcore.array._support.positions import places_along
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
 from clcore.array.reductions import layout_of, reduced_last
-from clcore.array.sorting import sort
-from clcore.array.views import lying_along, reshape
+from clcore.array.sorting import argsort, sort
+from clcore.array.statistics import aligned_weights
+from clcore.array.views import broadcast_to, lying_along, reshape
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -67,10 +69,22 @@ _PICKED: dict[str, Callable[[Any, Array], Array]] = {
 class _Lines:
     """The sorted elements that go into each of a result's."""
 
-    def __init__(self, x: Array, axis: Axes, keepdims: bool, skips_nan: bool) -> None:
+    def __init__(
+        self, x: Array, axis: Axes, keepdims: bool, skips_nan: bool, weights: Array | None = None
+    ) -> None:
         layout = layout_of(x, axis, keepdims)
         self.shape, self.length = layout.shape, layout.terms
-        self.sorted = sort(reshape(reduced_last(x, layout), (*self.shape, self.length)))
+
+        def lines(each: Array) -> Array:
+            return reshape(reduced_last(each, layout_of(each, axis, keepdims)), (*self.shape, self.length))
+
+        if weights is None:
+            self.sorted = sort(lines(x))
+        else:
+            order = argsort(lines(x))
+            self.sorted, self.weights = (
+                places_along(lines(each), order, len(self.shape)).read() for each in (x, weights)
+            )
         self.skips_nan = skips_nan and KIND[x.dtype] in "fc"
         self.count: Any = (self.sorted == self.sorted).sum(-1) if self.skips_nan else self.length
 
@@ -81,6 +95,18 @@ class _Lines:
         index = ufuncs.maximum(ufuncs.minimum(index, self.count - 1), 0)[..., None]
         lines = self.sorted[(None,) * (index.ndim - self.sorted.ndim)]
         return places_along(lines, index, lines.ndim - 1).read()[..., 0]
+
+    def weighted_place(self, fraction: Array) -> Array:
+        """The index of the first element at which the running weight reaches a fraction of the total."""
+        weights = as_dtype(self.weights, default_float(fraction._engine))
+        if self.skips_nan:
+            weights = choose_where(self.sorted == self.sorted, weights, 0)
+        running = weights.cumsum(-1)
+        total = running[..., -1]
+        if (self.weights < 0).any() | ((self.count > 0) & ~(ufuncs.isfinite(total) & (total > 0))).any():
+            raise ValueError("weights must be finite and not negative, and must not all be zero")
+        share = as_dtype(running / total[..., None], fraction.dtype)
+        return ((share < fraction[..., None]) | (share == 0)).sum(-1)
 
     def finished(self, result: Array) -> Array:
         if KIND[self.sorted.dtype] in "fc" and not self.skips_nan:
@@ -123,9 +149,16 @@ def nanmedian(
 
 
 def _quantile(
-    a: ArrayLike, q: ArrayLike, axis: Axes, method: str, keepdims: bool, scale: int, skips_nan: bool
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes,
+    method: str,
+    keepdims: bool,
+    weights: ArrayLike,
+    scale: int,
+    skips_nan: bool,
 ) -> Array:
-    engine = engine_of(a, q)
+    engine = engine_of(a, q, weights)
     x, fine = as_array(a, engine), default_float(engine)
     if KIND[x.dtype] == "c":
         raise TypeError("a must be an array of real numbers")
@@ -134,7 +167,13 @@ def _quantile(
     given = q if type(q) is Array else np.asarray(q)
     if not ((given >= 0) & (given <= scale)).all():
         raise ValueError(f"{'Quantiles' if scale == 1 else 'Percentiles'} must be in the range [0, {scale}]")
-    lines = _Lines(x, axis, keepdims, skips_nan)
+    if method == "linear" and scale == 1 and given.dtype.kind in "biu":
+        method = "lower"  # The quantiles 0 and 1 are elements, and keep their dtype.
+    if weights is not None:
+        if method != "inverted_cdf":
+            raise ValueError(f"only the method 'inverted_cdf' takes weights; got {method!r}")
+        weights = broadcast_to(aligned_weights(as_array(weights, engine), x, axis), x.shape)
+    lines = _Lines(x, axis, keepdims, skips_nan, weights)
     fraction = as_array(given.astype(fine), engine) / scale
     fraction = lying_along(fraction, 0, fraction.ndim + len(lines.shape))
     dtype = inexact_dtype(x)
@@ -145,6 +184,9 @@ def _quantile(
             raise IndexError("there is no quantile of an empty array")
         return filled(engine, (*given.shape, *lines.shape), math.nan, dtype)
     count = as_dtype(lines.count, fine) if lines.skips_nan else lines.count
+    if weights is not None:
+        precision = narrowed(given.dtype, engine) if KIND.get(given.dtype) == "f" else fine
+        return lines.finished(lines.at(lines.weighted_place(as_dtype(fraction, precision))))
     if method in _PICKED:
         return lines.finished(lines.at(cast(_PICKED[method](count, fraction), INT64)))
     place = _INTERPOLATED[method](count, fraction)
@@ -165,12 +207,15 @@ def _public(name: str, scale: int, skips_nan: bool) -> Callable[..., Array]:
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
+        *,
+        weights: ArrayLike = None,
     ) -> Array:
-        return into(out, _quantile(a, q, axis, method, keepdims, scale, skips_nan))
+        return into(out, _quantile(a, q, axis, method, keepdims, weights, scale, skips_nan))
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = (
-        f"The values below which q / {scale} of the {'numbers' if skips_nan else 'elements'} lie."
+        f"The values below which {'q percent' if scale == 100 else 'a fraction q'} of the elements lie"
+        f"{', leaving out NaN' if skips_nan else ''}. Only the method 'inverted_cdf' takes `weights`."
     )
     return function
 

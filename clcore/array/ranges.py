@@ -15,6 +15,7 @@ from clcore.array._support.operands import (
     KIND,
     ArrayLike,
     DTypeLike,
+    Shape,
     ShapeLike,
     as_array,
     as_arrays,
@@ -27,6 +28,7 @@ from clcore.array._support.operands import (
     common_dtype,
     default_float,
     engine_of,
+    filled,
     narrowed,
     storable,
     working_dtype,
@@ -34,10 +36,11 @@ from clcore.array._support.operands import (
 from clcore.array._support.positions import coordinates_of, counting, true_places
 from clcore.array.control import DeviceLike
 from clcore.array.core.engine import Engine, engine_for
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, iota
 from clcore.array.core.ufunc import ufunc
-from clcore.array.creation import asarray, engine_and_dtype, zeros
+from clcore.array.creation import asarray, engine_and_dtype, ones, zeros
 from clcore.array.views import (
     broadcast_to,
     dense_strides,
@@ -52,9 +55,9 @@ from clcore.array.views import (
 
 __all__ = [
     "arange", "diag", "diag_indices", "diag_indices_from", "diagflat", "eye", "fromfunction", "geomspace",
-    "identity", "indices", "ix_", "linspace", "logspace", "meshgrid", "mgrid", "ogrid", "ravel_multi_index",
-    "tri", "tril", "tril_indices", "tril_indices_from", "triu", "triu_indices", "triu_indices_from",
-    "unravel_index", "vander",
+    "identity", "indices", "ix_", "linspace", "logspace", "mask_indices", "meshgrid", "mgrid", "ogrid",
+    "ravel_multi_index", "tri", "tril", "tril_indices", "tril_indices_from", "triu", "triu_indices",
+    "triu_indices_from", "unravel_index", "vander",
 ]  # fmt: skip
 
 
@@ -62,15 +65,28 @@ def _engine(device: DeviceLike, *values: Any) -> Engine:
     return engine_of(*values) if device is None else engine_for(device)
 
 
+def device_of(like: Any, device: DeviceLike) -> DeviceLike:
+    """The device that was named, or else that of NumPy's `like` argument."""
+    return like.device if device is None and type(like) is Array else device
+
+
 def arange(
-    start: Any = None, stop: Any = None, step: Any = 1, dtype: DTypeLike = None, *, device: DeviceLike = None
+    start: Any = None,
+    stop: Any = None,
+    step: Any = 1,
+    dtype: DTypeLike = None,
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """Evenly spaced values from `start` up to, but without, `stop`."""
-    engine = _engine(device, start, stop, step)
+    engine = _engine(device, like, start, stop, step)
     if stop is None and start is None:
         raise TypeError("arange() requires stop to be specified.")
     given = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
     numbers = [np.asarray(1 if each is None else as_number(each)) for each in given]
+    if any(KIND.get(each.dtype, "c") == "c" for each in numbers):
+        raise HostOnlyError("arange() on a device takes real numbers of up to 64 bits")
     dtype = engine.dtype(narrowed(np.result_type(INT64, *numbers), engine) if dtype is None else dtype)
     start, stop, step = (each.item() for each in numbers)
     is_whole = all(isinstance(each, int) for each in (start, stop, step))
@@ -186,23 +202,30 @@ def eye(
     order: str = "C",
     *,
     device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """A matrix with ones on the k-th diagonal."""
-    engine, dtype = engine_and_dtype(device, dtype)
+    engine, dtype = engine_and_dtype(device_of(like, device), dtype)
     result = storable(as_dtype(_above_diagonal(engine, N, M) == operator.index(k), dtype))
     return asarray(result, order="F") if is_fortran(order) else result
 
 
-def identity(n: int, dtype: DTypeLike = None, *, device: DeviceLike = None) -> Array:
-    """eye(n)."""
-    return eye(n, dtype=dtype, device=device)
+def identity(n: int, dtype: DTypeLike = None, *, device: DeviceLike = None, like: Any = None) -> Array:
+    """The identity matrix with n rows."""
+    return eye(n, dtype=dtype, device=device, like=like)
 
 
 def tri(
-    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None, *, device: DeviceLike = None
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike = None,
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """A matrix with ones on and below the k-th diagonal."""
-    engine, dtype = engine_and_dtype(device, dtype)
+    engine, dtype = engine_and_dtype(device_of(like, device), dtype)
     return storable(as_dtype(_above_diagonal(engine, N, M) <= operator.index(k), dtype))
 
 
@@ -287,9 +310,11 @@ def fromfunction(
     *,
     dtype: DTypeLike = None,
     device: DeviceLike = None,
+    like: Any = None,
     **options: Any,
 ) -> Any:
     """A function of one array for each axis, which holds every element's index along it."""
+    device = device_of(like, device)
     dtype = engine_and_dtype(device, dtype)[1]
     vectors = [arange(extent, dtype=dtype, device=device) for extent in as_shape(shape)]
     return function(*meshgrid(*vectors, indexing="ij"), **options)
@@ -365,6 +390,18 @@ def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
     return triu_indices(rows, k, columns, device=x.device)
 
 
+def mask_indices(n: int, mask_func: Callable[[Array, Any], Any], k: Any = 0) -> tuple[Array, ...]:
+    """The rows and columns that a function such as triu() keeps of a square matrix with n rows."""
+    return as_array(mask_func(ones((n, n), INT64), k)).nonzero()
+
+
+def _indexable(dims: ShapeLike) -> Shape:
+    shape = as_shape(dims)
+    if min(shape, default=0) < 0 or math.prod(shape) >= 1 << 63:
+        raise ValueError(f"invalid dims {shape}: none may be negative, and their product must be below 2**63")
+    return shape
+
+
 def _integers(x: Array) -> Array:
     if KIND[x.dtype] not in "biu":
         raise TypeError("only int indices permitted")
@@ -373,7 +410,9 @@ def _integers(x: Array) -> Array:
 
 def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[Array, ...]:
     """From places among all the elements of a shape to an index for each axis."""
-    flat, shape, way = _integers(as_array(indices)), as_shape(shape), -1 if is_fortran(order) else 1
+    flat, shape, way = _integers(as_array(indices)), _indexable(shape), -1 if is_fortran(order) else 1
+    if flat.ndim and not shape:
+        raise ValueError("a 0-d array has no index for each of several places")
     if ((flat < 0) | (flat >= math.prod(shape))).any():
         raise ValueError(f"an index is out of bounds for an array with size {math.prod(shape)}")
     return tuple(coordinates_of(flat, shape[::way])[::way]) if shape else ()
@@ -383,16 +422,16 @@ def ravel_multi_index(
     multi_index: Sequence[ArrayLike], dims: ShapeLike, mode: str | Sequence[str] = "raise", order: str = "C"
 ) -> Array:
     """From an index for each axis of a shape to places among all its elements."""
-    shape, way = as_shape(dims), -1 if is_fortran(order) else 1
+    shape, way = _indexable(dims), -1 if is_fortran(order) else 1
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
     if len(multi_index) != len(shape) or not set(modes) <= {"raise", "wrap", "clip"}:
         raise ValueError(f"need {len(shape)} index arrays, and modes 'raise', 'wrap' or 'clip'")
     parts, strides = [], dense_strides(shape[::way])[::way]
     for x, extent, stride, way_out in zip(as_arrays(*multi_index), shape, strides, modes, strict=True):
         index = _integers(x)
-        if way_out != "raise":
+        if way_out != "raise" and extent:
             index = index % extent if way_out == "wrap" else index.clip(0, extent - 1)
         elif ((index < 0) | (index >= extent)).any():
             raise ValueError("invalid entry in coordinates array")
         parts.append(index * stride)
-    return sum(parts[1:], parts[0])
+    return sum(parts[1:], parts[0]) if parts else filled(engine_for(), (), 0, INT64)

@@ -34,9 +34,9 @@ from clcore.array._support.operands import (
     working_dtype,
 )
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, assign, cast, record
+from clcore.array.core.primitives import allocate, assign, cast, iota, record
 from clcore.array.core.ufunc import ufunc
-from clcore.array.views import along, broadcast_to, ravel
+from clcore.array.views import MAX_RANK, along, broadcast_to, is_only_axis, ravel, reshape
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
@@ -63,10 +63,13 @@ def _layout(shape: Shape, strides: Shape, axis: Any, keepdims: bool) -> Layout:
     axes = range(len(shape)) if axis is None else sorted(normalize_axis_tuple(axis, len(shape)))
     pairs = list(zip(shape, strides, strict=True))
     kept = [(1, 0) if at in axes else pair for at, pair in enumerate(pairs) if keepdims or at not in axes]
+    result = tuple(extent for extent, _ in kept)
+    if len(kept) + len(axes) > MAX_RANK:  # The axes that `keepdims` keeps are put back afterwards.
+        kept = [pair for at, pair in enumerate(pairs) if at not in axes]
     moved = kept + [pairs[at] for at in axes]
     domain = tuple(extent for extent, _ in moved)
     steps = None if moved == pairs else tuple(stride for _, stride in moved)
-    return Layout(domain, steps, len(axes), domain[: len(kept)], math.prod(domain[len(kept) :]))
+    return Layout(domain, steps, len(axes), result, math.prod(domain[len(kept) :]))
 
 
 def layout_of(x: Array, axis: Axes, keepdims: bool = False) -> Layout:
@@ -75,13 +78,13 @@ def layout_of(x: Array, axis: Axes, keepdims: bool = False) -> Layout:
     return _layout(x.shape, x._strides, axis, keepdims)
 
 
-def _is_only_axis(x: Array, axis: Axes) -> bool:
-    """NumPy lets a ufunc's reduction name the first or last axis of an array that has none."""
-    return not x.ndim and type(axis) is int and axis in (0, -1)
-
-
 def reduced_last(x: Array, layout: Layout) -> Array:
     return x if layout.strides is None else x._view(layout.domain, layout.strides, x._offset)
+
+
+def _reduced(op: str, x: Array, dtype: DType, layout: Layout) -> Array:
+    result = record(x._engine, "reduce", dtype, layout.domain, (x,), layout.reduced, op)
+    return result if result.ndim == len(layout.shape) else reshape(result, layout.shape)
 
 
 def _identity(op: str, dtype: DType) -> Any:
@@ -92,7 +95,7 @@ def _identity(op: str, dtype: DType) -> Any:
 
 def reduce_axes(op: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Array:
     """Combine elements, converted to `dtype`, with one of the ops that the graph's "reduce" takes."""
-    domain, strides, reduced, shape, terms = layout_of(x, axis, keepdims)
+    domain, strides, reduced, shape, terms = layout = layout_of(x, axis, keepdims)
     if not terms:
         return filled(x._engine, shape, _identity(op, dtype), dtype)
     if strides is not None:
@@ -104,8 +107,8 @@ def reduce_axes(op: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> 
     if dtype is BOOL:
         op = _ON_BOOL.get(op, op)
     elif dtype in HALVES and op in _IDENTITIES:
-        return cast(record(x._engine, "reduce", FLOAT32, domain, (cast(x, FLOAT32),), reduced, op), dtype)
-    return record(x._engine, "reduce", dtype, domain, (x,), reduced, op)
+        return cast(_reduced(op, cast(x, FLOAT32), FLOAT32, layout), dtype)
+    return _reduced(op, x, dtype, layout)
 
 
 def as_mask(where: ArrayLike, x: Array) -> Array:
@@ -119,7 +122,7 @@ def reduce_fully(
     op: str, x: Array, axis: Axes, dtype: DType, out: Any, keepdims: bool, initial: Any, where: ArrayLike
 ) -> Array:
     """reduce_axes() with the rest of NumPy's options."""
-    axis = None if _is_only_axis(x, axis) else axis
+    axis = None if is_only_axis(x, axis) else axis
     if initial is not None:
         initial = as_operand(initial, x._engine)
         initial = as_dtype(initial, dtype) if type(initial) is Array else as_scalar(initial, dtype)
@@ -127,6 +130,11 @@ def reduce_fully(
         if op not in _IDENTITIES and initial is None:
             raise ValueError(f"reduction operation {op!r} has no identity, so `where` needs `initial`")
         x = choose_where(as_mask(where, x), x, _identity(op, dtype) if op in _IDENTITIES else initial, dtype)
+    if initial is not None and op == "multiply" and KIND[dtype] in "fc" and x.size:
+        # It goes into the first factor, since the product of the others might overflow without it.
+        axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+        is_first = iota(x._engine, x.shape, [int(place in axes) for place in range(x.ndim)]) == 0
+        x, initial = choose_where(is_first, as_dtype(x, dtype) * initial, x, dtype), None
     if initial is None:
         result = reduce_axes(op, x, axis, keepdims, dtype)
     elif (layout := layout_of(x, axis, keepdims)).terms:
@@ -221,17 +229,17 @@ def any(
 
 def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The number of elements that are true."""
-    return reduce_axes("add", as_dtype(as_array(a), BOOL), axis, keepdims, INT64)
+    return sum(as_dtype(as_array(a), BOOL), axis, keepdims=keepdims)
 
 
 def _position(op: str, x: Array, axis: int | None, keepdims: bool) -> Array:
-    is_whole = axis is None or _is_only_axis(x, axis)
+    is_whole = axis is None or is_only_axis(x, axis)
     layout = layout_of(x, None if is_whole else normalize_axis_index(axis or 0, x.ndim), keepdims)
     if not layout.terms:
         raise ValueError(f"attempt to get {op} of an empty sequence")
     if layout.terms == 1:
         return filled(x._engine, layout.shape, 0, INT64)
-    return record(x._engine, "reduce", INT64, layout.domain, (reduced_last(x, layout),), layout.reduced, op)
+    return _reduced(op, reduced_last(x, layout), INT64, layout)
 
 
 def argmax(

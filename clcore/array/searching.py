@@ -7,6 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from clcore.array._support.composites import end_block
 from clcore.array._support.operands import (
     BOOL,
     INT64,
@@ -22,12 +23,14 @@ from clcore.array._support.operands import (
     filled,
     promoted,
 )
-from clcore.array._support.positions import coordinates_of, true_places
+from clcore.array._support.positions import coordinates_of, picked, true_places
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, assign, cast, record
 from clcore.array.indexing import take
 
 __all__ = ["argwhere", "digitize", "flatnonzero", "nonzero", "piecewise", "searchsorted", "select", "where"]
+
+_ABSENT = object()
 
 
 def flatnonzero(a: ArrayLike) -> Array:
@@ -57,9 +60,9 @@ def argwhere(a: ArrayLike) -> Array:
 def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
 @overload
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array: ...
-def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
+def where(condition: ArrayLike, x: ArrayLike = _ABSENT, y: ArrayLike = _ABSENT, /) -> Any:
     """x where a condition is true, and y elsewhere. Without them, nonzero()."""
-    if x is None or y is None:
+    if x is _ABSENT or y is _ABSENT:
         if x is not y:
             raise ValueError("either both or neither of x and y should be given")
         return nonzero(condition)
@@ -75,7 +78,8 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
     engine = engine_of(*condlist, *choicelist)
     *choices, result = (as_operand(each, engine) for each in (*choicelist, default))
     dtype = common_dtype(engine, *choices, result)
-    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+    for done, (condition, choice) in enumerate(reversed(list(zip(condlist, choices, strict=True)))):
+        end_block(result, done)
         mask = as_array(condition, engine)
         if mask.dtype != BOOL:
             raise TypeError(f"a condition must be boolean; got {mask.dtype}")
@@ -94,7 +98,10 @@ def piecewise(
         raise ValueError(f"with {len(masks)} condition(s), {len(masks)} or one more functions are expected")
     result = filled(x._engine, x.shape, 0, x.dtype)
     for mask, function in zip([*masks, ~masks.any(0)], funclist, strict=False):
-        result[mask] = function(x[mask], *args, **kw) if callable(function) else function
+        if not callable(function):
+            result[mask] = function
+        elif (chosen := x[mask]).size:
+            result[mask] = function(chosen, *args, **kw)
     return result
 
 
@@ -121,9 +128,17 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     x, edges = as_arrays(x, bins)
     if KIND[x.dtype] == "c":
         raise TypeError("x may not be complex")
+    if edges.ndim != 1:
+        raise ValueError(f"bins must have one axis; got shape {edges.shape}")
     side = "left" if right else "right"
-    if not (edges[1:] < edges[:-1]).any():
+    if len(edges) < 2:
         return searchsorted(edges, x, side)
-    if (edges[1:] > edges[:-1]).any():
+    # The first edge that differs from the start gives the direction. As in NumPy, NaN counts as a fall.
+    start, earlier, later = edges[0, ...], edges[:-1], edges[1:]
+    turn = picked(later, (later != start).argmax())
+    rises = start <= turn
+    is_broken = choose_where(rises, later < earlier, later > earlier).any()
+    direction = int(choose_where(is_broken, 0, choose_where(rises, 1, -1)))
+    if not direction:
         raise ValueError("bins must be monotonically increasing or decreasing")
-    return len(edges) - searchsorted(edges[::-1], x, side)
+    return searchsorted(edges, x, side) if direction > 0 else len(edges) - searchsorted(edges[::-1], x, side)

@@ -22,7 +22,7 @@ from clcore.array.core.primitives import allocate, scatter
 from clcore.array.manipulation import concatenate
 from clcore.array.searching import searchsorted
 from clcore.array.sorting import argsort, lexsort, sort
-from clcore.array.views import moveaxis, reshape
+from clcore.array.views import MAX_RANK, moveaxis, reshape
 
 __all__ = [
     "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all", "unique_counts",
@@ -106,23 +106,23 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def unique_values(x: ArrayLike, /) -> Array:
+def unique_values(x: ArrayLike) -> Array:
     """The distinct elements, in order. Every NaN is distinct."""
     values: Array = unique(x, equal_nan=False)
     return values
 
 
-def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+def unique_counts(x: ArrayLike) -> UniqueCountsResult:
     """unique_values(), and how often each occurs."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
-def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+def unique_inverse(x: ArrayLike) -> UniqueInverseResult:
     """unique_values(), and which of them each element is."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
-def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+def unique_all(x: ArrayLike) -> UniqueAllResult:
     """unique_values(), where each first occurs, which of them each element is, and how often each occurs."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
@@ -136,11 +136,13 @@ def isin(
     kind: str | None = None,
 ) -> Array:
     """Whether each element is among some others."""
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"kind must be None, 'sort' or 'table'; got {kind!r}")
     x, candidates = as_arrays(element, test_elements)
     candidates = reshape(candidates, -1)
     if not candidates.size:
         found = filled(x._engine, x.shape, False, BOOL)
-    elif len(candidates) <= _FEW:
+    elif len(candidates) <= _FEW and x.ndim < MAX_RANK:
         found = (x[..., None] == candidates).any(-1)
     else:
         # In the candidates' own dtype the search is exact even where promotion would round. A value that does

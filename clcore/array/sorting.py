@@ -6,16 +6,30 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from clcore.array._support.operands import INT64, ArrayLike, as_array, as_arrays, as_shape, filled
+from clcore.array._support.operands import (
+    COMPLEX64,
+    COMPLEX128,
+    INT64,
+    KIND,
+    PARTS,
+    ArrayLike,
+    as_array,
+    as_arrays,
+    as_shape,
+    filled,
+    narrowed,
+)
 from clcore.array._support.positions import places_along
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, record
-from clcore.array.views import moveaxis, reshape
+from clcore.array.views import is_only_axis, moveaxis, reshape
 
-__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex"]
 
 
-def _ordered(op: str, x: Array, axis: int | None, kind: str | None, descending: bool) -> Array:
+def _ordered(op: str, x: Array, axis: int | None, kind: str | None, order: Any, descending: bool) -> Array:
+    if order is not None:
+        raise ValueError("`order` names the fields of a structured array, and this array has none")
     if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
         raise ValueError(f"sort kind must be 'quicksort', 'mergesort', 'heapsort' or 'stable'; got {kind!r}")
     x = reshape(x, -1) if axis is None or (op == "argsort" and not x.ndim) else x
@@ -34,42 +48,59 @@ def sort(
     a: ArrayLike,
     axis: int | None = -1,
     kind: str | None = None,
+    order: Any = None,
     *,
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
     """A copy that is sorted along an axis. With None, all the elements."""
-    return _ordered("sort", as_array(a), axis, kind, descending)
+    return _ordered("sort", as_array(a), axis, kind, order, descending)
 
 
 def argsort(
     a: ArrayLike,
     axis: int | None = -1,
     kind: str | None = None,
+    order: Any = None,
     *,
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
     """The indices along an axis that sort() takes its elements from."""
-    return _ordered("argsort", as_array(a), axis, kind, descending)
+    return _ordered("argsort", as_array(a), axis, kind, order, descending)
 
 
-def _partitioned(op: str, x: Array, kth: Any, axis: int | None) -> Array:
-    extent = x.size if axis is None else x.shape[normalize_axis_index(axis, x.ndim)]
+def sort_complex(a: ArrayLike) -> Array:
+    """A copy that is sorted along the last axis, by real and then imaginary part, as complex numbers."""
+    x = sort(a)
+    if x.dtype in PARTS:
+        return x
+    is_small = KIND[x.dtype] in "iu" and x.itemsize <= 2
+    return cast(x, COMPLEX64 if is_small else narrowed(COMPLEX128, x._engine))
+
+
+def _partitioned(op: str, x: Array, kth: Any, axis: int | None, kind: str, order: Any) -> Array:
+    if kind != "introselect":
+        raise ValueError(f"partition kind must be 'introselect'; got {kind!r}")
+    extent = x.size if axis is None or not x.ndim else x.shape[normalize_axis_index(axis, x.ndim)]
     for each in as_shape(kth):
         if x.size and not -extent <= each < extent:
             raise ValueError(f"kth(={each}) out of bounds ({extent})")
-    return _ordered(op, x, axis, None, False)
+    return _ordered(op, x, axis, None, order, False)
 
 
-def partition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
+def partition(
+    a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None
+) -> Array:
     """A copy with the kth elements where sort() puts them, and none greater before. It is a full sort."""
-    return _partitioned("sort", as_array(a), kth, axis)
+    return _partitioned("sort", as_array(a), kth, axis, kind, order)
 
 
-def argpartition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
+def argpartition(
+    a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None
+) -> Array:
     """The indices that partition() takes its elements from."""
-    return _partitioned("argsort", as_array(a), kth, axis)
+    return _partitioned("argsort", as_array(a), kth, axis, kind, order)
 
 
 def lexsort(keys: Any, axis: int = -1) -> Array:
@@ -79,6 +110,8 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     if len({column.shape for column in columns}) > 1:
         raise ValueError("all keys need to be the same shape")
+    if is_only_axis(columns[0], axis):
+        return filled(columns[0]._engine, (), 0, INT64)
     order = argsort(columns[0], axis)
     axis = normalize_axis_index(axis, order.ndim)
     for column in columns[1:]:

@@ -10,6 +10,7 @@ import numpy as np
 import clcore.array as xp
 from clcore.array._support.operands import into
 from clcore.array._support.precision import wide_dtype
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
 
@@ -57,7 +58,7 @@ def _floats(name: str, *operands: Any) -> tuple[list[Any], np.dtype[Any]]:
     arrays = [x for x in values if isinstance(x, Array)]
     working = wide_dtype(*arrays)
     if working.kind == "c":
-        raise TypeError(f"special.{name}() takes real numbers; got {working}")
+        raise HostOnlyError(f"special.{name}() takes real numbers; got {working}")
     dtype = arrays[0].dtype
     is_half = dtype.kind not in "iu" and dtype.itemsize == 2 and all(x.dtype == dtype for x in arrays)
     converted = [x.astype(working, copy=False) if isinstance(x, Array) else working.type(x) for x in values]
@@ -65,7 +66,11 @@ def _floats(name: str, *operands: Any) -> tuple[list[Any], np.dtype[Any]]:
 
 
 def _function(name: str, count: int, meaning: str, op: str | None = None) -> Callable[..., Array]:
-    def function(*operands: Any, out: Array | None = None) -> Array:
+    def function(*operands: Any, out: Array | None = None, **options: Any) -> Array:
+        if options:
+            raise HostOnlyError(f"special.{name}() takes no {', '.join(options)} on a device")
+        if len(operands) == count + 1 and out is None:
+            operands, out = operands[:count], operands[count]
         if len(operands) != count:
             raise TypeError(
                 f"special.{name}() takes {count} argument{'s' * (count > 1)}; got {len(operands)}"

@@ -132,6 +132,19 @@ def std(
     return into(out, as_dtype(ufuncs.sqrt(variance), dtype))
 
 
+def aligned_weights(w: Array, x: Array, axis: Axes) -> Array:
+    """Weights in the shape of `x` or of its reduced axes, as a view that broadcasts against `x`."""
+    if w.shape == x.shape:
+        return w
+    if axis is None:
+        raise TypeError("Axis must be specified when shapes of a and weights differ.")
+    axes = normalize_axis_tuple(axis, x.ndim)
+    if w.shape != tuple(x.shape[place] for place in axes):
+        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+    w = with_axes(w, sorted(range(w.ndim), key=axes.__getitem__))
+    return reshape(w, [extent if place in axes else 1 for place, extent in enumerate(x.shape)])
+
+
 def average(
     a: ArrayLike,
     axis: Axes = None,
@@ -147,14 +160,7 @@ def average(
         total = as_array(result.dtype.type(layout_of(x, axis).terms), x._engine)
     else:
         x, w = as_arrays(a, weights)
-        if w.shape != x.shape:
-            if axis is None:
-                raise TypeError("Axis must be specified when shapes of a and weights differ.")
-            axes = normalize_axis_tuple(axis, x.ndim)
-            if w.shape != tuple(x.shape[place] for place in axes):
-                raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
-            w = with_axes(w, sorted(range(w.ndim), key=axes.__getitem__))
-            w = reshape(w, [extent if place in axes else 1 for place, extent in enumerate(x.shape)])
+        w = aligned_weights(w, x, axis)
         dtype = common_dtype(x._engine, w, inexact_dtype(x).type(0))
         total = w.sum(axis, dtype, keepdims=keepdims)
         if (total == 0).any():

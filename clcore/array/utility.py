@@ -1,56 +1,55 @@
-"""Questions about whole arrays, constants, and the parts of NumPy that have nothing to do with a device."""
+"""Questions about whole arrays, and checks of them."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy import (
-    e,
-    errstate,
-    euler_gamma,
-    exceptions,
-    get_printoptions,
-    geterr,
-    index_exp,
-    inf,
-    iterable,
-    nan,
-    ndindex,
-    newaxis,
-    pi,
-    printoptions,
-    s_,
-    set_printoptions,
-    seterr,
-)
+from numpy.typing import NDArray
 
 from clcore.array._support.operands import (
-    KIND,
     ArrayLike,
     Axes,
+    DType,
+    DTypeLike,
     Shape,
     as_array,
     as_arrays,
+    as_number,
     common_shape,
     nested_array,
 )
 from clcore.array.core.ndarray import Array
+from clcore.array.core.ufunc import Ufunc
+from clcore.array.creation import asarray
 from clcore.array.elementwise import isclose
+from clcore.array.indexing import FlatView
+from clcore.array.ufuncs import isfinite
 
 __all__ = [
-    "allclose", "array_equal", "array_equiv", "e", "errstate", "euler_gamma", "exceptions",
-    "get_printoptions", "geterr", "index_exp", "inf", "iscomplexobj", "isrealobj", "isscalar", "iterable",
-    "may_share_memory", "nan", "ndarray", "ndim", "ndindex", "newaxis", "pi", "printoptions", "s_",
-    "set_printoptions", "seterr", "shape", "shares_memory", "size",
+    "allclose", "array_equal", "array_equiv", "asarray_chkfinite", "common_type", "flatiter", "iscomplexobj",
+    "isfortran", "isrealobj", "isscalar", "may_share_memory", "min_scalar_type", "ndarray", "ndim", "require",
+    "shape", "shares_memory", "size", "ufunc",
 ]  # fmt: skip
 
-ndarray = Array
+ndarray, flatiter, ufunc = Array, FlatView, Ufunc
+
+# The first letter of each is its short name.
+_REQUIREMENTS = {
+    "C_CONTIGUOUS", "CONTIGUOUS", "F_CONTIGUOUS", "FORTRAN", "ALIGNED", "WRITEABLE", "OWNDATA", "ENSUREARRAY",
+}  # fmt: skip
 
 
 def _described(a: ArrayLike) -> Any:
     """Something with a shape and a dtype, without a needless upload."""
     return a if type(a) is Array else np.asarray(a) if nested_array(a) is None else as_array(a)
+
+
+def stand_in(a: ArrayLike) -> NDArray[Any]:
+    """A NumPy array with the same shape and dtype, which takes no memory."""
+    x = _described(a)
+    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
 
 
 def shape(a: ArrayLike) -> Shape:
@@ -65,7 +64,7 @@ def ndim(a: ArrayLike) -> int:
 
 def size(a: ArrayLike, axis: Axes = None) -> int:
     """The number of elements, in all or along some axes."""
-    return np.size(np.broadcast_to(False, shape(a)), axis)  # type: ignore[arg-type]
+    return np.size(stand_in(a), axis)  # type: ignore[arg-type]
 
 
 def isscalar(element: Any) -> bool:
@@ -75,12 +74,50 @@ def isscalar(element: Any) -> bool:
 
 def iscomplexobj(x: ArrayLike) -> bool:
     """Whether the dtype is complex."""
-    return KIND.get(_described(x).dtype) == "c"
+    return bool(_described(x).dtype.kind == "c")
 
 
 def isrealobj(x: ArrayLike) -> bool:
     """Whether the dtype is not complex."""
     return not iscomplexobj(x)
+
+
+def isfortran(a: Array) -> bool:
+    """Whether the array is contiguous in Fortran order, and not in C order."""
+    return bool(a.flags.f_contiguous and not a.flags.c_contiguous)
+
+
+def common_type(*arrays: ArrayLike) -> Any:
+    """The floating-point or complex scalar type that holds all these arrays. Integers count as float64."""
+    return np.common_type(*map(stand_in, arrays))
+
+
+def min_scalar_type(a: ArrayLike, /) -> DType:
+    """The smallest dtype that holds a number. For an array with axes, its own dtype."""
+    x = _described(a)
+    return np.min_scalar_type(stand_in(x) if x.ndim else as_number(x))
+
+
+def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike = None, order: str | None = None) -> Array:
+    """asarray(), but it raises ValueError for NaN or an infinity. Waits."""
+    x = asarray(a, dtype, order)
+    if not isfinite(x).all():
+        raise ValueError("the array must not contain infinities or NaN")
+    return x
+
+
+def require(a: ArrayLike, dtype: DTypeLike = None, requirements: Any = None, *, like: Any = None) -> Array:
+    """An array with some flags, such as "C" or "WRITEABLE". It is a copy only if `a` lacks one of them."""
+    names = {name.upper() for name in requirements or ()}
+    if unknown := names - _REQUIREMENTS - set("CFAWOE"):
+        raise ValueError(f"unknown requirements {sorted(unknown)}")
+    flags = {name[0] for name in names}
+    if {"C", "F"} <= flags:
+        raise ValueError("an array cannot be required to have both C and Fortran order")
+    order = next(iter(flags & {"C", "F"}), None)
+    x = asarray(a, dtype, order, device=like.device if type(like) is Array else None)
+    lacks_flag = ("W" in flags and not x.flags.writeable) or ("O" in flags and x.base is not None)
+    return asarray(x, None, order, copy=True) if lacks_flag else x
 
 
 def allclose(
@@ -109,7 +146,7 @@ def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
 
 
 class _Footprint:
-    """An array's addresses, counted from a made-up start. NumPy compares them, and never reads there."""
+    """An array's layout at a made-up address, for NumPy's overlap tests, which never read the memory."""
 
     def __init__(self, x: Array) -> None:
         start = 4096 + x._offset * x.itemsize
@@ -122,18 +159,19 @@ class _Footprint:
         }
 
 
-def _overlap(compare: Any, a: Any, b: Any) -> bool:
+def _overlap(compare: Any, a: Any, b: Any, max_work: int | None) -> bool:
+    compare = partial(compare, max_work=max_work)
     if type(a) is not Array or type(b) is not Array:
         return bool(type(a) is not Array and type(b) is not Array and compare(a, b))
     is_same_storage = (a if a.base is None else a.base) is (b if b.base is None else b.base)
     return is_same_storage and bool(compare(np.asarray(_Footprint(a)), np.asarray(_Footprint(b))))
 
 
-def shares_memory(a: Any, b: Any, /) -> bool:
+def shares_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
     """Whether two arrays have an element in common."""
-    return _overlap(np.shares_memory, a, b)
+    return _overlap(np.shares_memory, a, b, max_work)
 
 
-def may_share_memory(a: Any, b: Any, /) -> bool:
+def may_share_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
     """Whether the stretches of memory that two arrays span overlap."""
-    return _overlap(np.may_share_memory, a, b)
+    return _overlap(np.may_share_memory, a, b, max_work)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clcore.array._support.operands import (
@@ -26,11 +27,13 @@ from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, constant
 
 __all__ = [
-    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes", "broadcast_to",
-    "diagonal", "expand_dims", "flip", "fliplr", "flipud", "imag", "matrix_transpose", "moveaxis",
-    "permute_dims", "ravel", "real", "reshape", "rollaxis", "rot90", "squeeze", "swapaxes", "transpose",
-    "unstack",
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_to", "diagonal", "expand_dims", "flip", "fliplr", "flipud", "imag", "matrix_transpose",
+    "moveaxis", "permute_dims", "ravel", "real", "reshape", "rollaxis", "rot90", "squeeze", "swapaxes",
+    "transpose", "unstack",
 ]  # fmt: skip
+
+MAX_RANK = 32
 
 
 def dense_strides(shape: Sequence[int]) -> Shape:
@@ -45,6 +48,11 @@ def with_axes(x: Array, axes: Sequence[int]) -> Array:
     """The view with these axes in this order. Any that is left out must have one element."""
     shape, strides = x.shape, x._strides
     return x._view([shape[axis] for axis in axes], [strides[axis] for axis in axes], x._offset)
+
+
+def is_only_axis(x: Array, axis: Axes) -> bool:
+    """Whether this names the first or last axis of a 0-d array, which some of NumPy's functions allow."""
+    return not x.ndim and isinstance(axis, int | np.integer) and axis in (0, -1)
 
 
 def along(x: Array, axis: int, key: Any) -> Array:
@@ -100,6 +108,8 @@ def is_fortran(order: str | None, like: Array | None = None) -> bool:
 def reshape(a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
     """The same elements under another shape: a view wherever the strides allow one."""
     x = a if type(a) is Array else as_array(a)
+    if order in ("K", "k"):
+        raise ValueError("order 'K' is not permitted for reshaping")
     if order != "C" and is_fortran(order, x):
         return transpose(reshape(transpose(x), as_shape(shape)[::-1], copy=copy))
     shape, strides = _reshaped(x.shape, x._strides, as_shape(shape))
@@ -110,11 +120,25 @@ def reshape(a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | No
     return cast(x, x.dtype)._view(shape, dense_strides(shape), 0)
 
 
+def _memory_order(x: Array) -> list[int]:
+    """The axes from the largest stride to the smallest. A stride of 0 decides nothing, as in NumPy."""
+    steps = [0 if extent == 1 else abs(stride) for extent, stride in zip(x.shape, x._strides, strict=True)]
+    order: list[int] = []
+    for axis in reversed(range(x.ndim)):
+        place = 0
+        for at, other in enumerate(order):
+            if 0 < steps[other] <= steps[axis] or not steps[axis]:
+                break
+            place = at + 1 if steps[other] else place
+        order.insert(place, axis)
+    return order
+
+
 def ravel(a: ArrayLike, order: str = "C") -> Array:
     """The elements on one axis: a view if they are contiguous, or else a copy."""
     x = as_array(a)
     if order in ("K", "k"):
-        x = with_axes(x, sorted(range(x.ndim), key=lambda axis: -abs(x._strides[axis])))
+        x = with_axes(x, _memory_order(x))
     elif is_fortran(order, x):
         x = transpose(x)
     x = x if x._is_dense else cast(x, x.dtype)
@@ -183,6 +207,7 @@ def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> Array:
 def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
     """A view without the given axes of one element, or without all such."""
     x = as_array(a)
+    axis = None if is_only_axis(x, axis) else axis
     ones = {place for place, extent in enumerate(x.shape) if extent == 1}
     axes = ones if axis is None else set(normalize_axis_tuple(axis, x.ndim))
     if not axes <= ones:
@@ -237,6 +262,36 @@ def broadcast_arrays(*arrays: ArrayLike, subok: bool = False) -> tuple[Array, ..
     values = as_arrays(*arrays)
     shape = common_shape(*[each.shape for each in values])
     return tuple(each if each.shape == shape else broadcast_to(each, shape) for each in values)
+
+
+class broadcast:
+    """The shape that some arrays broadcast to, and an iterator over tuples of their elements."""
+
+    def __init__(self, *arrays: ArrayLike) -> None:
+        nested = [each._arrays if isinstance(each, broadcast) else [each] for each in arrays]
+        self._arrays: tuple[Array, ...] = broadcast_arrays(*[x for group in nested for x in group])
+        self.shape = common_shape(*[x.shape for x in self._arrays])
+        self.size, self.numiter, self.index = math.prod(self.shape), len(self._arrays), 0
+        self.nd = self.ndim = len(self.shape)
+
+    @property
+    def iters(self) -> tuple[Any, ...]:
+        """A flat iterator over each array."""
+        return tuple(x.flat for x in self._arrays)
+
+    def reset(self) -> None:
+        """Start the iteration again."""
+        self.index = 0
+
+    def __iter__(self) -> broadcast:
+        return self
+
+    def __next__(self) -> tuple[Array, ...]:
+        if self.index >= self.size:
+            raise StopIteration
+        place = np.unravel_index(self.index, self.shape)
+        self.index += 1
+        return tuple(x[place] for x in self._arrays)
 
 
 def _at_least(arrays: Iterable[ArrayLike], keys: Sequence[Any]) -> Any:

@@ -1,8 +1,5 @@
 """Views, and joining, splitting, repeating and padding."""
 
-import pytest
-
-import clcore.array as xp
 from tests.array.comparing import agree, refuse
 
 
@@ -50,11 +47,6 @@ def test_joining():
         np.concatenate([v[:3], v[:4]], out=w), np.apply_along_axis(lambda line: line[:2], 0, m)
         """
     )
-
-
-def test_a_string_directive_is_refused_by_name():
-    with pytest.raises(TypeError, match="no string directives"):
-        xp.r_["0,2", [1], [2]]
 
 
 def test_splitting():

@@ -1,4 +1,4 @@
-"""The cases of ufuncs that take more than one op. Each is given NumPy's dtypes, then the operands."""
+"""Elementwise work that takes more than one op. A ufunc's case is given NumPy's dtypes, then the operands."""
 
 from __future__ import annotations
 
@@ -24,10 +24,19 @@ from clcore.array._support.operands import (
     working_dtype,
 )
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import cast
+from clcore.array.core.primitives import cast, evaluate
 from clcore.array.core.ufunc import ufunc
 
 _sqrt, _reciprocal, _square = ufunc("sqrt", 1), ufunc("reciprocal", 1), ufunc("square", 1)
+
+
+def end_block(value: Any, steps: int, block: int = 4) -> None:
+    """Evaluate a loop's running value after every `block` steps.
+
+    Otherwise the whole loop would be fused, and each number of steps would build a kernel of its own.
+    """
+    if steps and not steps % block and type(value) is Array:
+        evaluate(value)
 
 
 def _root_base(x: Array) -> Array:

@@ -1,5 +1,15 @@
-"""The parts of numpy.lib that NumPy programs reach for."""
+"""numpy.lib. The modules that do no array work are NumPy's own."""
 
-from clcore.array.lib import stride_tricks
+from typing import Any
 
-__all__ = ["stride_tricks"]
+import numpy as np
+
+from clcore.array.lib import array_utils, scimath, stride_tricks
+
+__all__ = ["array_utils", "scimath", "stride_tricks"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in np.lib.__all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(np.lib, name)

@@ -11,7 +11,11 @@ __all__ = ["as_strided", "sliding_window_view"]
 
 
 def as_strided(
-    x: ArrayLike, shape: ShapeLike = None, strides: ShapeLike = None, *, writeable: bool = False
+    x: ArrayLike,
+    shape: ShapeLike = None,
+    strides: ShapeLike = None,
+    subok: bool = False,
+    writeable: bool = False,
 ) -> Array:
     """A read-only view from the same first element, with strides in bytes. It must stay within the memory."""
     if writeable:
@@ -27,7 +31,7 @@ def as_strided(
 
 
 def sliding_window_view(
-    x: ArrayLike, window_shape: ShapeLike, axis: Axes = None, *, writeable: bool = False
+    x: ArrayLike, window_shape: ShapeLike, axis: Axes = None, *, subok: bool = False, writeable: bool = False
 ) -> Array:
     """A read-only view of every window of a shape. The window's own axes come last."""
     x, window = as_array(x), as_shape(window_shape)

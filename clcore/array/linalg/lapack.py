@@ -96,12 +96,14 @@ def eigvals(a: Any) -> Array:
 def qr(a: Any, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
 @overload
 def qr(a: Any, mode: Literal["r"]) -> Array: ...
-def qr(a: Any, mode: str = "reduced") -> QRResult | Array:
-    """The QR decomposition, on the host."""
-    if mode not in ("reduced", "complete", "r"):
-        raise ValueError(f'mode must be "reduced", "complete" or "r"; got {mode!r}')
+@overload
+def qr(a: Any, mode: Literal["raw"]) -> tuple[Array, Array]: ...
+def qr(a: Any, mode: str = "reduced") -> tuple[Array, Array] | Array:
+    """The QR decomposition, on the host. The mode "raw" gives LAPACK's reflectors and their factors."""
+    if mode not in ("reduced", "complete", "r", "raw"):
+        raise ValueError(f'mode must be "reduced", "complete", "r" or "raw"; got {mode!r}')
     found = _on_host("qr", a, mode=mode)
-    return found[0] if mode == "r" else QRResult(*found)
+    return found[0] if mode == "r" else (found[0], found[1]) if mode == "raw" else QRResult(*found)
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from importlib import import_module
 from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -19,6 +18,7 @@ from clcore.array._support.operands import (
     working_dtype,
 )
 from clcore.array.core.ndarray import Array
+from clcore.array.linalg.lapack import svdvals
 from clcore.array.statistics import squared_magnitude
 from clcore.array.views import expand_dims, moveaxis
 
@@ -46,7 +46,7 @@ def _of_matrices(x: Array, order: Any) -> Array:
     if order in (None, "fro", "f"):
         return _of_vectors(x, 2, (-2, -1), False)
     if order in (2, -2, "nuc"):
-        lengths: Array = import_module("clcore.array.linalg").svdvals(x)
+        lengths = svdvals(x)
     elif order in (1, -1, math.inf, -math.inf):
         lengths = abs(x).sum(-2 if order in (1, -1) else -1)
     else:

@@ -12,17 +12,20 @@ from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
-from clcore.array._support.operands import as_arrays
+from clcore.array._support.operands import as_arrays, into
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices
-from clcore.array.linalg.factored import inv, unchecked_inverse
+from clcore.array.linalg.factored import inv, solve, unchecked_inverse
 from clcore.array.linalg.lapack import svdvals
 from clcore.array.linalg.norms import matrix_norm
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """The cross product of vectors of three elements, which lie along `axis`."""
-    return xp.cross(x1, x2, axis=axis)
+    a, b = as_arrays(x1, x2)
+    if {xp.size(a, axis), xp.size(b, axis)} != {3}:
+        raise ValueError(f"cross() needs vectors of 3 elements; got shapes {a.shape} and {b.shape}")
+    return xp.cross(a, b, axis=axis)
 
 
 def outer(x1: Any, x2: Any, /) -> Array:
@@ -57,9 +60,11 @@ def matrix_power(a: Any, n: int) -> Array:
     return power
 
 
-def multi_dot(arrays: Sequence[Any]) -> Array:
+def multi_dot(arrays: Sequence[Any], *, out: Array | None = None) -> Array:
     """The product of matrices, in the order that costs least. The first and the last may be vectors."""
     chain = as_arrays(*arrays)
+    if len(chain) == 2:
+        return xp.dot(chain[0], chain[1], out)
     if (
         len(chain) < 2
         or any(x.ndim != 2 for x in chain[1:-1])
@@ -77,7 +82,7 @@ def multi_dot(arrays: Sequence[Any]) -> Array:
         ]
         return min(costs, default=(0, start))
 
-    return _product(chain, cheapest, 0, len(chain))
+    return into(out, _product(chain, cheapest, 0, len(chain)), "no")
 
 
 def _product(chain: Sequence[Array], cheapest: Any, start: int, stop: int) -> Array:
@@ -85,6 +90,27 @@ def _product(chain: Sequence[Array], cheapest: Any, start: int, stop: int) -> Ar
         return chain[start]
     at = cheapest(start, stop)[1]
     return xp.matmul(_product(chain, cheapest, start, at), _product(chain, cheapest, at, stop))
+
+
+def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Array:
+    """The x for which tensordot(a, x, x.ndim) is b. `axes` are first moved to the end of a's."""
+    tensor, right = as_arrays(a, b)
+    if axes is not None:
+        tensor = xp.moveaxis(tensor, axes, range(-len(axes), 0))
+    shape = tensor.shape[right.ndim - tensor.ndim :]
+    size = math.prod(shape)
+    if tensor.size != size * size:
+        raise LinAlgError(f"tensorsolve() needs a square system; got shapes {tensor.shape} and {right.shape}")
+    return solve(tensor.reshape(size, size), right.ravel()).reshape(shape)
+
+
+def tensorinv(a: Any, ind: int = 2) -> Array:
+    """The inverse under tensordot(), of a tensor whose first `ind` axes count as its rows."""
+    tensor = xp.asarray(a)
+    if ind <= 0:
+        raise ValueError(f"ind must be positive; got {ind}")
+    rows, columns = tensor.shape[:ind], tensor.shape[ind:]
+    return inv(tensor.reshape(math.prod(rows), math.prod(columns))).reshape(*columns, *rows)
 
 
 def cond(x: Any, p: float | str | None = None) -> Array:
