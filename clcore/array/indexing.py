@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clcore.array._support.advanced_index import Key, as_index, in_range, is_array
+from clcore.array._support.composites import end_block
 from clcore.array._support.operands import (
     BOOL,
     INT64,
@@ -338,6 +339,7 @@ def choose(
     dtype, result = common_dtype(index._engine, *options), options[0]
     for number, option in enumerate(options):
         result = choose_where(index == number, option, result, dtype)
+        end_block(result, number)
     return into(out, result)
 
 

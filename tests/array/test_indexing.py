@@ -128,6 +128,16 @@ def test_values_are_converted_as_numpy_converts_them():
     )
 
 
+def test_more_choices_build_no_more_kernels():
+    table = np.arange(20 * 30, dtype="int32").reshape(20, 30)
+    rows, builds = list(xp.asarray(table)), []
+    for count in range(8, 20):
+        index = np.arange(30) % count
+        np.testing.assert_array_equal(xp.choose(index, rows[:count]), np.choose(index, table[:count]))
+        builds.append(len(rows[0]._engine.planner.kernels))
+    assert builds[-1] == builds[4]
+
+
 def test_bad_keys():
     refuse(
         """

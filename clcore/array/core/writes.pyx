@@ -12,7 +12,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK, Engine
-from clcore.array.core.evaluation cimport LARGE_BYTES, run_node, run_nodes
+from clcore.array.core.evaluation cimport LARGE_BYTES, run_node, run_nodes, take_buffer
 from clcore.array.core.nodes cimport (
     ASSIGN_OP,
     BUFFER_OP,
@@ -176,7 +176,7 @@ cdef bint write_to_new_buffer(Strided target, Node value) except -1:
     regions = margins(target, old.nbytes // ITEMSIZES[old.dtype])
     if regions is None or not is_movable(old) or not hazards(target, value):
         return False
-    fresh = buffer_node(old.engine, old.dtype, old.engine.pool.take(old.nbytes))
+    fresh = buffer_node(old.engine, old.dtype, take_buffer(old.engine, old.nbytes))
     for offset, axes in regions:
         for axis, (extent, step) in enumerate(axes):
             shape[axis], steps[axis] = extent, step
