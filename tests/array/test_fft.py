@@ -141,6 +141,7 @@ def test_frequencies_and_shifts(n):
     [
         (lambda x: xp.fft.fft(x, n=0), ValueError, "number of FFT data points"),
         (lambda x: xp.fft.irfft(x[:1]), ValueError, "number of FFT data points"),
+        (lambda x: xp.fft.fft(x, n=1 << 40), cl.OutOfMemoryError, "the device's limit"),
         (lambda x: xp.fft.fft(x, axis=1), IndexError, "axis 1"),
         (lambda x: xp.fft.fft(x, norm="unit"), ValueError, "norm must be"),
         (lambda x: xp.fft.rfft(x), TypeError, "cannot take complex64"),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import clcore.array as xp
-from clcore.array._support.operands import choose_where, complex_from, part_of
+from clcore.array._support.operands import choose_where, complex_from, part_of, storable
 from clcore.array._support.precision import real_dtype
 from clcore.array.core.engine import Engine
 from clcore.array.core.exchange import upload
@@ -38,7 +38,7 @@ def _to_length(op: str, x: Array, count: int, other: Array | np.generic, attribu
     """Record one of the ops that change the length of the middle axis."""
     (outer, length, inner), strides = x.shape, x._strides
     spread = x._view((outer, count, inner, length), (strides[0], 0, strides[2], strides[1]), x._offset)
-    return record(x._engine, op, x.dtype, spread.shape, (spread, other), 1, attribute)
+    return storable(record(x._engine, op, x.dtype, spread.shape, (spread, other), 1, attribute))
 
 
 def resized(x: Array, n: int) -> Array:
@@ -55,7 +55,7 @@ def _smooth(x: Array, inverse: bool, scale: float) -> Array:
     wanted = _tables_for(engine.planner.machine, dtype.itemsize // 2, x.shape[:3], inverse)
     inputs = [x if x._is_dense else x.copy(), real_dtype(dtype).type(scale)]
     inputs += [_short_table(engine, dtype, *table) for table in wanted]
-    return record(engine, "fft", dtype, x.shape, inputs, x.ndim - 3, inverse)
+    return storable(record(engine, "fft", dtype, x.shape, inputs, x.ndim - 3, inverse))
 
 
 def complex_to_complex(x: Array, inverse: bool, scale: float) -> Array:
