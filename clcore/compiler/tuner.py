@@ -36,7 +36,7 @@ class Tuned:
     problem: str
     schedule: str  # The one in use from now on.
     speedup: float  # Over the heuristic's, for the whole evaluation in which the problem arose.
-    tried: int  # Of the other schedules on offer. Fewer than all if the budget ran out.
+    tried: int  # How many of the other schedules ran: fewer than `offered` if the budget ran out.
     offered: int
 
 

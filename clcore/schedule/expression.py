@@ -94,7 +94,7 @@ class FusedLoop(NamedTuple):
         return cls(tuple(shape), (Term("load", view.dtype),), (0,), (view,), ())
 
     def stored_to(self, view: View) -> FusedLoop:
-        """The same, ending in a store of its one result."""
+        """The same loop, ending in a store of its one result."""
         store = Term("store", view.dtype, self.results, len(self.views))
         return self._replace(
             terms=(*self.terms, store), results=(len(self.terms),), views=(*self.views, view)
@@ -143,7 +143,7 @@ class FusedLoop(NamedTuple):
         )
 
     def with_axes(self, axes: Sequence[int]) -> FusedLoop:
-        """The same with its axes reordered. One that is left out stays at coordinate 0."""
+        """The same loop with its axes reordered. An axis that is left out stays at coordinate 0."""
         views = [view._replace(strides=tuple([view.strides[axis] for axis in axes])) for view in self.views]
         return self._replace(shape=tuple([self.shape[axis] for axis in axes]), views=tuple(views))
 
@@ -186,7 +186,7 @@ class FusedLoop(NamedTuple):
         return merged
 
     def pruned(self) -> FusedLoop:
-        """Without the terms, views and scalars that the results do not need."""
+        """The same loop without the terms, views and scalars that the results do not need."""
         live = set(self.results)
         for number in range(len(self.terms) - 1, -1, -1):
             if number in live:

@@ -32,7 +32,7 @@ class Op(NamedTuple):
     # reference(node, *inputs) computes it in NumPy. Each input is broadcast to the node's domain, but a
     # `direct` one is the flat memory from its offset on. A write gives the target's new contents.
     reference: Callable[..., Any] | None = None
-    cost: int = 1  # Of one element, in additions. It decides whether a fused value is computed twice.
+    cost: int = 1  # One element's cost, in additions. It decides if a fused value is computed twice.
     # schedule(plan, number, *operands) appends the launches for a node. Each operand is a View. For a write,
     # the target's View is followed by one fused expression whose results are the other inputs.
     schedule: Callable[..., None] | None = None
@@ -62,7 +62,7 @@ class Node(NamedTuple):
     inputs: tuple[Edge, ...] = ()
     reduced: tuple[int, ...] = ()
     attribute: Hashable = None
-    alignment: int = 1  # Of a buffer: a power of two, in elements. Element 0 is aligned to 128 bytes.
+    alignment: int = 1  # A power of two that divides a buffer's offset. Element 0 is aligned to 128 bytes.
     reused: bool = False  # An earlier plan computed this without storing it, and here it is needed again.
 
     @property

@@ -106,7 +106,7 @@ class Loop(NamedTuple):
         return Loop(shape, tuple(roots), self.row_rank + (axis >= self.first_row))
 
     def unrolled(self, axis: int) -> Loop:
-        """Without a kept axis: each root is stored once for each coordinate that it had."""
+        """The loop without one kept axis. Each root is then stored once for each coordinate on it."""
         roots = [
             (number, AffineIndex(strides[:axis] + strides[axis + 1 :], offset + at * strides[axis]))
             for number, (strides, offset) in self.roots
@@ -115,7 +115,7 @@ class Loop(NamedTuple):
         return Loop(self.shape[:axis] + self.shape[axis + 1 :], tuple(dict.fromkeys(roots)), self.row_rank)
 
     def with_row(self, axes: Sequence[int]) -> Loop:
-        """With some of its axes as the row."""
+        """The loop with some of its axes moved last, to be the row that is reduced."""
         order = [axis for axis in range(len(self.shape)) if axis not in axes] + list(axes)
         roots = [
             (number, AffineIndex(tuple([strides[axis] for axis in order]), offset))

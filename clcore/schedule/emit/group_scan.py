@@ -29,7 +29,7 @@ def group_scan(
     work-item, and at least one barrier unless the team is one work-item.
     """
     item, before = build.local_id(), list(identity)
-    block = 1  # So many work-items have the same `state`: their total.
+    block = 1  # Each run of `block` work-items holds its total in `state`.
     while block < team:
         fan = min(_FAN, team // block)
         shared = [build.local("totals", part.dtype, group // block * part.lanes) for part in state]
@@ -51,6 +51,6 @@ def group_scan(
         before = combine(earlier, before) if block > 1 else earlier
         state = reduce(combine, totals)
         block *= fan
-    if 1 < team <= _FAN:  # With more levels, each one's barrier guards the others' memory in a loop.
+    if 1 < team <= _FAN:  # A loop reuses the memory. With several levels, their barriers protect it.
         build.barrier("local")
     return before, state

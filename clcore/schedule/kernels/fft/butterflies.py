@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from clcore import ir
 from clcore.schedule.math.complexes import Complex
 
-RADICES = (8, 4, 2, 3, 5, 7)  # Of a kernel that serves every length.
+RADICES = (8, 4, 2, 3, 5, 7)  # The radices in a kernel that serves every length.
 RADIX_BITS = 4  # Such a kernel is given its stages as the digits of one number, the first lowest.
 MAX_POINTS = 4096
 MAX_COUNT = 1 << 40

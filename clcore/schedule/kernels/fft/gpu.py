@@ -28,7 +28,7 @@ class GpuPass:
 
     dtype: str
     group: int
-    capacity: int  # Of the tile, in complex numbers: a multiple of 16.
+    capacity: int  # The size of the tile, in complex numbers: a multiple of 16.
     fixed: Fixed | None = None
 
     def __str__(self) -> str:

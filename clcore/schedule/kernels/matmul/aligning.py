@@ -20,7 +20,7 @@ from clcore.schedule.plans import Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, round_up
 
 _ITEMS, _LANES, _LINES = 128, 4, 4  # A work-item copies the same lanes of several lines.
-_MAX_STRIDE = 1 << 39  # Of Hopper's copy engine, in elements.
+_MAX_STRIDE = 1 << 39  # The limit of Hopper's copy engine, in elements.
 _SIDES: tuple[Side, ...] = ("a", "b")
 
 
@@ -76,7 +76,7 @@ def _copy_shape(problem: Problem, side: Side, lanes: int) -> tuple[int, int, int
 
 
 def copied_bytes(problem: Problem, lanes: int) -> int:
-    """Of the larger of the copies that `align` would make, or 0."""
+    """The size of the larger of the copies that `align` would make, or 0."""
     shapes = [_copy_shape(problem, side, lanes) for side in _SIDES if not _strides(problem, side, lanes)]
     return (
         max([batch * lines * pitch for batch, lines, pitch in shapes], default=0) * ITEMSIZES[problem.dtype]

@@ -21,17 +21,17 @@ from clcore.schedule.plans import Machine, Memory, Plan
 from clcore.schedule.sizes import ceil_div, round_up
 
 _MAX_BLOCK = 1 << 12
-_PANEL_BYTES = 512 << 10  # Of one packed block of b.
+_PANEL_BYTES = 512 << 10  # The size of one packed block of b.
 _STRIP_ROW_BYTES = 1 << 10
 _MIN_TASK = 1 << 19  # Multiply-adds that are worth waking another core for.
 
 
 @dataclass(frozen=True)
 class Blocks:
-    rows: int  # Of the register tile,
-    vectors: int  # and its width.
+    rows: int  # The height of the register tile.
+    vectors: int  # Its width.
     lanes: int
-    depth: int  # Of a slice of k.
+    depth: int  # The length of a slice of k.
     block_rows: int  # The most that a task takes. These two are arguments, and not part of the kernel.
     block_columns: int
 

@@ -28,10 +28,10 @@ _PAD = 4  # Elements after each line of a local tile, which spread a transposing
 
 @dataclass(frozen=True)
 class Tiles:
-    rows: int  # Of a work-group's tile.
+    rows: int  # The height of a work-group's tile.
     columns: int
     depth: int
-    item_rows: int  # Of a work-item's.
+    item_rows: int  # The height of a work-item's tile.
     item_columns: int
 
     @property

@@ -42,7 +42,7 @@ def locate_tile(
 
 class Grid(NamedTuple):
     tiles: int
-    splits: int  # Of k.
+    splits: int  # The number of parts that k is cut into.
     cost: float  # The busiest compute unit's time, in multiply-adds.
 
 

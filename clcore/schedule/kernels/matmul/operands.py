@@ -48,7 +48,7 @@ class Form(NamedTuple):
     """What a kernel's source needs to know of a problem."""
 
     dtype: str
-    ranks: tuple[int, ...]  # Of the batch, m, n and k.
+    ranks: tuple[int, ...]  # The number of axes in the batch, m, n and k.
     a: Access
     b: Access
 

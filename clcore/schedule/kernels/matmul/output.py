@@ -84,7 +84,7 @@ def _pick(vector: ir.Value, lane: ir.Value) -> ir.Value:
 
 @dataclass(frozen=True)
 class SumSplits:
-    dtype: str  # Of the partial results.
+    dtype: str  # The dtype of the partial results.
     output: Output
 
     def __str__(self) -> str:

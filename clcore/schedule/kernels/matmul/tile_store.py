@@ -17,7 +17,7 @@ class Pair(NamedTuple):
     """Two neighbours in a row of the tile, from column `strip + column` on."""
 
     row: ir.Value
-    strip: int  # With the next 32 columns, it holds this pair for every work-item.
+    strip: int  # For every work-item, the pair lies within 32 columns from this one.
     column: ir.Value
     sums: ir.Value
 

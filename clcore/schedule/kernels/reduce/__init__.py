@@ -99,7 +99,7 @@ def _finds_positions(fused: FusedLoop) -> bool:
 
 
 def _ordered(fused: FusedLoop) -> FusedLoop:
-    """With the kept axes, and the row's, in the order in which the largest operand has them in memory."""
+    """Sort the kept axes, and the row's, into the order that the largest operand has in memory."""
     first_row, axes = len(fused.shape) - fused.row_rank, range(len(fused.shape))
     if len(axes) == 2 or not (views := fused.memory_views()):
         return fused
@@ -181,8 +181,8 @@ def _gpu_schedule(fused: FusedLoop, machine: Machine) -> GpuRowSchedule:
 def _chunk(fused: FusedLoop, machine: Machine, *, is_needed: bool = False) -> int:
     """How much of a row each part should take, or 0 to leave it whole.
 
-    A CPU counts along the row's first axis, and a GPU in elements. With `is_needed`, splitting would also
-    cost the fusion of several passes, so it must gain more.
+    A CPU counts along the row's first axis, and a GPU in elements. If `is_needed`, a later pass needs the
+    result. Splitting would then also undo the fusion of those passes, so it must gain more.
     """
     rows, length = _sizes(fused)
     if machine.is_gpu:

@@ -19,7 +19,7 @@ from clcore.schedule.sizes import ceil_div, size_class
 
 @dataclass(frozen=True)
 class CacheSchedule:
-    bits: int  # Of a digit.
+    bits: int  # The width of a digit.
     tile_bytes: int  # What a work-item sorts at once.
 
 

@@ -49,7 +49,7 @@ class RankSort:
                 own = [array.load(column, lanes) for array in held]
                 own.append(column.astype(keys.dtype) + build.const(range(lanes), keys.dtype))
                 rank = build.variable(0, keys.dtype, lanes, name="rank")
-                # Only among the vector's own elements does a tie need a look at the columns.
+                # Columns must be compared to break a tie only among the vector's own elements.
                 after = ir.minimum(column + lanes, length)
                 for side, (start, stop) in enumerate(pairwise([build.const(0), column, after, length])):
                     with build.loop(start, stop, unroll=False) as other:

@@ -10,7 +10,7 @@ from clcore.schedule.emit.group_scan import add_states, group_scan
 from clcore.schedule.emit.loops import COUNT
 from clcore.schedule.kernels.sort.keys import Destination, Keys, Source, precedes
 
-MOST_ITEMS = 15  # A work-item counts its own in 4 bits.
+MOST_ITEMS = 15  # A work-item counts its elements in 4 bits.
 _COUNTERS = 8  # For each work-item: 16 counts of 16 bits, in pairs.
 
 
@@ -72,7 +72,7 @@ class BitonicSort:
 class Tiling:
     group: int
     items: int  # For each work-item. An odd number keeps neighbours' runs in different banks.
-    bits: int  # Of a digit: 4 or 8.
+    bits: int  # The width of a digit: 4 or 8.
 
     def __str__(self) -> str:
         return f"{self.bits}-bit digits, {self.group} work-items with {self.items} each"

@@ -17,9 +17,9 @@ from clcore.schedule.emit.loops import COUNT
 class Keys:
     """All that a kernel knows of a dtype. Signedness and direction are an argument, `flip`."""
 
-    bits: int  # Of a word.
+    bits: int  # The width of a word.
     words: int  # 2 for a complex number.
-    infinity: int  # Its bits, or 0 for integers.
+    infinity: int  # The bit pattern of infinity, or 0 for integers.
 
     @classmethod
     def of(cls, dtype: str) -> Keys:
@@ -65,7 +65,7 @@ class Keys:
         )
 
     def digit(self, words: list[ir.Value], flip: ir.Value, shift: ir.Value, bits: int) -> ir.Value:
-        """So many bits of the key, from bit number `shift` up to the end of its word at most, as uint32."""
+        """A digit of the key as uint32. It starts at bit number `shift`, and does not cross a word."""
         key = self.key(words, flip)
         word = ir.select(shift >= self.bits, key[0], key[1]) if self.words == 2 else key[0]
         return (word >> (shift % self.bits).astype(self.dtype)).astype("uint32") & (1 << bits) - 1
