@@ -32,7 +32,7 @@ from clcore.array.core.writes cimport assign_array, check_writeable, exclusive_s
 import numpy as np
 
 from clcore.runtime.errors import OutOfMemoryError
-from clcore.schedule.graph import OPS
+from clcore.schedule import graph as graphs
 
 
 cdef Node start(Engine engine, str op, attribute, dtype, domain, int reduced, int room):
@@ -63,7 +63,7 @@ cdef link_start(Node node, Node source, Strided array):
 
 
 cdef Node linked(Engine engine, str op, attribute, dtype, tuple domain, int reduced, inputs):
-    row = OPS.get(op)
+    row = graphs.OPS.get(op)
     if row is None:
         raise ValueError(f"the graph has no op {op!r}; its table is clcore/schedule/table.py")
     cdef tuple names = row.inputs
