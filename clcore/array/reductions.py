@@ -59,17 +59,27 @@ class Layout(NamedTuple):
 
 
 @lru_cache(1024, typed=True)
+def _axis_order(rank: int, axis: Any, keepdims: bool) -> tuple[list[int], list[int], int]:
+    """The axes of the result and of the domain, and how many are reduced. `rank` stands for a new axis."""
+    axes = range(rank) if axis is None else sorted(normalize_axis_tuple(axis, rank))
+    kept = [at for at in range(rank) if at not in axes]
+    result = [rank if at in axes else at for at in range(rank)] if keepdims else kept
+    # If the domain has no room for the axes that `keepdims` keeps, they are put back afterwards.
+    return result, [*(result if len(result) + len(axes) <= MAX_RANK else kept), *axes], len(axes)
+
+
+@lru_cache(1024, typed=True)
 def _layout(shape: Shape, strides: Shape, axis: Any, keepdims: bool) -> Layout:
-    axes = range(len(shape)) if axis is None else sorted(normalize_axis_tuple(axis, len(shape)))
-    pairs = list(zip(shape, strides, strict=True))
-    kept = [(1, 0) if at in axes else pair for at, pair in enumerate(pairs) if keepdims or at not in axes]
-    result = tuple(extent for extent, _ in kept)
-    if len(kept) + len(axes) > MAX_RANK:  # The axes that `keepdims` keeps are put back afterwards.
-        kept = [pair for at, pair in enumerate(pairs) if at not in axes]
-    moved = kept + [pairs[at] for at in axes]
-    domain = tuple(extent for extent, _ in moved)
-    steps = None if moved == pairs else tuple(stride for _, stride in moved)
-    return Layout(domain, steps, len(axes), result, math.prod(domain[len(kept) :]))
+    """A loop over new lengths misses this cache every time, so the work on axes has a cache of its own."""
+    if axis is None and not keepdims:
+        return Layout(shape, None, len(shape), (), math.prod(shape))
+    result, order, reduced = _axis_order(len(shape), axis, keepdims)
+    extent = (*shape, 1).__getitem__
+    domain, steps = tuple(map(extent, order)), tuple(map((*strides, 0).__getitem__, order))
+    moved = None if domain == shape and steps == strides else steps
+    return Layout(
+        domain, moved, reduced, tuple(map(extent, result)), math.prod(domain[len(order) - reduced :])
+    )
 
 
 def layout_of(x: Array, axis: Axes, keepdims: bool = False) -> Layout:
