@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
@@ -16,7 +17,7 @@ extensions = [
     Extension(
         ".".join(path.with_suffix("").parts),
         [path.as_posix()],
-        include_dirs=["include"],
+        include_dirs=["include", numpy.get_include()],
         depends=[header.as_posix() for header in Path("include").glob("*.h")],
         extra_compile_args=FLAGS,
     )

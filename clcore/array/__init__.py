@@ -13,6 +13,7 @@ from clcore.array import linalg as linalg
 from clcore.array import random as random
 from clcore.array import special as special
 from clcore.array import testing as testing
+from clcore.array._protocols.deferral import mirror as _mirror
 from clcore.array._protocols.dlpack import from_dlpack as from_dlpack
 from clcore.array._protocols.host_copies import forbid_host_copies as forbid_host_copies
 from clcore.array._protocols.host_copies import to_numpy as to_numpy
@@ -54,6 +55,18 @@ from clcore.array.views import *
 from clcore.array.windows import *
 
 emath = lib.scimath
+
+_mirror(vars(), "numpy", _numpy.__all__)
+for _module, _theirs in (
+    (fft, "numpy.fft"),
+    (linalg, "numpy.linalg"),
+    (lib.scimath, "numpy.lib.scimath"),
+    (lib.stride_tricks, "numpy.lib.stride_tricks"),
+    (special, "scipy.special"),
+):
+    _mirror(vars(_module), _theirs, _module.__all__)
+
+from clcore.array import _slow_paths, methods  # noqa: E402, F401
 
 # A type checker could not compute the list, and would accept any name from __getattr__.
 if not _typing.TYPE_CHECKING:

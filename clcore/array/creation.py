@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from clcore.array._support.operands import (
+    KIND,
     ArrayLike,
     DType,
     DTypeLike,
@@ -40,6 +41,16 @@ def engine_and_dtype(device: DeviceLike, dtype: DTypeLike) -> tuple[Engine, DTyp
     return engine, default_float(engine) if dtype is None else engine.dtype(dtype)
 
 
+def device_of(like: Any, device: DeviceLike) -> DeviceLike:
+    """The device that was named, or else that of NumPy's `like` argument."""
+    return like.device if device is None and type(like) is Array else device
+
+
+def numbers_to_device(engine: Engine, host: Any) -> Array:
+    """What was read from a file or an iterator. Data that are not numbers stay on the host."""
+    return upload(engine, host) if host.dtype.newbyteorder("=") in KIND else host
+
+
 def _copied(x: Array, dtype: DType, order: str | None) -> Array:
     if order is not None and is_fortran(order, x) and x.ndim > 1:
         return transpose(cast(transpose(x), dtype))
@@ -56,9 +67,11 @@ def asarray(
     order: str | None = None,
     *,
     device: DeviceLike = None,
+    like: Any = None,
     copy: bool | None = None,
 ) -> Array:
     """An Array with these values: `a` itself if it will do, unless `copy` is true."""
+    device = device_of(like, device)
     if type(a) is not Array:
         if copy is False:
             raise ValueError("Unable to avoid a copy: host data must be copied to the device")
@@ -94,21 +107,26 @@ def array(
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int | None = None,
     device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """A new Array with these values, and at least `ndmin` axes."""
+    device = device_of(like, device)
     x = asarray(object, dtype, order, device=device, copy=copy)
+    if ndmax is not None and x.ndim > ndmax:
+        raise ValueError(f"the object has {x.ndim} axes, and ndmax is {ndmax}")
     return x[(None,) * (ndmin - x.ndim)] if x.ndim < ndmin else x
 
 
-def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None, *, like: Any = None) -> Array:
     """An array in C order, with at least one axis."""
-    return array(a, dtype, copy=None, order="C", ndmin=1)
+    return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
 
 
-def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
+def asfortranarray(a: ArrayLike, dtype: DTypeLike = None, *, like: Any = None) -> Array:
     """An array in Fortran order, with at least one axis."""
-    return array(a, dtype, copy=None, order="F", ndmin=1)
+    return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
 
 
 def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Array:
@@ -138,21 +156,44 @@ def _in_order(make: Callable[[Shape], Array], shape: ShapeLike, order: str | Non
     return transpose(make(extents[::-1])) if order != "C" and is_fortran(order) else make(extents)
 
 
-def empty(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: DeviceLike = None) -> Array:
+def empty(
+    shape: ShapeLike,
+    dtype: DTypeLike = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> Array:
     """An array with undefined contents."""
-    engine, dtype = engine_and_dtype(device, dtype)
-    return _in_order(lambda extents: allocate(engine, extents, dtype), shape, order)
+    engine, dtype = engine_and_dtype(device_of(like, device), dtype)
+    x = _in_order(lambda extents: allocate(engine, extents, dtype), shape, order)
+    (x if x.base is None else x.base)._is_blank = True  # It takes back what is written to a copy on the host.
+    return x
 
 
-def zeros(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: DeviceLike = None) -> Array:
+def zeros(
+    shape: ShapeLike,
+    dtype: DTypeLike = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> Array:
     """An array of zeros."""
-    engine, dtype = engine_and_dtype(device, dtype)
+    engine, dtype = engine_and_dtype(device_of(like, device), dtype)
     return _in_order(lambda extents: constant(engine, extents, dtype.type(0)), shape, order)
 
 
-def ones(shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: DeviceLike = None) -> Array:
+def ones(
+    shape: ShapeLike,
+    dtype: DTypeLike = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> Array:
     """An array of ones."""
-    engine, dtype = engine_and_dtype(device, dtype)
+    engine, dtype = engine_and_dtype(device_of(like, device), dtype)
     return _in_order(lambda extents: constant(engine, extents, dtype.type(1)), shape, order)
 
 
@@ -163,8 +204,10 @@ def full(
     order: str = "C",
     *,
     device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """An array that holds one value, or an array broadcast to the shape."""
+    device = device_of(like, device)
     value = broadcast_to(asarray(fill_value, dtype, device=device), shape)
     return _copied(storable(value), value.dtype, "F" if is_fortran(order) else None)
 
@@ -234,20 +277,34 @@ def full_like(
 
 
 def frombuffer(
-    buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0, *, device: DeviceLike = None
+    buffer: Any,
+    dtype: DTypeLike = float,
+    count: int = -1,
+    offset: int = 0,
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """A copy of the elements in a buffer on the host."""
-    return upload(engine_for(device), np.frombuffer(buffer, dtype, count, offset))
+    return upload(engine_for(device_of(like, device)), np.frombuffer(buffer, dtype, count, offset))
 
 
-def fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, device: DeviceLike = None) -> Array:
+def fromiter(
+    iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, device: DeviceLike = None, like: Any = None
+) -> Array:
     """An array of the numbers that an iterable gives."""
-    return upload(engine_for(device), np.fromiter(iter, dtype, count))
+    return numbers_to_device(engine_for(device_of(like, device)), np.fromiter(iter, dtype, count))
 
 
 def loadtxt(
-    fname: Any, dtype: DTypeLike = None, *arguments: Any, device: DeviceLike = None, **options: Any
+    fname: Any,
+    dtype: DTypeLike = None,
+    *arguments: Any,
+    device: DeviceLike = None,
+    like: Any = None,
+    **options: Any,
 ) -> Array:
     """A text file's numbers, read by NumPy's loadtxt()."""
-    engine, dtype = engine_and_dtype(device, dtype)
-    return upload(engine, np.loadtxt(fname, dtype, *arguments, **options))
+    engine = engine_for(device_of(like, device))
+    dtype = default_float(engine) if dtype is None else dtype
+    return numbers_to_device(engine, np.loadtxt(fname, dtype, *arguments, **options))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._protocols.dispatch import on_host
+from clcore.array._protocols.host_calls import on_host
 from clcore.array._support.operands import engine_of
 
 # Each takes clcore arrays, and gives them back wherever NumPy's result is an array of numbers. A function
@@ -22,7 +22,7 @@ __all__ = [
 
 def hosted(theirs: Callable[..., Any], name: str) -> Callable[..., Any]:
     def function(*operands: Any, **named: Any) -> Any:
-        return on_host(theirs, f"{name}()", operands, named, engine_of(*operands, *named.values()))
+        return on_host(theirs, f"numpy.{name}", operands, named, engine_of(*operands, *named.values()))
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"NumPy's {name}(), run on the host with copies of any clcore arrays."

@@ -1,46 +1,40 @@
 """The methods of Array that need not be compiled.
 
-The compiled class imports this module before the namespace exists, so names are looked up there at each call.
+They need the finished namespace, so the package imports this module last. It completes the compiled class.
 """
 
 from __future__ import annotations
 
 import operator
+import pickle
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import GenericAlias, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import clcore.array as xp
-from clcore.array._protocols.methods import Protocols
+from clcore.array import creation, indexing, inspection, views
+from clcore.array._protocols.dunders import Protocols
+from clcore.array._protocols.host_copies import implicit_copy
 from clcore.array._protocols.printing import array_repr, array_str
+from clcore.array.core import hooks
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.exchange import download
+from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, evaluate
+from clcore.array.indexing import FlatView
 
-if TYPE_CHECKING:
-    from clcore.array.core.ndarray import Array
-    from clcore.array.indexing import FlatView
-
-_OPERANDS = (np.ndarray, np.generic, list, tuple, range, int, float, complex)
+_OPERANDS = (Array, np.ndarray, np.generic, list, tuple, range, int, float, complex)
 
 
-def _function(name: str) -> Callable[..., Array]:
-    """A method that is the namespace's function of the same name."""
-
-    def method(self: Array, *arguments: Any, **options: Any) -> Any:
-        return getattr(xp, name)(self, *arguments, **options)
-
-    method.__name__, method.__qualname__ = name, f"Array.{name}"
-    method.__doc__ = f"clcore.array.{name}() of this array."
-    return method
-
-
-def _operator(name: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
+def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Array, other: Any) -> Any:
-        if not isinstance(other, (ArrayMethods, *_OPERANDS)):
+        if not isinstance(other, _OPERANDS):
             return NotImplemented
-        return getattr(xp, name)(other, self) if reflected else getattr(xp, name)(self, other)
+        return function(other, self) if reflected else function(self, other)
 
     return method
 
@@ -132,6 +126,10 @@ class ArrayMethods(Protocols):
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         return download(self).item()
 
+    def to_numpy(self: Any) -> NDArray[Any]:
+        """A new NumPy array with the values. matplotlib looks for this method."""
+        return download(self)
+
     def tolist(self: Any) -> Any:
         """The values as nested lists of Python numbers."""
         return download(self).tolist()
@@ -146,6 +144,14 @@ class ArrayMethods(Protocols):
     def tofile(self: Any, fid: Any, /, sep: str = "", format: str = "%s") -> None:
         """Write the bare elements in C order: as bytes or, with `sep`, as text."""
         download(self).tofile(fid, sep, format)
+
+    def dumps(self) -> bytes:
+        """The array's pickle."""
+        return pickle.dumps(self)
+
+    def dump(self, file: Any) -> None:
+        """Write the array's pickle to a path or to an open file."""
+        (file.write if hasattr(file, "write") else Path(file).write_bytes)(self.dumps())
 
     def _number(self: Any) -> Any:
         if self.ndim:
@@ -243,7 +249,7 @@ class ArrayMethods(Protocols):
     @property
     def flat(self: Any) -> FlatView:
         """The elements in C order, to index and iterate over."""
-        return xp.indexing.FlatView(self)
+        return FlatView(self)
 
     @flat.setter
     def flat(self: Any, value: Any) -> None:
@@ -277,7 +283,7 @@ class ArrayMethods(Protocols):
     def view(self: Any, dtype: Any = None) -> Array:
         """The same memory, read as another dtype if one is given."""
         is_same = dtype is None or dtype is type(self)
-        return xp.views.reinterpreted(self, self.dtype if is_same else _native(dtype))
+        return views.reinterpreted(self, self.dtype if is_same else _native(dtype))
 
     # Copies.
 
@@ -289,12 +295,23 @@ class ArrayMethods(Protocols):
         subok: bool = True,
         copy: bool = True,
     ) -> Array:
-        """The values in another dtype."""
-        return xp.creation.converted(self, _native(dtype), order, casting, copy)
+        """The values in another dtype. For one that no device holds, such as str, they are NumPy's array."""
+        try:
+            return creation.converted(self, _native(dtype), order, casting, copy)
+        except HostOnlyError:
+            return implicit_copy(self, "astype()").astype(dtype, order, casting)  # type: ignore[call-overload, no-any-return]
 
     def copy(self: Any, order: str = "C") -> Array:
         """A new array with the same values."""
         return cast(self, self.dtype) if order == "C" else xp.copy(self, order)
+
+    def byteswap(self: Any, inplace: bool = False) -> Array:
+        """The array with the bytes of each number reversed."""
+        width = self.itemsize // (2 if self.dtype.kind == "c" else 1)
+        swapped: Array = self.flatten().view("uint8").reshape(-1, width)[:, ::-1].flatten().view(self.dtype)
+        if inplace:
+            self[...] = swapped.reshape(self.shape)
+        return self if inplace else swapped.reshape(self.shape)
 
     def flatten(self: Any, order: str = "C") -> Array:
         """A copy with one axis."""
@@ -324,7 +341,7 @@ class ArrayMethods(Protocols):
 
     def fill(self: Any, value: Any) -> None:
         """Set every element to one value."""
-        self[...] = xp.indexing.as_assigned(self, value, is_element=True)
+        self[...] = indexing.as_assigned(self, value, is_element=True)
 
     def sort(self: Any, axis: int = -1, kind: str | None = None, **options: Any) -> None:
         """Sort in place."""
@@ -339,45 +356,47 @@ class ArrayMethods(Protocols):
         xp.put(self, indices, values, mode)
 
     def __imatmul__(self: Any, other: Any) -> Any:
-        return (
-            xp.matmul(self, other, out=self)
-            if isinstance(other, (ArrayMethods, *_OPERANDS))
-            else NotImplemented
-        )
+        return xp.matmul(self, other, out=self) if isinstance(other, _OPERANDS) else NotImplemented
 
     # The rest are the namespace's functions.
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
-        if api_version is not None and api_version not in xp.inspection.API_VERSIONS:
+        if api_version is not None and api_version not in inspection.API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the Array API standard is not supported")
         return xp
 
-    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
-    __divmod__, __rdivmod__ = _operator("divmod"), _operator("divmod", reflected=True)
-    all = _function("all")
-    any = _function("any")
-    argmax = _function("argmax")
-    argmin = _function("argmin")
-    argpartition = _function("argpartition")
-    argsort = _function("argsort")
-    choose = _function("choose")
-    clip = _function("clip")
-    cumprod = _function("cumprod")
-    cumsum = _function("cumsum")
-    diagonal = _function("diagonal")
-    dot = _function("dot")
-    max = _function("max")
-    mean = _function("mean")
-    min = _function("min")
-    prod = _function("prod")
-    ravel = _function("ravel")
-    repeat = _function("repeat")
-    round = _function("round")
-    searchsorted = _function("searchsorted")
-    squeeze = _function("squeeze")
-    std = _function("std")
-    sum = _function("sum")
-    swapaxes = _function("swapaxes")
-    take = _function("take")
-    trace = _function("trace")
-    var = _function("var")
+    __matmul__, __rmatmul__ = _operator(xp.matmul), _operator(xp.matmul, reflected=True)
+    __divmod__, __rdivmod__ = _operator(xp.divmod), _operator(xp.divmod, reflected=True)
+    all = xp.all
+    any = xp.any
+    argmax = xp.argmax
+    argmin = xp.argmin
+    argpartition = xp.argpartition
+    argsort = xp.argsort
+    choose = xp.choose
+    clip = xp.clip
+    cumprod = xp.cumprod
+    cumsum = xp.cumsum
+    diagonal = xp.diagonal
+    dot = xp.dot
+    max = xp.max
+    mean = xp.mean
+    min = xp.min
+    prod = xp.prod
+    ravel = xp.ravel
+    repeat = xp.repeat
+    round = xp.round
+    searchsorted = xp.searchsorted
+    squeeze = xp.squeeze
+    std = xp.std
+    sum = xp.sum
+    swapaxes = xp.swapaxes
+    take = xp.take
+    trace = xp.trace
+    var = xp.var
+
+
+for _base in (Protocols, ArrayMethods):
+    for _name, _member in vars(_base).items():
+        if _name not in ("__module__", "__doc__", "__slots__"):
+            setattr(hooks.Methods, _name, _member)

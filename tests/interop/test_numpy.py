@@ -104,7 +104,7 @@ def test_what_numpy_writes_on_the_host_goes_back():
 
 def test_numpy_takes_over_a_call_that_ours_refuses():
     a, target = xp.asarray(HOST), np.zeros_like(HOST)
-    with host_copies(4):
+    with host_copies(3):
         assert (np.where(a > 0.5, "high", "low") == np.where(HOST > 0.5, "high", "low")).all()
         added, complex_erf = np.add(a, 1, signature="ff->f"), scipy.special.erf(xp.asarray([1j], "complex64"))
         np.copyto(target, a)

@@ -40,7 +40,7 @@ def accepts_every_call(new, old):
     positions, keywords, required = ways_to_call(new)
     old_positions, old_keywords, old_required = ways_to_call(old)
     if any(word[:1] == "*" and word != "*" for word in old.split(", ")):  # It passed its arguments on.
-        return old_keywords <= keywords
+        return old_keywords - {"self"} <= keywords
     in_place = all(name == old_name or old_name not in old_keywords
                    for name, old_name in zip(positions, old_positions, strict=False))  # fmt: skip
     needed = {
@@ -111,9 +111,9 @@ def test_pickled_functions_open(release):
         ):  # It has its own copy of that.
             assert found.__func__ is present.__func__, name
         elif name.startswith("clcore.array:add."):
-            assert (found.func, found.args) == (present.func, present.args), name
+            assert (found.func.__name__, *found.args) == (name.rpartition(".")[2], xp.add), name
         else:
-            assert found == present, name
+            assert found in (present, getattr(present, "__wrapped__", present)), name
 
 
 @pytest.mark.parametrize(

@@ -4,88 +4,83 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cache
-from importlib import import_module
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
 from inspect import Parameter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clcore.array._protocols.host_copies import copies_are_forbidden, implicit_copy
-from clcore.array._support.operands import narrowed
-from clcore.array.core.engine import Engine, all_dtypes
-from clcore.array.core.errors import PrecisionError
-from clcore.array.core.exchange import upload
+from clcore.array._protocols.host_calls import on_host, replace
+from clcore.array._protocols.host_copies import copies_are_forbidden
+from clcore.array._support.operands import has_labels, is_labelled
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import assign
 
 Function = Callable[..., Any]
 Call = tuple[list[Any], dict[str, Any]]
 
-_MODULES = {f"numpy{part}": f"clcore.array{part}" for part in ("", ".linalg", ".fft", ".lib.stride_tricks")}
+# Our functions, by the module and the name of NumPy's or SciPy's. deferral.mirror() fills this in.
+OURS: dict[tuple[str, str], Function] = {}
 # These look only at shapes and dtypes.
 _DESCRIPTIVE = {
     np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.result_type, np.can_cast, np.common_type,
 }  # fmt: skip
+# Libraries make their outputs with these, and may fill them through numpy.asarray().
+_ALLOCATING = {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
 def apply_ufunc(
     array: Array, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
+    """Array.__array_ufunc__."""
     outputs = options.get("out", ())
-    if any(_overrides_ufuncs(each) for each in (*inputs, *outputs)):
-        return NotImplemented
+    labelled = [each for each in (*inputs, *outputs) if is_labelled(each)]
+    for other in labelled:
+        protocol: Any = getattr(type(other), "__array_ufunc__", np.ndarray.__array_ufunc__)
+        if protocol is None:
+            return NotImplemented
+        # Dask and xarray take our arrays as they are. pandas declines, and then gets NumPy's.
+        if not isinstance(other, np.ndarray) and protocol is not np.ndarray.__array_ufunc__:
+            result = protocol(other, ufunc, method, *inputs, **options)
+            if result is not NotImplemented:
+                return result
     ours = _our_ufunc(ufunc)
     if method != "__call__":
         ours = getattr(ours, method, None)
     written = inputs[:1] if method == "at" else outputs
-    if ours is not None and not _needs_host(inputs, written):
-        with _unless_refused():
-            return ours(*inputs, **(options | {"out": outputs[0]} if len(outputs) == 1 else options))
+    if ours is not None and not labelled and not any(isinstance(each, np.ndarray) for each in written):
+        ours_options = options | {"out": outputs[0]} if len(outputs) == 1 else options
+        if _takes(ours, ours_options):
+            try:
+                return ours(*inputs, **ours_options)
+            except HostOnlyError:
+                if copies_are_forbidden():
+                    raise
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     return on_host(getattr(ufunc, method), f"the ufunc {name}", inputs, options, array._engine)
 
 
-def _needs_host(read: Iterable[Any], written: Iterable[Any]) -> bool:
-    """To write to a NumPy array, or to keep a masked array's mask."""
-    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
-    return any(isinstance(x, masked) for x in read) or any(isinstance(x, np.ndarray) for x in written)
+def _takes(function: Function, options: dict[str, Any]) -> bool:
+    """Whether ours has each of the options. Some of NumPy's ufuncs are plain functions here."""
+    return not options or (names := _option_names(function)) is None or options.keys() <= names
 
 
-@contextmanager
-def _unless_refused() -> Iterator[None]:
-    """Ours raise TypeError, before they write, for operands such as strings and for options that they lack.
-
-    NumPy then takes over, and either does the work or raises its own error.
-    """
-    try:
-        yield
-    except TypeError as error:
-        if copies_are_forbidden() or isinstance(error, PrecisionError):  # Its result could not come back.
-            raise
-
-
-def _overrides_ufuncs(value: object) -> bool:
-    known = (Array.__array_ufunc__, np.ndarray.__array_ufunc__)
-    return getattr(type(value), "__array_ufunc__", known[0]) not in known
+@lru_cache(256)
+def _option_names(function: Function) -> set[str] | None:
+    parameters = inspect.signature(function).parameters
+    return None if any(each.kind is each.VAR_KEYWORD for each in parameters.values()) else set(parameters)
 
 
 @cache
 def _our_ufunc(ufunc: np.ufunc) -> Function | None:
     # A name alone proves nothing: anyone can make a ufunc.
-    for theirs, ours in (("numpy", "clcore.array"), ("scipy.special", "clcore.array.special")):
-        if getattr(sys.modules.get(theirs), ufunc.__name__, None) is ufunc:
-            return _exported(ours, ufunc.__name__)
+    for module in ("numpy", "scipy.special"):
+        if getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc:
+            return OURS.get((module, ufunc.__name__))
     return None
-
-
-def _exported(module_name: str, name: str) -> Function | None:
-    module = import_module(module_name)
-    return getattr(module, name) if name in module.__all__ else None
 
 
 def apply_function(
@@ -95,18 +90,26 @@ def apply_function(
     arguments: tuple[Any, ...],
     options: dict[str, Any],
 ) -> Any:
+    """Array.__array_function__."""
     if not all(issubclass(each, (Array, np.ndarray)) for each in types):
         return NotImplemented
     if function in _DESCRIPTIVE:
-        return function(*_replace(arguments, Array, _stand_in), **_replace(options, Array, _stand_in))
+        return function(*replace(arguments, Array, _stand_in), **replace(options, Array, _stand_in))
     translation = _translation(function)
     call = translation.translate(arguments, options) if translation else None
-    if translation and call and not _needs_host(arguments, [call[1].get("out")]):
+    if translation and call and not has_labels(arguments, options):
         if "device" in translation.our_names and not any(isinstance(each, Array) for each in arguments):
             call[1].setdefault("device", array.device)  # It came as like=, which NumPy has taken out.
-        # Dask keeps a chunk on its device only if empty_like() refuses a dtype that the device lacks.
-        with nullcontext() if function is np.empty_like else _unless_refused():
-            return translation.ours(*call[0], **call[1])
+        try:
+            result = translation.ours(*call[0], **call[1])
+        except HostOnlyError:
+            # Dask keeps a chunk on its device only if empty_like() refuses a dtype that the device lacks.
+            if copies_are_forbidden() or function is np.empty_like:
+                raise
+        else:
+            if function in _ALLOCATING:
+                (result if result.base is None else result.base)._is_blank = True
+            return result
     return on_host(function, f"{function.__module__}.{function.__name__}", arguments, options, array._engine)
 
 
@@ -162,63 +165,8 @@ class _Translation:
 
 @cache
 def _translation(function: Function) -> _Translation | None:
-    module = _MODULES.get(function.__module__)
-    ours = _exported(module, function.__name__) if module else None
+    ours = OURS.get((function.__module__, function.__name__))
     return _Translation(function, ours) if ours else None
-
-
-def _replace(value: Any, kind: type, change: Function) -> Any:
-    """The same nest of lists, tuples and dicts, with each item of one kind changed."""
-    if isinstance(value, kind):
-        return change(value)
-    if type(value) is dict:
-        return {name: _replace(each, kind, change) for name, each in value.items()}
-    if isinstance(value, (list, tuple)):
-        return getattr(type(value), "_make", type(value))([_replace(each, kind, change) for each in value])
-    return value
-
-
-def on_host(function: Function, cause: str, arguments: Any, options: dict[str, Any], engine: Engine) -> Any:
-    """Run NumPy's function on copies. What it writes to them goes back, and its results go to the device."""
-    copies: dict[int, tuple[Array, NDArray[Any], bytes]] = {}
-    originals: dict[int, Any] = {}
-
-    def lend(value: Array | NDArray[Any]) -> NDArray[Any]:
-        if isinstance(value, np.ndarray):
-            originals[id(value)] = value
-            return value
-        if id(value) not in copies:
-            host = implicit_copy(value, cause)
-            host.flags.writeable = value._writeable
-            copies[id(value)], originals[id(host)] = (value, host, host.tobytes()), value
-        return copies[id(value)][1]
-
-    def bring(host: NDArray[Any]) -> Any:
-        if id(host) in originals:
-            return originals[id(host)]
-        if type(host) is not np.ndarray or host.dtype not in all_dtypes():
-            return host
-        return upload(engine, host.astype(narrowed(host.dtype, engine), copy=False))
-
-    kinds: Any = (Array, np.ndarray)
-    arguments, options = _replace(arguments, kinds, lend), _replace(options, kinds, lend)
-    if not copies and any(_holds_arrays(each) for each in arguments):
-        raise TypeError(f"{cause} takes clcore arrays in a list or a tuple")
-    result = function(*arguments, **options)
-    for array, host, before in copies.values():
-        if host.tobytes() != before:
-            assign(array, upload(array._engine, host))
-    return _replace(result, np.ndarray, bring)
-
-
-def _holds_arrays(value: Any) -> bool:
-    """Arrays left in another kind of sequence would send the call straight back here, for ever."""
-    return (
-        isinstance(value, Iterable)
-        and hasattr(value, "__len__")
-        and not isinstance(value, np.ndarray)
-        and any(isinstance(each, Array) for each in value)
-    )
 
 
 def _stand_in(array: Array) -> NDArray[Any]:

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from clcore.array.core.engine import Engine, all_dtypes, engine_for
+from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, assign, cast, constant, record
@@ -24,18 +25,25 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
 
-BOOL, INT32, INT64, UINT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64"), np.dtype("uint64")
-FLOAT16, BFLOAT16 = np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
-FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
-COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
+BOOL: DType = np.dtype("bool")
+INT32: DType = np.dtype("int32")
+INT64: DType = np.dtype("int64")
+UINT64: DType = np.dtype("uint64")
+FLOAT16: DType = np.dtype("float16")
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+FLOAT32: DType = np.dtype("float32")
+FLOAT64: DType = np.dtype("float64")
+COMPLEX64: DType = np.dtype("complex64")
+COMPLEX128: DType = np.dtype("complex128")
 
 # NumPy's own `kind` calls bfloat16 "V".
-KIND = {dtype: "f" if dtype == BFLOAT16 else dtype.kind for dtype in all_dtypes()}
+KIND: dict[DType, str] = {dtype: "f" if dtype == BFLOAT16 else dtype.kind for dtype in all_dtypes()}
 PARTS: dict[DType, DType] = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
 HALVES = frozenset({FLOAT16, BFLOAT16})
 SINGLES: dict[DType, DType] = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
 _WEAK = (int, float, complex)
+_PLAIN = frozenset({Array, np.ndarray, bool, int, float, str, type, type(None)})
 _NUMBERS = frozenset({bool, *_WEAK, *(dtype.type for dtype in KIND), np.longlong, np.ulonglong})
 
 
@@ -64,6 +72,29 @@ def engine_of(*values: Any) -> Engine:
         if type(value) is Array:
             return value._engine
     return engine_for()
+
+
+@cache
+def has_own_protocols(kind: type) -> bool:
+    """Whether a type of array means more to NumPy than its elements, by labels, a mask or units, say."""
+    if issubclass(kind, np.ndarray):
+        return kind is not np.ndarray and kind is not np.memmap
+    return kind is not Array and (hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__"))
+
+
+def is_labelled(value: object) -> bool:
+    return has_own_protocols(type(value))  # type: ignore[arg-type]
+
+
+def has_labels(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    """Whether a call has such an operand, also in a sequence, as concatenate() takes them."""
+    for value in (*arguments, *options.values()) if options else arguments:
+        kind = type(value)
+        if kind in _PLAIN:
+            continue
+        if any(map(has_own_protocols, set(map(type, value)) if kind in (list, tuple) else (kind,))):
+            return True
+    return False
 
 
 def nested_array(value: Any) -> Array | None:
@@ -235,7 +266,8 @@ def checked_out(out: Any) -> Array:
     if type(out) is tuple and len(out) == 1:
         out = out[0]
     if type(out) is not Array:
-        raise TypeError(f"out must be a clcore Array; got {type(out).__name__}")
+        error = HostOnlyError if isinstance(out, np.ndarray) else TypeError
+        raise error(f"out must be a clcore Array; got {type(out).__name__}")
     return out
 
 

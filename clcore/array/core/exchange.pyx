@@ -12,6 +12,7 @@ from clcore.array.core.strided cimport (
     parse_shape,
     size_of,
     storage,
+    take_back_host_writes,
 )
 from clcore.array.core.writes cimport check_writeable, exclusive_storage
 from clcore.runtime.command cimport Command, begin
@@ -43,9 +44,14 @@ def upload(Engine engine not None, host):
 
 def download(Strided array not None):
     """A new NumPy array with the values. Waits for them."""
-    host = np.empty(array.shape, DTYPES[array.code])
+    return download_into(array, np.empty(array.shape, DTYPES[array.code]))
+
+
+def download_into(Strided array not None, host):
+    """Fill a NumPy array in C order, of the same shape and dtype, and give it back."""
     if size_of(array) == 0:
         return host
+    take_back_host_writes(array, False)
     if not is_dense(array):
         array = copy_of(array, array.code)
     cdef Node node = storage(array)
@@ -74,6 +80,8 @@ def kernel_argument(Strided array not None, Queue queue not None, bint writes):
     alignment = max([each.mem_base_addr_align for each in home.context.devices]) // 8 if start else 1
     if writes:
         check_writeable(array)
+    else:
+        take_back_host_writes(array, False)
     if not is_dense(array) or start % alignment:
         if writes:
             raise ValueError(
@@ -94,6 +102,7 @@ def kernel_argument(Strided array not None, Queue queue not None, bint writes):
 
 def export_buffer(Strided array not None):
     """The Buffer of an array's whole storage, for another library. Work on it is eager from now on."""
+    take_back_host_writes(array, True)
     cdef Node node = writable_storage(array)
     await_other_queues(node)
     node.exported = True
@@ -101,14 +110,14 @@ def export_buffer(Strided array not None):
     return node.buffer
 
 
-def import_buffer(Engine engine not None, Buffer buffer not None, dtype, lender=None):
+def import_buffer(Engine engine not None, Buffer buffer not None, dtype, owner=None):
     """A 1-D array over the whole of a Buffer that others may use too. Work on it is eager.
 
-    `lender` is kept until the Buffer and its work have gone, since its library may then reuse the memory.
+    `owner` is kept until the Buffer and its work have gone, since its library may then reuse the memory.
     """
     same_context(buffer, engine.queue, "the buffer")
-    if lender is not None:
-        weakref.finalize(buffer, keep_until_idle, engine.queue, lender).atexit = False
+    if owner is not None:
+        weakref.finalize(buffer, keep_until_idle, engine.queue, owner).atexit = False
     cdef Node node = buffer_node(engine, engine.code_of(dtype), buffer)
     cdef Py_ssize_t size = buffer.nbytes // ITEMSIZES[node.dtype]
     node.exported = True

@@ -1,6 +1,8 @@
 """The Array class: its operators and indexing. Its other methods are in methods.py."""
 
 cimport cython
+from cpython.buffer cimport PyBUF_FORMAT, PyBUF_FULL_RO, PyBUF_WRITABLE, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Malloc
 from cpython.object cimport Py_EQ, Py_NE
 
 from clcore.array.core.nodes cimport CAST_OP, Node, pending_node, scalar_node
@@ -9,14 +11,21 @@ from clcore.array.core.strided cimport Strided, copy_of, link_scalar, storage
 from clcore.array.core.ufunc cimport Ufunc, kind_of
 from clcore.array.core.writes cimport assign_array, check_writeable, store
 
-from importlib import import_module
-
 from numpy import generic, ndarray
 
 from clcore.array.core.exchange import kernel_argument
+from clcore.array.core.hooks import Methods, slow_paths
+from clcore.array.core.snapshots import forget
 from clcore.array.core.strided import set_array_type
 from clcore.array.core.ufunc import ufunc
-from clcore.array.methods import ArrayMethods
+
+
+cdef extern from *:
+    """
+    #define clcore_clear_exporter(buffer) Py_CLEAR((buffer)->obj)
+    """
+    void clcore_clear_exporter(Py_buffer *buffer)
+    void *PyEval_GetGlobals()
 
 cdef Ufunc ADD = ufunc("add", 2)
 cdef Ufunc SUBTRACT = ufunc("subtract", 2)
@@ -38,11 +47,10 @@ cdef Ufunc SQUARE = ufunc("square", 1)
 # In the order of Py_LT to Py_GE.
 cdef tuple COMPARISONS = tuple([
     ufunc(name, 2) for name in ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")])
+# To these an array may pass for one of NumPy's. The last two ask for others. See _protocols/callers.py.
+cdef tuple NUMPY_ONLY_MODULES = (
+    "skimage.", "scipy.ndimage.", "matplotlib.", "pandas.", "abc", "numpy._core.numeric")
 cdef tuple HOST_OPERANDS = (ndarray, generic, list, tuple, range, int, float, complex)
-
-
-cdef object indexing():
-    return import_module("clcore.array.indexing")
 
 
 cdef inline bint is_operand(value) except -1:
@@ -52,7 +60,7 @@ cdef inline bint is_operand(value) except -1:
 
 cdef inline bint outranks(value) except -1:
     """A masked array or a matrix means more than its elements, so the operator is its own."""
-    return isinstance(value, ndarray) and value.__array_priority__ > ArrayMethods.__array_priority__
+    return isinstance(value, ndarray) and value.__array_priority__ > Methods.__array_priority__
 
 
 cdef inline bint is_repetition(Strided self, other) except -1:
@@ -71,16 +79,48 @@ cdef inline object reflected(Ufunc function, Strided self, other):
 
 
 cdef inline object in_place(Ufunc function, Strided self, other):
-    return function.apply(self, other, self) if is_operand(other) and not self._is_scalar else NotImplemented
+    if self._is_scalar or not (is_operand(other) or slow_paths.updates_in_place(other)):
+        return NotImplemented
+    return function.apply(self, other, self)
 
 
 @cython.final
 @cython.no_gc_clear
-cdef class Array(Strided, ArrayMethods):
-    """An n-dimensional array on an OpenCL device, which behaves as NumPy's does. Make one with asarray()."""
+cdef class Array(Strided, Methods):
+    """An n-dimensional array on an OpenCL device, which behaves as NumPy's does.
 
-    def __init__(self, *arguments, **keywords):
-        raise TypeError("an Array is made by asarray(), zeros() and the like")
+    Array(shape, dtype) is empty(shape, dtype), as in NumPy. Most arrays are made by asarray() and the like.
+    """
+
+    def __init__(self, shape, dtype=None, buffer=None, offset=0, strides=None, order=None):
+        if self.extents != NULL:
+            raise TypeError("an Array cannot be initialized twice")
+        if buffer is not None or offset or strides is not None:
+            raise TypeError("a device array cannot lie in a host buffer; use numpy.ndarray, or frombuffer()")
+        cdef Strided made = slow_paths.empty(shape, dtype, order or "C")
+        cdef Node node = storage(made)
+        self.extents = <Py_ssize_t *>PyMem_Malloc(2 * made.rank * sizeof(Py_ssize_t))
+        if self.extents == NULL:
+            raise MemoryError()
+        self.steps, self.rank, self.code = self.extents + made.rank, made.rank, made.code
+        for axis in range(self.rank):
+            self.extents[axis], self.steps[axis] = made.extents[axis], made.steps[axis]
+        del made
+        self._writeable = self._is_blank = True
+        self.hold(node)
+
+    @property
+    def __class__(self):
+        cdef void *names = PyEval_GetGlobals()
+        module = None if names == NULL else (<dict>names).get("__name__")
+        is_listed = type(module) is str and module.startswith(NUMPY_ONLY_MODULES)
+        return slow_paths.apparent_type(self) if is_listed else Array
+
+    def __getbuffer__(self, Py_buffer *buffer, int flags):
+        host = slow_paths.buffer_for(
+            self, flags & PyBUF_FORMAT != 0, flags == PyBUF_FULL_RO, flags & PyBUF_WRITABLE != 0)
+        clcore_clear_exporter(buffer)  # The copy takes the place of this array as the exporter.
+        PyObject_GetBuffer(host, buffer, flags)
 
     def __hash__(self):
         if not self._is_scalar:
@@ -97,7 +137,7 @@ cdef class Array(Strided, ArrayMethods):
         cdef bint is_element = False
         cdef Strided view = basic_view(self, key, &is_element)
         if view is None:
-            return indexing().get_advanced(self, key)
+            return slow_paths.get_advanced(self, key)
         return copy_of(view, view.code) if is_element else view
 
     def __setitem__(self, key, value):
@@ -106,8 +146,10 @@ cdef class Array(Strided, ArrayMethods):
         self._is_scalar = False  # The standard lets any 0-d array be written, and then it is no NumPy scalar.
         cdef Strided view = basic_view(self, key, &is_element)
         check_writeable(self)
+        if type(value) is ndarray:
+            forget(self, value)
         if view is None:
-            indexing().set_advanced(self, key, value)
+            slow_paths.set_advanced(self, key, value)
         elif isinstance(value, Strided) and not (is_element and (<Strided>value).rank):
             assign_array(view, <Strided>value)
         else:
@@ -115,7 +157,7 @@ cdef class Array(Strided, ArrayMethods):
             if kind_of(value) >= 0 and not isinstance(value, Strided):
                 scalar = scalar_node(storage(self).engine, value, view.code)
             if scalar is None:
-                assign_array(view, indexing().as_assigned(view, value, is_element))
+                assign_array(view, slow_paths.as_assigned(view, value, is_element))
                 return
             node = pending_node(scalar.engine, CAST_OP, view.code, view.rank, view.rank, view.extents, 1)
             link_scalar(node, scalar)
@@ -128,8 +170,8 @@ cdef class Array(Strided, ArrayMethods):
         return kernel_argument(self, queue, writes)
 
     def __richcmp__(self, other, int op):
-        if (other is None or type(other) is str) and (op == Py_EQ or op == Py_NE) and not self._is_scalar:
-            return import_module("clcore.array").full_like(self, op == Py_NE, bool)[()]
+        if (op == Py_EQ or op == Py_NE) and not self._is_scalar and not is_operand(other):
+            return slow_paths.compare_with_object(self, other, op == Py_EQ)
         return forward(COMPARISONS[op], self, other)
 
     def __neg__(self):

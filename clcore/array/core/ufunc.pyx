@@ -8,9 +8,9 @@ from clcore.array.core.nodes cimport Node, operation_id, pending_node, scalar_no
 from clcore.array.core.strided cimport copy_of, link_array, link_scalar, publish, storage
 from clcore.array.core.writes cimport check_writeable, store
 
-from importlib import import_module
-
 import numpy as np
+
+from clcore.array.core.hooks import slow_paths
 
 cdef tuple KINDS = (*DTYPES, int, float, complex)
 cdef dict SCALAR_KINDS = {
@@ -32,10 +32,6 @@ cdef int kind_of(value) noexcept:
     return SCALAR_KINDS.get(type(value), -1)
 
 
-cdef object promotion():
-    return import_module("clcore.array._support.ufunc_calls")
-
-
 @cython.final
 cdef class Ufunc:
     """An elementwise function of one or two arrays, with NumPy's broadcasting, promotion and `out`."""
@@ -45,7 +41,7 @@ cdef class Ufunc:
 
     def __call__(self, *operands, out=None, **options):
         if len(operands) != self.nin or options or not (out is None or isinstance(out, Strided)):
-            return promotion().apply_generally(self, operands, out, options)
+            return slow_paths.call_ufunc(self, operands, out, options)
         return self.apply(operands[0], operands[1] if self.nin == 2 else 0, out)
 
     def __repr__(self):
@@ -55,8 +51,8 @@ cdef class Ufunc:
         return ufunc, (self.__name__, self.nin)
 
     def __getattr__(self, name):
-        """reduce, accumulate, outer and at."""
-        return promotion().ufunc_method(self, name)
+        """The methods, such as reduce(), and the attributes that NumPy's ufuncs have."""
+        return slow_paths.ufunc_method(self, name)
 
     cdef object apply(self, first, second, Strided out):
         cdef int first_kind = kind_of(first), second_kind = kind_of(second)
@@ -67,33 +63,33 @@ cdef class Ufunc:
         elif isinstance(second, Strided):
             array = <Strided>second
         if array is None or first_kind < 0 or second_kind < 0:
-            return promotion().apply_generally(self, (first, second)[:self.nin], out, {})
+            return slow_paths.call_ufunc(self, (first, second)[:self.nin], out, {})
         cdef Engine engine = storage(array).engine
         cdef int row = (engine.float64 * KIND_COUNT + first_kind) * KIND_COUNT + second_kind
         if self.rules == NULL or self.rules[row].op == 0:
             learn(self, row, engine, (KINDS[first_kind], KINDS[second_kind])[:self.nin])
         cdef Rule rule = self.rules[row]
         if rule.op < 0:
-            return promotion().deliver(self, self.composites[row](*(first, second)[:self.nin]), out)
+            return slow_paths.deliver(self, self.composites[row](*(first, second)[:self.nin]), out)
         cdef int rank = broadcast(first, second, shape)
         cdef bint is_direct = out is not None and out.code == rule.output and out.rank == rank
         for axis in range(rank if is_direct else 0):
             is_direct &= out.extents[axis] == shape[axis]
         cdef Node node = pending_node(engine, rule.op, rule.output, rank, rank, shape, self.nin)
         if not (link(node, first, rule.inputs[0]) and (self.nin == 1 or link(node, second, rule.inputs[1]))):
-            return promotion().apply_out_of_range(
+            return slow_paths.apply_out_of_range(
                 self, (first, second), (DTYPES[rule.inputs[0]], DTYPES[rule.inputs[1]]), out)
         if out is None:
             return publish(node)
         if not is_direct:
-            return promotion().deliver(self, publish(node), out)
+            return slow_paths.deliver(self, publish(node), out)
         check_writeable(out)
         store(out, node)
         return out
 
 
 cdef learn(Ufunc self, int row, Engine engine, tuple kinds):
-    work, dtypes = promotion().resolve(self.__name__, kinds, engine.float64)
+    work, dtypes = slow_paths.resolve(self.__name__, kinds, engine.float64)
     cdef Rule rule = Rule(-1, [0, 0], 0)
     if isinstance(work, str):
         rule.op = operation_id(work, None)
@@ -141,7 +137,7 @@ cdef inline int broadcast(first, second, Py_ssize_t *shape) except -1:
 
 
 def ufunc(str name, int nin):
-    """The one Ufunc of this name, which is NumPy's. promotion.resolve() says what it does."""
+    """The one Ufunc of this name, which is NumPy's. _support/ufunc_calls.py says what it does."""
     cdef Ufunc self = named.get(name)
     if self is None:
         self = named[name] = Ufunc.__new__(Ufunc)

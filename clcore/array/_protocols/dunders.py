@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from clcore.array import pickling
-from clcore.array._protocols import dlpack
-from clcore.array._protocols.host_copies import implicit_copy
+from clcore.array._protocols import conversion, dispatch, dlpack
+from clcore.array._protocols.callers import pillow_interface
+from clcore.array._protocols.tokens import token_of
+from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
-
-    from clcore.array.core.ndarray import Array
-
-# For modules that need the finished Array class, or Dask.
-_later = cache(import_module)
 
 
 class Protocols:
@@ -28,19 +21,21 @@ class Protocols:
     __array_priority__ = 1.0  # Among chunks of mixed types, Dask follows the highest. NumPy's is 0.
 
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("an array on an OpenCL device reaches NumPy only as a copy, but copy=False")
-        return np.asarray(implicit_copy(self, "converting to NumPy"), dtype)
+        return conversion.as_numpy(self, dtype, copy)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
-        return _later("clcore.array._protocols.dispatch").apply_ufunc(self, ufunc, method, inputs, options)
+    __array_interface__ = property(pillow_interface)
+
+    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return dispatch.apply_ufunc(self, ufunc, method, inputs, options)
 
     def __array_function__(
-        self, func: Callable[..., Any], types: Iterable[type], args: Iterable[Any], kwargs: dict[str, Any]
+        self: Any,
+        func: Callable[..., Any],
+        types: Iterable[type],
+        args: Iterable[Any],
+        kwargs: dict[str, Any],
     ) -> Any:
-        return _later("clcore.array._protocols.dispatch").apply_function(
-            self, func, types, tuple(args), kwargs
-        )
+        return dispatch.apply_function(self, func, types, tuple(args), kwargs)
 
     def __dlpack__(
         self: Any,
@@ -65,5 +60,5 @@ class Protocols:
     def __deepcopy__(self: Any, memo: object, /) -> Array:
         return cast(self, self.dtype)
 
-    def __dask_tokenize__(self) -> object:
-        return _later("clcore.interop.dask_chunks").token_of(self)
+    def __dask_tokenize__(self: Any) -> object:
+        return token_of(self)

@@ -1,0 +1,98 @@
+"""When a function of the namespace leaves a call to NumPy's function of the same name.
+
+It does so for an operand that means more than its elements, such as a Series or a masked array, so that NumPy
+can follow that operand's protocols. It also does so for data that no device can hold, such as strings.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import cache, update_wrapper
+from importlib import import_module
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from clcore.array._protocols import dispatch
+from clcore.array._protocols.host_calls import on_host
+from clcore.array._protocols.host_copies import copies_are_forbidden
+from clcore.array._support.operands import engine_of, has_labels
+from clcore.array.core.errors import HostOnlyError
+
+Function = Callable[..., Any]
+
+# Their purpose is to take the bare elements to a device.
+_STRIPPING = ("array", "asarray", "ascontiguousarray", "asfortranarray", "from_dlpack")
+
+
+def _accepts(theirs: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(theirs).bind(*arguments, **options)
+    except TypeError:
+        return False
+    except ValueError:  # Older NumPy describes none of its C functions.
+        pass
+    return options.get("device") is None
+
+
+def deferring(ours: Function, find_theirs: Callable[[], Function | None], strips: bool = False) -> Function:
+    """Our function, made to defer to NumPy's, which is looked up when it is first needed."""
+
+    def defer(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        theirs = find_theirs()
+        if theirs is None or not _accepts(theirs, arguments, options):
+            return NotImplemented
+        engine = engine_of(*arguments, *options.values())
+        return on_host(theirs, f"{theirs.__name__}()", arguments, options, engine)
+
+    def function(*arguments: Any, **options: Any) -> Any:
+        if not strips and has_labels(arguments, options):
+            if (result := defer(arguments, options)) is not NotImplemented:
+                return result
+            if any(isinstance(each, np.ndarray) and np.ma.is_masked(each) for each in arguments):
+                raise TypeError("NumPy has no such call, and a device would ignore the mask; use filled()")
+        try:
+            return ours(*arguments, **options)
+        except HostOnlyError:
+            # An iterator or an open file may be used up by now, so it cannot be read again.
+            if copies_are_forbidden() or any(isinstance(each, Iterator) for each in arguments):
+                raise
+            if (result := defer(arguments, options)) is NotImplemented:
+                raise
+        return result
+
+    return update_wrapper(function, ours)
+
+
+def _finder(module: str, name: str) -> Callable[[], Function | None]:
+    @cache
+    def find() -> Function | None:
+        if name == "astype":  # NumPy's function takes only its own arrays.
+            return lambda x, dtype, /, *, copy=True: x.astype(dtype)
+        try:
+            return getattr(import_module(module), name, None)
+        except ImportError:  # SciPy is optional.
+            return None
+
+    return find
+
+
+def mirror(namespace: dict[str, Any], module: str, names: list[str]) -> None:
+    """Pair some of a namespace's functions with those of the same names in a module of NumPy's or SciPy's.
+
+    Theirs then call ours when they are given an Array, and ours defer to theirs.
+    """
+    public: dict[tuple[Function, bool], Function] = {}  # Two names for one function stay one function.
+    for name in names:
+        ours = namespace.get(name)
+        if not callable(ours) or not getattr(ours, "__module__", type(ours).__module__).startswith("clcore"):
+            continue
+        dispatch.OURS[module, name] = ours
+        if isinstance(ours, FunctionType):
+            key = ours, name in _STRIPPING
+            if key not in public:
+                function = public[key] = deferring(ours, _finder(module, name), name in _STRIPPING)
+                function.__module__, function.__qualname__ = namespace["__name__"], name
+            namespace[name] = public[key]

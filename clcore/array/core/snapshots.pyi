@@ -1,0 +1,16 @@
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+from clcore.array.core.ndarray import Array
+
+@final
+class Snapshot: ...
+
+@final
+class Snapshots:
+    def __call__(self, will_write: bool) -> None: ...
+
+def snapshot(array: Array, takes_back: bool) -> NDArray[Any]: ...
+def take_back(array: Array) -> None: ...
+def forget(array: Array, host: NDArray[Any]) -> None: ...

@@ -1,0 +1,256 @@
+"""The copies that numpy.asarray() makes of an array, watched so that a write to one is never lost unnoticed.
+
+Code that is written for NumPy takes such a copy for the array itself. So each copy gets its memory from an
+allocator of ours, which hears when NumPy drops it, and a checksum tells whether it was changed. A change then
+either goes back to the device before the array's next use, or is reported in a warning.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from clcore.array.core.engine cimport DTYPES
+from clcore.array.core.strided cimport Strided, holder, storage, take_back_host_writes
+from clcore.array.core.writes cimport assign_array
+
+import sys
+import threading
+import warnings
+from weakref import ref
+
+import numpy as np
+
+from clcore.array.core.exchange import download, download_into, upload
+
+
+cdef extern from "clcore_checksum.h":
+    uint64_t clcore_checksum(const char *data, size_t nbytes) nogil
+
+
+cdef extern from *:
+    """
+    #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+    #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+    #include <numpy/ndarrayobject.h>
+    """
+    ctypedef struct PyDataMemAllocator:
+        void *ctx
+        void *(*malloc)(void *ctx, size_t size) noexcept
+        void *(*calloc)(void *ctx, size_t count, size_t itemsize) noexcept
+        void *(*realloc)(void *ctx, void *data, size_t size) noexcept
+        void (*free)(void *ctx, void *data, size_t size) noexcept
+
+    ctypedef struct PyDataMem_Handler:
+        PyDataMemAllocator allocator
+
+    ctypedef struct PyArrayObject
+
+    int PyArray_ImportNumPyAPI() except -1
+    void *PyArray_DATA(PyArrayObject *array)
+    PyObject *PyArray_HANDLER(PyArrayObject *array)
+    object PyDataMem_SetHandler(object handler)
+    PyObject *PyDataMem_DefaultHandler
+    void PyErr_Fetch(PyObject **kind, PyObject **value, PyObject **traceback)
+    void PyErr_Restore(PyObject *kind, PyObject *value, PyObject *traceback)
+
+PyArray_ImportNumPyAPI()
+cdef const char *HANDLER = "mem_handler"  # The name that NumPy asks of an allocator's capsule.
+cdef PyDataMem_Handler *usual = <PyDataMem_Handler *>PyCapsule_GetPointer(
+    <object>PyDataMem_DefaultHandler, HANDLER)
+
+# Each use of an array costs a pass over the copies that it takes back. A copy that this many uses in a row
+# have found unchanged is evidently an input, and from then on a change to it is only reported.
+cdef int MOST_IDLE_CHECKS = 8
+cdef object lock = threading.RLock()
+
+
+@cython.final
+@cython.no_gc
+cdef class Snapshot:
+    """One copy on the host. Its memory may outlive the NumPy array, until its changes have been taken back."""
+
+    cdef PyDataMem_Handler handler
+    cdef char *data
+    cdef size_t nbytes
+    cdef uint64_t checksum
+    cdef object owner  # A weak reference to the array that has the storage. None if nothing is watched.
+    cdef tuple view  # The arguments of _view() for the part that was copied.
+    cdef int checks_left  # 0 if a change is only reported.
+    cdef bint is_dropped
+    cdef object original  # The values as they were last seen, once the array too has been written.
+
+    def __dealloc__(self):
+        if self.data != NULL:
+            usual.allocator.free(usual.allocator.ctx, self.data, self.nbytes)
+
+    cdef bint has_changed(self) noexcept:
+        return clcore_checksum(self.data, self.nbytes) != self.checksum
+
+    cdef object values(self):
+        """A new NumPy array with what the memory holds now."""
+        host = np.empty(self.view[0], self.view[3])
+        memcpy(PyArray_DATA(<PyArrayObject *>host), self.data, self.nbytes)
+        return host
+
+    cdef void on_drop(self) noexcept:
+        cdef Strided owner = None if self.owner is None else self.owner()
+        if owner is None or not self.has_changed():
+            self.owner = None
+            if self.checks_left and owner is not None and owner._host_copies is not None:
+                (<Snapshots>owner._host_copies).discard(self, owner)
+        elif not self.checks_left and not sys.is_finalizing():
+            warnings.warn(
+                f"a NumPy copy of a clcore array of shape {self.view[0]} was changed and then dropped, so "
+                "the array did not change. numpy.asarray() of a device array is a copy: assign it back with "
+                "`array[...] = copy`, or give the library a NumPy array to write to. For a private copy, use "
+                "clcore.array.to_numpy() or numpy.array()", stacklevel=1)
+        self.is_dropped = True
+
+    cdef int take_back(self, Strided owner) except -1:
+        cdef Strided target = owner._view(*self.view)
+        values = merged = self.values()
+        if self.original is not None:  # Only the changed elements may replace what the array has now.
+            raw = f"V{target.itemsize}"
+            merged = download(target)
+            np.copyto(merged, values, where=values.view(raw) != self.original.view(raw))
+            self.original = values
+        assign_array(target, upload(storage(owner).engine, merged))
+        self.checksum = clcore_checksum(<char *>PyArray_DATA(<PyArrayObject *>values), self.nbytes)
+        return 0
+
+
+@cython.final
+cdef class Snapshots:
+    """The copies whose changes an array takes back. The array calls this before each use."""
+
+    cdef list copies
+    cdef bint is_busy  # Taking a copy back is itself a use of the array.
+
+    cdef void discard(self, Snapshot copy, Strided owner) noexcept:
+        self.copies = [each for each in self.copies if each is not copy]
+        if not self.copies and owner._host_copies is self:
+            owner._host_copies = None
+
+    cdef int update(self, Snapshot copy, bint will_write) except -1:
+        cdef Strided owner = None if copy.owner is None else copy.owner()
+        cdef bint was_dropped = copy.is_dropped, was_blank
+        if owner is None:
+            return 0
+        if copy.has_changed():
+            was_blank = owner._is_blank
+            self.keep_originals(copy)
+            copy.take_back(owner)
+            owner._is_blank, copy.checks_left = was_blank, MOST_IDLE_CHECKS
+        elif not copy.is_dropped:
+            copy.checks_left -= 1
+        if was_dropped or not copy.checks_left:
+            self.discard(copy, owner)
+        elif will_write and copy.original is None:
+            copy.original = copy.values()
+        return 0
+
+    cdef int keep_originals(self, Snapshot writer) except -1:
+        """Before one copy is taken back, note what the others were made from."""
+        cdef Snapshot copy
+        for copy in self.copies:
+            if copy is not writer and copy.original is None and copy.owner is not None:
+                copy.original = download(copy.owner()._view(*copy.view))
+        return 0
+
+    def __call__(self, bint will_write):
+        with lock:
+            if self.is_busy:
+                return
+            self.is_busy = True
+            try:
+                for copy in self.copies:
+                    self.update(copy, will_write)
+            finally:
+                self.is_busy = False
+
+
+cdef void *allocate(void *context, size_t size) noexcept:
+    return usual.allocator.malloc(usual.allocator.ctx, size)
+
+
+cdef void *allocate_zeros(void *context, size_t count, size_t itemsize) noexcept:
+    return usual.allocator.calloc(usual.allocator.ctx, count, itemsize)
+
+
+cdef void *reallocate(void *context, void *data, size_t size) noexcept:
+    cdef Snapshot copy = <Snapshot>context
+    if data == copy.data:  # A resized copy no longer stands for the array.
+        copy.owner, copy.data = None, NULL
+    return usual.allocator.realloc(usual.allocator.ctx, data, size)
+
+
+cdef void release(void *context, void *data, size_t size) noexcept:
+    cdef PyObject *kind
+    cdef PyObject *value
+    cdef PyObject *traceback
+    if data != (<Snapshot>context).data:
+        usual.allocator.free(usual.allocator.ctx, data, size)
+        return
+    PyErr_Fetch(&kind, &value, &traceback)  # An exception that is on its way up may be what drops the copy.
+    (<Snapshot>context).on_drop()
+    PyErr_Restore(kind, value, traceback)
+
+
+cdef Snapshot snapshot_in(capsule):
+    return <Snapshot>(<PyDataMem_Handler *>PyCapsule_GetPointer(capsule, HANDLER)).allocator.ctx
+
+
+cdef void drop_capsule(capsule) noexcept:
+    Py_DECREF(snapshot_in(capsule))
+
+
+def snapshot(Strided array not None, bint takes_back):
+    """A new NumPy array with the values. Changes to it are taken back by the array, or else reported."""
+    cdef Snapshot copy = Snapshot.__new__(Snapshot)
+    cdef Strided owner = holder(array)
+    cdef Snapshots watched
+    copy.view = array.shape, array._strides, array._offset, DTYPES[array.code]
+    copy.handler = usual[0]
+    copy.handler.allocator = PyDataMemAllocator(<void *>copy, allocate, allocate_zeros, reallocate, release)
+    capsule = PyCapsule_New(&copy.handler, HANDLER, drop_capsule)
+    Py_INCREF(copy)
+    previous = PyDataMem_SetHandler(capsule)
+    try:
+        host = np.empty(copy.view[0], copy.view[3])
+    finally:
+        PyDataMem_SetHandler(previous)
+    download_into(array, host)
+    copy.data, copy.nbytes = <char *>PyArray_DATA(<PyArrayObject *>host), host.nbytes
+    copy.checksum = clcore_checksum(copy.data, copy.nbytes)
+    copy.owner = ref(owner)
+    if (takes_back or owner._is_blank) and array._writeable and owner._writeable:
+        copy.checks_left = MOST_IDLE_CHECKS
+        watched = Snapshots.__new__(Snapshots)
+        watched.copies = []
+        if owner._host_copies is None:
+            owner._host_copies = watched
+        watched = <Snapshots>owner._host_copies
+        watched.copies = watched.copies + [copy]
+    return host
+
+
+def take_back(Strided array not None):
+    """Bring in the changes to an array's copies now, and not only at its next use."""
+    take_back_host_writes(array, False)
+
+
+def forget(Strided array not None, host):
+    """The user assigns a NumPy array to a device array. If it is that array's copy, nothing is lost."""
+    cdef Snapshot copy
+    cdef PyObject *capsule = NULL
+    host = host if host.base is None else host.base
+    if type(host) is np.ndarray:
+        capsule = PyArray_HANDLER(<PyArrayObject *>host)
+    if capsule != NULL and (
+            <PyDataMem_Handler *>PyCapsule_GetPointer(<object>capsule, HANDLER)).allocator.free == release:
+        copy = snapshot_in(<object>capsule)
+        if not copy.checks_left and copy.owner is not None and copy.owner() is holder(array):
+            copy.owner = None
