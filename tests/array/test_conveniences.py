@@ -110,5 +110,5 @@ def test_the_namespace_lists_only_public_names():
     with pytest.raises(AttributeError, match="has no attribute 'polysum'"):
         _ = xp.polysum
     with pytest.raises(TypeError, match="booleans or numbers"):
-        xp.zeros(2, [("x", "i4")])
+        xp.zeros(2, [("x", "i4")], device=xp.get_queue())
     assert xp.ndarray[tuple[int], np.float32].__origin__ is xp.Array

@@ -123,9 +123,10 @@ def test_an_array_that_could_never_be_stored_is_refused_at_once(name):
 
 
 @pytest.mark.parametrize("value", [["text"], [None], [2**70]])
-def test_only_numbers_go_to_the_device(value):
+def test_only_numbers_go_to_the_device(value, device):
     with pytest.raises(TypeError, match="booleans or numbers"):
-        xp.asarray(value)
+        xp.asarray(value, device=device)
+    np.testing.assert_array_equal(xp.asarray(value), np.asarray(value), strict=True)
 
 
 def test_host_data_joins_the_device_of_the_arrays_beside_it(device):

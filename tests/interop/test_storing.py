@@ -106,14 +106,12 @@ def test_paths_archives_and_other_layouts(tmp_path):
         assert_same(array, HOST)
 
 
-@pytest.mark.parametrize(
-    ("host", "error", "message"),
-    [(np.array([{}]), ValueError, "allow_pickle"), (np.array(["text"]), TypeError, "dtype <U4")],
-)
-def test_a_file_of_anything_but_numbers_is_refused(host, error, message, tmp_path):
-    np.save(tmp_path / "other.npy", host)
-    with pytest.raises(error, match=message):
-        xp.load(tmp_path / "other.npy")
+def test_a_file_of_objects_is_refused_and_one_of_text_stays_on_the_host(tmp_path):
+    np.save(path := tmp_path / "other.npy", np.array([{}]))
+    with pytest.raises(ValueError, match="allow_pickle"):
+        xp.load(path)
+    np.save(path, np.array(["text"]))
+    np.testing.assert_array_equal(xp.load(path), np.array(["text"]), strict=True)
 
 
 def test_files_take_numpys_options_and_idioms(tmp_path):
