@@ -1,4 +1,4 @@
-"""Array programs in clcore, beside each peer that is present, on the same device and in turns.
+"""Array programs in clcore and in each installed peer library, timed alternately on the same device.
 
 Every result is forced, and checked against float64. A wrong one from clcore ends the run. Sizes are "usual",
 "odd" (no powers of two), "tenfold" (where memory allows) and "tiny" (to check the benchmark: no targets).
@@ -20,7 +20,8 @@ import results
 from peers import PEERS, Absent, Clcore, CuPy, as_tuple
 from workloads import EVERY_ROW, SIZES, WORKLOADS
 
-# A sample is a batch of calls that takes about this long, on a CPU and on a GPU; and a row's samples.
+# Each pair is for a CPU and a GPU. A sample is a batch of calls that takes BATCH_SECONDS, and a row is
+# sampled for ROW_SECONDS.
 BATCH_SECONDS = (0.02, 0.004)
 ROW_SECONDS = (1.0, 0.15)
 # A peer that takes longer than this, and 20 times as long as clcore, is timed just once.
@@ -45,7 +46,7 @@ def command_line():
 
 
 class Reference:
-    """A workload's result in float64: from CuPy where it can, since NumPy takes long at a GPU's sizes."""
+    """A workload's result in float64. CuPy computes it if possible, since NumPy is slow at a GPU's sizes."""
 
     def __init__(self, xp, workload, inputs):
         def widened(array):
@@ -58,7 +59,7 @@ class Reference:
         return self.xp.asarray(array if array.itemsize >= 4 else array.astype("float32")).astype("float64")
 
     def error(self, found):
-        """The largest difference over the largest element, for the worst of the results."""
+        """Return the largest difference divided by the largest element, for the worst of the results."""
         errors = []
         for got, expected in zip(found, self.expected, strict=True):
             assert got.shape == expected.shape, f"the shape is {got.shape}, not {expected.shape}"
@@ -75,10 +76,10 @@ class Contestant:
         self.scale = workload.traffic / 2 if library.is_baseline else 1
         library.drain()
         self.first_seconds, _ = self._timed(1)
-        self.seconds = math.nan  # Of one call, once warm.
+        self.seconds = math.nan  # The time of one call after the warm-up.
 
     def _timed(self, count):
-        """The seconds of each of so many calls, and what the last gave."""
+        """Make `count` calls, and return the seconds for each call and the last result."""
         if not self.bench.is_gpu:
             harness.wait_until_idle()
         start = time.perf_counter()
@@ -89,7 +90,7 @@ class Contestant:
         return (time.perf_counter() - start) / count * self.scale, found
 
     def warm_up(self):
-        """Gives the results of a call like those that are timed. A JIT replays only from its third."""
+        """Warm up, and return the results of a steady-state call. tinygrad's JIT replays from the third."""
         self._timed(1)
         self.seconds, found = self._timed(1)
         return None if self.library.is_baseline else [self.library.download(x) for x in as_tuple(found)]
@@ -98,10 +99,10 @@ class Contestant:
         return self._timed(min(math.ceil(BATCH_SECONDS[self.bench.is_gpu] / self.seconds), 100))[0]
 
 
-def measure(bench, libraries, judge, workload, size):
-    """An entry for each library: its times and its error, or how it failed."""
+def measure(bench, libraries, checker, workload, size):
+    """Return an entry for each library, with its times and its error, or with its failure."""
     inputs = workload.inputs(*size)
-    reference, entries, contestants = Reference(judge, workload, inputs), {}, {}
+    reference, entries, contestants = Reference(checker, workload, inputs), {}, {}
     for name, library in libraries.items():
         try:
             contestant = Contestant(bench, library, workload, inputs)
@@ -157,9 +158,9 @@ def run(bench):
         except Absent as reason:
             left_out[name] = str(reason)
     try:
-        judge = CuPy(bench)
+        checker = CuPy(bench)
     except Absent:
-        judge = None
+        checker = None
     record = {
         "device": bench.device.name,
         "driver": f"{bench.device.platform.name} {bench.device.driver_version}",
@@ -183,12 +184,12 @@ def run(bench):
                 if largest * (8 + 3 * len(able)) > bench.device.global_mem_size and kind == "tenfold":
                     left_out[results.title(row)] = "too little memory for so many peers"
                     continue
-                row["entries"] = measure(bench, able, judge.xp if judge else np, workload, row["size"])
+                row["entries"] = measure(bench, able, checker.xp if checker else np, workload, row["size"])
                 targets = workload.gpu_targets if bench.is_gpu else workload.cpu_targets
                 compare(bench, row, {} if kind == "tiny" else EVERY_ROW | targets)
                 rows.append(row)
-                for library in filter(None, [judge, *able.values()]):
-                    library.tidy()
+                for library in filter(None, [checker, *able.values()]):
+                    library.cleanup()
     finally:  # What a run measured before it was interrupted is kept.
         for what, why in left_out.items():
             print(f"Left out {what}: {why}")

@@ -71,7 +71,7 @@ class CLoop:
         preset: bool = False,
     ) -> None:
         self._held = queue, rows
-        # Kernel objects of our own, kept until exit: clcore's must not find their arguments changed.
+        # These kernel objects are separate from clcore's, which caches its arguments. They live until exit.
         create = functools.partial(_create_kernel, kernel.program, kernel.name)
         kernels = [create() for _ in rows] if preset else [create()] * len(rows)
         sizes = ctypes.c_size_t * len(global_size)

@@ -8,8 +8,8 @@ import time
 from clcore import codegen, ir
 
 SIZES = (200, 2_000)
-LIMIT_MS = 10  # for the first size
-LIMIT_GROWTH = 1.5  # in the time for each op, at ten times the size
+LIMIT_MS = 10  # The limit for the first size.
+LIMIT_GROWTH = 1.5  # The limit on the growth of the time per op, at ten times the size.
 
 
 def chain(size, dtype="float32"):
@@ -45,7 +45,7 @@ def half_chain(size):
 
 
 def measure(make, size):
-    """The kernel's ops, and the median milliseconds to build it and to run the passes and render."""
+    """Return the number of ops, and the median milliseconds to build the kernel and to render it."""
     builds, renders = [], []
     for _ in range(max(3, 10_000 // size)):
         start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""What the benchmarks share: the device, peers timed in turns within one run, and a table of ratios.
+"""Shared by the benchmarks: opens the device, times libraries alternately in one run, and prints ratios.
 
     with harness.Bench(__doc__) as bench:
         times = bench.time({"clcore": ours, "NumPy": theirs}, drain=bench.queue.finish)
@@ -47,7 +47,7 @@ def show(seconds: float) -> str:
 
 
 def wait_until_idle() -> None:
-    """OpenBLAS and OpenMP leave threads spinning after a call, which would slow whoever comes next."""
+    """Wait for the threads that OpenBLAS and OpenMP leave spinning, which would slow the next contestant."""
     for _ in range(100):
         start = time.process_time()
         time.sleep(0.01)
@@ -91,10 +91,10 @@ class Bench:
     def sample(
         self, contestants: Mapping[str, Callable[[], float]], *, seconds: float = 1.5, rounds: int = 5
     ) -> Times:
-        """The median of what each function returns, over at least that many rounds and seconds.
+        """Return the median of each function's results, over at least `rounds` rounds and `seconds` seconds.
 
-        A round that is not counted comes first. The order turns by one place each round and reverses each
-        full turn, since a machine's speed drifts and a call may slow the one after it.
+        A warm-up round comes first. The order rotates by one place each round and reverses after each full
+        rotation, because a machine's speed drifts and one call may slow the next.
         """
         samples: dict[str, list[float]] = {name: [] for name in contestants}
         for measure in contestants.values():
@@ -116,13 +116,13 @@ class Bench:
         *,
         count: int = 1,
         drain: Work = lambda: None,
-        tidy: Work = lambda: None,
+        cleanup: Work = lambda: None,
         seconds: float = 1.5,
         rounds: int = 5,
     ) -> Times:
-        """The median seconds of one operation, where each call of a contestant does `count` of them.
+        """Return the median seconds of one operation, where each call of a contestant does `count` of them.
 
-        After each call `drain` runs on the clock, and then `tidy` off it.
+        After each call, `drain` runs and is timed. Then `cleanup` runs and is not timed.
         """
 
         def measure(work: Work) -> float:
@@ -130,7 +130,7 @@ class Bench:
             work()
             drain()
             elapsed = time.perf_counter() - start
-            tidy()
+            cleanup()
             return elapsed / count
 
         timers = {name: partial(measure, work) for name, work in contestants.items()}
@@ -161,7 +161,7 @@ class Bench:
         return f"{target.text}: {'holds' if value <= target.ratio else 'MISSED'}"
 
     def pyopencl_queue(self):
-        """This very queue in PyOpenCL, which so reaches the same device whatever its own loader lists."""
+        """Wrap the same queue for PyOpenCL, so that it uses this device even if its loader lacks it."""
         import pyopencl
 
         return pyopencl.CommandQueue.from_int_ptr(self.queue.int_ptr)

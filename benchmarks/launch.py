@@ -10,7 +10,7 @@ import clcore as cl
 from c_loop import CLoop
 from harness import Bench, Work, at_most, speedup
 
-# Sums that wrap around never settle, so one lost launch or one stale argument shows in the result.
+# The sums wrap around and never converge, so one lost launch or stale argument changes the result.
 SOURCE = """
 kernel void mix_in(global uint *total, global const uint *first, global const uint *second, float scale) {
     size_t i = get_global_id(0);
@@ -91,7 +91,7 @@ def main() -> None:
         launches, finish = Launches(bench), bench.queue.finish
         times = launches.time(launches.contestants(500), 500, drain=finish)
         bench.report("launch, 500 and then a finish", times, {"C": at_most(1.15), TYPED: speedup(1)})
-        times = launches.time(launches.contestants(500), 500, tidy=finish)
+        times = launches.time(launches.contestants(500), 500, cleanup=finish)
         bench.report("launch, the host's time alone", times)
         times = launches.time(launches.contestants(100, finish_each=True), 100)
         bench.report("launch and finish", times, {"C": at_most(1.2)})

@@ -41,7 +41,7 @@ class Library:
         self.xp, self.version = np, np.__version__
 
     def program(self, workload):
-        """A function from uploaded inputs to results that have been computed, or at least enqueued."""
+        """Return a function that takes uploaded inputs, and computes or at least enqueues the results."""
         return partial(workload.program, self.xp)
 
     def upload(self, array):
@@ -53,8 +53,8 @@ class Library:
     def drain(self):
         """Wait for all that has been enqueued."""
 
-    def tidy(self):
-        """Give back the memory that is kept for reuse."""
+    def cleanup(self):
+        """Free the memory that the library caches for reuse."""
 
 
 class Clcore(Library):
@@ -62,7 +62,7 @@ class Clcore(Library):
         self.xp, self.version = importlib.import_module("clcore.array"), cl.__version__
         self.xp.set_default_device(bench.queue)
         assert self.xp.get_queue().device == bench.device
-        self.upload, self.drain, self.tidy = self.xp.asarray, self.xp.synchronize, self.xp.get_pool().trim
+        self.upload, self.drain, self.cleanup = self.xp.asarray, self.xp.synchronize, self.xp.get_pool().trim
 
     def program(self, workload):
         def run(*inputs):
@@ -83,7 +83,7 @@ class Unfused(Clcore):
 
 
 class Copy(Library):
-    """The driver's copy of one input: the pace of memory."""
+    """The driver's copy of one input, which measures the memory bandwidth."""
 
     rows, is_baseline = ("chain", "softmax", "layer-norm", "transpose"), True
 
@@ -122,11 +122,14 @@ class CuPy(Library):
         name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
         _need(name == bench.device.name, f"it got {name}")
         self.version, self.upload, self.download = cupy.__version__, cupy.asarray, cupy.asnumpy
-        self.drain, self.tidy = cupy.cuda.Device().synchronize, cupy.get_default_memory_pool().free_all_blocks
+        self.drain, self.cleanup = (
+            cupy.cuda.Device().synchronize,
+            cupy.get_default_memory_pool().free_all_blocks,
+        )
 
 
 class PyTorch(Library):
-    """Eager, with its own softmax and layer norm. Its products on a GPU are cuBLAS's."""
+    """PyTorch in eager mode, with its own softmax and layer norm. On a GPU its products use cuBLAS."""
 
     def __init__(self, bench):
         self.torch = torch = _imported("torch")
@@ -134,7 +137,7 @@ class PyTorch(Library):
         if bench.is_gpu:
             _need(torch.cuda.is_available(), "it has no GPU")
             _need(torch.cuda.get_device_name() == bench.device.name, f"it got {torch.cuda.get_device_name()}")
-            self.drain, self.tidy = torch.cuda.synchronize, torch.cuda.empty_cache
+            self.drain, self.cleanup = torch.cuda.synchronize, torch.cuda.empty_cache
         torch.set_float32_matmul_precision("highest")
 
         def reduction(function):
@@ -175,7 +178,7 @@ class TorchCompile(PyTorch):
 
 
 class PyOpenCL(Library):
-    """Its arrays, with a pool. They do not broadcast, reduce along an axis, or compute on strided views."""
+    """PyOpenCL's arrays with a pool. They cannot broadcast, reduce along an axis or use strided views."""
 
     rows = ("chain", "sum", "cumsum", "black-scholes")
 
@@ -185,7 +188,7 @@ class PyOpenCL(Library):
         self.queue = bench.pyopencl_queue()
         pool = tools.MemoryPool(tools.ImmediateAllocator(self.queue))
         self.upload = partial(array.to_device, self.queue, allocator=pool)
-        self.download, self.drain, self.tidy = array.Array.get, self.queue.finish, pool.free_held
+        self.download, self.drain, self.cleanup = array.Array.get, self.queue.finish, pool.free_held
         self.xp = SimpleNamespace(
             abs=abs,
             exp=math.exp,
@@ -210,7 +213,7 @@ class CLBlast(Library):
             bench.queue.finish,
         )
         self.products = {}
-        self.tidy = self.products.clear
+        self.cleanup = self.products.clear
 
     def upload(self, array):
         return SimpleNamespace(buffer=cl.Buffer.from_host(self.queue.context, array), shape=array.shape)
@@ -241,13 +244,13 @@ class CLBlast(Library):
 
 
 class Tinygrad(Library):
-    """Its OpenCL back end under its JIT, untuned."""
+    """tinygrad's OpenCL back end with its JIT, untuned."""
 
     def __init__(self, bench):
         os.environ["DEV"] = "CL"
         self.tinygrad = tinygrad = _imported("tinygrad")
         try:
-            # By itself it takes the first platform, whichever that is.
+            # tinygrad would otherwise take the first platform.
             backend = importlib.import_module("tinygrad.runtime.ops_cl")
             backend.CLDevice.device_ids = [ctypes.cast(bench.device.int_ptr, backend.cl.cl_device_id)]
             device = tinygrad.Device["CL"]
@@ -256,7 +259,7 @@ class Tinygrad(Library):
         same = (device.device_name, device.driver_version) == (bench.device.name, bench.device.driver_version)
         _need(same, f"it got {device.device_name}")
         self.version = importlib.metadata.version("tinygrad")
-        self.drain, self.tidy, tensor = device.synchronize, device.allocator.free_cache, tinygrad.Tensor
+        self.drain, self.cleanup, tensor = device.synchronize, device.allocator.free_cache, tinygrad.Tensor
 
         def reduction(name):
             return lambda a, axis=None, keepdims=False: getattr(a, name)(axis, keepdims)
@@ -270,7 +273,7 @@ class Tinygrad(Library):
         )
 
     def program(self, workload):
-        def heat(u):  # Without writes through views.
+        def heat(u):  # This form avoids writes through views.
             for _ in range(HEAT_STEPS):
                 u = (u + (0.2 * laplacian(u)).pad(((1, 1), (1, 1)))).contiguous()
             return u

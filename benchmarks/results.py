@@ -20,7 +20,7 @@ _COLOURS = {
 
 
 def write(folder, run):
-    """Gives the files. A row of `run` has clcore's entry and then those of its peers."""
+    """Write the files and return their paths. A row of `run` has clcore's entry and then its peers'."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"arrays.{suffix}" for suffix in ("json", "md", "svg")]
     paths[0].write_text(json.dumps(run, indent=2) + "\n", encoding="utf-8")

@@ -17,12 +17,12 @@ class Workload(NamedTuple):
     name: str
     program: Callable  # (xp, *inputs), which gives an array or a tuple of them.
     inputs: Callable  # (*size), which gives NumPy arrays.
-    cpu_sizes: tuple[Size, ...]  # In the order of SIZES. None at all for a row that is only for GPUs.
+    cpu_sizes: tuple[Size, ...]  # In the order of SIZES. It is empty for a row that is only for GPUs.
     gpu_sizes: tuple[Size, ...]
     cpu_targets: Mapping[str, Target]
     gpu_targets: Mapping[str, Target]
-    tolerance: float = 1e-5  # On the largest error, over the largest element of the float64 result.
-    traffic: int = 0  # The arrays that must pass through memory, where a copy sets the pace.
+    tolerance: float = 1e-5  # The limit on the largest error divided by the largest element of the reference.
+    traffic: int = 0  # How many arrays must be read or written, for rows that are compared with a copy.
     peak: Callable[..., int] = lambda *size: int(np.prod(size))  # The elements of NumPy's largest array.
 
 
@@ -58,7 +58,7 @@ def bodies(count):
 
 
 def clusters(count, features=8, groups=16):
-    """Far enough apart that rounding decides no point's group."""
+    """Return points in clusters that are so far apart that rounding cannot change any point's cluster."""
     rng = np.random.default_rng(0)
     centres = 10 * rng.standard_normal((groups, features), "float32")
     points = centres[rng.integers(0, groups, count)] + rng.standard_normal((count, features), "float32")

@@ -1,4 +1,4 @@
-"""Find the edges of a picture with two kernels written in op IR, and race them against NumPy.
+"""Find the edges of a picture with two kernels written in op IR, and time them against NumPy.
 
     python examples/edges.py [IMAGE] [-o edges.png]
 
@@ -29,7 +29,7 @@ GROUP = (16, 4)
 
 
 class Tile:
-    """The start of a kernel from `source` to `target`, and its work-item's view of the two."""
+    """Starts a kernel from `source` to `target`, and loads and stores the rows of a work-item's tile."""
 
     def __init__(self, name: str, lanes: int) -> None:
         self.build = build = ir.Builder(name)
@@ -77,7 +77,7 @@ def sobel_kernel(lanes: int) -> ir.Kernel:
 
 
 class DeviceFilter:
-    """The filter on a device, for one picture that comes with its halo."""
+    """The filter on a device, for one picture that is already padded with its halo."""
 
     def __init__(self, queue: cl.Queue, padded: Plane) -> None:
         self.queue = queue
@@ -86,7 +86,7 @@ class DeviceFilter:
         self.blur = cl.compile(context, blur_kernel(lanes))
         self.sobel = cl.compile(context, sobel_kernel(lanes))
 
-        # Whole work-groups cover the picture, and the planes reach beyond them: no kernel checks a bound.
+        # The buffers are padded beyond a whole number of work-groups, so no kernel needs a bounds check.
         self.height, self.width = (extent - 2 * HALO for extent in padded.shape)
         self.grid = (
             -(-(self.width + 2) // (lanes * GROUP[0])) * GROUP[0],
@@ -107,7 +107,7 @@ class DeviceFilter:
         return self.plane[: self.height, : self.width].copy()
 
     def launch_seconds(self, count: int = 500) -> float:
-        """What the host spends on one launch, taken on a kernel with the same arguments and no work."""
+        """Return the host's time for one launch, measured on an empty kernel with the same arguments."""
         queue, source, target, pitch = self.queue, self.source, self.blurred, self.pitch
         idle = cl.compile(queue.context, Tile("idle", 1).build.finish())
         rounds = []
@@ -121,7 +121,7 @@ class DeviceFilter:
 
 
 class NumpyFilter:
-    """The same steps at NumPy's best: float32, separable, and in place in arrays that are made once."""
+    """The same filter in optimized NumPy: float32, separable, and in place in preallocated arrays."""
 
     def __init__(self, padded: Plane) -> None:
         self.padded = padded
@@ -168,7 +168,7 @@ def read_picture(path: Path) -> tuple[Image.Image, Plane]:
         grey = np.nan_to_num(np.asarray(image, np.float64), posinf=0, neginf=0)
         if image.mode.startswith("I;16"):
             grey /= 65535
-        else:  # These modes have no set white, so stretch what is there.
+        else:  # These modes have no fixed white level, so scale to the range of the data.
             grey = (grey - grey.min()) / (np.ptp(grey) or 1)
         return as_image(grey).convert("RGB"), grey.astype(np.float32)
     white = Image.new("RGBA", image.size, "white")
@@ -190,7 +190,7 @@ def side_by_side(picture: Image.Image, edges: Plane) -> Image.Image:
 
 
 def best_seconds(*runs: Callable[[], None]) -> list[float]:
-    """The best time of each function, in rounds that alternate so that a busy spell slows them alike."""
+    """Return the best time of each function. They alternate, so that background load slows them alike."""
     times: list[list[float]] = [[] for _ in runs]
     for _ in range(3):
         for run, own in zip(runs, times, strict=True):

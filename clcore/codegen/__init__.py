@@ -1,4 +1,4 @@
-"""Op IR to OpenCL C, for a target given as plain data."""
+"""Translates op IR to OpenCL C, for a target that is given as plain data."""
 
 from clcore.codegen.program import Source, generate, render
 from clcore.codegen.target import Target

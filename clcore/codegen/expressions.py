@@ -1,11 +1,11 @@
-"""The C expression for each op that gives a value."""
+"""Writes the C expression for each op that has a result."""
 
 from __future__ import annotations
 
 import re
 
 from clcore.codegen import syntax
-from clcore.codegen.library import Library
+from clcore.codegen.preamble import Preamble
 from clcore.codegen.syntax import PREFIX, WIDTHS, Expression, c_cast, c_type, call, infix, prefix
 from clcore.ir.dtypes import BOOL, SIGNED, DType
 from clcore.ir.kernel import Op
@@ -27,7 +27,7 @@ def _convert(operand: Expression, dtype: DType, lanes: int) -> Expression:
 
 
 def _truth(test: Expression, lanes: int) -> Expression:
-    """C's answer to a test as a bool: in a vector, C says -1 for true."""
+    """Convert the result of a C comparison to 0 or 1. In a vector, OpenCL C gives -1 for true."""
     return test if lanes == 1 else _convert(prefix("-", test), BOOL, lanes)
 
 
@@ -47,8 +47,8 @@ def aligned_vector(declaration: Op, array: Expression, index: Expression, lanes:
 
 
 class Expressions:
-    def __init__(self, ranges: Ranges, library: Library) -> None:
-        self.ops, self.bounds, self.exact, self.library = ranges.ops, ranges.bounds, ranges.exact, library
+    def __init__(self, ranges: Ranges, preamble: Preamble) -> None:
+        self.ops, self.bounds, self.exact, self.preamble = ranges.ops, ranges.bounds, ranges.exact, preamble
 
     def of(self, position: int, args: list[Expression]) -> Expression:
         op = self.ops[position]
@@ -72,13 +72,13 @@ class Expressions:
             case "devectorize":
                 return syntax.lane(args[0], op.attr)
             case "shuffle":
-                return call(self.library.shuffle(), [*args, Expression(str(op.attr))])
+                return call(self.preamble.shuffle(), [*args, Expression(str(op.attr))])
             case "wmma":
-                return call(self.library.wmma(self.ops[op.args[0]].dtype), args)
+                return call(self.preamble.wmma(self.ops[op.args[0]].dtype), args)
             case "load_matrices":
-                return call(self.library.load_matrices(op.attr), [prefix("&", element(args[0], args[1]))])
+                return call(self.preamble.load_matrices(op.attr), [prefix("&", element(args[0], args[1]))])
         assert op.code in ATOMICS, op
-        function = self.library.atomic(op.code, op.dtype, SPACES[self.ops[op.args[0]].code])
+        function = self.preamble.atomic(op.code, op.dtype, SPACES[self.ops[op.args[0]].code])
         return call(function, [prefix("&", element(args[0], args[1])), *args[2:]])
 
     def _load(self, op: Op, array: Expression, index: Expression, *masked: Expression) -> Expression:
@@ -106,15 +106,15 @@ class Expressions:
 
     def _cast(self, source: DType, dtype: DType, lanes: int, value: Expression) -> Expression:
         if source.is_half or dtype.is_half:
-            return call(self.library.half_conversion(source, dtype, lanes), [value])
+            return call(self.preamble.half_conversion(source, dtype, lanes), [value])
         if dtype is BOOL:
             return _truth(infix("!=", value, _zero(source, lanes)), lanes)
         if source.kind == "f" and dtype.is_integer:
-            return call(self.library.saturation(source, dtype, lanes), [value])
+            return call(self.preamble.saturation(source, dtype, lanes), [value])
         return _convert(value, dtype, lanes)
 
     def _unguarded(self, op: Op) -> str | None:
-        """C's own operator, where the bounds of the second operand show that the guard is not needed."""
+        """Return C's plain operator if the second operand's bounds show that no guard is needed."""
         low, high = self.bounds[op.args[1]]
         if op.code in _DIVISIONS:
             return _DIVISIONS[op.code] if low > 0 or high < -1 else None
@@ -127,15 +127,15 @@ class Expressions:
             form = self._unguarded(op) or form
         if form == "?":
             condition = args[0]
-            if self.ops[op.args[0]].lanes > 1:  # C wants a mask as wide as the lanes, and reads its top bits
+            if self.ops[op.args[0]].lanes > 1:  # C needs a mask as wide as the lanes, and tests its top bits.
                 condition = prefix("-", _convert(condition, SIGNED[dtype.bits], op.lanes))
             return self._choice(op, condition, args[1], args[2])
         if form[-1] == ";":
-            return call(self.library.elementwise(op.code, dtype, op.lanes), args)
+            return call(self.preamble.elementwise(op.code, dtype, op.lanes), args)
         if form[0].isalpha():
-            value = call(self.library.built_in(form, dtype, op.lanes, row.operands), args)
+            value = call(self.preamble.built_in(form, dtype, op.lanes, row.operands), args)
             return _truth(value, op.lanes) if row.result == "B" else value
-        if form == "+" and _NEGATIVE_INTEGER.fullmatch(args[1].text):  # folding turns x - 1 into x + -1
+        if form == "+" and _NEGATIVE_INTEGER.fullmatch(args[1].text):  # Folding turns x - 1 into x + -1.
             form, args = "-", [args[0], Expression(args[1].text[1:])]
         if form in _WRAPPING and dtype.is_integer and self._may_overflow(position, op, form):
             return self._wrapping(op, form, args)
@@ -143,7 +143,7 @@ class Expressions:
         return _truth(value, op.lanes) if row.result == "B" or form == "!" else self._demoted(op, value)
 
     def _may_overflow(self, position: int, op: Op, operator: str) -> bool:
-        """Whether C would do this in a signed type that the result might not fit: undefined behaviour."""
+        """Whether C would compute this in a signed type that might overflow, which is undefined."""
         if op.dtype.kind == "u" and (op.lanes > 1 or op.dtype.bits >= 32):
             return False
         return not self.exact[position] or (operator == "<<" and self.bounds[op.args[0]][0] < 0)
@@ -152,7 +152,7 @@ class Expressions:
         wide, own = syntax.wrapping_type(op.dtype, op.lanes), c_type(op.dtype, op.lanes)
         if op.lanes > 1:
             operands = [arg.unsigned or call(f"as_{wide}", [arg]) for arg in args]
-        else:  # one unsigned operand is enough: C converts the other
+        else:  # One unsigned operand is enough, because C converts the other.
             operands = [arg.unsigned or arg for arg in args]
             if operator == "<<" or not any(arg.unsigned for arg in args):
                 operands = [args[0].unsigned or c_cast(wide, args[0]), *args[1:]]

@@ -1,4 +1,4 @@
-"""Decides which values are written inside the expression that uses them, and when the others die."""
+"""Decides which values are inlined into the expression that uses them, and finds the others' last uses."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from clcore.codegen.syntax import WIDTHS
 from clcore.ir.kernel import LOOPS, Op, block_ends
 from clcore.ir.table import INDICES, ROLES
 
-_MAX_EXPRESSION = 7  # ops in one statement: enough for an address, and still fit to read
+_MAX_EXPRESSION = 7  # This many ops in one statement are enough for an address, and still readable.
 
 
 class Liveness(NamedTuple):
     uses: list[int]
     inlined: list[bool]
-    deaths: dict[int, list[int]]  # the values that nothing needs after each statement
+    last_uses: dict[int, list[int]]  # For each statement, the values that are not needed after it.
 
 
 def _mentions(op: Op, ops: Sequence[Op]) -> Sequence[int]:
-    """The operands, twice if C has to evaluate one more than once."""
+    """Return the operands, repeating any that the C code evaluates more than once."""
     if op.code == "vectorize":
         if len(set(op.args)) == 1:
             return op.args[:1]
@@ -37,7 +37,7 @@ def _mentions(op: Op, ops: Sequence[Op]) -> Sequence[int]:
 def analyze(ops: Sequence[Op]) -> Liveness:
     count = len(ops)
     uses, user = [0] * count, [0] * count
-    blocks, effects = [0] * count, [0] * count  # how many block boundaries and effects come before each op
+    blocks, effects = [0] * count, [0] * count  # The block boundaries and effects before each op.
     boundaries = changes = 0
     for position, op in enumerate(ops):
         blocks[position], effects[position] = boundaries, changes
@@ -50,12 +50,12 @@ def analyze(ops: Sequence[Op]) -> Liveness:
 
     inlined = [False] * count
     sizes = [0] * count
-    reads = [False] * count  # whether the expression reads memory, and so cannot move past an effect
+    reads = [False] * count  # An expression that reads memory cannot move past an effect.
     for position, op in enumerate(ops):
         role = ROLES[op.code]
         if (
             uses[position] != 1
-            or role not in ("pure", "pinned", "read")
+            or role not in ("pure", "anchored", "read")
             or op.code == "const"
             or op.code in INDICES
         ):
@@ -68,7 +68,7 @@ def analyze(ops: Sequence[Op]) -> Liveness:
         sizes[position], reads[position] = size, reading
         target = user[position]
         if size < _MAX_EXPRESSION and blocks[position] == blocks[target]:
-            # Under ?: a load would become a branch.
+            # A load inside ?: would become a branch.
             conditional = (
                 ops[target].code == "select" and ops[target].args[0] != position and op.code != "read"
             )
@@ -88,15 +88,15 @@ def analyze(ops: Sequence[Op]) -> Liveness:
         for arg in op.args:
             until = statement[position]
             for loop in loops:
-                if loop > arg:  # made outside a loop, which needs it again on its next round
+                if loop > arg:  # It was made outside this loop, so the next iteration needs it again.
                     until = ends[loop]
                     break
             if until > last[arg]:
                 last[arg] = until
         if loops and ends[loops[-1]] == position:
             loops.pop()
-    deaths = defaultdict(list)
+    last_uses = defaultdict(list)
     for position, until in enumerate(last):
         if until >= 0 and not inlined[position]:
-            deaths[until].append(position)
-    return Liveness(uses, inlined, deaths)
+            last_uses[until].append(position)
+    return Liveness(uses, inlined, last_uses)

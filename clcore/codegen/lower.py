@@ -1,7 +1,7 @@
-"""Rewrites the ops that a target lacks into ones that it has, by building the kernel again.
+"""Lowering rewrites the ops that a target lacks in terms of ones that it has, by rebuilding the kernel.
 
-Afterwards a 16-bit float is only moved, or cast to and from float32; a shuffle is of a scalar uint32 and uses
-the device's own sub-groups; wmma, load_matrices and rings are for NVIDIA; and there is no subgroup_reduce.
+Afterwards, a 16-bit float is only moved, or cast to and from float32. Every shuffle is of a scalar uint32 and
+uses hardware sub-groups. No subgroup_reduce remains, and wmma, load_matrices and rings only on NVIDIA.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from clcore.codegen.lower_rings import PortableRings
+from clcore.codegen.rings.portable import PortableRings
 from clcore.codegen.target import Target
 from clcore.ir.builder import Builder
 from clcore.ir.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT32, UINT16, UINT32, UINT64, UNSIGNED, DType
@@ -37,7 +37,7 @@ def lower(kernel: Kernel, target: Target) -> Kernel:
     return build.finish()
 
 
-class _Trusting(Verifier):
+class _UncheckedVerifier(Verifier):
     """The kernel has been verified once, and checking it again would double the time to lower it."""
 
     def _check(self, op: Op, everywhere: bool) -> None:
@@ -47,7 +47,7 @@ class _Trusting(Verifier):
 class _Lowering(Builder):
     def __init__(self, kernel: Kernel, target: Target) -> None:
         super().__init__(kernel.name, local_size=kernel.local_size)
-        self._verifier = _Trusting(kernel.name, kernel.local_size)
+        self._verifier = _UncheckedVerifier(kernel.name, kernel.local_size)
         self._kernel, self._target = kernel, target
         self._scratch: dict[tuple[DType, int], Array] = {}
         self._rings = PortableRings(self)
@@ -85,7 +85,7 @@ class _Lowering(Builder):
             if dtype is BOOL:
                 return emit(code, BOOL, lanes, wide)
             return emit("cast", dtype, lanes, (emit(code, FLOAT32, lanes, wide),))
-        # These work on the bits: a conversion may lose a NaN's sign, and float32 has other neighbours.
+        # These ops work on the bits. A conversion may lose a NaN's sign, and would change nextafter's step.
         a, b = args[0], args[-1]
         bits, b_sign = a.bitcast(UINT16), b.bitcast(UINT16) & _SIGN
         if code == "signbit":
@@ -101,14 +101,14 @@ class _Lowering(Builder):
         return (bits | b_sign if code == "copysign" else bits).bitcast(dtype)
 
     def _round_to_odd(self, wide: Value) -> Value:
-        """A float32 that rounds to the same 16-bit float as `wide` itself, which the nearest one may not."""
+        """Round to odd in float32, so that a second rounding to a 16-bit float is still correct."""
         nearest = wide.astype(FLOAT32)
         back = nearest.astype(FLOAT64)
         toward_zero = nearest.bitcast(UINT32) - (abs(back) > abs(wide)).astype(UINT32)
         return (toward_zero | (back != wide).astype(UINT32)).bitcast(FLOAT32)
 
     def _round_integer_to_odd(self, value: Value) -> Value:
-        """The same for an integer, of which a float32 holds the top 24 bits."""
+        """Round an integer to odd in float32, which holds its top 24 bits."""
         magnitude = abs(value).bitcast(UNSIGNED[value.dtype.bits])
         lost = (1 << value.dtype.bits - 24) - 1 >> self._apply("clz", magnitude)
         odd = ((magnitude | (magnitude & lost) + lost) & ~lost).astype(FLOAT32)
@@ -117,7 +117,7 @@ class _Lowering(Builder):
     # Sub-groups
 
     def _shared_array(self, dtype: DType, per_item: int) -> Array:
-        """Local memory for one exchange. Each ends with a barrier, so the next may use the same."""
+        """Return local scratch memory. Every use ends with a barrier, so all uses can share it."""
         assert self._kernel.local_size
         if (dtype, per_item) not in self._scratch:
             size = math.prod(self._kernel.local_size) * per_item
@@ -125,7 +125,7 @@ class _Lowering(Builder):
         return self._scratch[dtype, per_item]
 
     def _exchange(self, value: Value, sources: Sequence[Value]) -> list[Value]:
-        """`value` from each of the work-group's work-items in `sources`, through local memory."""
+        """Return `value` from each of the work-items in `sources`, by way of local memory."""
         word = _to_word(value)
         scratch = self._shared_array(word.dtype, 1)
         scratch[self.flat_local_id()] = word
@@ -150,7 +150,7 @@ class _Lowering(Builder):
             for step in reversed(range(width.bit_length() - 1)):
                 value = self._apply(combine, value, self._shuffle(value, item ^ 1 << step, width))
             return value
-        # The same tree as above, up to three levels for each pair of barriers.
+        # This is the same reduction tree as above, with up to three levels for each pair of barriers.
         while width > 1:
             fan = min(width, 8)
             width //= fan
@@ -194,7 +194,7 @@ class _Lowering(Builder):
 
 
 def _to_word(value: Value) -> Value:
-    """A scalar as a uint32, or a uint64 if it needs that."""
+    """Pack a scalar into a uint32, or into a uint64 if it has 64 bits."""
     if value.dtype.bits >= 32:
         return value.bitcast(UINT64 if value.dtype.bits == 64 else UINT32)
     return (value.bitcast(UINT16) if value.dtype.is_half else value).astype(UINT32)

@@ -1,4 +1,4 @@
-"""Turns users' names into C identifiers that are unique and mean nothing to the compiler."""
+"""Turns users' names into unique C identifiers that clash with no keyword, built-in or macro."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Names:
         self._tried: dict[str, int] = {}
 
     def claim(self, wanted: str) -> str:
-        """`wanted` if that is safe. No built-in name ends in an underscore, so a doubtful one gets one."""
+        """Reserve an identifier like `wanted`. One that may clash gets a final "_", which no built-in has."""
         base = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")[:60].rstrip("_")
         if not base[:1].isalpha():
             base = f"x{base}"

@@ -21,8 +21,9 @@ _SIZES = {8: "char", 16: "short", 32: "int", 64: "long"}
 _SCALARS = {dtype: "u" * (dtype.kind != "i") + _SIZES[dtype.bits] for dtype in DTYPES}
 _SCALARS |= {FLOAT32: "float", FLOAT64: "double"}
 _SUFFIXES = {"int": "", "uint": "u", "long": "L", "ulong": "UL"}
+PTX_FLOATS = {"float16": "f16", "bfloat16": "bf16"}
 
-# How loosely an expression binds.
+# Precedence levels, from the tightest to the loosest.
 ATOM, PREFIX, PRODUCT, SUM, OTHER, CHOICE = range(6)
 _LEVELS = {"*": PRODUCT, "/": PRODUCT, "%": PRODUCT, "+": SUM, "-": SUM}
 
@@ -30,7 +31,7 @@ _LEVELS = {"*": PRODUCT, "/": PRODUCT, "%": PRODUCT, "+": SUM, "-": SUM}
 class Expression(NamedTuple):
     text: str
     level: int = ATOM
-    unsigned: Expression | None = None  # the same bits before the cast back to a signed or narrow type
+    unsigned: Expression | None = None  # The same bits, before the cast back to a signed or narrow type.
 
     def within(self, level: int) -> str:
         return self.text if self.level <= level else f"({self.text})"
@@ -45,7 +46,7 @@ def c_type(dtype: DType, lanes: int = 1) -> str:
 
 
 def wrapping_type(dtype: DType, lanes: int) -> str:
-    """An unsigned type to compute `dtype` in. C promotes narrow scalars to int, where products overflow."""
+    """Return an unsigned type to compute `dtype` in. C promotes narrow scalars to int, which can overflow."""
     return c_type(UINT32 if lanes == 1 and dtype.bits < 32 else UNSIGNED[dtype.bits], lanes)
 
 
@@ -62,7 +63,7 @@ def c_cast(type_name: str, operand: Expression) -> Expression:
 
 
 def infix(operator: str, a: Expression, b: Expression) -> Expression:
-    """Only sums and products go without parentheses: few readers remember the rest of C's precedence."""
+    """Parenthesize all but sums and products, since few readers remember the rest of C's precedence."""
     level = _LEVELS.get(operator, OTHER)
     if level == OTHER:
         loosest = SUM if operator in ("<", "<=", ">", ">=", "==", "!=") else PREFIX
@@ -71,13 +72,13 @@ def infix(operator: str, a: Expression, b: Expression) -> Expression:
 
 
 def choice(condition: Expression, a: Expression, b: Expression) -> Expression:
-    # Clang warns of `a & b ? c : d`, and PoCL prints that it did.
+    # Clang warns about `a & b ? c : d`, and PoCL prints the count of warnings.
     loosest = SUM if " & " in condition.text or " | " in condition.text else OTHER
     return Expression(f"{condition.within(loosest)} ? {a.within(SUM)} : {b.within(SUM)}", CHOICE)
 
 
 def vector(dtype: DType, lanes: int, parts: list[Expression]) -> Expression:
-    """A vector of one scalar, or of `lanes` of them."""
+    """Return a vector literal, from one scalar or from `lanes` of them."""
     if len(parts) > 1:
         parts = parts + parts[-1:] * (PADDED[lanes] - lanes)
     return Expression(call(f"({c_type(dtype, lanes)})", parts).text, PREFIX)
@@ -88,7 +89,7 @@ def lane(operand: Expression, number: int) -> Expression:
 
 
 def literal(dtype: DType, stored: int) -> Expression:
-    """A scalar constant, exactly."""
+    """Return the exact C literal for a scalar constant."""
     name = _SCALARS[dtype]
     if dtype.is_half:
         return Expression(f"(ushort){stored:#06x}", PREFIX)
@@ -98,11 +99,11 @@ def literal(dtype: DType, stored: int) -> Expression:
             return Expression(f"as_{name}({stored:#x}{'u' if dtype is FLOAT32 else 'UL'})")
         if math.isinf(number):
             text = "-" * bool(number < 0) + "(double)" * (dtype is FLOAT64) + "INFINITY"
-        else:  # the fewest digits that give the same float back; str() would obey NumPy's print options
+        else:  # Use the fewest digits that round-trip. str() would obey NumPy's print options.
             text = repr(float(np.format_float_scientific(number))) + "f" * (dtype is FLOAT32)
     elif name not in _SUFFIXES:
         text = f"({name}){stored}"
-    elif stored == dtype.limits[0] < 0:  # C would read the digits first, and they do not fit
+    elif stored == dtype.limits[0] < 0:  # C negates a positive literal, which would not fit.
         text = f"({stored + 1}{_SUFFIXES[name]} - 1)"
     else:
         text = f"{stored}{_SUFFIXES[name]}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from clcore.codegen import hopper
+from clcore.codegen.rings import hopper
 from clcore.ir.dtypes import FLOAT64
 from clcore.ir.kernel import Kernel, VerifyError
 from clcore.ir.ranges import MAX_LOCAL_SIZE
@@ -15,32 +15,36 @@ from clcore.ir.verifier import check_local_memory, local_bytes
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """A device's limits and features. The defaults give standard OpenCL C 1.2, and set no limits."""
+    """The limits and features of the device to generate code for.
+
+    The defaults give standard OpenCL C 1.2 and set no limits. `clcore.compiler.target_of` derives a target
+    from a device, and `dataclasses.replace` turns one of its features off.
+    """
 
     name: str = "the target"
     max_work_group_size: int = MAX_LOCAL_SIZE
     max_work_item_sizes: tuple[int, ...] = (MAX_LOCAL_SIZE,) * 3
     local_mem_size: int | None = None
-    register_mem_size: int | None = None  # for the register arrays of a whole work-group
+    register_mem_size: int | None = None  # The limit on the register arrays of a whole work-group.
     float64: bool = True
     int64_atomics: bool = True
-    native_half: bool = False  # cl_khr_fp16, used only to convert
-    correctly_rounded: bool = False  # float32 division and sqrt, when a build option asks
-    sub_group_sizes: tuple[int, ...] = ()  # those that a kernel can require, and shuffle within
-    faulty_vector_math: bool = False  # PoCL: a few built-ins must be checked, or called lane by lane
-    ptx: int = 0  # NVIDIA's compute capability, such as 90, to use inline PTX
+    native_half: bool = False  # It has cl_khr_fp16, which is used only for conversions.
+    correctly_rounded: bool = False  # A build option can make float32 division and sqrt correctly rounded.
+    sub_group_sizes: tuple[int, ...] = ()  # The sizes that a kernel can require and shuffle within.
+    faulty_vector_math: bool = False  # Some vector built-ins must be called lane by lane, as on PoCL.
+    ptx: int = 0  # NVIDIA's compute capability, such as 90. With 0, no inline PTX is used.
 
     @property
     def _is_hopper(self) -> bool:
-        """Its wgmma is in no earlier chip, and in no later one."""
+        """Only Hopper has wgmma. Both earlier and later chips lack it."""
         return self.ptx == hopper.CAPABILITY
 
     def _hardware_width(self, kernel: Kernel, width: int) -> int:
-        """The size of the device's own sub-groups in which ours of `width` fit, or 0 to use local memory."""
+        """Return the size of a hardware sub-group that holds `width` work-items, or 0 if there is none."""
         assert kernel.local_size
         if self.ptx:
             return 32 if width <= 32 and math.prod(kernel.local_size) % 32 == 0 else 0
-        # Such sub-groups run along axis 0.
+        # These sub-groups run along axis 0.
         fitting = [
             size for size in self.sub_group_sizes if size >= width and kernel.local_size[0] % size == 0
         ]

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
-from clcore.codegen import hopper, syntax
+from clcore.codegen import syntax
 from clcore.codegen.expressions import Expressions, aligned_vector, element
-from clcore.codegen.library import Library
 from clcore.codegen.liveness import analyze
 from clcore.codegen.names import Names
+from clcore.codegen.preamble import Preamble
+from clcore.codegen.rings import hopper
 from clcore.codegen.syntax import ATOM, SUM, WIDTHS, Expression, c_type
 from clcore.ir.dtypes import BOOL, FLOAT64
 from clcore.ir.kernel import Kernel, Op
@@ -22,15 +23,15 @@ _NOTHING = Expression("")
 
 
 class Writer:
-    def __init__(self, kernel: Kernel, library: Library) -> None:
-        self.kernel, self.ops, self.library, self.names = kernel, kernel.ops, library, Names()
-        self.expressions = Expressions(Ranges.of(kernel, library.target.max_work_group_size), library)
+    def __init__(self, kernel: Kernel, preamble: Preamble) -> None:
+        self.kernel, self.ops, self.preamble, self.names = kernel, kernel.ops, preamble, Names()
+        self.expressions = Expressions(Ranges.of(kernel, preamble.target.max_work_group_size), preamble)
         self.values = [_NOTHING] * len(self.ops)
         self.parameters: list[str] = []
         self.lines: list[str] = []
-        # For each open block, the C variables declared in it that hold nothing needed, by type.
-        self.spare: list[defaultdict[str, list[str]]] = [defaultdict(list)]
-        self.homes: dict[int, list[str]] = {}  # the list that each value's variable goes back to
+        # For each open block, the C variables declared in it that are free for reuse, by type.
+        self.free: list[defaultdict[str, list[str]]] = [defaultdict(list)]
+        self.free_list_of: dict[int, list[str]] = {}  # Where each value's variable goes when it is free.
         self.variables = self.loops = 0
         self.alignments: dict[int, int] = defaultdict(int)
         for op in self.ops:
@@ -43,16 +44,16 @@ class Writer:
                 self.alignments[op.args[0]] = max(self.alignments[op.args[0]], 16)
 
     def write(self, name: str) -> str:
-        uses, inlined, deaths = analyze(self.ops)
+        uses, inlined, last_uses = analyze(self.ops)
         values = self.values
         for position, op in enumerate(self.ops):
             args = [values[arg] for arg in op.args]
             if op.dtype is FLOAT64:
-                self.library.extensions["cl_khr_fp64"] = None
-            # A statement reads its operands before it assigns, so its result may take a dying one's place.
-            for dead in deaths.get(position, ()):
-                if dead in self.homes:
-                    self.homes.pop(dead).append(values[dead].text)
+                self.preamble.extensions["cl_khr_fp64"] = None
+            # A statement reads before it assigns, so its result may reuse the variable of an operand.
+            for dead in last_uses.get(position, ()):
+                if dead in self.free_list_of:
+                    self.free_list_of.pop(dead).append(values[dead].text)
             if op.code in _STATEMENTS:
                 values[position] = Expression(_STATEMENTS[op.code](self, position, op, *args) or "")
                 continue
@@ -66,7 +67,7 @@ class Writer:
         return "\n".join([*self._heading(name), *self.lines, "}"])
 
     def _heading(self, name: str) -> list[str]:
-        lines, target = [], self.library.target
+        lines, target = [], self.preamble.target
         if self.kernel.local_size:
             lines.append(f"__attribute__((reqd_work_group_size{self.kernel.local_size}))")
         if self.kernel.local_size == (1, 1, 1):
@@ -82,23 +83,23 @@ class Writer:
         return [*lines, signature]
 
     def _line(self, text: str) -> None:
-        self.lines.append("    " * len(self.spare) + text)
+        self.lines.append("    " * len(self.free) + text)
 
     def _assign(self, position: int, op: Op, value: Expression) -> Expression:
         kind = c_type(op.dtype, op.lanes)
-        for block in reversed(self.spare):
-            if home := block.get(kind):
-                name = home.pop()
+        for block in reversed(self.free):
+            if free_list := block.get(kind):
+                name = free_list.pop()
                 self._line(f"{name} = {value.text};")
                 break
         else:
-            home, name = self.spare[-1][kind], f"v{self.variables}"
+            free_list, name = self.free[-1][kind], f"v{self.variables}"
             self.variables += 1
             self._line(f"{kind} {name} = {value.text};")
-        self.homes[position] = home
+        self.free_list_of[position] = free_list
         return Expression(name)
 
-    # Each of these writes a statement, and gives the name that it declares, if any.
+    # Each of these methods writes a statement, and returns the name that it declares, if any.
 
     def _buffer(self, position: int, op: Op) -> str:
         name = self.names.claim(op.attr.name)
@@ -109,8 +110,8 @@ class Writer:
     def _scalar(self, position: int, op: Op) -> str:
         name, kind = self.names.claim(op.attr.name), c_type(op.dtype)
         if op.dtype is BOOL or op.dtype.is_half:
-            # A kernel cannot take these by value. The launch knows the typedefs, and sends the bits.
-            self.library.typedefs[f"typedef {kind} clcore_{op.dtype};"] = None
+            # A kernel cannot take these types by value. The launch recognises the typedef and sends the bits.
+            self.preamble.typedefs[f"typedef {kind} clcore_{op.dtype};"] = None
             kind = f"clcore_{op.dtype}"
         self.parameters.append(f"{kind} {name}")
         return name
@@ -148,7 +149,7 @@ class Writer:
 
     def _open(self, text: str) -> None:
         self._line(f"{text} {{")
-        self.spare.append(defaultdict(list))
+        self.free.append(defaultdict(list))
 
     def _loop(self, position: int, op: Op, start: Expression, stop: Expression, step: Expression) -> str:
         name, increment = f"i{self.loops}", self.ops[op.args[2]]
@@ -171,39 +172,26 @@ class Writer:
         self._open(f"if ({condition.text})")
 
     def _else(self, position: int, op: Op) -> None:
-        self.spare.pop()
+        self.free.pop()
         self._open("} else")
 
     def _end(self, position: int, op: Op) -> None:
-        self.spare.pop()
+        self.free.pop()
         self._line("}")
 
     def _barrier(self, position: int, op: Op) -> None:
         self._line(f"barrier({_FENCES[op.attr]});")
 
     def _fence(self, position: int, op: Op) -> None:
-        # OpenCL 1.2 promises nothing between work-groups, so ask NVIDIA for the device-wide fence by name.
-        ptx = self.library.target.ptx
+        # OpenCL 1.2 orders nothing between work-groups, so on NVIDIA use PTX's device-wide fence.
+        ptx = self.preamble.target.ptx
         self._line('asm volatile("membar.gl;" ::: "memory");' if ptx else "mem_fence(CLK_GLOBAL_MEM_FENCE);")
 
     def _ring_op(self, position: int, op: Op, *operands: Expression) -> str:
         name = self.names.claim(op.attr.name if op.code == "ring" else op.code) if op.lanes else ""
         args, sources = [operand.within(ATOM) for operand in operands], [self.ops[arg] for arg in op.args]
         assert self.kernel.local_size
-        match op.code:
-            case "ring":
-                lines = hopper.ring(name, op.attr)
-            case "tensor":
-                lines = hopper.tensor(name, *args)
-            case "fetch_block":
-                lines = hopper.fetch_block(sources[0].attr, op.attr, self.kernel.local_size[0] // 32, *args)
-            case "wait_blocks":
-                lines = hopper.wait_blocks(sources[0].attr, *args)
-            case "wgmma":
-                lines = hopper.wgmma(op, sources[0], sources[1], *args)
-            case _:
-                lines = hopper.wait_wgmma(op.attr, sources[0], *args)
-        for line in lines:
+        for line in hopper.statement(op, name, sources, args, self.kernel.local_size[0] // 32):
             self._line(line)
         return name
 

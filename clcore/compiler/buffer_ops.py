@@ -1,4 +1,4 @@
-"""Ready kernels on plain buffers, built from IR on first use and kept for the context."""
+"""`fill` and `add` for plain buffers. Their kernels are built on first use, once for each context."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from clcore.runtime.event import Event
     from clcore.runtime.info.summary import DeviceSummary
 
-_GROUP = 256  # larger groups gain nothing on a kernel that only streams memory
+_GROUP = 256  # Larger work-groups gain nothing in a kernel that only streams memory.
 
 
 @functools.cache
@@ -34,9 +34,8 @@ def _kernel(name: str, dtype: ir.DType, lanes: int, group: int, aligned: bool) -
         if name == "fill":
             out.store(at, value.broadcast(lanes), aligned=aligned)
         else:
-            out.store(
-                at, a.load(at, lanes, aligned=aligned) + b.load(at, lanes, aligned=aligned), aligned=aligned
-            )
+            total = a.load(at, lanes, aligned=aligned) + b.load(at, lanes, aligned=aligned)
+            out.store(at, total, aligned=aligned)
 
     start = build.global_id(0) * lanes
     with build.when(start + lanes <= count):
@@ -79,7 +78,7 @@ def _launch(
             )
 
     device = queue.device.summary
-    # A GPU wants 16 aligned bytes a work-item. A CPU wants a cache line, and may have unaligned host memory.
+    # A work-item takes 16 aligned bytes on a GPU. On a CPU it takes a cache line, which may be unaligned.
     lanes = min((16 if device.is_gpu else 64) // dtype.itemsize, MAX_LANES)
     group = min(_group_size(each.summary) for each in queue.context.devices)
     kernel = compile(queue.context, _kernel(name, dtype, lanes, group, device.is_gpu))
@@ -100,7 +99,10 @@ def fill(
     wait_for: Sequence[Event] | None = None,
     event: bool = False,
 ) -> Event | None:
-    """Set the first `count` elements of `out`, or all of them, to `value` as a `dtype`. It does not wait."""
+    """Set the first `count` elements of `out`, or all of them, to `value` as a `dtype`.
+
+    Like a kernel launch, it does not wait, starts after `wait_for`, and returns an Event if `event` is true.
+    """
     return _launch(
         "fill", queue, {"out": out}, [value], ir.as_dtype(dtype), count, wait_for=wait_for, event=event
     )
@@ -117,6 +119,9 @@ def add(
     wait_for: Sequence[Event] | None = None,
     event: bool = False,
 ) -> Event | None:
-    """`out = a + b` on the first `count` elements, or as many as `out` has. `out` may be `a` or `b`."""
+    """Compute `out = a + b` for the first `count` elements, or as many as `out` has. `out` may be `a` or `b`.
+
+    Like a kernel launch, it does not wait, starts after `wait_for`, and returns an Event if `event` is true.
+    """
     buffers = {"out": out, "a": a, "b": b}
     return _launch("add", queue, buffers, [], ir.as_dtype(dtype), count, wait_for=wait_for, event=event)

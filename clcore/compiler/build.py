@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from clcore import codegen, ir
-from clcore.codegen import hopper
+from clcore.codegen.rings import hopper
 from clcore.ir.kernel import require_kernel
 from clcore.runtime import log
 from clcore.runtime.build.signature import STAND_INS

@@ -1,4 +1,4 @@
-"""The op IR: write a kernel in Python, check it, and run it in NumPy. docs/ir.md teaches it."""
+"""The op IR, in which a kernel is written in Python, verified and interpreted. See docs/ir.md."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -54,7 +54,7 @@ __all__ = [
     "verify",
 ]
 
-# ir.sqrt, ir.maximum, ir.select and the rest: a function for each elementwise row of the op table.
+# Each elementwise row of the op table becomes a function, such as ir.sqrt or ir.select.
 if TYPE_CHECKING:
 
     def __getattr__(name: str) -> Callable[..., Value]: ...

@@ -18,6 +18,7 @@ from clcore.ir.verifier import WMMA_WIDTH, check_loops_end
 
 
 def three_axes(size: int | Sequence[int], what: str, least: int = 1) -> tuple[int, int, int]:
+    """Check a size of one to three axes, and pad it to three with ones."""
     sizes = [operator.index(extent) for extent in (size if isinstance(size, Sequence) else [size])]
     if not 1 <= len(sizes) <= 3 or min(sizes) < least:
         raise ValueError(f"{what} must be one to three integers of at least {least}; got {size!r}")
@@ -42,7 +43,7 @@ class Builder(Emitter):
         super().__init__(_name(name), None if local_size is None else three_axes(local_size, "local_size"))
 
     def finish(self) -> Kernel:
-        """The verified kernel."""
+        """Verify the ops that have been added, and return them as an immutable `Kernel`."""
         verifier = self._verifier
         if verifier.blocks:
             raise VerifyError(
@@ -59,13 +60,15 @@ class Builder(Emitter):
     # Parameters, memory and constants
 
     def buffer(self, name: str, dtype: DTypeLike, *, readonly: bool = False, restrict: bool = False) -> Array:
-        """The next parameter, an array. `restrict` promises that no other parameter writes or reads what it
-        writes, nor writes what it reads."""
+        """Declare the kernel's next parameter as an array in global memory.
+
+        `restrict` promises that no other parameter accesses what it writes, or writes what it reads.
+        """
         declaration = Declaration(_name(name), readonly=bool(readonly), restrict=bool(restrict))
         return Array(self._declare(Op("buffer", as_dtype(dtype), 1, (), declaration), share=False))
 
     def scalar(self, name: str, dtype: DTypeLike, *, bounds: tuple[int, int] | None = None) -> Value:
-        """The next parameter, one value. `bounds` promises an integer's least and greatest value."""
+        """Declare the next parameter as one value. `bounds` promises an integer's minimum and maximum."""
         if bounds is not None:
             low, high = map(operator.index, bounds)
             bounds = low, high
@@ -73,20 +76,19 @@ class Builder(Emitter):
         return self._declare(Op("scalar", as_dtype(dtype), 1, (), declaration), share=False)
 
     def local(self, name: str, dtype: DTypeLike, size: int) -> Array:
-        """An array that the work-group shares."""
+        """Declare an array of `size` elements in local memory, which the work-group shares."""
         declaration = Declaration(_name(name), operator.index(size))
         return Array(self._declare(Op("local", as_dtype(dtype), 1, (), declaration), share=False))
 
     def register(self, name: str, dtype: DTypeLike, size: int) -> Array:
-        """An array for each work-item. It stays in registers if every index is constant after unrolling."""
-        return Array(
-            self._emit("register", as_dtype(dtype), 1, (), Declaration(_name(name), operator.index(size)))
-        )
+        """Declare a private array. It stays in registers if every index is constant after unrolling."""
+        declaration = Declaration(_name(name), operator.index(size))
+        return Array(self._emit("register", as_dtype(dtype), 1, (), declaration))
 
     def variable(
         self, value: Operand, dtype: DTypeLike | None = None, lanes: int = 1, *, name: str = "var"
     ) -> Variable:
-        """A variable that starts as `value`: the way to carry a result around a loop or out of a block."""
+        """Declare a variable that starts as `value`, to carry a result around a loop or out of a block."""
         dtype = common_dtype([value]) if dtype is None else as_dtype(dtype)
         lanes = operator.index(lanes)
         value = self._coerce(value, dtype, lanes)
@@ -96,15 +98,15 @@ class Builder(Emitter):
     def const(
         self, number: Number | Sequence[Number], dtype: DTypeLike | None = None, lanes: int = 1
     ) -> Value:
-        """A constant, or a vector of them. Without a dtype, an int is int64 and a float is float32."""
+        """Return a constant scalar or vector. Without a dtype, an int is int64 and a float is float32."""
         numbers = number if isinstance(number, Sequence) else [number]
         lanes = operator.index(lanes)
         if len(numbers) != 1 and lanes not in (1, len(numbers)):
             raise ValueError(f"{len(numbers)} numbers do not make {lanes} lanes")
         dtype = common_dtype(numbers) if dtype is None else as_dtype(dtype)
-        return (
-            self._vectorize(numbers, dtype) if len(numbers) != 1 else self._coerce(numbers[0], dtype, lanes)
-        )
+        if len(numbers) == 1:
+            return self._coerce(numbers[0], dtype, lanes)
+        return self._vectorize(numbers, dtype)
 
     # Indices, all int64
 
@@ -112,28 +114,33 @@ class Builder(Emitter):
         return self._declare(Op(code, INT64, 1, (), operator.index(axis)))
 
     def local_id(self, axis: int = 0) -> Value:
+        """Return the work-item's index in its work-group along `axis`, as an int64."""
         return self._index("local_id", axis)
 
     def local_size(self, axis: int = 0) -> Value:
+        """Return the number of work-items in a work-group along `axis`, as an int64."""
         return self._index("local_size", axis)
 
     def group_id(self, axis: int = 0) -> Value:
+        """Return the work-group's index along `axis`, as an int64."""
         return self._index("group_id", axis)
 
     def group_count(self, axis: int = 0) -> Value:
+        """Return the number of work-groups along `axis`, as an int64."""
         return self._index("group_count", axis)
 
     def global_id(self, axis: int = 0) -> Value:
+        """Return the work-item's index in the whole launch along `axis`, as an int64."""
         return self._index("global_id", axis)
 
     def global_size(self, axis: int = 0) -> Value:
+        """Return the number of work-items in the whole launch along `axis`, as an int64."""
         return self._index("global_size", axis)
 
     def flat_local_id(self) -> Value:
-        """The work-item's number in its group, with axis 0 running fastest."""
-        return (self.local_id(2) * self.local_size(1) + self.local_id(1)) * self.local_size(
-            0
-        ) + self.local_id(0)
+        """Return the work-item's linear index in its work-group, with axis 0 varying fastest."""
+        row = self.local_id(2) * self.local_size(1) + self.local_id(1)
+        return row * self.local_size(0) + self.local_id(0)
 
     # Control
 
@@ -145,9 +152,10 @@ class Builder(Emitter):
         *,
         unroll: bool | int | None = None,
     ) -> AbstractContextManager[Value]:
-        """`with build.loop(...) as i:` counts like `range`. A step that is not a constant must be positive.
+        """Open a loop that counts like `range`, as in `with build.loop(n) as i:`.
 
-        `unroll=True` unrolls fully; a count, or False for none, is passed on to the device's compiler.
+        A step that is not a constant must be positive. `unroll=True` unrolls the loop fully. A count, or
+        False for no unrolling, is passed to the device's compiler as a hint.
         """
         bounds = (0, start, step) if stop is None else (start, stop, step)
         dtype = common_dtype(bounds)
@@ -155,7 +163,7 @@ class Builder(Emitter):
         return self._block(self._emit("loop", dtype, 1, [self._coerce(x, dtype) for x in bounds], hint))
 
     def forever(self) -> AbstractContextManager[Any]:
-        """A loop that only `break_if` ends."""
+        """Open a loop that only `break_if` ends, as in `with build.forever():`."""
         return self._block(self._emit("forever", BOOL, 0))
 
     def break_if(self, condition: Operand) -> None:
@@ -163,43 +171,43 @@ class Builder(Emitter):
         self._statement("break_if", (self._value(condition, BOOL),))
 
     def when(self, condition: Operand) -> AbstractContextManager[Any]:
-        """A block that runs where the scalar bool `condition` is true."""
+        """Open a block that runs if the scalar bool `condition` is true, as in `with build.when(i < n):`."""
         return self._when(condition)
 
     def otherwise(self) -> AbstractContextManager[Any]:
-        """A block that runs where the `when` just before it did not."""
+        """Open the `else` block of the `when` block that has just ended."""
         self._verifier.reopen_if()
         return self._block(self._emit("else", BOOL, 0))
 
     def barrier(self, memory: str = "all") -> None:
-        """Wait for the work-group. With "local", only stores to local arrays are sure to be seen after it."""
+        """Wait for the work-group, and make its stores visible: "all" of them, or those to "local" arrays."""
         self._statement("barrier", attr=memory)
 
     def fence(self) -> None:
-        """Keep this work-item's global accesses in order, as when a flag announces data to another group."""
+        """Order this work-item's global accesses, as it must before it sets a flag for another group."""
         self._statement("fence")
 
-    # Sub-groups: `width` consecutive work-items, by flat_local_id. The whole work-group must reach these ops.
+    # A sub-group is `width` consecutive work-items by flat_local_id. The whole work-group must reach its ops.
 
     def subgroup_lane(self, width: int = 32) -> Value:
-        """The work-item's number in its sub-group."""
+        """Return the work-item's index in its sub-group of `width` consecutive work-items."""
         if operator.index(width).bit_count() != 1 or width < 0:
             raise ValueError(f"the width must be a power of two, not {width}")
         return self.flat_local_id() % width
 
     def shuffle(self, value: Value, source: Operand, width: int = 32) -> Value:
-        """`value` as the sub-group's work-item number `source % width` has it."""
+        """Return `value` from the work-item at index `source % width` of this sub-group."""
         require_value("shuffle", value)
         args = (value, self._value(source, INT64))
         return self._emit("shuffle", value.dtype, value.lanes, args, operator.index(width))
 
     def subgroup_reduce(self, op: str, value: Value, width: int = 32) -> Value:
-        """`value` combined over the sub-group by "add", "maximum" or the like, for all its work-items."""
+        """Reduce `value` over the sub-group with an op such as "add". Every work-item gets the result."""
         require_value("subgroup_reduce", value)
         return self._emit("subgroup_reduce", value.dtype, value.lanes, (value,), (op, operator.index(width)))
 
     def wmma(self, a: Value, b: Value, c: Operand = 0) -> Value:
-        """The fragment of A (16 x 16) @ B (16 x 8) + C, from this work-item's fragments of the three."""
+        """Return this work-item's fragment of A (16 x 16) @ B (16 x 8) + C, given its fragments of each."""
         require_value("wmma", a, b)
         return self._emit("wmma", FLOAT32, 4, (a, b, self._coerce(c, FLOAT32, 4)))
 
@@ -216,16 +224,15 @@ class Builder(Emitter):
         *,
         aligned: bool = False,
     ) -> Value:
-        """This work-item's part of tile "a", "b" or "c".
+        """Load this work-item's fragment of tile "a", "b" or "c" for `wmma`.
 
         Element (row, column) is at start + row * strides[0] + column * strides[1]. `aligned` promises that
         the stride along k (along a row, for "c") is 1, and that `start` and the other stride are even.
         """
         indices = self._fragment_indices(tile, start, strides)
         lanes = 2 if aligned else 1
-        return self._vectorize(
-            [array.load(at, lanes, aligned=aligned) for at in indices[::lanes]], array.dtype
-        )
+        parts = [array.load(at, lanes, aligned=aligned) for at in indices[::lanes]]
+        return self._vectorize(parts, array.dtype)
 
     def store_fragment(
         self,
@@ -236,7 +243,7 @@ class Builder(Emitter):
         *,
         aligned: bool = False,
     ) -> None:
-        """Store this work-item's part of a result tile. The arguments are `load_fragment`'s."""
+        """Store this work-item's fragment of a result tile. The arguments are as for `load_fragment`."""
         require_value("store_fragment", value)
         if value.lanes != 4:
             raise ValueError(f"a result fragment has 4 lanes, not {value.lanes}")

@@ -1,4 +1,4 @@
-"""The IR's 13 element types, the two complex ones that arrays add, and how a constant is stored."""
+"""The table of dtype facts: the IR's 13 element types, and the two complex types that arrays add."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from clcore.ir.reference import to_odd_float32
 
 
 class DType(str):
-    """An element type. It is also its NumPy name, so it equals that string and NumPy accepts it."""
+    """An element type. It is a str that equals its NumPy name, so NumPy accepts it as a dtype."""
 
     kind: str  # "b", "i", "u" or "f"
     bits: int
     itemsize: int
     numpy: np.dtype[Any]
     is_integer: bool
-    is_half: bool  # stored in 16 bits, computed in float32
-    limits: tuple[int, int]  # of the value for integers, of the bit pattern for floats
+    is_half: bool  # Whether it is a 16-bit float, which is computed in float32.
+    limits: tuple[int, int]  # The range of an integer's value, or of a float's bit pattern.
 
     def __new__(cls, scalar_type: type, kind: str) -> DType:
         numpy: np.dtype[Any] = np.dtype(scalar_type)
@@ -47,9 +47,10 @@ FLOAT32, FLOAT64 = DType(np.float32, "f"), DType(np.float64, "f")
 DTYPES = (BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 UNSIGNED = {8: UINT8, 16: UINT16, 32: UINT32, 64: UINT64}
 SIGNED = {8: INT8, 16: INT16, 32: INT32, 64: INT64}
+KIND_NAMES = {"b": "bool", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 MAX_LANES = 16
 
-# The IR has no complex dtypes. A kernel holds such a number as two parts.
+# The IR has no complex dtypes. A kernel holds a complex number as its real and imaginary parts.
 PARTS = {"complex64": FLOAT32, "complex128": FLOAT64}
 ITEMSIZES = {str(dtype): dtype.itemsize for dtype in DTYPES} | {z: 2 * x.itemsize for z, x in PARTS.items()}
 
@@ -60,7 +61,7 @@ _KNOWN: dict[object, DType] = {key: dtype for dtype in DTYPES for key in (dtype,
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
-    """The IR's dtype for a name, a NumPy dtype or a scalar type."""
+    """Return the IR's dtype for a name, a NumPy dtype or a scalar type, or raise TypeError."""
     found = _KNOWN.get(dtype) or (dtype is not None and _KNOWN.get(np.dtype(dtype)))
     if not found:
         raise TypeError(f"the op IR has no dtype {dtype!r}; it has {', '.join(DTYPES)}")
@@ -68,7 +69,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
 
 
 def part_dtype(dtype: str) -> DType:
-    """The dtype of a complex number's parts, or else the dtype itself."""
+    """Return the dtype of a complex dtype's parts, or a real dtype itself."""
     return PARTS.get(dtype) or as_dtype(dtype)
 
 
@@ -77,12 +78,12 @@ def part_count(dtype: str) -> int:
 
 
 def widened(dtype: str) -> str:
-    """The dtype that sums and products are taken in: float32 for a 16-bit float, or else the dtype itself."""
+    """Return the dtype to accumulate in, which is float32 for a 16-bit float and otherwise the same."""
     return "float32" if part_dtype(dtype).is_half else dtype
 
 
 def encode(dtype: DType, number: Any) -> int:
-    """A constant as an int: its value, or a float's bits, which tell -0.0 from 0.0 and equate NaNs."""
+    """Encode a constant as an int. A float is stored as its bits, so -0.0 differs from 0.0 and NaN == NaN."""
     if dtype.kind == "f":
         if not isinstance(number, float | int | numbers.Real | np.bool_ | ml_dtypes.bfloat16):
             raise TypeError(f"{dtype} needs a real number; got {type(number).__name__}")
@@ -101,14 +102,14 @@ def encode(dtype: DType, number: Any) -> int:
 
 
 def decode(dtype: DType, stored: int) -> np.ndarray[Any, Any]:
-    """The 0-d array that `encode` stored."""
+    """Return a constant that `encode` stored, as a 0-d array."""
     if dtype.kind == "f":
         return np.array(stored, UNSIGNED[dtype.bits].numpy).view(dtype.numpy)
     return np.array(stored, dtype.numpy)
 
 
 def wrap(dtype: DType, value: int) -> int:
-    """An integer reduced into the range of `dtype`, as overflow does."""
+    """Wrap an integer into the range of `dtype`, as overflow does."""
     low, high = dtype.limits
     return (value - low) % (high - low + 1) + low
 

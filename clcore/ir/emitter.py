@@ -1,4 +1,4 @@
-"""The half of the builder that values and arrays call: it settles operands' types and appends checked ops."""
+"""The base class of Builder. Values and arrays call it to promote operands and to append verified ops."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from clcore.ir.verifier import Verifier
 
 
 def common_dtype(operands: Sequence[Operand]) -> DType:
-    """The dtype that operands meet in. Numbers follow values, and only integers widen by themselves."""
+    """Return the dtype that operands promote to. Numbers take a value's dtype, and only integers widen."""
     dtype = None
     for operand in operands:
         if isinstance(operand, Value) and (dtype is None or holds(operand.dtype, dtype)):
@@ -34,7 +34,7 @@ def common_dtype(operands: Sequence[Operand]) -> DType:
 class Emitter:
     def __init__(self, name: str, local_size: tuple[int, int, int] | None) -> None:
         self._verifier = Verifier(name, local_size)
-        self._declared: list[int] = []  # ops that belong at the top, wherever they were made
+        self._declared: list[int] = []  # These ops move to the top of the kernel, wherever they were made.
         self._shared: dict[Op, int] = {}
 
     def _emit(
@@ -60,11 +60,11 @@ class Emitter:
         return Value(self, position, op.dtype, op.lanes)
 
     def _coerce(self, operand: Operand, dtype: DType, lanes: int = 1) -> Value:
-        """Bring an operand to a type where that loses nothing. The verifier reports what is left."""
+        """Convert an operand to a type if that is lossless. The verifier reports any other mismatch."""
         if isinstance(operand, Value):
             if operand.dtype is not dtype and holds(dtype, operand.dtype):
                 op = operand._builder._verifier.ops[operand._position]
-                # A constant stays one, as a loop's negative step must.
+                # A constant must stay a constant, because only a constant loop step may be negative.
                 constant = op.code == "const"
                 operand = self._declare(op._replace(dtype=dtype)) if constant else operand.astype(dtype)
             return operand.broadcast(lanes) if operand.lanes == 1 != lanes else operand
@@ -73,7 +73,7 @@ class Emitter:
         return self._declare(Op("const", dtype, lanes, (), encode(dtype, operand)))
 
     def _value(self, operand: Operand, dtype: DType) -> Value:
-        """A value as it is, or a number as a constant of `dtype`."""
+        """Return a value unchanged, or a number as a constant of `dtype`."""
         return operand if isinstance(operand, Value) else self._coerce(operand, dtype)
 
     def _apply(self, name: str, *operands: Operand) -> Value:

@@ -1,10 +1,10 @@
-"""How `wmma` spreads its tiles over 32 work-items: the layout of NVIDIA's mma.m16n8k16."""
+"""The layouts in which tensor cores spread a tile over work-items. `wmma` has that of mma.m16n8k16."""
 
 from __future__ import annotations
 
 from typing import Any
 
-BLOCK = 64  # the side of a ring's blocks
+BLOCK = 64  # A ring's blocks have this many rows and columns.
 WGMMA_WIDTH = 128
 
 # For each lane of a fragment, its row and column relative to the work-item's first element.
@@ -17,7 +17,7 @@ _OFFSETS = {
 
 
 def fragment_layout(tile: str, item: Any) -> list[tuple[Any, Any]]:
-    """The (row, column) of each lane that work-item `item`, from 0 to 31, holds of tile "a", "b" or "c".
+    """Return the (row, column) in tile "a", "b" or "c" of each lane of work-item `item`, from 0 to 31.
 
     `item` may be an int, a NumPy array or an IR value.
     """
@@ -29,5 +29,8 @@ def fragment_layout(tile: str, item: Any) -> list[tuple[Any, Any]]:
 
 
 def wgmma_layout(item: Any, number: Any) -> tuple[Any, Any]:
-    """The (row, column) of sum `number` of work-item `item`, from 0 to 127: "c" fragments side by side."""
+    """Return the (row, column) of accumulator `number` of work-item `item`, from 0 to 127.
+
+    The layout is that of "c" fragments placed side by side.
+    """
     return item // 32 * 16 + number // 2 % 2 * 8 + item % 32 // 4, number // 4 * 8 + item % 4 * 2 + number % 2

@@ -1,8 +1,8 @@
-"""Runs a kernel in NumPy: the reference for every device.
+"""Runs a kernel in NumPy. Its results are the reference for every device.
 
-Work-items advance together, an op at a time, under a mask of those that are active. A value is an array of
-(work-items, lanes), or (1, lanes) where all agree. That order satisfies every barrier, so missing ones are
-found another way: local memory remembers who has touched each element since the last barrier.
+Work-items run in lockstep, one op at a time, under a mask of the active ones. A value is an array of shape
+(work-items, lanes), or (1, lanes) if it is the same for all. Lockstep would hide a missing barrier, so local
+memory records which work-item has read or written each element since the last barrier.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ import numpy as np
 
 from clcore.ir.builder import three_axes
 from clcore.ir.dtypes import BOOL, decode, encode
-from clcore.ir.evaluate import elementwise, evaluate
 from clcore.ir.fragments import fragment_layout
 from clcore.ir.kernel import PARAMETERS, Kernel, Op, block_ends, require_kernel
+from clcore.ir.pure_ops import compute_elementwise, compute_op
 from clcore.ir.reference import NDArray
-from clcore.ir.ring_interpreter import RingOps
+from clcore.ir.rings.interpreter import RingOps
 from clcore.ir.table import ATOMICS, INDICES, ROLES
 from clcore.ir.verifier import WMMA_WIDTH
 
@@ -29,27 +29,27 @@ _NOBODY, _SEVERAL = -1, -2
 
 
 class InterpretError(RuntimeError):
-    """A kernel did something whose result a device does not define."""
+    """The interpreted kernel did something that is undefined on a device, such as a data race."""
 
 
 class OutOfBoundsError(InterpretError, IndexError):
-    """A kernel indexed past an array."""
+    """The interpreted kernel used an index outside an array."""
 
 
 @dataclass
 class _Memory:
     data: NDArray
-    size: int  # as the kernel sees it
-    base: NDArray  # where each work-item's view of it starts in `data`
+    size: int  # The number of elements that the kernel sees.
+    base: NDArray  # Where each work-item's elements start in `data`.
     writer: NDArray | None = None
     reader: NDArray | None = None
-    last_product: NDArray | None = None  # the latest wgmma that adds to it, for each work-group
+    last_product: NDArray | None = None  # For each work-group, the latest wgmma that adds to this memory.
 
 
 @dataclass
 class _Block:
     opener: int
-    outside: NDArray  # who goes on after the block
+    outside: NDArray  # The mask of the work-items that continue after the block.
 
 
 def _argument(kernel: Kernel, number: int, op: Op, given: Any) -> NDArray:
@@ -73,7 +73,7 @@ def _argument(kernel: Kernel, number: int, op: Op, given: Any) -> NDArray:
 def interpret(
     kernel: Kernel, global_size: int | Sequence[int], local_size: int | Sequence[int] | None, *arguments: Any
 ) -> None:
-    """Run `kernel` as a launch would, with NumPy arrays for buffers. It writes to them in place."""
+    """Run `kernel` in NumPy as a launch would. Buffers are NumPy arrays, which it modifies in place."""
     require_kernel(kernel)
     total = three_axes(global_size, "global_size", least=0)
     local = (kernel.local_size or (1, 1, 1)) if local_size is None else three_axes(local_size, "local_size")
@@ -96,7 +96,7 @@ def interpret(
 
 
 class _Batch(RingOps):
-    """Some whole work-groups, in flight."""
+    """The state of several whole work-groups that are interpreted together."""
 
     def __init__(
         self,
@@ -135,22 +135,21 @@ class _Batch(RingOps):
             if op.code in INDICES:
                 values[position] = np.array(self.indices[op.code][op.attr], op.dtype.numpy).reshape(-1, 1)
             elif ROLES[op.code] == "pure":
-                values[position] = evaluate(op, args)
+                values[position] = compute_op(op, args)
             else:
-                values[position] = getattr(self, "_atomic" if op.code in ATOMICS else f"_{op.code}")(
-                    op, *args
-                )
+                method = getattr(self, "_atomic" if op.code in ATOMICS else f"_{op.code}")
+                values[position] = method(op, *args)
             self.position += 1
         self._check_fetches_done()
 
-    def _refuse(self, bad: NDArray, complaint: str, detail: Any = 0, error: type = InterpretError) -> None:
-        """Raise for the first active work-item that is `bad`, with its `detail` put into the complaint."""
+    def _fail_where(self, bad: NDArray, message: str, detail: Any = 0, error: type = InterpretError) -> None:
+        """Raise an error for the first active work-item that is `bad`. Its `detail` replaces "{}"."""
         bad = bad & self.active
         if bad.any():
             item = int(bad.argmax())
             who = tuple(int(axis[item]) for axis in self.indices["global_id"])
-            complaint = complaint.replace("{}", str(np.broadcast_to(detail, bad.shape)[item]), 1)
-            raise error(f"{self.kernel._describe(self.position)}: {complaint}, in work-item {who}")
+            message = message.replace("{}", str(np.broadcast_to(detail, bad.shape)[item]), 1)
+            raise error(f"{self.kernel._describe(self.position)}: {message}, in work-item {who}")
 
     def _for_all(self, value: NDArray) -> NDArray:
         return np.broadcast_to(value, (len(self.items), value.shape[1]))
@@ -165,7 +164,7 @@ class _Batch(RingOps):
         return _Memory(data, len(data), np.zeros_like(self.items))
 
     def _allocate(self, op: Op, copies: int, owner: NDArray) -> _Memory:
-        # All bits set is NaN in a float, so that reading what was never stored shows.
+        # A float with all bits set is NaN, so a read of uninitialised memory shows in the result.
         data = np.full(copies * op.attr.size * op.dtype.itemsize, 0xFF, np.uint8).view(op.dtype.numpy)
         return _Memory(data, op.attr.size, owner * op.attr.size)
 
@@ -179,15 +178,15 @@ class _Batch(RingOps):
         return memory
 
     def _slots(self, op: Op, memory: _Memory, index: NDArray, lanes: int) -> NDArray:
-        """Where in `memory.data` each active work-item's lanes are."""
+        """Return the index in `memory.data` of each lane of each active work-item."""
         index = self._for_all(index)[:, 0]
         name = self.kernel.ops[op.args[0]].attr.name
         access = "index {}" + (f" with {lanes} lanes" if lanes > 1 else "")
-        complaint = f"{access} is out of bounds for {name!r}, of {memory.size} elements"
-        self._refuse((index < 0) | (index > memory.size - lanes), complaint, index, OutOfBoundsError)
+        message = f"{access} is out of bounds for {name!r}, of {memory.size} elements"
+        self._fail_where((index < 0) | (index > memory.size - lanes), message, index, OutOfBoundsError)
         self._check_products_done(memory.last_product)
         if op.attr:
-            self._refuse(index % lanes != 0, f"{access} is not aligned", index)
+            self._fail_where(index % lanes != 0, f"{access} is not aligned", index)
         first: NDArray = (memory.base + index.astype(np.int64))[self.active]
         return first[:, None] + np.arange(lanes)
 
@@ -196,7 +195,7 @@ class _Batch(RingOps):
             clash = (touched[slots] != _NOBODY) & (touched[slots] != self.items[self.active, None])
             bad, index = np.zeros_like(self.active), np.zeros_like(self.items)
             bad[self.active], index[self.active] = clash.any(axis=1), slots[:, 0] % memory.size
-            self._refuse(bad, f"another work-item {verb} index {{}} with no barrier in between", index)
+            self._fail_where(bad, f"another work-item {verb} index {{}} with no barrier in between", index)
 
     def _load(
         self,
@@ -215,9 +214,8 @@ class _Batch(RingOps):
         if memory.reader is not None:
             who, before = self.items[self.active, None], memory.reader[slots]
             memory.reader[slots] = who
-            memory.reader[slots[(memory.reader[slots] != who) | ((before != _NOBODY) & (before != who))]] = (
-                _SEVERAL
-            )
+            is_shared = (memory.reader[slots] != who) | ((before != _NOBODY) & (before != who))
+            memory.reader[slots[is_shared]] = _SEVERAL
         found = memory.data[slots]
         result[self.active] = found.view(np.uint8) != 0 if op.dtype is BOOL else found
         self.active = active
@@ -240,7 +238,7 @@ class _Batch(RingOps):
         for item, slot in zip(self.items[self.active], slots, strict=True):
             old[item] = memory.data[slot]
             if combine:
-                memory.data[slot] = elementwise(combine, op.dtype, [old[item], values[0][item]])
+                memory.data[slot] = compute_elementwise(combine, op.dtype, [old[item], values[0][item]])
             elif len(values) == 1 or (values and old[item].tobytes() == values[0][item].tobytes()):
                 memory.data[slot] = values[-1][item]
         return old
@@ -255,7 +253,9 @@ class _Batch(RingOps):
 
     def _assume(self, op: Op, value: NDArray) -> NDArray:
         for lane in value.T:
-            self._refuse((lane < op.attr[0]) | (lane > op.attr[1]), "{} is outside the promised bounds", lane)
+            self._fail_where(
+                (lane < op.attr[0]) | (lane > op.attr[1]), "{} is outside the promised bounds", lane
+            )
         return value
 
     def _barrier(self, op: Op) -> None:
@@ -273,7 +273,7 @@ class _Batch(RingOps):
     # Control
 
     def _enter(self, condition: NDArray) -> None:
-        """Go on with the work-items that meet `condition`; with none, skip to the end of the open block."""
+        """Keep active the work-items that meet `condition`. If none does, skip to the end of the block."""
         self.active = self.active & condition[:, 0]
         if not self.active.any():
             self.position = self.ends[self.blocks[-1].opener] - 1
@@ -298,7 +298,7 @@ class _Batch(RingOps):
 
     def _loop(self, op: Op, start: NDArray, stop: NDArray, step: NDArray) -> NDArray:
         if self.kernel.ops[op.args[2]].code != "const":
-            self._refuse(
+            self._fail_where(
                 step[:, 0] <= 0, "a step that is not a constant must be positive, not {}", step[:, 0]
             )
         self._forever(op)
@@ -319,7 +319,9 @@ class _Batch(RingOps):
         if opener.code == "loop":
             counter, step = self.values[block.opener], self.values[opener.args[2]]
             following = self.values[block.opener] = counter + step
-            self._refuse(((following < counter) != (step < 0))[:, 0], f"the counter overflows {opener.dtype}")
+            self._fail_where(
+                ((following < counter) != (step < 0))[:, 0], f"the counter overflows {opener.dtype}"
+            )
             self.active = self.active & self._counting(opener, following)[:, 0]
         if opener.code in ("loop", "forever") and self.active.any():
             self.position = block.opener
@@ -329,19 +331,20 @@ class _Batch(RingOps):
     # Sub-groups
 
     def _shuffle(self, op: Op, value: NDArray, source: NDArray) -> Any:
-        return self._for_all(value)[
-            self.items - self.items % op.attr + source[:, 0].astype(np.int64) % op.attr
-        ]
+        first = self.items - self.items % op.attr
+        return self._for_all(value)[first + source[:, 0].astype(np.int64) % op.attr]
 
     def _subgroup_reduce(self, op: Op, value: NDArray) -> NDArray:
         combine, distance = op.attr
         while distance := distance // 2:
-            value = elementwise(combine, op.dtype, [value, self._for_all(value)[self.items ^ distance]])
+            value = compute_elementwise(
+                combine, op.dtype, [value, self._for_all(value)[self.items ^ distance]]
+            )
         return value
 
     def _load_matrices(self, op: Op, memory: _Memory, index: NDArray) -> Any:
         matrices = self._load(op._replace(attr=True), memory, index).view(np.uint16).reshape(-1, 4, 8, 8)
-        if memory.reader is not None:  # other work-items receive what this one points to
+        if memory.reader is not None:  # Other work-items receive the row that this one addresses.
             memory.reader[self._slots(op, memory, index, 4)] = _SEVERAL
         matrices = matrices.swapaxes(2, 3) if op.attr else matrices
         return matrices.reshape(-1, 4, WMMA_WIDTH, 2).swapaxes(1, 2).reshape(-1, 8).view(np.uint32)

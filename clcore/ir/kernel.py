@@ -1,7 +1,7 @@
 """A kernel as data: a flat tuple of ops that refer to earlier ops by position.
 
-Nothing nests, not even blocks, which run from a `loop`, `forever` or `if` to its `end`. So hashing, comparing
-and freeing a kernel never recurse, and a pass is one walk along the tuple.
+Nothing is nested. A block is the run of ops from a `loop`, `forever` or `if` to its `end`. Hashing, comparing
+and freeing a kernel therefore never recurse, and a pass is one loop over the tuple.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ OPENERS = frozenset({"loop", "forever", "if"})
 LOOPS = frozenset({"loop", "forever"})
 PARAMETERS = frozenset({"buffer", "scalar"})
 
-MAX_OPS = 250_000  # a device's compiler would take many minutes
-MAX_DEPTH = 200  # of blocks; Clang, which most drivers use, stops at 256
+MAX_OPS = 250_000  # With more, a device's compiler would take many minutes.
+MAX_DEPTH = 200  # Clang, which most drivers use, allows blocks to nest 256 deep.
 
 
 class VerifyError(ValueError):
@@ -38,11 +38,11 @@ class Declaration(NamedTuple):
 class RingShape(NamedTuple):
     name: str
     stages: int
-    blocks: int  # in each stage
+    blocks: int  # The number in each stage.
 
 
 class Op(NamedTuple):
-    """One step. An op with no result has no lanes, and its dtype means nothing."""
+    """One instruction. An op with no result has zero lanes, and its dtype is ignored."""
 
     code: str
     dtype: DType = BOOL
@@ -70,7 +70,7 @@ class Op(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Kernel:
-    """What `Builder.finish` returns. Kernels with the same name, work-group size and ops are equal."""
+    """An immutable kernel from `Builder.finish`. Two are equal if their name, local size and ops are."""
 
     name: str
     ops: tuple[Op, ...]
@@ -84,7 +84,7 @@ class Kernel:
         return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Strings hash differently in each process, so the cached hash must stay behind.
+        # Strings hash differently in each process, so the cached hash must not be pickled.
         return Kernel, (self.name, self.ops, self.local_size)
 
     @property
@@ -117,16 +117,16 @@ def require_kernel(kernel: object) -> None:
 
 
 def renumber(op: Op, moved: Sequence[int]) -> Op:
-    """`op`, with each argument replaced by its entry in `moved`."""
+    """Return `op` with each argument replaced by its entry in `moved`."""
     code, dtype, lanes, args, attr = op
     if not args:
         return op
-    # Every pass calls this for every op, and a NamedTuple's own constructor is written in Python.
+    # This skips the NamedTuple's slow Python constructor, because every pass calls it for every op.
     return tuple.__new__(Op, (code, dtype, lanes, tuple([moved[arg] for arg in args]), attr))
 
 
 def reorder(ops: Sequence[Op], order: Sequence[int]) -> list[Op]:
-    """The ops at the positions in `order`, renumbered to match."""
+    """Return the ops at the positions in `order`, with their arguments renumbered to match."""
     moved = [-1] * len(ops)
     for new, old in enumerate(order):
         moved[old] = new
@@ -134,7 +134,7 @@ def reorder(ops: Sequence[Op], order: Sequence[int]) -> list[Op]:
 
 
 def block_ends(ops: Sequence[Op]) -> dict[int, int]:
-    """For each op that starts a block, the position of the `else` or `end` that stops it."""
+    """Map the position of each op that opens a block to that of the `else` or `end` that closes it."""
     ends: dict[int, int] = {}
     opened: list[int] = []
     for position, op in enumerate(ops):
@@ -143,3 +143,17 @@ def block_ends(ops: Sequence[Op]) -> dict[int, int]:
         if op.code in OPENERS or op.code == "else":
             opened.append(position)
     return ends
+
+
+def break_targets(ops: Sequence[Op]) -> dict[int, int]:
+    """Map the position of each `break_if` to that of the loop that it leaves."""
+    targets: dict[int, int] = {}
+    opened: list[int] = []
+    for position, op in enumerate(ops):
+        if op.code in OPENERS:
+            opened.append(position)
+        elif op.code == "end":
+            opened.pop()
+        elif op.code == "break_if":
+            targets[position] = next(at for at in reversed(opened) if ops[at].code in LOOPS)
+    return targets

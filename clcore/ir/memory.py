@@ -1,4 +1,4 @@
-"""Arrays and variables: the things in a kernel that can change."""
+"""Arrays and variables, which are the mutable state of a kernel."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def _lanes(*operands: Operand | None) -> int:
 class Array:
     """A buffer, local array or register array. `array[i]` loads, and `array[i] = value` stores."""
 
-    __iter__ = None  # indexing never raises IndexError, so Python's fallback would not stop
+    __iter__ = None  # Python would otherwise iterate by indexing, which never raises IndexError.
 
     def __init__(self, declaration: Value) -> None:
         self._declaration = declaration
@@ -34,10 +34,11 @@ class Array:
         where: Operand | None = None,
         other: Operand = 0,
     ) -> Value:
-        """`lanes` elements from `index` on; or, for a vector of indices, the element at each.
+        """Load `lanes` consecutive elements from `index`, or gather one element for each of a vector of
+        indices.
 
-        `aligned` promises that `index` is a multiple of `lanes`, which gets a GPU its widest access. Where
-        `where` is false, nothing is read and the result is `other`; a vector masks each lane by itself.
+        `aligned` promises that `index` is a multiple of `lanes`, which lets a GPU use its widest loads. If
+        the mask `where` is false, nothing is read and the result is `other`. A vector mask applies per lane.
         """
         builder, lanes = self._builder, operator.index(lanes)
         index = builder._value(index, INT64)
@@ -57,7 +58,10 @@ class Array:
     def store(
         self, index: Operand, value: Operand, *, aligned: bool = False, where: Operand | None = None
     ) -> None:
-        """Store the lanes of `value` from `index` on, or at a vector of indices. The options are `load`'s."""
+        """Store the lanes of `value` consecutively from `index`, or scatter them to a vector of indices.
+
+        `aligned` and `where` are as for `load`.
+        """
         builder = self._builder
         index = builder._value(index, INT64)
         value = builder._coerce(value, self.dtype, _lanes(index, where))
@@ -69,7 +73,7 @@ class Array:
         else:
             with builder._when(where):
                 self.store(index, value, aligned=aligned)
-            builder._verifier.forbid_else()  # this `if` is not one that the user wrote
+            builder._verifier.forbid_else()  # The user did not write this `if`, so no else may follow it.
 
     def _each_lane(
         self, index: Value, where: Operand | None, lanes: int
@@ -77,7 +81,7 @@ class Array:
         if not {_lanes(index), _lanes(where)} <= {1, lanes}:
             raise ValueError(f"{_lanes(index)} indices and {_lanes(where)} masks do not fit {lanes} lanes")
         if index.lanes == 1 and index.dtype.is_integer:
-            index = index.astype(INT64)  # or stepping to the next lane could wrap
+            index = index.astype(INT64)  # In a narrower type, the next lane's index could wrap.
         masks = list(where) if isinstance(where, Value) and where.lanes > 1 else [where] * lanes
         return [(index[lane] if index.lanes > 1 else index + lane, masks[lane]) for lane in range(lanes)]
 
@@ -97,33 +101,39 @@ class Array:
         return builder._emit(code, self.dtype, 1, args)
 
     def atomic_add(self, index: Operand, value: Operand) -> Value:
-        """Add to an element in one indivisible step. Like every atomic op, it gives the old element."""
+        """Atomically add `value` to an element, and return the old element."""
         return self._atomic("atomic_add", index, value)
 
     def atomic_max(self, index: Operand, value: Operand) -> Value:
+        """Atomically replace an element by its maximum with `value`, and return the old element."""
         return self._atomic("atomic_max", index, value)
 
     def atomic_min(self, index: Operand, value: Operand) -> Value:
+        """Atomically replace an element by its minimum with `value`, and return the old element."""
         return self._atomic("atomic_min", index, value)
 
     def atomic_and(self, index: Operand, value: Operand) -> Value:
+        """Atomically replace an integer element by `element & value`, and return the old element."""
         return self._atomic("atomic_and", index, value)
 
     def atomic_or(self, index: Operand, value: Operand) -> Value:
+        """Atomically replace an integer element by `element | value`, and return the old element."""
         return self._atomic("atomic_or", index, value)
 
     def atomic_xor(self, index: Operand, value: Operand) -> Value:
+        """Atomically replace an integer element by `element ^ value`, and return the old element."""
         return self._atomic("atomic_xor", index, value)
 
     def atomic_exchange(self, index: Operand, value: Operand) -> Value:
+        """Atomically replace an element by `value`, and return the old element."""
         return self._atomic("atomic_exchange", index, value)
 
     def atomic_compare_exchange(self, index: Operand, expected: Operand, value: Operand) -> Value:
-        """Store `value` if the element has the bits of `expected`."""
+        """Atomically store `value` if the element has the bits of `expected`. Return the old element."""
         return self._atomic("atomic_compare_exchange", index, expected, value)
 
     def atomic_load(self, index: Operand) -> Value:
-        """Read an element afresh, past any cache that would hide another work-group's atomic update."""
+        """Read an element, bypassing any cache that would hide another work-group's atomic update."""
         return self._atomic("atomic_load", index)
 
 
@@ -142,10 +152,19 @@ class Variable:
 
     @property
     def value(self) -> Value:
-        """What it holds at this point of the kernel. Later assignments do not change the value read."""
+        """The value at this point of the kernel. Later assignments do not change a value that was read."""
         return self._declaration._builder._emit("read", self.dtype, self.lanes, (self._declaration,))
 
     @value.setter
     def value(self, value: Operand) -> None:
         builder = self._declaration._builder
         builder._statement("write", (self._declaration, builder._coerce(value, self.dtype, self.lanes)))
+
+
+def load_matrices(array: Array, index: Value, *, transposed: bool = False) -> Value:
+    """Load two elements from each of four 8 x 8 matrices. Each work-item of a sub-group addresses a row.
+
+    This internal op feeds `wmma`. The pairs are uint32, because NVIDIA's compiler splits any vector of 16-bit
+    elements into scalars.
+    """
+    return array._builder._emit("load_matrices", array.dtype, 4, (array._declaration, index), transposed)

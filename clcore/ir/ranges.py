@@ -1,4 +1,4 @@
-"""Bounds on integer values. They decide which guards, wrapping and 64-bit indices a kernel can omit."""
+"""Range analysis of integers, which shows where a kernel can omit guards, wrapping and 64-bit indices."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from clcore.ir.table import INDICES
 
 Bounds: TypeAlias = tuple[int, int]
 
-MAX_LOCAL_SIZE = 1 << 24  # far past any device, for when the target is unknown
+MAX_LOCAL_SIZE = 1 << 24  # This exceeds any device's limit, and is used when the target is unknown.
 _MAX_COUNT = {"group": 1 << 40, "global": 1 << 48}
 
 
@@ -95,7 +95,7 @@ class Ranges:
         self._local_size, self._max_local_size = local_size, max_local_size
         self.ops: list[Op] = []
         self.bounds: list[Bounds] = []
-        self.exact: list[bool] = []  # whether the op is known not to wrap
+        self.exact: list[bool] = []  # Whether each op is known not to wrap.
 
     @classmethod
     def of(cls, kernel: Kernel, max_local_size: int) -> Ranges:

@@ -68,7 +68,7 @@ def rotate_left(a: NDArray, b: NDArray) -> Any:
 
 
 def _to_odd(nearest: NDArray, error: NDArray) -> Any:
-    """Turn a rounded float into one rounded to odd, which can be rounded again without harm."""
+    """Turn a float rounded to nearest into one rounded to odd, which avoids double rounding errors later."""
     adjust = np.isfinite(nearest) & (error != 0) & (_unsigned(nearest) & 1 == 0)
     return np.where(adjust, np.nextafter(nearest, np.copysign(np.inf, error).astype(nearest.dtype)), nearest)
 
@@ -80,7 +80,7 @@ def _sum_to_odd(a: NDArray, b: NDArray) -> Any:
 
 
 def to_odd_float32(values: NDArray) -> Any:
-    """A float32 that rounds to the same bfloat16 as `values`. Older ml_dtypes go by way of the nearest."""
+    """Return float32s that round to the same bfloat16 as `values`. Older ml_dtypes would round twice."""
     if values.dtype.kind in "iu" and values.itemsize == 8:
         values = _sum_to_odd((values >> 32) * 2.0**32, (values & 0xFFFFFFFF) * 1.0)
     wide = values.astype(np.float64)
@@ -105,7 +105,7 @@ def multiply_add(a: NDArray, b: NDArray, c: NDArray) -> Any:
         return each(_fused)(a, b, c)
     if a.dtype != np.float32:
         return a * b + c
-    return _sum_to_odd(a.astype(np.float64) * b, c)  # the product is exact
+    return _sum_to_odd(a.astype(np.float64) * b, c)  # The product is exact in float64.
 
 
 def round_away(a: NDArray) -> Any:

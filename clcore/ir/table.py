@@ -28,10 +28,10 @@ class Elementwise(NamedTuple):
 
     operands: str
     result: str
-    c: Mapping[str, str]  # by dtype kind
+    c: Mapping[str, str]  # The OpenCL C for each kind of dtype.
     reference: Callable[..., Any]
     meaning: str
-    ulps: float  # the error that OpenCL allows in a float result; an op with none is folded
+    ulps: float  # The error that OpenCL allows in a float result. Only exact ops are constant-folded.
 
 
 ELEMENTWISE: dict[str, Elementwise] = {}
@@ -296,17 +296,8 @@ _math("erfc", reference.each(math.erfc), "1 - erf(a), accurate for large a.", 16
 _math("tgamma", reference.tgamma, "The gamma function.", 16)
 _math("lgamma", reference.lgamma, "log(abs(tgamma(a))).", math.inf)
 
-REDUCTIONS = (
-    "add",
-    "multiply",
-    "maximum",
-    "minimum",
-    "fmax",
-    "fmin",
-    "bitwise_and",
-    "bitwise_or",
-    "bitwise_xor",
-)
+REDUCTIONS: tuple[str, ...] = ("add", "multiply", "maximum", "minimum", "fmax", "fmin")
+REDUCTIONS += ("bitwise_and", "bitwise_or", "bitwise_xor")
 
 
 class Atomic(NamedTuple):
@@ -314,8 +305,8 @@ class Atomic(NamedTuple):
 
     operands: int
     kinds: str
-    c: str  # after atomic_ or atom_
-    combine: str | None  # the elementwise op that gives the new value
+    c: str  # The built-in's name, after atomic_ or atom_.
+    combine: str | None  # The elementwise op that computes the new value.
 
 
 ATOMICS = {
@@ -332,7 +323,7 @@ ATOMICS = {
 
 # What a pass may do with an op follows from its role:
 #   pure        depends on its operands alone, and is safe to run anywhere
-#   pinned      depends on its operands alone, but holds only where it stands
+#   anchored    depends on its operands alone, but must not be moved out of its block
 #   declare     names memory or a parameter
 #   read        depends on memory
 #   collective  reads other work-items' values, so the whole work-group must reach it
@@ -363,7 +354,7 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
     ),
     "vectorize": ("pure", "A vector of 2 to 16 scalars."),
     "devectorize": ("pure", "One lane of a vector."),
-    "assume": ("pinned", "The integer itself, with a promise of its bounds."),
+    "assume": ("anchored", "The integer itself, with a promise of its bounds."),
     "local_id": ("pure", "The work-item's index in its group, on one axis."),
     "local_size": ("pure", "The work-items in a group, on one axis."),
     "group_id": ("pure", "The group's index, on one axis."),

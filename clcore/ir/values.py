@@ -1,4 +1,4 @@
-"""What a builder hands out for each result: a value with NumPy's operators."""
+"""The result of an op, which has NumPy's operators."""
 
 from __future__ import annotations
 
@@ -36,10 +36,10 @@ def require_value(function: str, *values: object) -> None:
 
 
 class Value:
-    """A scalar or a vector that a kernel computes. It never changes, and lives to the end of its block."""
+    """An immutable scalar or vector that a kernel computes. It is usable until the end of its block."""
 
     __slots__ = ("_builder", "_position", "dtype", "lanes")
-    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
+    __array_ufunc__ = None  # This makes a NumPy scalar on the left call our reflected operator.
 
     def __init__(self, builder: Emitter, position: int, dtype: DType, lanes: int) -> None:
         self._builder, self._position, self.dtype, self.lanes = builder, position, dtype, lanes
@@ -78,12 +78,12 @@ class Value:
         return f"<ir.Value %{self._position} = {self._builder._verifier.ops[self._position]}>"
 
     def astype(self, dtype: DTypeLike) -> Value:
-        """The value converted to `dtype`."""
+        """Convert to `dtype`. A float becomes an integer by truncating and saturating, and NaN gives 0."""
         dtype = as_dtype(dtype)
         return self if dtype is self.dtype else self._builder._emit("cast", dtype, self.lanes, (self,))
 
     def bitcast(self, dtype: DTypeLike) -> Value:
-        """The same bytes as `dtype`, in as many lanes as they fill."""
+        """Reinterpret the bytes as `dtype`. The number of lanes changes if the element size does."""
         dtype = as_dtype(dtype)
         if dtype is self.dtype:
             return self
@@ -92,7 +92,7 @@ class Value:
         )
 
     def broadcast(self, lanes: int) -> Value:
-        """A vector with this scalar in every lane."""
+        """Return a vector with this scalar in every lane."""
         lanes = operator.index(lanes)
         if lanes == self.lanes:
             return self
@@ -102,7 +102,7 @@ class Value:
         return self._builder._emit("vectorize", self.dtype, lanes, (self,) * lanes)
 
     def __getitem__(self, lanes: int | slice | Sequence[int]) -> Value:
-        """One lane, or a vector of the lanes in a slice or a list."""
+        """Return one lane, or a vector of the lanes in a slice or a list."""
         if isinstance(lanes, slice):
             lanes = range(self.lanes)[lanes]
         if isinstance(lanes, Sequence):

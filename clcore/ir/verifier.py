@@ -1,13 +1,23 @@
-"""The rules for a kernel. The builder checks each op as it is made, so errors fall on the user's line."""
+"""The verifier. The builder runs it on each new op, so that an error points to the user's own line."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 
-from clcore.ir.dtypes import BOOL, FLOAT32, INT32, INT64, MAX_LANES, UINT32, UINT64, DType
+from clcore.ir.dtypes import BOOL, FLOAT32, INT32, INT64, KIND_NAMES, MAX_LANES, UINT32, UINT64, DType
 from clcore.ir.fragments import WGMMA_WIDTH
-from clcore.ir.kernel import LOOPS, MAX_DEPTH, MAX_OPS, OPENERS, Kernel, Op, VerifyError, require_kernel
+from clcore.ir.kernel import (
+    LOOPS,
+    MAX_DEPTH,
+    MAX_OPS,
+    OPENERS,
+    Kernel,
+    Op,
+    VerifyError,
+    break_targets,
+    require_kernel,
+)
 from clcore.ir.table import ATOMICS, ELEMENTWISE, INDICES, REDUCTIONS, RING_OPS, ROLES
 from clcore.ir.uniformity import check_uniformity
 
@@ -15,33 +25,32 @@ ARRAYS = frozenset({"buffer", "local", "register"})
 WMMA_WIDTH = 32
 _MAX_UNROLL = 1024
 _NOT_VALUES = ARRAYS | {"variable", "tensor", "ring"}
-_KIND_NAMES = {"b": "bool", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 
 
-class _Broken(Exception):
-    """A rule's complaint, before the op's name is put to it."""
+class _RuleError(Exception):
+    """A rule is broken. The verifier adds the names of the kernel and the op, and raises VerifyError."""
 
 
-def _need(condition: object, complaint: str) -> None:
+def _require(condition: object, message: str) -> None:
     if not condition:
-        raise _Broken(complaint)
+        raise _RuleError(message)
 
 
 def _expect(op: Op, dtype: DType, lanes: int, what: str) -> None:
     if op.dtype is not dtype or op.lanes != lanes:
         hint = "; convert it with astype()" if op.lanes == lanes else ""
-        raise _Broken(f"{what} must be {Op('', dtype, lanes).type_name}, not {op.type_name}{hint}")
+        raise _RuleError(f"{what} must be {Op('', dtype, lanes).type_name}, not {op.type_name}{hint}")
 
 
 def _kinds(dtype: DType, kinds: Sequence[str], hint: str = "") -> None:
     if dtype.kind not in kinds:
-        raise _Broken(f"takes {', '.join(_KIND_NAMES[kind] for kind in kinds)}, not {dtype}{hint}")
+        raise _RuleError(f"takes {', '.join(KIND_NAMES[kind] for kind in kinds)}, not {dtype}{hint}")
 
 
 def _elementwise(op: Op, *args: Op) -> None:
     row = ELEMENTWISE[op.code]
     if len(args) != len(row.operands):
-        raise _Broken(f"takes {len(row.operands)} operands, not {len(args)}")
+        raise _RuleError(f"takes {len(row.operands)} operands, not {len(args)}")
     dtype = args[op.code == "select"].dtype
     if dtype.kind not in row.c:
         _kinds(dtype, list(row.c), "; use // or astype()" if op.code == "divide" else "")
@@ -53,17 +62,17 @@ def _elementwise(op: Op, *args: Op) -> None:
 
 
 def _element(array: Op, index: Op, writes: bool) -> None:
-    _need(array.code in ARRAYS, "needs an array")
+    _require(array.code in ARRAYS, "needs an array")
     if not index.dtype.is_integer or index.lanes != 1:
-        raise _Broken(f"the index must be a scalar integer, not {index.type_name}")
+        raise _RuleError(f"the index must be a scalar integer, not {index.type_name}")
     if writes and array.attr.readonly:
-        raise _Broken(f"buffer {array.attr.name!r} is read-only")
+        raise _RuleError(f"buffer {array.attr.name!r} is read-only")
 
 
 def _access(op: Op, array: Op, index: Op, value: Op) -> None:
     _element(array, index, op.code == "store")
     _expect(value, array.dtype, value.lanes, f"a value for {array.attr.name!r}")
-    _need(not op.attr or value.lanes.bit_count() == 1, "an aligned access has 1, 2, 4, 8 or 16 lanes")
+    _require(not op.attr or value.lanes.bit_count() == 1, "an aligned access has 1, 2, 4, 8 or 16 lanes")
 
 
 def _load(op: Op, array: Op, index: Op, mask: Op | None = None, other: Op | None = None) -> None:
@@ -76,16 +85,16 @@ def _load(op: Op, array: Op, index: Op, mask: Op | None = None, other: Op | None
 def _atomic(op: Op, array: Op, index: Op, *values: Op) -> None:
     row = ATOMICS[op.code]
     _element(array, index, True)
-    _need(array.code != "register", "needs a buffer or a local array")
-    _need(array.dtype.bits >= 32, f"needs a 32 or 64-bit dtype, not {array.dtype}")
-    _need(len(values) == row.operands, f"takes {row.operands} values")
+    _require(array.code != "register", "needs a buffer or a local array")
+    _require(array.dtype.bits >= 32, f"needs a 32 or 64-bit dtype, not {array.dtype}")
+    _require(len(values) == row.operands, f"takes {row.operands} values")
     _kinds(array.dtype, row.kinds)
     for value in (op, *values):
         _expect(value, array.dtype, 1, f"a value for {array.attr.name!r}")
 
 
 def _variable_access(op: Op, variable: Op, value: Op | None = None) -> None:
-    _need(variable.code == "variable", "needs a variable")
+    _require(variable.code == "variable", "needs a variable")
     _expect(value or op, variable.dtype, variable.lanes, f"a value for {variable.attr.name!r}")
 
 
@@ -93,7 +102,7 @@ def _bounds(op: Op, bounds: tuple[int, int] | None) -> None:
     if bounds is not None:
         _kinds(op.dtype, "iu")
         low, high = op.dtype.limits
-        _need(low <= bounds[0] <= bounds[1] <= high, f"bounds {bounds} are not a range of {op.dtype}")
+        _require(low <= bounds[0] <= bounds[1] <= high, f"bounds {bounds} are not a range of {op.dtype}")
 
 
 def _assume(op: Op, value: Op) -> None:
@@ -102,8 +111,8 @@ def _assume(op: Op, value: Op) -> None:
 
 
 def _bitcast(op: Op, value: Op) -> None:
-    _need(BOOL not in (op.dtype, value.dtype), "bool has no bit pattern to share; use astype()")
-    _need(
+    _require(BOOL not in (op.dtype, value.dtype), "bool has no bit pattern to share; use astype()")
+    _require(
         op.dtype.bits * op.lanes == value.dtype.bits * value.lanes
         and (op.lanes == value.lanes or op.lanes.bit_count() == 1),
         f"{value.type_name} cannot be split or merged into {op.dtype}",
@@ -111,27 +120,27 @@ def _bitcast(op: Op, value: Op) -> None:
 
 
 def _vectorize(op: Op, *lanes: Op) -> None:
-    _need(len(lanes) == op.lanes > 1, "takes one operand for each of its 2 or more lanes")
+    _require(len(lanes) == op.lanes > 1, "takes one operand for each of its 2 or more lanes")
     for lane in lanes:
         _expect(lane, op.dtype, 1, "each lane")
 
 
 def _devectorize(op: Op, vector: Op) -> None:
-    _need(vector.lanes > 1 and 0 <= op.attr < vector.lanes, f"{vector.type_name} has no lane {op.attr}")
+    _require(vector.lanes > 1 and 0 <= op.attr < vector.lanes, f"{vector.type_name} has no lane {op.attr}")
     _expect(op, vector.dtype, 1, "the result")
 
 
 def _index(op: Op) -> None:
-    _need(op.attr in (0, 1, 2), f"the axis is 0, 1 or 2, not {op.attr!r}")
-    _need(op.dtype in (INT32, INT64) and op.lanes == 1, "gives a scalar int32 or int64")
+    _require(op.attr in (0, 1, 2), f"the axis is 0, 1 or 2, not {op.attr!r}")
+    _require(op.dtype in (INT32, INT64) and op.lanes == 1, "gives a scalar int32 or int64")
 
 
 def _loop(op: Op, start: Op, stop: Op, step: Op) -> None:
     _kinds(op.dtype, "iu")
     for bound in (op, start, stop, step):
         _expect(bound, op.dtype, 1, "each of start, stop and step")
-    _need(step.code != "const" or step.attr != 0, "the step must not be zero")
-    _need(
+    _require(step.code != "const" or step.attr != 0, "the step must not be zero")
+    _require(
         op.attr in (None, "full") or (isinstance(op.attr, int) and 0 < op.attr <= _MAX_UNROLL),
         f"unroll is True, False or a positive count up to {_MAX_UNROLL}, not {op.attr!r}",
     )
@@ -139,16 +148,16 @@ def _loop(op: Op, start: Op, stop: Op, step: Op) -> None:
 
 def _shuffle(op: Op, value: Op, source: Op) -> None:
     _expect(value, op.dtype, op.lanes, "the operand")
-    _need(source.dtype.is_integer and source.lanes == 1, "the source must be a scalar integer")
+    _require(source.dtype.is_integer and source.lanes == 1, "the source must be a scalar integer")
 
 
 def _subgroup_reduce(op: Op, value: Op) -> None:
-    _need(op.attr[0] in REDUCTIONS, f"combines with one of {', '.join(REDUCTIONS)}, not {op.attr[0]!r}")
+    _require(op.attr[0] in REDUCTIONS, f"combines with one of {', '.join(REDUCTIONS)}, not {op.attr[0]!r}")
     _elementwise(op._replace(code=op.attr[0]), value, value)
 
 
 def _wmma(op: Op, a: Op, b: Op, c: Op) -> None:
-    _need(a.dtype.is_half, f"multiplies float16 or bfloat16, not {a.dtype}")
+    _require(a.dtype.is_half, f"multiplies float16 or bfloat16, not {a.dtype}")
     _expect(a, a.dtype, 8, "fragment a")
     _expect(b, a.dtype, 4, "fragment b")
     _expect(c, FLOAT32, 4, "fragment c")
@@ -157,19 +166,19 @@ def _wmma(op: Op, a: Op, b: Op, c: Op) -> None:
 
 def _load_matrices(op: Op, array: Op, index: Op) -> None:
     _element(array, index, False)
-    _need(array.code == "local" and array.dtype is UINT32, "needs a local array of uint32")
+    _require(array.code == "local" and array.dtype is UINT32, "needs a local array of uint32")
     _expect(op, UINT32, 4, "the result")
 
 
 def _scalars(operands: Sequence[Op], *dtypes: DType) -> None:
-    _need(len(operands) == len(dtypes), f"takes {len(dtypes)} numbers, not {len(operands)}")
+    _require(len(operands) == len(dtypes), f"takes {len(dtypes)} numbers, not {len(operands)}")
     for operand, dtype in zip(operands, dtypes, strict=True):
         _expect(operand, dtype, 1, "a number")
 
 
 def _tensor(op: Op, source: Op, scratch: Op, *numbers: Op) -> None:
-    _need(source.code == "buffer" and source.dtype.is_half, "needs a buffer of float16 or bfloat16")
-    _need(
+    _require(source.code == "buffer" and source.dtype.is_half, "needs a buffer of float16 or bfloat16")
+    _require(
         scratch.code == "buffer" and scratch.dtype is UINT64 and not scratch.attr.readonly,
         "its scratch must be a writable buffer of uint64",
     )
@@ -178,24 +187,26 @@ def _tensor(op: Op, source: Op, scratch: Op, *numbers: Op) -> None:
 
 
 def _ring(op: Op) -> None:
-    _need(op.dtype.is_half, f"holds float16 or bfloat16, not {op.dtype}")
-    _need(0 < op.attr.stages <= WGMMA_WIDTH and op.attr.blocks > 0, "needs 1 to 128 stages, and some blocks")
+    _require(op.dtype.is_half, f"holds float16 or bfloat16, not {op.dtype}")
+    _require(
+        0 < op.attr.stages <= WGMMA_WIDTH and op.attr.blocks > 0, "needs 1 to 128 stages, and some blocks"
+    )
 
 
 def _wait_blocks(op: Op, ring: Op, turn: Op) -> None:
-    _need(ring.code == "ring", "needs a ring")
+    _require(ring.code == "ring", "needs a ring")
     _scalars([turn], UINT32)
 
 
 def _fetch_block(op: Op, ring: Op, tensor: Op, turn: Op, *corner: Op) -> None:
     _wait_blocks(op, ring, turn)
-    _need(tensor.code == "tensor" and tensor.dtype is ring.dtype, f"needs a tensor of {ring.dtype}")
-    _need(0 <= op.attr < ring.attr.blocks, f"a stage has no block {op.attr}")
+    _require(tensor.code == "tensor" and tensor.dtype is ring.dtype, f"needs a tensor of {ring.dtype}")
+    _require(0 <= op.attr < ring.attr.blocks, f"a stage has no block {op.attr}")
     _scalars(corner, *[INT32] * 3)
 
 
 def _sums(op: Op, sums: Op) -> None:
-    _need(
+    _require(
         sums.code == "register" and sums.dtype is FLOAT32 and sums.attr.size in (32, 64, 96, 128),
         "the sums must be a register array of 32, 64, 96 or 128 float32",
     )
@@ -208,7 +219,7 @@ def _wgmma(op: Op, sums: Op, ring: Op, turn: Op, *blocks: Op) -> None:
 
 
 def _array(op: Op) -> None:
-    _need(op.attr.size > 0, f"the size must be positive, not {op.attr.size}")
+    _require(op.attr.size > 0, f"the size must be positive, not {op.attr.size}")
 
 
 def _condition(op: Op, condition: Op) -> None:
@@ -240,7 +251,9 @@ _RULES: dict[str, Callable[..., None]] = {
     "loop": _loop,
     "if": _condition,
     "break_if": _condition,
-    "barrier": lambda op: _need(op.attr in ("all", "local"), f"memory is 'all' or 'local', not {op.attr!r}"),
+    "barrier": lambda op: _require(
+        op.attr in ("all", "local"), f"memory is 'all' or 'local', not {op.attr!r}"
+    ),
     "shuffle": _shuffle,
     "subgroup_reduce": _subgroup_reduce,
     "wmma": _wmma,
@@ -264,29 +277,29 @@ _NO_RESULT |= RING_OPS - _NOT_VALUES
 
 
 def subgroup_width(op: Op) -> int:
-    """How many work-items take part in a collective op."""
+    """Return how many work-items take part in a collective op."""
     if op.code in ("wmma", "load_matrices"):
         return WMMA_WIDTH
     return int(op.attr if op.code == "shuffle" else op.attr[1])
 
 
 class Verifier:
-    """Takes ops one at a time, and refuses the first that is wrong."""
+    """Checks ops one at a time, and raises VerifyError for the first invalid one."""
 
     def __init__(self, name: str, local_size: tuple[int, int, int] | None) -> None:
         self.name, self.local_size = name, local_size
         self.ops: list[Op] = []
         self.visible: list[bool] = []
-        self.blocks: list[tuple[str, list[int]]] = []  # each open block's op, and the values made in it
+        self.blocks: list[tuple[str, list[int]]] = []  # Each open block's op, and the values made in it.
         self._if_ended_at = -1
 
     def add(self, op: Op, everywhere: bool = False) -> int:
-        """Append `op` and give its position. With `everywhere` its value outlives the open blocks."""
+        """Append `op` and return its position. With `everywhere`, its value outlives the open blocks."""
         position = len(self.ops)
         try:
             self._check(op, everywhere)
-        except _Broken as broken:
-            raise VerifyError(f"kernel {self.name!r}, op {op.code} (%{position}): {broken}") from None
+        except _RuleError as error:
+            raise VerifyError(f"kernel {self.name!r}, op {op.code} (%{position}): {error}") from None
         if op.code == "end" or op.code == "else":
             opener, values = self.blocks.pop()
             for value in values:
@@ -304,7 +317,7 @@ class Verifier:
         self._if_ended_at = -1
 
     def reopen_if(self) -> None:
-        """Take back the `end` of an `if`, for an `else` to stand in its place."""
+        """Remove the `end` of the last `if`, so that an `else` can take its place."""
         if not self.ops or self._if_ended_at != len(self.ops) - 1:
             raise VerifyError(f"kernel {self.name!r}, op else: otherwise() must come straight after a when()")
         del self.ops[-1], self.visible[-1]
@@ -313,82 +326,76 @@ class Verifier:
     def _check(self, op: Op, everywhere: bool) -> None:
         code, ops = op.code, self.ops
         if code not in _RULES:
-            raise _Broken("there is no such op")
-        if len(ops) >= MAX_OPS and code != "end":  # an error's way out of a `with` ends its block
-            raise _Broken(f"a kernel has at most {MAX_OPS} ops; use build.loop() for a long Python loop")
+            raise _RuleError("there is no such op")
+        # A `with` block adds its `end` even while an error unwinds.
+        if len(ops) >= MAX_OPS and code != "end":
+            raise _RuleError(f"a kernel has at most {MAX_OPS} ops; use build.loop() for a long Python loop")
         if not (isinstance(op.lanes, int) and 0 < op.lanes <= MAX_LANES) and code not in _NO_RESULT:
-            raise _Broken(f"a value has 1 to {MAX_LANES} lanes, not {op.lanes!r}")
+            raise _RuleError(f"a value has 1 to {MAX_LANES} lanes, not {op.lanes!r}")
         for number, arg in enumerate(op.args):
             if not 0 <= arg < len(ops):
-                raise _Broken(f"uses %{arg} before it is defined")
+                raise _RuleError(f"uses %{arg} before it is defined")
             if not self.visible[arg]:
                 reason = "was made in a block that has ended; carry it out in a variable"
-                raise _Broken(f"%{arg} ({ops[arg].code}) {reason if ops[arg].lanes else 'has no value'}")
+                raise _RuleError(f"%{arg} ({ops[arg].code}) {reason if ops[arg].lanes else 'has no value'}")
             if ops[arg].code in _NOT_VALUES and number >= _TAKE_MEMORY.get(code, 0):
-                raise _Broken(f"%{arg} ({ops[arg].code}) is not a value; load or read it")
+                raise _RuleError(f"%{arg} ({ops[arg].code}) is not a value; load or read it")
         try:
             _RULES[code](op, *[ops[arg] for arg in op.args])
         except TypeError as error:
-            raise _Broken("has the wrong operands or attribute") from error
+            raise _RuleError("has the wrong operands or attribute") from error
         if ROLES[code] != "pure":
-            self._check_place(op, everywhere)
+            self._check_position(op, everywhere)
 
     def _check_constant_index(self, op: Op) -> None:
-        """For an access that is sure to run. It catches Python's x[-1] before a device does."""
+        """Check the bounds of an access that always runs. This catches a Python habit such as x[-1]."""
         array, index = self.ops[op.args[0]], self.ops[op.args[1]]
         if index.code == "const":
             last = index.attr + (op.lanes or self.ops[op.args[2]].lanes) - 1
-            _need(index.attr >= 0, f"index {index.attr} is negative; indices do not count from the end")
-            _need(
+            _require(index.attr >= 0, f"index {index.attr} is negative; indices do not count from the end")
+            _require(
                 array.code == "buffer" or last < array.attr.size,
                 f"index {last} is out of bounds for {array.attr.name!r}, of {array.attr.size} elements",
             )
 
-    def _check_place(self, op: Op, everywhere: bool) -> None:
+    def _check_position(self, op: Op, everywhere: bool) -> None:
         if op.code in ("buffer", "scalar", "local"):
-            _need(everywhere or not self.blocks, "must be declared outside every block")
+            _require(everywhere or not self.blocks, "must be declared outside every block")
         elif op.code in ("load", "store") and not self.blocks and len(op.args) < 4:
             self._check_constant_index(op)
         elif op.code in OPENERS:
-            _need(len(self.blocks) < MAX_DEPTH, f"blocks nest at most {MAX_DEPTH} deep")
+            _require(len(self.blocks) < MAX_DEPTH, f"blocks nest at most {MAX_DEPTH} deep")
         elif op.code == "end":
-            _need(self.blocks, "there is no block to end")
+            _require(self.blocks, "there is no block to end")
         elif op.code == "else":
-            _need(self.blocks and self.blocks[-1][0] == "if", "does not follow an if")
+            _require(self.blocks and self.blocks[-1][0] == "if", "does not follow an if")
         elif op.code == "break_if":
-            _need(any(code in LOOPS for code, _ in self.blocks), "is not in a loop")
+            _require(any(code in LOOPS for code, _ in self.blocks), "is not in a loop")
         elif op.code in RING_OPS:
-            _need(op.code != "ring" or not self.blocks, "must be declared outside every block")
-            _need(
+            _require(op.code != "ring" or not self.blocks, "must be declared outside every block")
+            _require(
                 self.local_size and self.local_size[0] % WGMMA_WIDTH == 0 and self.local_size[1:] == (1, 1),
                 f"needs Builder(local_size=...) with a multiple of {WGMMA_WIDTH} work-items, on one axis",
             )
         elif ROLES[op.code] == "collective":
             width = subgroup_width(op)
-            _need(width > 0 and width.bit_count() == 1, f"the width must be a power of two, not {width}")
-            _need(
+            _require(width > 0 and width.bit_count() == 1, f"the width must be a power of two, not {width}")
+            _require(
                 self.local_size and math.prod(self.local_size) % width == 0,
                 f"needs Builder(local_size=...) with a multiple of {width} work-items",
             )
 
 
 def check_loops_end(kernel: Kernel) -> None:
-    """A device cannot be interrupted, so refuse a `forever` that nothing leaves."""
-    if not any(op.code == "forever" for op in kernel.ops):
-        return
-    blocks: list[int] = []
-    left: set[int] = set()
+    """Reject a `forever` that has no `break_if`, because a running kernel cannot be interrupted."""
+    left = set(break_targets(kernel.ops).values())
     for position, op in enumerate(kernel.ops):
-        if op.code in OPENERS:
-            blocks.append(position)
-        elif op.code == "break_if":
-            left.add(next(at for at in reversed(blocks) if kernel.ops[at].code in LOOPS))
-        elif op.code == "end" and kernel.ops[opener := blocks.pop()].code == "forever" and opener not in left:
-            raise VerifyError(f"{kernel._describe(opener)}: has no break_if, so it would never end")
+        if op.code == "forever" and position not in left:
+            raise VerifyError(f"{kernel._describe(position)}: has no break_if, so it would never end")
 
 
 def local_bytes(kernel: Kernel) -> list[tuple[int, int]]:
-    """The position and size of each local array."""
+    """Return the position and the size in bytes of each local array."""
     return [(at, op.attr.size * op.dtype.itemsize) for at, op in enumerate(kernel.ops) if op.code == "local"]
 
 

@@ -27,7 +27,7 @@ def test_every_value_and_every_tie(queue, name, lanes):
             np.concatenate([near, np.nextafter(near, 0), np.nextafter(near, near * 2)])
             for near in (ties.astype("f4"), ties)
         ]
-        # A float64 a hair from a tie goes the same way as a float32 a hair from it.
+        # A float64 just off a tie must round the same way as a float32 just off it.
         expected = [sources[0].astype("f4"), *[sources[1].astype(dtype.numpy)] * 2]
     args = [array for pair in zip(sources, map(np.zeros_like, expected), strict=True) for array in pair]
     own = target_of(queue.device)

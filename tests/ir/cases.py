@@ -14,7 +14,7 @@ from clcore import ir
 from clcore.ir.table import ELEMENTWISE
 
 WIDTHS = (1, 2, 3, 4, 8, 16)
-COUNT = 1920  # elements of each input: a multiple of every width above
+COUNT = 1920  # The size of each input, which is a multiple of every width above.
 
 
 def edge_values(dtype):
@@ -68,11 +68,12 @@ def inputs(dtype):
     rest[:, :pairs] = np.repeat(edges, len(edges)), np.tile(edges, len(edges)), random.choice(edges, pairs)
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            rest[2, -100:] = -(rest[0, -100:] * rest[1, -100:])  # leaves only what an unfused product loses
+            # The sum is then the product's rounding error.
+            rest[2, -100:] = -(rest[0, -100:] * rest[1, -100:])
     exponents = random.choice([0, 1, -1, 2, 3, -3, 10, -10, -24, 127, -149, -1074, 1100], COUNT).astype(
         "int32"
     )
-    # Unlike values become neighbours, since a vector built-in may let one lane spoil another.
+    # Shuffle, so that unlike values are neighbours. A vector built-in may let one lane spoil another.
     return *np.ascontiguousarray(random.permutation(rest, axis=1)), random.random(COUNT) < 0.5, exponents
 
 
@@ -272,7 +273,7 @@ def _cast(a, dtype):
 
 @functools.cache
 def answer(name, dtype, result):
-    """What NumPy says, or SciPy or Python's exact arithmetic where NumPy is silent."""
+    """Return NumPy's result, or that of SciPy or exact arithmetic where NumPy lacks the function."""
     args = operands(name, *inputs(dtype))
     with np.errstate(all="ignore"):
         if name in ("cast", "bitcast"):
@@ -304,7 +305,7 @@ def tolerance(name, dtype):
     ulps = ELEMENTWISE[name].ulps if name in ELEMENTWISE and dtype.kind == "f" else 0
     if not ulps or dtype.is_half:
         return min(ulps, 1)
-    return ulps + (0.5 if dtype == "float32" else 2)  # the answer is itself rounded, or itself from a libm
+    return ulps + (0.5 if dtype == "float32" else 2)  # The reference is rounded too, or comes from a libm.
 
 
 def report(name, dtype, got, expected, ulps):

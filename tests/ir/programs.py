@@ -170,7 +170,7 @@ class _Generator:
         del self.values[scope[0] :], self.variables[scope[1] :]
 
     def control(self, size, depth, uniform, in_loop):
-        """`in_loop` says that a break may come here: the loop has no barrier that it would make divergent."""
+        """`in_loop` allows a break, which is only safe in a loop that has no barrier."""
         random, build = self.random, self.build
         uniform = uniform and random.random() < 0.4
         if random.random() < 0.4:

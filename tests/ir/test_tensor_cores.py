@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from clcore import codegen, ir
-from clcore.codegen import hopper
+from clcore.codegen.rings import hopper
 from clcore.ir.fragments import wgmma_layout
-from clcore.ir.tensor_cores import Ring, Tensor, load_matrices
+from clcore.ir.memory import load_matrices
+from clcore.ir.rings import Ring, Tensor
 
 HOPPER = codegen.Target(ptx=90, local_mem_size=48 << 10)
 MATRIX = np.random.default_rng(0).integers(-4, 5, (50, 104)).astype("float16")

@@ -1,4 +1,4 @@
-"""FusedLoop kernels of both families give NumPy's results on the device."""
+"""Fused kernels give NumPy's results on the device, with a CPU's schedules and with a GPU's."""
 
 import dataclasses
 import os

@@ -9,7 +9,7 @@ FAMILIES = pytest.mark.parametrize("machine", [CPU, GPU], ids=["cpu", "gpu"])
 
 
 def awkward(dtype, *shape):
-    """Any bits at all, and many ties among the values at which an order can go wrong."""
+    """Return random bit patterns, with many ties among the special values that a sort can misplace."""
     rng, dtype = np.random.default_rng(shape), np.dtype(dtype)
     if dtype.kind == "b":
         return rng.random(shape) < 0.5
@@ -30,7 +30,7 @@ def check(got, x, positions, descending):
         expected = x.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1]
     else:
         expected = np.argsort(keys, kind="stable")
-    if not positions:  # Bits, to see that each zero and NaN is the right one.
+    if not positions:  # Compare bits, to tell apart the signed zeros and the NaNs.
         got, expected = got.view("uint8"), np.take_along_axis(x, expected, -1).copy().view("uint8")
     np.testing.assert_array_equal(got, expected, f"{x.dtype} {x.shape} {positions=} {descending=}")
 

@@ -24,7 +24,7 @@ MACHINES = {
 
 
 class Seen(Exception):
-    """Carries a graph and its leaves out of an evaluation, which then builds and runs nothing."""
+    """An exception that carries a graph and its leaves out of an evaluation, before anything is built."""
 
 
 def numbers(*shape, dtype="float32"):

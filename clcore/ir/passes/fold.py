@@ -1,8 +1,8 @@
 """Constant folding and index simplification.
 
-Floats are folded only where every device must give the same bits, and no algebra is done on them. Integers
-wrap, so sums may be regrouped freely: constants move to the end, where neighbouring addresses come to share
-everything before them.
+Floats are folded only where every device must give the same bits, and are never rearranged. Integers wrap, so
+sums may be reassociated freely. Constants move to the end of a sum, so that neighbouring addresses share the
+rest of it as a common subexpression.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from clcore.ir.dtypes import BOOL, DType, encode, holds, wrap
-from clcore.ir.evaluate import evaluate
 from clcore.ir.kernel import OPENERS, Kernel, Op, block_ends, renumber
+from clcore.ir.pure_ops import compute_op
 from clcore.ir.ranges import MAX_LOCAL_SIZE, Ranges
 from clcore.ir.table import ELEMENTWISE, ROLES
 
@@ -20,14 +20,14 @@ _COMMUTATIVE = frozenset({"add", "multiply", "bitwise_xor", *_AND, *_OR})
 _ZERO_IS_NEUTRAL = frozenset({"add", "subtract", "bitwise_xor", "left_shift", "right_shift", *_OR})
 _ONE_IS_NEUTRAL = frozenset({"multiply", "floor_divide", "truncate_divide", "power"})
 _TRUNCATING = {"floor_divide": "truncate_divide", "remainder": "fmod"}
-_MAX_TERMS = 8  # how far into a sum a division looks, which keeps the pass linear
+_MAX_TERMS = 8  # A division examines only this many terms of a sum, which keeps the pass linear.
 
 
 def fold(kernel: Kernel, max_work_group_size: int = MAX_LOCAL_SIZE) -> Kernel:
     folder = _Folder(kernel.local_size, max_work_group_size)
     ends = block_ends(kernel.ops)
     moved = [-1] * len(kernel.ops)
-    dissolved: list[bool] = []  # for each open block, whether it is an `if` with a known condition
+    removed: list[bool] = []  # For each open block, whether it is an `if` with a constant condition.
     position = 0
     with np.errstate(all="ignore"):
         while position < len(kernel.ops):
@@ -38,16 +38,16 @@ def fold(kernel: Kernel, max_work_group_size: int = MAX_LOCAL_SIZE) -> Kernel:
                 if not condition:
                     position = ends[position]
                 if kernel.ops[position].code != "end":
-                    dissolved.append(True)
-            elif op.code in ("else", "end") and dissolved[-1]:
+                    removed.append(True)
+            elif op.code in ("else", "end") and removed[-1]:
                 position = ends.get(position, position)
-                dissolved.pop()
+                removed.pop()
             elif op.code != "break_if" or folder.constant(op.args[0]) != 0:
                 moved[position] = folder.append(op)
                 if op.code in OPENERS:
-                    dissolved.append(False)
+                    removed.append(False)
                 elif op.code == "end":
-                    dissolved.pop()
+                    removed.pop()
             position += 1
     return kernel._with(folder.ops)
 
@@ -58,7 +58,7 @@ class _Folder(Ranges):
         return op.attr if op.code == "const" else None
 
     def add(self, op: Op) -> int:
-        """Append `op`, or something simpler, and give the position of its value."""
+        """Append `op` or a simpler equivalent, and return the position of its value."""
         simpler = self._simplify(op) if op.args else None
         if simpler is not None:
             return simpler
@@ -74,6 +74,9 @@ class _Folder(Ranges):
     def _make(self, code: str, like: Op, a: int, b: int) -> int:
         return self.add(Op(code, like.dtype, like.lanes, (a, b)))
 
+    def _plus(self, like: Op, a: int, constant: int) -> int:
+        return self._make("add", like, a, self._const(like, constant))
+
     def _simplify(self, op: Op) -> int | None:
         code, args, ops = op.code, op.args, self.ops
         first = ops[args[0]]
@@ -85,7 +88,7 @@ class _Folder(Ranges):
         if ROLES[code] != "pure":
             return None
         if first.code == "const" and all(ops[arg].code == "const" for arg in args):
-            return self._evaluate(op)
+            return self._fold_constants(op)
         if code == "select":
             if first.code == "const":
                 return args[1] if first.attr else args[2]
@@ -106,16 +109,16 @@ class _Folder(Ranges):
             return self._integer(op)
         return None
 
-    def _evaluate(self, op: Op) -> int | None:
+    def _fold_constants(self, op: Op) -> int | None:
         if op.code in ELEMENTWISE and ELEMENTWISE[op.code].ulps and op.dtype.kind == "f":
             return None
-        result = evaluate(op, [evaluate(self.ops[arg], ()) for arg in op.args])[0]
+        result = compute_op(op, [compute_op(self.ops[arg], ()) for arg in op.args])[0]
         if result.tobytes() != result[:1].tobytes() * op.lanes:
             return None
         return self._const(op, encode(op.dtype, result[0]))
 
     def _offset(self, position: int) -> tuple[int, int]:
-        """A value as (something, a constant added to it)."""
+        """Split a value into a base and a constant that is added to it."""
         op = self.ops[position]
         if op.code == "add" and (constant := self.constant(op.args[1])) is not None:
             return op.args[0], constant
@@ -151,26 +154,18 @@ class _Folder(Ranges):
             if constant is None:
                 return None
             if a_offset:
-                return self._make(
-                    "add", op, self._make("multiply", op, a, op.args[1]), self._const(op, a_offset * constant)
-                )
+                return self._plus(op, self._make("multiply", op, a, op.args[1]), a_offset * constant)
             if inner.code == "multiply" and (factor := self.constant(inner.args[1])) is not None:
                 return self._make("multiply", op, inner.args[0], self._const(op, factor * constant))
             return None
         sign = 1 if op.code == "add" else -1
         if constant is not None:
-            return (
-                self._make("add", op, a, self._const(op, a_offset + sign * constant))
-                if a_offset or sign < 0
-                else None
-            )
+            return self._plus(op, a, a_offset + sign * constant) if a_offset or sign < 0 else None
         b, b_offset = self._offset(op.args[1])
         if sign < 0 and a == b:
             return self._const(op, a_offset - b_offset)
         if a_offset or b_offset:
-            return self._make(
-                "add", op, self._make(op.code, op, a, b), self._const(op, a_offset + sign * b_offset)
-            )
+            return self._plus(op, self._make(op.code, op, a, b), a_offset + sign * b_offset)
         return None
 
     def _division(self, op: Op, divisor: int | None) -> int | None:
@@ -188,13 +183,12 @@ class _Folder(Ranges):
         total = self._divide(op, total, divisor)
         if op.code == "floor_divide":
             for term, factor in multiples:
-                total = self._make(
-                    "add", op, self._make("multiply", op, term, self._const(op, factor)), total
-                )
+                product = self._make("multiply", op, term, self._const(op, factor))
+                total = self._make("add", op, product, total)
         return total
 
     def _split(self, position: int, divisor: int) -> tuple[list[tuple[int, int]], list[int]]:
-        """The terms of a sum: those that are (value * factor * divisor), and the others."""
+        """Split a sum into its terms of the form value * factor * divisor, and the other terms."""
         multiples: list[tuple[int, int]] = []
         rest: list[int] = []
         pending = [position]
@@ -221,9 +215,9 @@ class _Folder(Ranges):
             )
             return self._make(code, op, dividend, self._const(op, operand))
         args = dividend, self._const(op, divisor)
-        return (
-            self._make(_TRUNCATING[op.code], op, *args) if low >= 0 else self.append(op._replace(args=args))
-        )
+        if low >= 0:
+            return self._make(_TRUNCATING[op.code], op, *args)
+        return self.append(op._replace(args=args))
 
 
 def _round_trips(dtype: DType, through: DType) -> bool:

@@ -1,7 +1,7 @@
-"""Loop-invariant motion: a pure op moves out of each loop that its operands do not depend on.
+"""Loop-invariant code motion moves a pure op out of each loop that its operands do not depend on.
 
-No pure op can trap, so a loop that never runs does no harm. Loads stay, since they can. Nothing leaves an
-`if`, which may be there to skip costly work.
+A pure op cannot trap, so moving it is safe even if the loop never runs. Loads can trap, so they stay. Nothing
+is moved out of an `if`, which may be there to skip expensive work.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from clcore.ir.table import ROLES
 def hoist_invariants(kernel: Kernel) -> Kernel:
     if not any(op.code in LOOPS for op in kernel.ops):
         return kernel
-    blocks: list[list[int]] = [[]]  # the ops of each open block; an inner one joins the outer when it ends
-    floors = [0]  # for each open block, the depth of the innermost `if`
+    blocks: list[list[int]] = [[]]  # The ops of each open block. When one ends, they join the enclosing one.
+    floors = [0]  # For each open block, the depth of the innermost `if`.
     depths: list[int] = []
     for position, op in enumerate(kernel.ops):
         if op.code in OPENERS:

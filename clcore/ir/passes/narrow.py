@@ -1,4 +1,4 @@
-"""Index narrowing: int64 arithmetic becomes int32, a GPU's own width, where bounds prove that enough."""
+"""Index narrowing turns int64 arithmetic into int32, a GPU's native width, where the bounds allow it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def narrow_indices(kernel: Kernel, max_work_group_size: int = MAX_LOCAL_SIZE) ->
     def can_narrow(position: int, op: Op) -> bool:
         if op.lanes != 1 or not fits[position] or not all(fits[arg] for arg in op.args):
             return False
-        if op.code == "loop":  # the counter goes one step past the last value
+        if op.code == "loop":  # The counter goes one step past its last value.
             step = bounds[op.args[2]]
             return low <= bounds[position][0] + min(step[0], 0) and bounds[position][1] + step[1] <= high
         return op.code not in _SHIFTS or 0 <= bounds[op.args[1]][0] <= bounds[op.args[1]][1] < 32

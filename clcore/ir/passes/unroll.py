@@ -1,35 +1,35 @@
-"""Unrolling: a loop with constant bounds becomes copies of its body, if it asks to or runs at most once."""
+"""Unrolls each loop with constant bounds that asks for it or runs at most once."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from clcore.ir.kernel import LOOPS, MAX_OPS, OPENERS, Kernel, Op, VerifyError, block_ends, renumber
+from clcore.ir.kernel import (
+    MAX_OPS,
+    OPENERS,
+    Kernel,
+    Op,
+    VerifyError,
+    block_ends,
+    break_targets,
+    renumber,
+)
 
 
 def _loops_to_unroll(ops: tuple[Op, ...]) -> dict[int, range]:
     chosen: dict[int, range] = {}
-    blocks: list[int] = []
     for position, op in enumerate(ops):
-        if op.code in OPENERS:
-            blocks.append(position)
-            if (
-                op.code == "loop"
-                and all(ops[arg].code == "const" for arg in op.args)
-                and ops[op.args[2]].attr
-            ):
-                counts = range(*(ops[arg].attr for arg in op.args))
-                if op.attr == "full" or not counts[1:]:
-                    chosen[position] = counts
-        elif op.code == "end":
-            blocks.pop()
-        elif op.code == "break_if":
-            chosen.pop(next(at for at in reversed(blocks) if ops[at].code in LOOPS), None)
+        if op.code == "loop" and all(ops[arg].code == "const" for arg in op.args) and ops[op.args[2]].attr:
+            counts = range(*(ops[arg].attr for arg in op.args))
+            if op.attr == "full" or not counts[1:]:
+                chosen[position] = counts
+    for loop in break_targets(ops).values() if chosen else ():
+        chosen.pop(loop, None)
     return chosen
 
 
 def _check_size(kernel: Kernel, chosen: dict[int, range]) -> None:
-    """Refuse before making any copy, and name the loop that is copied most."""
+    """Raise, before anything is copied, if the result would be too large. Name the loop copied most."""
     copies, total, most = [1], 0, (0, 0)
     for position, op in enumerate(kernel.ops):
         if position in chosen:
@@ -43,7 +43,7 @@ def _check_size(kernel: Kernel, chosen: dict[int, range]) -> None:
 
 
 def unroll(kernel: Kernel) -> Kernel:
-    """Gives `kernel` itself if there is nothing to unroll."""
+    """Return the unrolled kernel, or `kernel` itself if there is nothing to unroll."""
     chosen = _loops_to_unroll(kernel.ops)
     if not chosen:
         return kernel

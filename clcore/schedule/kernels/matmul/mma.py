@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.ir.tensor_cores import load_matrices
+from clcore.ir.memory import load_matrices
 from clcore.schedule.kernels.matmul.aligning import align
 from clcore.schedule.kernels.matmul.grid import Grid, fill_device, locate_tile
 from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments

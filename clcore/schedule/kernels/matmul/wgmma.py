@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from clcore import ir
 from clcore.ir.fragments import BLOCK, WGMMA_WIDTH, wgmma_layout
-from clcore.ir.tensor_cores import Ring, Tensor
+from clcore.ir.rings import Ring, Tensor
 from clcore.schedule.kernels.matmul.aligning import align
 from clcore.schedule.kernels.matmul.grid import Grid, count_tiles, fill_device, locate_tile
 from clcore.schedule.kernels.matmul.mma import LANES

@@ -1,11 +1,11 @@
-"""The functions and pragmas above a program's kernels. Each is written once, when a kernel first needs it."""
+"""The helper functions and pragmas above a program's kernels. Each is written once, if it is needed."""
 
 from __future__ import annotations
 
 import re
 import textwrap
 
-from clcore.codegen.syntax import PADDED, c_type, suffix, wrapping_type
+from clcore.codegen.syntax import PADDED, PTX_FLOATS, c_type, suffix, wrapping_type
 from clcore.codegen.target import Target
 from clcore.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT32, UNSIGNED, DType
 from clcore.ir.table import ATOMICS, ELEMENTWISE
@@ -21,8 +21,9 @@ return convert_ushort#((a != a ? bits | 0x400000u : rounded) >> 16);"""
 _FROM_FLOAT16 = "return vload_half#(0, (const private half *)&a);"
 _TO_FLOAT16 = "ushort# bits;\nvstore_half#_rte(a, 0, (private half *)&bits);\nreturn bits;"
 
-# PoCL's vector forms of these built-ins go wrong, and its scalar forms do not. One huge lane spoils sin, cos
-# and tan of the small ones. The others fail on ordinary numbers (with AVX-512, in 3.1), so have no condition.
+# PoCL's vector forms of these built-ins give wrong results, and its scalar forms do not. Each entry is the
+# condition for the fault. In sin, cos and tan, one huge lane spoils the small ones. The others fail on
+# ordinary numbers (in PoCL 3.1 with AVX-512), so their scalar form is always used.
 _VECTOR_FAULTS = {
     **{(name, FLOAT32): "any(!(fabs(a) < 0x1p23f))" for name in ("sin", "cos", "tan")},
     **{(name, FLOAT64): None for name in ("pow", "pown", "powr", "rootn", "fmod", "remainder")},
@@ -37,7 +38,6 @@ asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.@.@.f32 "
              : "+f"(d0), "+f"(d1), "+f"(d2), "+f"(d3)
              : "r"(x.s0), "r"(x.s1), "r"(x.s2), "r"(x.s3), "r"(y.s0), "r"(y.s1));
 return (float4)(d0, d1, d2, d3);"""
-_PTX_FLOATS = {FLOAT16: "f16", BFLOAT16: "bf16"}
 
 _LOAD_MATRICES = """\
 uint d0, d1, d2, d3;
@@ -54,7 +54,7 @@ _SHUFFLE_SUB_GROUP = "return sub_group_shuffle(a, (get_sub_group_local_id() & -c
 
 
 def _by_lane(scalar: str, arity: int, result: DType, lanes: int) -> str:
-    """The body of a vector function that calls a scalar one for each lane."""
+    """Return the body of a vector function that calls a scalar function for each lane."""
     calls = [
         f"{scalar}({', '.join(f'{x}.s{lane:x}' for x in 'abc'[:arity])})" for lane in range(PADDED[lanes])
     ]
@@ -62,7 +62,9 @@ def _by_lane(scalar: str, arity: int, result: DType, lanes: int) -> str:
     return f"return ({c_type(result, lanes)})(\n    " + ",\n    ".join(rows) + ");"
 
 
-class Library:
+class Preamble:
+    """Collects helper functions. Each method defines one if necessary, and returns its name."""
+
     def __init__(self, target: Target) -> None:
         self.target = target
         self.extensions: dict[str, None] = {}
@@ -77,7 +79,7 @@ class Library:
         return name
 
     def built_in(self, function: str, dtype: DType, lanes: int, operands: str) -> str:
-        """The built-in function itself, or a stand-in where the target's is faulty."""
+        """Name a built-in function, or a replacement if the target's is faulty."""
         if lanes == 1 or not self.target.faulty_vector_math or (function, dtype) not in _VECTOR_FAULTS:
             return function
         kind, arity = c_type(dtype, lanes), len(operands)
@@ -88,7 +90,7 @@ class Library:
         return self._define(f"checked_{function}_{kind}", kind, parameters, body)
 
     def elementwise(self, code: str, dtype: DType, lanes: int) -> str:
-        """The function for a row of the op table that gives a body."""
+        """Name the function for a row of the op table that gives a function body."""
         kind = c_type(dtype, lanes)
         name = f"{code}_{kind}"
         if name in self.functions:
@@ -108,14 +110,14 @@ class Library:
         return self._define(name, kind, parameters, _PLACEHOLDER.sub(lambda found: words[found[0]], body))
 
     def saturation(self, source: DType, dtype: DType, lanes: int) -> str:
-        """The function from a float to an integer."""
+        """Name the saturating conversion from a float to an integer."""
         kind, result = c_type(source, lanes), c_type(dtype, lanes)
         # OpenCL only recommends that NaN give 0, and Intel's CPU runtime gives UINT_MAX.
         body = f"return convert_{result}_sat(a == a ? a : ({kind})0);"
         return self._define(f"to_{dtype}_{kind}", result, [kind], body)
 
     def half_conversion(self, source: DType, dtype: DType, lanes: int) -> str:
-        """The function between float32 and a 16-bit float, either way."""
+        """Name the conversion from float32 to a 16-bit float, or the reverse."""
         widens = dtype is FLOAT32
         half = source if widens else dtype
         name = f"{'from' if widens else 'to'}_{half}_{c_type(FLOAT32, lanes)}"
@@ -124,7 +126,7 @@ class Library:
             if lanes > 1:
                 body = _by_lane(self.half_conversion(source, dtype, 1), 1, dtype, lanes)
                 return self._define(name, result, parameters, body)
-            convert = "cvt.f32.f16" if widens else f"cvt.rn.{_PTX_FLOATS[half]}.f32"
+            convert = "cvt.f32.f16" if widens else f"cvt.rn.{PTX_FLOATS[half]}.f32"
             registers = '"=f"(d) : "h"(a)' if widens else '"=h"(d) : "f"(a)'
             body = f'{result} d;\nasm("{convert} %0, %1;" : {registers});\nreturn d;'
         elif half is BFLOAT16:
@@ -137,7 +139,7 @@ class Library:
         return self._define(name, result, parameters, body.replace("#", suffix(lanes)))
 
     def atomic(self, code: str, dtype: DType, space: str) -> str:
-        """The function that takes a pointer and the op's values."""
+        """Name the function for an atomic op, which takes a pointer and the op's values."""
         row, kind, bits = ATOMICS[code], c_type(dtype), c_type(UNSIGNED[dtype.bits])
         family = "atomic_"
         if dtype.bits == 64:
@@ -147,7 +149,7 @@ class Library:
             return family + row.c
         pointer = f"(volatile {space} {bits} *)a"
         if code == "atomic_load" and self.target.ptx:
-            body = "return *a;"  # a volatile load there goes past the first-level cache
+            body = "return *a;"  # On NVIDIA, a volatile load bypasses the L1 cache.
         elif code == "atomic_add" and self.target.ptx >= 60 and space == "global":
             register = "f" if dtype is FLOAT32 else "d"
             body = (
@@ -171,12 +173,12 @@ class Library:
         return self._define(f"{space}_{code}_{kind}", kind, parameters, body)
 
     def shuffle(self) -> str:
-        """The function of a uint, the source and the width."""
+        """Name the shuffle function, which takes a uint, the source work-item and the width."""
         body = _SHUFFLE_PTX if self.target.ptx else _SHUFFLE_SUB_GROUP
         return self._define("shuffle_uint", "uint", ["uint"] * 3, body)
 
     def wmma(self, dtype: DType) -> str:
-        body = _WMMA.replace("@", _PTX_FLOATS[dtype])
+        body = _WMMA.replace("@", PTX_FLOATS[dtype])
         return self._define(f"wmma_{dtype}_float4", "float4", ["ushort8", "ushort4", "float4"], body)
 
     def load_matrices(self, transposed: bool) -> str:

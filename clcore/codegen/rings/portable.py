@@ -1,4 +1,4 @@
-"""Tensors, rings and wgmma for devices other than Hopper: plain copies and loops over a local array."""
+"""The ring ops on devices other than Hopper, as plain copies and loops over a local array."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class PortableRings:
         self._tensors: dict[Value, Sequence[Value]] = {}
 
     def emit(self, code: str, dtype: DType, args: Sequence[Value], attr: Any) -> Value:
-        """Emit what stands for an op. The value is a key to a ring or a tensor, and otherwise unused."""
+        """Emit the replacement for an op. The result identifies a ring or a tensor, or is unused."""
         build = self._build
         key = build.const(0)
         if code == "ring":
@@ -55,8 +55,8 @@ class PortableRings:
     ) -> None:
         build, sums = self._build, Array(declaration)
 
-        def factor(first: Value, outer: Value, k: Value, turned: bool) -> Value:
-            inside = k * BLOCK + outer % BLOCK if turned else outer % BLOCK * BLOCK + k
+        def factor(first: Value, outer: Value, k: Value, is_transposed: bool) -> Value:
+            inside = k * BLOCK + outer % BLOCK if is_transposed else outer % BLOCK * BLOCK + k
             return Array(ring)[self._start(ring, turn, first + outer // BLOCK) + inside].astype(FLOAT32)
 
         with build.loop(build._verifier.ops[declaration._position].attr.size) as at:

@@ -1,4 +1,4 @@
-"""The value of a pure op, for the interpreter and for constant folding. Arrays are (work-items, lanes)."""
+"""Computes pure ops in NumPy, for the interpreter and constant folding. Arrays are (work-items, lanes)."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from clcore.ir.reference import NDArray, to_odd_float32
 from clcore.ir.table import ELEMENTWISE
 
 
-def elementwise(code: str, result: DType, operands: Sequence[NDArray]) -> NDArray:
+def compute_elementwise(code: str, result: DType, operands: Sequence[NDArray]) -> NDArray:
     row = ELEMENTWISE[code]
     dtype = as_dtype(operands[row.operands.index("T")].dtype)
     if dtype.kind == "f" and code not in ("select", "nextafter"):
@@ -29,7 +29,7 @@ def elementwise(code: str, result: DType, operands: Sequence[NDArray]) -> NDArra
     return values.astype(result.numpy, copy=False)
 
 
-def cast(values: NDArray, dtype: DType) -> NDArray:
+def _cast(values: NDArray, dtype: DType) -> NDArray:
     if dtype.is_integer and as_dtype(values.dtype).kind == "f":
         wide = values.astype(np.float64)
         low, high = (dtype.numpy.type(limit) for limit in dtype.limits)
@@ -43,17 +43,17 @@ def cast(values: NDArray, dtype: DType) -> NDArray:
     return values.astype(dtype.numpy)
 
 
-def evaluate(op: Op, operands: Sequence[NDArray]) -> Any:
-    """The result of a pure op other than an index. The caller silences floating-point warnings."""
+def compute_op(op: Op, operands: Sequence[NDArray]) -> Any:
+    """Return the result of a pure op other than an index. The caller silences floating-point warnings."""
     match op.code:
         case "const":
             return decode(op.dtype, op.attr).reshape(1, 1).repeat(op.lanes, axis=1)
         case "cast":
-            return cast(operands[0], op.dtype)
+            return _cast(operands[0], op.dtype)
         case "bitcast":
             return np.ascontiguousarray(operands[0]).view(op.dtype.numpy)
         case "vectorize":
             return np.concatenate(np.broadcast_arrays(*operands), axis=1)
         case "devectorize":
             return operands[0][:, op.attr : op.attr + 1]
-    return elementwise(op.code, op.dtype, operands)
+    return compute_elementwise(op.code, op.dtype, operands)

@@ -1,6 +1,7 @@
-"""The interpreter's part for tensors and rings.
+"""The interpreter's methods for the ring ops.
 
-Copies and products happen at once. What is checked is that a device, where they take time, could not tell.
+Copies and products complete at once here, but are asynchronous on a device. The checks fail any kernel whose
+result could depend on that difference.
 """
 
 from __future__ import annotations
@@ -16,11 +17,11 @@ from clcore.ir.reference import NDArray
 
 class _Tensor(NamedTuple):
     data: NDArray
-    layout: NDArray  # for each work-group: the start, two strides and three sizes
+    layout: NDArray  # For each work-group: the start, two strides and three sizes.
 
 
 class _Ring:
-    """Every array's first two axes are the work-group and the stage."""
+    """The state of a ring. The first two axes of each array are the work-group and the stage."""
 
     def __init__(self, groups: int, shape: RingShape) -> None:
         self.stages = shape.stages
@@ -29,7 +30,7 @@ class _Ring:
         self.turn = np.tile(np.arange(-shape.stages, 0), (groups, 1))
         self.arrived = np.ones((groups, shape.stages), bool)
         self.in_use = np.zeros((groups, shape.stages), bool)
-        self.last_product = np.zeros((groups, shape.stages), np.int64)  # counting from 1
+        self.last_product = np.zeros((groups, shape.stages), np.int64)  # Products are numbered from 1.
 
 
 class RingOps:
@@ -41,12 +42,13 @@ class RingOps:
     active: NDArray
     values: list[Any]
 
-    def _refuse(self, bad: NDArray, complaint: str, detail: Any = 0, error: type = RuntimeError) -> None:
+    def _fail_where(self, bad: NDArray, message: str, detail: Any = 0, error: type = RuntimeError) -> None:
         raise NotImplementedError
 
     def _start_rings(self) -> None:
         self.rings: list[_Ring] = []
-        self.started, self.finished = np.zeros((2, self.groups), np.int64)  # products, by work-group
+        # Counts of products, by work-group.
+        self.started, self.finished = np.zeros((2, self.groups), np.int64)
 
     def _release_stages(self, arrived: NDArray) -> None:
         for ring in self.rings:
@@ -54,27 +56,29 @@ class RingOps:
 
     def _check_products_done(self, last_product: NDArray | None) -> None:
         if last_product is not None:
-            self._refuse((last_product > self.finished)[self.group], "a wgmma may still be adding to this")
+            self._fail_where(
+                (last_product > self.finished)[self.group], "a wgmma may still be adding to this"
+            )
 
     def _check_fetches_done(self) -> None:
         self.position = len(self.kernel.ops) - 1
         for ring in self.rings:
-            self._refuse(
+            self._fail_where(
                 ~np.asarray(ring.arrived.all(axis=1))[self.group],
                 "the kernel ends with a fetch not waited for",
             )
 
     def _shared(self, value: NDArray, width: int) -> NDArray:
-        """An operand that each `width` consecutive work-items must agree on."""
+        """Check that each run of `width` work-items has the same operand, and return it once for each run."""
         rows = np.broadcast_to(value[:, 0], self.items.shape).reshape(-1, width)
-        self._refuse((rows != rows[:, :1]).ravel(), f"an operand differs among {width} work-items")
+        self._fail_where((rows != rows[:, :1]).ravel(), f"an operand differs among {width} work-items")
         return rows[:, 0].astype(np.int64)
 
     def _by_group(self, value: NDArray) -> NDArray:
         return self._shared(value, len(self.items) // self.groups)
 
     def _stage(self, ring: _Ring, turn: NDArray) -> tuple[NDArray, tuple[NDArray, NDArray], NDArray]:
-        """For each work-group: the turn, the index of its stage, and whether the group is active."""
+        """Return, for each work-group, the turn, the index of its stage, and whether the group is active."""
         turn = self._by_group(turn)
         return turn, (np.arange(self.groups), turn % ring.stages), self.active.reshape(self.groups, -1)[:, 0]
 
@@ -88,18 +92,20 @@ class RingOps:
         sizes = np.array(layout[3:])
         end = start + (strides * (sizes[:2] - 1)).sum(axis=0) + sizes[2]
         unaligned = (at % 16 != 0) | (np.array(layout[:3]) % 8 != 0).any(axis=0)
-        self._refuse(unaligned[self.group], "the scratch, the start or a stride is not aligned")
-        self._refuse(np.min(layout[1:], axis=0)[self.group] < 1, "a size or a stride is not positive")
+        self._fail_where(unaligned[self.group], "the scratch, the start or a stride is not aligned")
+        self._fail_where(np.min(layout[1:], axis=0)[self.group] < 1, "a size or a stride is not positive")
         outside = (at < 0) | (at + 16 > scratch.size) | (start < 0) | (end > source.size)
-        self._refuse(outside[self.group], "the tensor or its scratch is out of bounds")
+        self._fail_where(outside[self.group], "the tensor or its scratch is out of bounds")
         return _Tensor(source.data, np.array(layout).T)
 
     def _fetch_block(self, op: Op, ring: _Ring, tensor: _Tensor, turn: NDArray, *corner: NDArray) -> None:
         turn, at, active = self._stage(ring, turn)
         opens = ring.arrived[at] & (ring.turn[at] + ring.stages == turn)
         continues = (ring.turn[at] == turn) & ~ring.fetched[at][:, op.attr]
-        self._refuse(~(opens | continues)[self.group], "turn {} cannot fetch this now", turn[self.group])
-        self._refuse(ring.in_use[at][self.group], "the stage may still be in use: wait, then add a barrier")
+        self._fail_where(~(opens | continues)[self.group], "turn {} cannot fetch this now", turn[self.group])
+        self._fail_where(
+            ring.in_use[at][self.group], "the stage may still be in use: wait, then add a barrier"
+        )
         corners = np.array([self._by_group(axis) for axis in corner]).T
         for group in np.flatnonzero(active):
             stage, (z, y, x) = (group, at[1][group]), corners[group]
@@ -114,14 +120,14 @@ class RingOps:
     def _wait_blocks(self, op: Op, ring: _Ring, turn: NDArray) -> None:
         turn, at, active = self._stage(ring, turn)
         coming = (ring.turn[at] == turn) & ring.fetched[at].all(axis=1)
-        self._refuse(~coming[self.group], "turn {} has not fetched every block", turn[self.group])
+        self._fail_where(~coming[self.group], "turn {} has not fetched every block", turn[self.group])
         ring.arrived[at] |= active
         ring.in_use[at] |= active
 
     def _wgmma(self, op: Op, sums: Any, ring: _Ring, turn: NDArray, *blocks: NDArray) -> None:
         turn, at, active = self._stage(ring, turn)
         ready = (ring.turn[at] == turn) & ring.arrived[at]
-        self._refuse(~ready[self.group], "turn {} has not waited for its blocks", turn[self.group])
+        self._fail_where(~ready[self.group], "turn {} has not waited for its blocks", turn[self.group])
         self.started += active
         sums.last_product = self.started.copy()
         ring.in_use[at] |= active
@@ -129,7 +135,7 @@ class RingOps:
         a, b = (self._shared(block, WGMMA_WIDTH) for block in blocks)
         count = sums.size * 2 // BLOCK
         outside = np.maximum(a + 1, b + count) > ring.data.shape[2]
-        self._refuse(np.repeat(outside, WGMMA_WIDTH), "a block is past the end of the stage")
+        self._fail_where(np.repeat(outside, WGMMA_WIDTH), "a block is past the end of the stage")
         rows, columns = wgmma_layout(np.arange(WGMMA_WIDTH)[:, None], np.arange(sums.size))
         totals = sums.data.reshape(-1, WGMMA_WIDTH, sums.size)
         for team, group in enumerate(self.group[::WGMMA_WIDTH]):

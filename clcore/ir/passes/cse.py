@@ -1,4 +1,4 @@
-"""Common subexpressions: an op that repeats one still in scope is replaced by it."""
+"""Common subexpression elimination replaces an op by an equal one that is still in scope."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ def share_common(kernel: Kernel) -> Kernel:
     moved: list[int] = []
     known: dict[Op, int] = {}
     scopes: list[list[Op]] = [[]]
-    reads: dict[Op, int] = {}  # since memory last could have changed
+    reads: dict[Op, int] = {}  # The reads since memory last could have changed.
     for op in kernel.ops:
         op = renumber(op, moved)
         role, position = ROLES[op.code], len(ops)
-        if role == "pure" or role == "pinned":
+        if role == "pure" or role == "anchored":
             position = known.setdefault(op, position)
             if position == len(ops):
                 scopes[-1].append(op)

@@ -1,8 +1,9 @@
-"""The ops that feed tensor cores. The op table gives their meaning. They serve matmul, and are not public.
+"""The ring ops, which model the asynchronous copies and wgmma of NVIDIA's Hopper. Only matmul uses them.
 
-A ring is a pipeline in local memory. Turn t uses stage t % stages, which holds some blocks of 64 x 64 16-bit
-floats in a layout that only the device knows. A turn fetches every block, waits for them and multiplies them.
-Its stage may be fetched into again once its products have been waited for, and then a barrier has passed.
+A ring is a circular buffer of pipeline stages in local memory. A turn is one iteration of the pipeline, and
+turn t uses stage t % stages. A stage holds blocks of 64 x 64 16-bit floats, in a layout that only the device
+knows. Each turn fetches every block, waits for them and multiplies them. A stage may be reused after a wait
+for its products and then a barrier. The op table defines each op, and clcore/codegen/rings implements them.
 """
 
 from __future__ import annotations
@@ -18,16 +19,8 @@ def _converted(build: Builder, dtype: DType, *operands: Operand) -> list[Value]:
     return [build._value(operand, INT64).astype(dtype) for operand in operands]
 
 
-def load_matrices(array: Array, index: Value, *, transposed: bool = False) -> Value:
-    """A pair of elements of each of four 8 x 8 matrices, whose rows the work-items of a sub-group point to.
-
-    Pairs are uint32, since NVIDIA's compiler splits any vector of 16-bit elements into single ones.
-    """
-    return array._builder._emit("load_matrices", array.dtype, 4, (array._declaration, index), transposed)
-
-
 class Tensor:
-    """Three axes of a buffer, the last of them contiguous, from which blocks can be fetched.
+    """A three-dimensional view of a buffer, contiguous along the last axis, from which blocks are fetched.
 
     `start` and the two strides are positive multiples of 8. The work-group needs the 16 elements of `scratch`
     from `at` on, a multiple of 16, for itself.
@@ -66,7 +59,7 @@ class Ring:
     def wgmma(
         self, sums: Array, turn: Operand, a: Operand, b: Operand, transposed: tuple[bool, bool]
     ) -> None:
-        """`a` is a block's number, and `b` that of the first of as many as `sums` has 32 elements for."""
+        """Start adding a product to `sums`. `a` numbers one block, and `b` the first of len(sums) / 32."""
         numbers = _converted(self._build, UINT32, turn, a, b)
         self._build._statement("wgmma", (sums._declaration, self._value, *numbers), transposed)
 

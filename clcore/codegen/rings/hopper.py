@@ -1,7 +1,8 @@
-"""Tensors, rings and wgmma on NVIDIA's Hopper, as inline PTX.
+"""The ring ops on NVIDIA's Hopper, as inline PTX.
 
 The driver compiles source for sm_90, which lacks these instructions and allows little static local memory.
-So they are written as comments, which `retarget` brings to life in the PTX that the driver gives back.
+They are therefore written as PTX comments. `retarget` uncomments them in the PTX that the driver returns,
+which is then built again for sm_90a.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from clcore.codegen.syntax import PTX_FLOATS
 from clcore.ir.fragments import BLOCK
 from clcore.ir.kernel import Op, RingShape
 
@@ -19,8 +21,7 @@ MARK = "//sm_90a "
 # Before 8.6, the assembler takes a tensor map's strides in units of 16 bytes, contrary to its manual.
 _VERSION = (8, 6)
 _BLOCK_BYTES = 2 * BLOCK * BLOCK
-_ALIGNMENT = 1024  # of a block, since the swizzle is a function of the address
-_FLOATS = {"float16": "f16", "bfloat16": "bf16"}
+_ALIGNMENT = 1024  # Blocks must be aligned, because the swizzle is a function of the address.
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
@@ -33,12 +34,12 @@ def retarget(ptx: bytes) -> bytes:
 
 
 def ring_bytes(shape: RingShape) -> int:
-    """The blocks, an 8-byte barrier for each stage, and room to align them."""
+    """Return a ring's local memory: its blocks, an 8-byte barrier for each stage, and padding."""
     return shape.stages * (shape.blocks * _BLOCK_BYTES + 8) + _ALIGNMENT
 
 
 def _asm(instructions: Iterable[str], outputs: Sequence[str] = (), inputs: Sequence[str] = ()) -> list[str]:
-    """The lines of a statement. Its instructions have a scope of their own, since it may be duplicated."""
+    """Return an asm statement's lines. It has its own PTX scope, since the compiler may duplicate it."""
 
     def operands(listed: Sequence[str]) -> list[str]:
         rows = [", ".join(listed[at : at + 4]) for at in range(0, len(listed), 4)] or [""]
@@ -57,7 +58,7 @@ def _block(ring: str, shape: RingShape, turn: str, block: str | int) -> str:
 
 
 def _arrival(ring: str, shape: RingShape, turn: str) -> str:
-    """The address of the barrier that counts a turn's blocks in."""
+    """Return the address of the barrier that counts a turn's blocks as they arrive."""
     return f"{ring} + {shape.stages * shape.blocks * _BLOCK_BYTES} + {turn} % {shape.stages} * 8"
 
 
@@ -65,7 +66,7 @@ def _sums(array: str, declaration: Op) -> list[str]:
     return [f'"+f"({array}[{at}])' for at in range(declaration.attr.size)]
 
 
-def ring(name: str, shape: RingShape) -> list[str]:
+def _ring(name: str, shape: RingShape) -> list[str]:
     allocate = [f".shared .align 8 .b8 ring[{ring_bytes(shape)}];", "mov.u32 %0, ring;"]
     start = [f"mbarrier.init.shared::cta.b64 [%0], {shape.blocks};", "fence.proxy.async.shared::cta;"]
     arrival = _arrival(name, shape, "(uint)get_local_id(0)")
@@ -78,8 +79,8 @@ def ring(name: str, shape: RingShape) -> list[str]:
     ]
 
 
-def tensor(name: str, source: str, scratch: str, at: str, start: str, *layout: str) -> list[str]:
-    """OpenCL cannot pass the copy engine's descriptor from the host, so the first sub-group builds it."""
+def _tensor(name: str, source: str, scratch: str, at: str, start: str, *layout: str) -> list[str]:
+    """OpenCL cannot pass a TMA descriptor from the host, so the first warp builds it on the device."""
     fields = [
         "global_address%.b64 [map], %2",
         "rank%.b32 [map], 2",
@@ -87,10 +88,10 @@ def tensor(name: str, source: str, scratch: str, at: str, start: str, *layout: s
         *(f"global_dim%.b32 [map], {axis}, %{7 - axis}" for axis in range(3)),
         *(f"box_dim%.b32 [map], {axis}, {size}" for axis, size in enumerate((BLOCK, BLOCK, 1))),
         *(f"element_stride%.b32 [map], {axis}, 1" for axis in range(3)),
-        "elemtype%.b32 [map], 1",  # any 16 bits
+        "elemtype%.b32 [map], 1",  # Any 16-bit type will do.
         "interleave_layout%.b32 [map], 0",
-        "swizzle_mode%.b32 [map], 3",  # over 128 bytes
-        "fill_mode%.b32 [map], 0",  # zeros
+        "swizzle_mode%.b32 [map], 3",  # It swizzles over 128 bytes.
+        "fill_mode%.b32 [map], 0",  # Elements out of bounds are zeros.
     ]
     instructions = [
         ".shared .align 128 .b8 map[128];",
@@ -127,10 +128,10 @@ def tensor(name: str, source: str, scratch: str, at: str, start: str, *layout: s
     ]
 
 
-def fetch_block(
+def _fetch_block(
     shape: RingShape, block: int, warps: int, ring: str, tensor: str, turn: str, *corner: str
 ) -> list[str]:
-    """The sub-groups take a block each, so that none of them falls behind."""
+    """Each block is fetched by a different warp, so that no warp falls behind the others."""
     instructions = [
         ".reg .pred elected;",
         "elect.sync _|elected, -1;",
@@ -147,7 +148,7 @@ def fetch_block(
     return _when(f"(uint)get_local_id(0) / 32 == {block % warps}", _asm(instructions, inputs=inputs))
 
 
-def wait_blocks(shape: RingShape, ring: str, turn: str) -> list[str]:
+def _wait_blocks(shape: RingShape, ring: str, turn: str) -> list[str]:
     instructions = [
         ".reg .pred arrived;",
         "again:",
@@ -159,10 +160,10 @@ def wait_blocks(shape: RingShape, ring: str, turn: str) -> list[str]:
     )
 
 
-def wgmma(op: Op, declaration: Op, ring_op: Op, sums: str, ring: str, turn: str, *blocks: str) -> list[str]:
-    count, kind = declaration.attr.size, _FLOATS[ring_op.dtype]
-    # A descriptor counts 16 bytes. It has the address, the distance to the next block (used only when
-    # transposed), the distance to the next 8 lines, and the swizzle.
+def _wgmma(op: Op, declaration: Op, ring_op: Op, sums: str, ring: str, turn: str, *blocks: str) -> list[str]:
+    count, kind = declaration.attr.size, PTX_FLOATS[ring_op.dtype]
+    # A matrix descriptor is in units of 16 bytes. It holds the address, the distance to the next block (used
+    # only when transposed), the distance to the next 8 rows, and the swizzle mode.
     fields = _BLOCK_BYTES >> 4 << 16 | 8 * 2 * BLOCK >> 4 << 32 | 1 << 62
     inputs = []
     for step in range(0, BLOCK, 16):
@@ -180,6 +181,22 @@ def wgmma(op: Op, declaration: Op, ring_op: Op, sums: str, ring: str, turn: str,
     return _asm(instructions, _sums(sums, declaration), inputs)
 
 
-def wait_wgmma(pending: int, declaration: Op, sums: str) -> list[str]:
-    # Naming the sums keeps the compiler from reading them any earlier.
+def _wait_wgmma(pending: int, declaration: Op, sums: str) -> list[str]:
+    # Listing the sums as outputs keeps the compiler from reading them before the wait.
     return _asm([f"wgmma.wait_group.sync.aligned {pending};"], _sums(sums, declaration))
+
+
+def statement(op: Op, name: str, sources: Sequence[Op], args: Sequence[str], warps: int) -> list[str]:
+    """Return the C for a ring op that declares `name`. `sources` are its operands, and `args` their C."""
+    match op.code:
+        case "ring":
+            return _ring(name, op.attr)
+        case "tensor":
+            return _tensor(name, *args)
+        case "fetch_block":
+            return _fetch_block(sources[0].attr, op.attr, warps, *args)
+        case "wait_blocks":
+            return _wait_blocks(sources[0].attr, *args)
+        case "wgmma":
+            return _wgmma(op, sources[0], sources[1], *args)
+    return _wait_wgmma(op.attr, sources[0], *args)
