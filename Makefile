@@ -11,7 +11,7 @@ CYTHON_SOURCES := $(shell find clcore -name '*.pyx' -o -name '*.pxd')
 BUILD_REQUIRES := $(BIN)/python -c 'import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")'
 
-# Each marker of tests that need a tool, and the command that tells whether the tool is there.
+# Tests with these markers need a tool. Each has_ command succeeds if the tool is installed.
 MARKERS := clblast clinfo khronos oclgrind
 has_clblast := $(CC) -E -include clblast_c.h -x c /dev/null
 has_clinfo := command -v clinfo

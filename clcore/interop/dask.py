@@ -45,13 +45,14 @@ class DevicePlugin(WorkerPlugin):  # type: ignore[misc]
         self._identity = uuid.uuid4().hex
 
     def setup(self, worker: Any) -> None:
+        """Choose this worker's device, and lower its memory limits to fit. Dask calls this."""
         can_spill = isinstance(worker.data, SpillBuffer)
         if self._pool_limit is not None and not can_spill:
             raise ValueError("pool_limit needs a worker that spills, so one that has a memory limit")
         devices = self._candidates()
         with ExitStack() as undo:
-            self._turn = self._take_turn(undo)
-            xp.set_default_device(devices[self._turn % len(devices)])
+            self._slot = self._claim_slot(undo)
+            xp.set_default_device(devices[self._slot % len(devices)])
             undo.callback(xp.set_default_device, None)
             pool = xp.get_pool()
             _change(undo, pool, "limit", self._pool_limit or pool.limit)
@@ -63,6 +64,7 @@ class DevicePlugin(WorkerPlugin):  # type: ignore[misc]
             self._undo = undo.pop_all()
 
     def teardown(self, worker: Any) -> None:
+        """Restore the worker's default device and memory limits. Dask calls this."""
         if hasattr(self, "_undo"):
             self._undo.close()
 
@@ -72,15 +74,15 @@ class DevicePlugin(WorkerPlugin):  # type: ignore[misc]
         default = cl.default_device()
         return cl.devices("gpu", platform=default.platform) if default.summary.is_gpu else [default]
 
-    def _take_turn(self, undo: ExitStack) -> int:
-        """The lowest number that no worker on this machine holds. A killed one's lock dies with it."""
-        for turn in itertools.count():
-            path = Path(tempfile.gettempdir(), f"clcore-dask-{self._identity}-{turn}.lock")
+    def _claim_slot(self, undo: ExitStack) -> int:
+        """Lock and return the lowest number that no local worker holds. A killed worker loses its lock."""
+        for slot in itertools.count():
+            path = Path(tempfile.gettempdir(), f"clcore-dask-{self._identity}-{slot}.lock")
             with suppress(locket.LockError):
                 undo.enter_context(locket.lock_file(path, timeout=0))
                 undo.callback(_remove, path)
                 break
-        return turn
+        return slot
 
 
 def _change(undo: ExitStack, target: object, name: str, value: object) -> None:
@@ -89,5 +91,5 @@ def _change(undo: ExitStack, target: object, name: str, value: object) -> None:
 
 
 def _remove(path: Path) -> None:
-    with suppress(OSError):  # Windows keeps a file that is open.
+    with suppress(OSError):  # Windows cannot delete a file that is open.
         path.unlink()

@@ -1,7 +1,7 @@
-"""Arrays as the chunks of dask.array. Importing this module registers them.
+"""Registers clcore's arrays as chunks of dask.array, when it is imported.
 
-They travel and spill as pickles of protocol 5, whose bytes Dask sends beside the pickle. A serializer of
-Dask's own kind would save no copy, and a process that had not registered it could not read what it wrote.
+Chunks are transferred and spilled as protocol 5 pickles, whose data Dask sends out of band. A custom Dask
+serializer would save no copy, and a process that had not registered it could not read its output.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from clcore.array.random.bits import Philox
 
 
 def _count(chunk: xp.Array, **options: Any) -> Any:
-    """The number of elements that a reduction takes in. Dask joins these, so they must be ours too."""
+    """Count the elements of a reduction. Dask concatenates the counts, so they must be clcore arrays too."""
     counts = dispatch.numel_lookup.dispatch(np.ndarray)(chunk, **options)
     return xp.full(
         counts.shape, counts.flat[0] if counts.size else 0, dtype=counts.dtype, device=chunk.device
@@ -32,8 +32,8 @@ def _count(chunk: xp.Array, **options: Any) -> Any:
 
 
 def _size(chunk: xp.Array) -> int:
-    # A worker asks at the end of each task, in its thread. Left pending, a chunk would hold on to its inputs,
-    # which the worker takes to be freed.
+    # A worker calls this at the end of each task, in the task's thread. A chunk that stayed pending would
+    # keep its inputs alive, while the worker counted them as freed.
     xp.evaluate(chunk)
     return chunk.itemsize * math.prod(
         extent if step else min(extent, 1) for extent, step in zip(chunk.shape, chunk.strides, strict=True)
@@ -52,7 +52,7 @@ clcore.random = xp.random  # type: ignore[attr-defined]
 
 
 def _create(name: str, template: str, *arguments: Any, **options: Any) -> Any:
-    """Dask's own creation function, given one of our arrays as the template for its chunks."""
+    """Call Dask's own creation function, with a clcore array as the template for its chunks."""
     if options.get(template) is None:
         options[template] = xp.empty((0,))
     with dask.config.set({"array.backend": "numpy"}):
@@ -60,7 +60,7 @@ def _create(name: str, template: str, *arguments: Any, **options: Any) -> Any:
 
 
 class Backend(ArrayBackendEntrypoint):  # type: ignore[misc]
-    """What the setting `array.backend = "clcore"` and to_backend("clcore") choose."""
+    """The backend that the setting `array.backend = "clcore"` and `to_backend("clcore")` select."""
 
     RandomState = xp.random.RandomState
     default_bit_generator = BitGenerator

@@ -1,8 +1,11 @@
-"""The entry point that every `import dask` loads. It puts off the real work until Dask meets one of ours."""
+"""The entry point that every `import dask` loads. It defers registration until Dask meets a clcore array."""
 
-from importlib import import_module
 from typing import Any
 
 
 def register(sizeof: Any) -> None:
-    sizeof.register_lazy("clcore", lambda: import_module("clcore.interop.dask_chunks"))
+    sizeof.register_lazy("clcore", _register_chunks)
+
+
+def _register_chunks() -> None:
+    import clcore.interop.dask_chunks  # noqa: F401

@@ -45,7 +45,7 @@ def client(tmp_path_factory):
 
 
 def turns(client):
-    return sorted(client.run(lambda dask_worker: dask_worker.plugins["clcore-device"]._turn).values())
+    return sorted(client.run(lambda dask_worker: dask_worker.plugins["clcore-device"]._slot).values())
 
 
 def host_copies(client):

@@ -96,14 +96,12 @@ def test_only_products_that_fill_a_tile_are_taken(spec, a, b, expected):
 
 
 def test_every_dtype_on_the_device(queue, machine):
-    dtypes = [
-        dtype
-        for dtype in DTYPES
-        if "float64" in queue.device.summary.dtypes or dtype not in ("float64", "complex128")
-    ]
-    check_on_device(
-        queue, [product(13, 21, 19, dtype, ORDERS[at % 4]) for at, dtype in enumerate(dtypes)], machine
-    )
+    missing = () if "float64" in queue.device.summary.dtypes else ("float64", "complex128")
+    dtypes = [dtype for dtype in DTYPES if dtype not in missing]
+    cases = [product(13, 21, 19, dtype, ORDERS[at % 4]) for at, dtype in enumerate(dtypes)]
+    check_on_device(queue, cases, machine)
+    if missing:
+        pytest.skip("the other dtypes pass, but the device has no double precision")
 
 
 def test_sizes_and_layouts_on_the_device(queue, machine):

@@ -18,7 +18,7 @@ def test_kernels_run_clean(tmp_path):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
     environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind"}
     options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
-    command = ["oclgrind", *options, sys.executable, "-m", "tests.schedule.test_oclgrind_orders"]
+    command = ["oclgrind", *options, sys.executable, "-m", "tests.schedule.test_scan_sort_scatter_oclgrind"]
     result = subprocess.run(
         command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True, timeout=300
     )
