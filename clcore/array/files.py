@@ -9,10 +9,9 @@ import ml_dtypes
 import numpy as np
 
 from clcore.array._protocols.host_copies import explicit_copies
-from clcore.array._support.operands import KIND, default_float, device_or_host
+from clcore.array._support.operands import default_float, device_or_host
 from clcore.array.core.engine import engine_for
-from clcore.array.core.exchange import upload
-from clcore.array.ranges import device_of
+from clcore.array.creation import device_of, numbers_to_device
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -137,5 +136,4 @@ def _to_device(host: NDArray[Any], device: DeviceLike) -> Any:
     """Unlike device_or_host(), this refuses double precision where the device lacks it."""
     if host.dtype == _STORED_BFLOAT16:
         host = host["bfloat16"].astype(np.uint16, copy=False).view(ml_dtypes.bfloat16)
-    is_numeric = host.dtype.newbyteorder("=") in KIND and not hasattr(host, "mask")
-    return upload(engine_for(device), host) if is_numeric else host
+    return host if hasattr(host, "mask") else numbers_to_device(engine_for(device), host)

@@ -40,7 +40,7 @@ from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, iota
 from clcore.array.core.ufunc import ufunc
-from clcore.array.creation import asarray, engine_and_dtype, ones, zeros
+from clcore.array.creation import asarray, device_of, engine_and_dtype, ones, zeros
 from clcore.array.views import (
     broadcast_to,
     dense_strides,
@@ -63,11 +63,6 @@ __all__ = [
 
 def _engine(device: DeviceLike, *values: Any) -> Engine:
     return engine_of(*values) if device is None else engine_for(device)
-
-
-def device_of(like: Any, device: DeviceLike) -> DeviceLike:
-    """The device that was named, or else that of NumPy's `like` argument."""
-    return like.device if device is None and type(like) is Array else device
 
 
 def arange(

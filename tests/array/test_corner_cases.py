@@ -208,6 +208,23 @@ def test_tensor_equations():
     """)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "np.pad(a, 1, lambda line, widths, axis, options: line.__setitem__(0, 7))",
+        "np.histogram(a, 'stone')[0]",
+        "np.where(a > 1, None, 1)",
+        "np.arange(numpy.datetime64('2020-01-01'), numpy.datetime64('2020-01-03'))",
+        "np.polyval(a, numpy.poly1d([1, 1])).coeffs",
+        "np.matmul(a, a, signature='ff->f')",
+        "np.finfo(numpy.longdouble).max",
+    ],
+)
+def test_work_that_only_numpy_can_do_goes_to_the_host(line):
+    found, expected = (eval(line, {"np": m, "numpy": np, "a": m.asarray([1, 2, 4], "f4")}) for m in (xp, np))
+    np.testing.assert_array_equal(np.array(found), expected)
+
+
 def test_files_of_other_data_are_read_to_the_host():
     np.save(file := io.BytesIO(), np.array(["a", "b"]))
     file.seek(0)
