@@ -1,7 +1,11 @@
-# make         build in place, into .venv      make lint    check style, types, stubs and imports
-# make demo    find the edges of IMAGE=...     make bench   time clcore beside its peers; BENCH_ARGS=...
-# make test    run the tests; PYTEST_ARGS=...  make clean   remove what was built, but not .venv
-# make sanitize    run the core's tests under AddressSanitizer and UBSan
+# make           build in place, into .venv
+# make demo      find the edges of IMAGE=...
+# make test      run the tests, with PYTEST_ARGS=...
+# make sanitize  run the runtime's tests under AddressSanitizer and UBSan
+# make lint      check style, types, stubs and imports
+# make docs      build the manual into build/manual
+# make bench     time clcore beside its peers, with BENCH_ARGS=...
+# make clean     remove what was built, but not .venv
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -20,7 +24,7 @@ has_oclgrind := command -v oclgrind
 ABSENT = $(strip $(foreach marker,$(MARKERS),$(shell $(has_$(marker)) >/dev/null 2>&1 || echo $(marker))))
 DESELECT = $(if $(ABSENT),-m 'not ($(subst $() ,$() or ,$(ABSENT)))')
 
-.PHONY: all demo test sanitize lint bench clean
+.PHONY: all demo test sanitize lint docs bench clean
 .NOTPARALLEL:
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -57,6 +61,9 @@ lint: $(VENV)/.built $(VENV)/.extra-lint
 		$(subst /,.,$(basename $(filter %.pyx,$(CYTHON_SOURCES))))
 	$(BIN)/lint-imports --no-logo
 	! grep -E 'clcore\.(ir|codegen|schedule|compiler|array|interop)\b' $(filter clcore/runtime/%,$(CYTHON_SOURCES))  # It reads no Cython.
+
+docs: $(VENV)/.built $(VENV)/.extra-docs
+	$(BIN)/python -m mkdocs build --strict
 
 bench: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-bench
 	@for script in $$(grep -l __main__ benchmarks/*.py); do \
