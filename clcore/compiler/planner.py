@@ -15,6 +15,7 @@ from clcore.runtime.errors import BuildError
 from clcore.schedule.graph import Graph
 from clcore.schedule.planning import schedule
 from clcore.schedule.plans import KernelSpec, Machine, Plan
+from clcore.schedule.symbolic import Trace, replaced
 
 if TYPE_CHECKING:
     from clcore.runtime.kernel import Kernel
@@ -57,8 +58,10 @@ class Planner:
         )
 
     def plan(self, graph: Graph) -> Plan:
+        """The graph's sizes may be symbolic. Any that a kernel's source depends on is pinned."""
         plan = Plan(graph, self.machine, self.records.choose)
         schedule(plan)
+        plan.launches = [launch._replace(spec=replaced(launch.spec)) for launch in plan.launches]
         return plan
 
     def build(self, plan: Plan) -> list[Kernel]:
@@ -69,14 +72,18 @@ class Planner:
             self.kernels.update(zip(missing, built, strict=True))
         return [self.kernels[spec] for spec in specs]
 
-    def prepare(self, graph: Graph, leaves: Leaves | None = None) -> tuple[Plan, list[Kernel]]:
-        """A plan and its kernels. If a vendor's kernel fails to build, all plans use a plainer one."""
-        if (observer := Planner.observer) and leaves is not None:
+    def prepare(self, graph: Graph, leaves: Leaves) -> tuple[Plan, list[Kernel], Trace]:
+        """A plan with symbolic sizes, its kernels, and the trace that tells which other sizes it serves.
+
+        If a vendor's kernel fails to build, all plans use a plainer one.
+        """
+        if observer := Planner.observer:
             observer(self, graph, leaves)
         while True:
-            plan = self.plan(graph)
+            trace = Trace(has_text=bool(self.records or observer))
+            plan = self.plan(trace.graph(graph))
             try:
-                return plan, self.build(plan)
+                return plan, self.build(plan), trace
             except BuildError as error:
                 if self.records:
                     _log.warning("a kernel did not build, so going on without tuned schedules: %s", error)

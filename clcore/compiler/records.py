@@ -17,6 +17,7 @@ from typing import Any
 from clcore.runtime import log
 from clcore.runtime.build.cache import user_folder
 from clcore.schedule.plans import Record
+from clcore.schedule.symbolic import replaced
 
 FORMAT = 1
 
@@ -29,7 +30,9 @@ def folder() -> Path:
 
 def _described(schedule: Any) -> object:
     """A schedule as JSON gives it back."""
-    return json.loads(json.dumps({"kind": type(schedule).__name__, "fields": dataclasses.asdict(schedule)}))
+    return json.loads(
+        json.dumps({"kind": type(schedule).__name__, "fields": dataclasses.asdict(replaced(schedule))})
+    )
 
 
 class Records:

@@ -18,11 +18,14 @@ from clcore.schedule.graph import Edge, Node
 from clcore.schedule.indexing import AffineIndex, Loop, Split, covers_once, follow
 from clcore.schedule.kernels import reduce as reductions
 from clcore.schedule.plans import Plan, View
-from clcore.schedule.sizes import dense_strides
+from clcore.schedule.sizes import dense_strides, gcd
 
 _EMBEDDED_ARGUMENTS = 40  # The most that an expression may add to another kind of kernel.
 _LONG_ROW = 256  # A row is long if its length is so many times the number of rows.
 _OWN_ARGUMENTS = 16  # A kernel may declare so many of its own, and three more for each axis.
+# All that a kernel loads is in memory at once, so it may load only a few large results of other kernels.
+MOST_TEMPORARIES = 4
+_LARGE_TEMPORARY = 16 << 10  # In bytes.
 
 
 class FusionGroup(NamedTuple):
@@ -47,7 +50,16 @@ def writes_by_schedule(node: Node) -> bool:
 def view_of(plan: Plan, number: int, strides: tuple[int, ...], offset: int) -> View:
     node = plan.graph.nodes[number]
     alignment = node.alignment if node.op == "buffer" else 128 // ITEMSIZES[node.dtype]
-    return View(number, node.dtype, strides, offset, math.gcd(alignment, offset))
+    return View(number, node.dtype, strides, offset, gcd(alignment, offset))
+
+
+def excess_temporaries(plan: Plan, loads: Iterable[int]) -> list[int]:
+    """The large intermediate results among those that a kernel loads, if there are too many."""
+    nodes, outputs = plan.graph
+    found = [number for number in loads if number not in outputs]
+    if len(found) > MOST_TEMPORARIES:
+        found = [at for at in found if nodes[at].size * ITEMSIZES[nodes[at].dtype] >= _LARGE_TEMPORARY]
+    return found if len(found) > MOST_TEMPORARIES else []
 
 
 def fuse(plan: Plan, start: Loop, stored: set[int]) -> FusionGroup:
@@ -66,7 +78,7 @@ def attempt(plan: Plan, loop: Loop, stored: set[int]) -> FusionGroup | list[int]
     if walk.cuts:
         return walk.cuts
     fused = walk.emit().collapsed()
-    cuts = walk.unsuitable_reductions(fused) or walk.excess_arguments(fused)
+    cuts = walk.unsuitable_reductions(fused) or walk.partial_result() or walk.excess_arguments(fused)
     return cuts or FusionGroup(walk.loop, fused, walk.evaluations, walk.loads, walk.extras)
 
 
@@ -305,6 +317,18 @@ class _Walk:
         # The first node with a term's value is the one that computes it. A contraction's products have none.
         owners = {term: number for (number, _), term in reversed(self.values.items())} | self.reductions
         return [owners[term] for term in apart if owners.get(term) in self.evaluations]
+
+    def partial_result(self) -> list[int]:
+        """If there are too many temporaries, the node to cut: the one that uses up the most that may meet."""
+        below = {number: {number} for number in excess_temporaries(self.plan, self.loads)}
+        options = []
+        for number in sorted(self.evaluations) if below else ():
+            node = self.nodes[number]
+            below[number] = used = set().union(*[below.get(edge.source, ()) for edge in node.inputs])
+            is_possible = number not in self.roots and 1 < len(used) <= MOST_TEMPORARIES
+            if is_possible and node.size < sum([self.nodes[at].size for at in used]):
+                options.append((len(used), number))
+        return [max(options)[1]] if options else []
 
     def excess_arguments(self, fused: FusedLoop) -> list[int]:
         """If there are too many arguments, the node to cut: the one with the most that still fit a kernel."""

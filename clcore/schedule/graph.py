@@ -64,6 +64,7 @@ class Node(NamedTuple):
     attribute: Hashable = None
     alignment: int = 1  # A power of two that divides a buffer's offset. Element 0 is aligned to 128 bytes.
     reused: bool = False  # An earlier plan computed this without storing it, and here it is needed again.
+    extent: int = 0  # Of a scatter: how many elements of the target, from its offset on, can be hit.
 
     @property
     def row(self) -> Op:
@@ -85,6 +86,13 @@ class Node(NamedTuple):
 class Graph(NamedTuple):
     nodes: tuple[Node, ...]  # Each after its inputs.
     outputs: tuple[int, ...]  # The nodes that must be stored.
+
+    def depths(self) -> list[int]:
+        """For each node, the number of ops on the longest way to it from a leaf."""
+        found: list[int] = []
+        for node in self.nodes:
+            found.append(1 + max([found[edge.source] for edge in node.inputs], default=-1))
+        return found
 
     def results(self, number: int) -> dict[Hashable, int]:
         """The nodes that one call of a schedule stores, by attribute: this one, and those right after it

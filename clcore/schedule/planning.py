@@ -7,7 +7,16 @@ from typing import NamedTuple, TypeGuard
 
 from clcore.schedule import costs
 from clcore.schedule.expression import Epilogue, FusedLoop, Term
-from clcore.schedule.fusion import FusionGroup, attempt, embed, fuse, view_of, writes_by_schedule
+from clcore.schedule.fusion import (
+    MOST_TEMPORARIES,
+    FusionGroup,
+    attempt,
+    embed,
+    excess_temporaries,
+    fuse,
+    view_of,
+    writes_by_schedule,
+)
 from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.indexing import AffineIndex, Loop, covers_once
 from clcore.schedule.kernels.maps import schedule_map
@@ -52,7 +61,7 @@ def schedule(plan: Plan) -> None:
     while True:
         _fuse_all(plan, stored, unfused, fusions)
         each: dict[int, _Step] = {**fusions, **calls}
-        steps = _merged(plan, [each[number] for number in sorted(each)], stored, apart)
+        steps = _merged(plan, _ordered(graph, each), stored, apart)
         repeated = _repeated(plan, steps, stored)
         if not repeated:
             break
@@ -95,6 +104,25 @@ def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int
                     fusions[number] = fuse(plan, Loop.over(number, nodes[number].shape), stored)
 
 
+def _ordered(graph: Graph, steps: dict[int, _Step]) -> list[_Step]:
+    """The steps by their nodes' numbers or, if there are many, in an order that keeps few results waiting.
+
+    That order takes each node's deepest input first. For `total = x @ w + total` in a loop, the graph's own
+    order would compute every product before the first sum.
+    """
+    if len(steps) <= 2 * MOST_TEMPORARIES:
+        return [steps[number] for number in sorted(steps)]
+    depths, positions = graph.depths(), dict[int, int]()
+    waiting = list(reversed(graph.outputs))
+    while waiting:
+        sources = [edge.source for edge in graph.nodes[waiting[-1]].inputs if edge.source not in positions]
+        if sources:
+            waiting.append(max(sources, key=depths.__getitem__))
+        else:
+            positions.setdefault(waiting.pop(), len(positions))
+    return sorted(steps.values(), key=lambda step: min([positions[number] for number in step.roots]))
+
+
 def _reads(plan: Plan, step: _Step) -> set[int]:
     if isinstance(step, FusionGroup):
         return set(step.loads)
@@ -123,7 +151,11 @@ def _merge_into(plan: Plan, done: list[_Step], late: FusionGroup, stored: set[in
         may_move = (may_rise or may_sink) and early.roots[0] not in apart
         if isinstance(early, FusionGroup) and may_move and (loop := _joint_loop(plan, early, late)):
             joint = attempt(plan, loop, stored)
-            if isinstance(joint, FusionGroup) and _stores_once(joint.loop):
+            if (
+                isinstance(joint, FusionGroup)
+                and _stores_once(joint.loop)
+                and not excess_temporaries(plan, joint.loads)
+            ):
                 del done[at]
                 done.insert(at if may_rise else len(done), joint)
                 return True

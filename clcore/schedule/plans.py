@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 from clcore import ir
 from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.graph import Graph
-from clcore.schedule.sizes import dense_strides
+from clcore.schedule.sizes import dense_strides, gcd, maximum
 
 Record = TypeVar("Record")
 
@@ -95,7 +95,7 @@ class View(NamedTuple):
         return cls(slot, dtype, dense_strides(shape), 0, 128 // ITEMSIZES[dtype])
 
     def moved(self, distance: int) -> View:
-        return self._replace(offset=self.offset + distance, alignment=math.gcd(self.alignment, distance))
+        return self._replace(offset=self.offset + distance, alignment=gcd(self.alignment, distance))
 
     def sliced(self, axis: int, start: int, step: int) -> View:
         strides = (*self.strides[:axis], self.strides[axis] * step, *self.strides[axis + 1 :])
@@ -148,7 +148,7 @@ class Plan:
                     axes = zip(node.domain, edge.strides, strict=True)
                     count = math.prod(extent for extent, stride in axes if stride or is_indexed)
                     nbytes = count * ITEMSIZES[self.graph.nodes[edge.source].dtype]
-                    sizes[edge.source] = max(sizes[edge.source], nbytes)
+                    sizes[edge.source] = maximum(sizes[edge.source], nbytes)
         return sum(sizes.values())
 
     def launch(

@@ -1,8 +1,40 @@
-"""Integer arithmetic on sizes and strides."""
+"""Integer arithmetic on sizes and strides.
+
+A size may be a symbolic.Size. Python's min and max compare, which splits the sizes that a plan serves, and
+the functions of `math` pin a size to one value. The functions here do neither.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
+from typing import cast
+
+from clcore.schedule.symbolic import apply
+
+
+def minimum(*numbers: int) -> int:
+    return reduce(partial(apply, "min"), numbers)
+
+
+def maximum(*numbers: int) -> int:
+    return reduce(partial(apply, "max"), numbers)
+
+
+def gcd(*numbers: int) -> int:
+    return reduce(partial(apply, "gcd"), numbers)
+
+
+def isqrt(number: int) -> int:
+    return cast("int", apply("isqrt", number))
+
+
+def cheapest(options: Sequence[int], costs: Sequence[int]) -> int:
+    """The first of the options with the least cost."""
+    best, least = options[0], costs[0]
+    for option, cost in zip(options[1:], costs[1:], strict=True):
+        best, least = best + apply("less", cost, least) * (option - best), minimum(least, cost)
+    return best
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -15,12 +47,12 @@ def round_up(count: int, multiple: int) -> int:
 
 def floor_power(number: int) -> int:
     """The largest power of two that is at most `number`, or 1."""
-    return 1 << max(number, 1).bit_length() - 1
+    return 1 << maximum(number, 1).bit_length() - 1
 
 
 def ceil_power(number: int) -> int:
     """The least power of two that is at least `number`."""
-    return 1 << (max(number, 1) - 1).bit_length()
+    return 1 << (maximum(number, 1) - 1).bit_length()
 
 
 def size_class(size: int, *, nearest: bool = False) -> str:

@@ -68,7 +68,7 @@ def _searched(node: Node, source: Any, values: Any, counts: Any) -> Any:
 
 
 def _scattered(node: Any, target: Any, position: Any, value: Any, mask: Any) -> Any:
-    result, (combine, _) = target.copy(), node.attribute
+    result, combine = target.copy(), node.attribute
     if combine is None:
         result[position[mask]] = value[mask]
     else:
@@ -109,8 +109,8 @@ define("assign", "write", "target value",
        lambda node, target, value: value)
 define("scatter", "write", "target position value mask",
        "Where the mask holds, updates the element at a position. Nothing else reads the target. The "
-       "attribute is (combine, extent): `combine` is None to store any one of a position's values, an op "
-       "or an InOrder to combine them all with what is there; `extent` bounds the positions.",
+       "attribute is None to store any one of a position's values, or an op or an InOrder to combine them "
+       "all with what is there. The node's extent bounds the positions.",
        _scattered, schedule=scatter.schedule_scatter, direct=range(1))
 define("scan", "kernel", "x", "The inclusive running result. The attribute is (op, axis).",
        lambda node, x: getattr(np, node.attribute[0]).accumulate(x, node.attribute[1], x.dtype),

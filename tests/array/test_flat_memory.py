@@ -42,6 +42,13 @@ def summing_products(np, host):
     return [total]
 
 
+def adding_products(np, host):
+    total, w = 0, np.asarray(host)
+    for _ in range(STEPS // 2):
+        total = w @ w + total
+    return [total]
+
+
 def two_at_once(np, host):
     u, v, history = np.array(host), np.array(host), []
     for _ in range(STEPS):
@@ -85,6 +92,7 @@ LOOPS = {
     "element, rebinding": logging(lambda u: u[5, 5], in_place=False),
     "uploads": accumulating,
     "products of uploads": summing_products,
+    "sum of products": adding_products,
     "two at once": two_at_once,
     "beside a large array": beside_a_large_array,
     "powers": powers(False),
@@ -112,17 +120,21 @@ def assert_same(results, expected):
         np.testing.assert_allclose(found, wanted, rtol=1e-4)
 
 
+def scratch_of_a_product(pool, host):
+    """On a CPU, that is as large as several small arrays."""
+    x = xp.asarray(host)
+    xp.evaluate(x @ x)
+    return pool.trim() - host.nbytes
+
+
 @pytest.mark.parametrize(
     ("name", "side"),
-    [
-        *((name, 128) for name in LOOPS if name not in ("products of uploads", "sums of powers")),
-        ("element", 64),
-        ("element", 1024),
-        ("uploads", 1024),
-    ],
+    [*((name, 128) for name in LOOPS), ("element", 64), ("element", 1024), ("uploads", 1024)],
 )
 def test_a_loop_stays_within_a_dozen_arrays(pool, name, side):
-    host, before = square(side), pool.used_bytes
+    host = square(side)
+    before = pool.used_bytes + (scratch_of_a_product(pool, host) if name == "products of uploads" else 0)
+    pool.trim()
     results = LOOPS[name](xp, host)
     xp.evaluate(*results)
     assert pool.used_bytes + pool.cached_bytes - before <= 12 * host.nbytes + 256 * len(results)

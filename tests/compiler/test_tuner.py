@@ -1,5 +1,6 @@
 """No test depends on real times: where one needs a winner, it says who wins."""
 
+import dataclasses
 import json
 import logging
 
@@ -69,6 +70,21 @@ def test_the_winner_is_used_now_and_by_later_planners(x, context, monkeypatch, c
     (outcome,) = xp.tune(x * 3 + 1, budget=600, progress=False)
     assert (outcome.speedup, stored(), xp.explain(x * 3 + 1)) == (1, [], before)
     assert capsys.readouterr().err == ""
+
+
+def test_each_class_of_size_is_tuned_and_a_record_serves_only_its_own(x, monkeypatch):
+    rig(monkeypatch, 0.5)
+    assert len(xp.tune(lambda: [xp.evaluate(x[:n] * 3 + 1) for n in (100, 5000)], 1e-9, progress=False)) == 2
+    xp.tune(x * 3 + 1, budget=600, progress=False)
+    used, real = [], Planner.build
+    monkeypatch.setattr(
+        Planner, "build", lambda *given: used.append(given[1].launches[0].spec) or real(*given)
+    )
+    for length in (100, 4000, 4001, 101):
+        np.testing.assert_array_equal(x[:length] * 3 + 1, HOST[:length] * 3 + 1)
+    default, tuned = used
+    assert dataclasses.asdict(tuned.schedule) == stored()[0]["schedule"]["fields"]
+    assert default.schedule != tuned.schedule
 
 
 def test_a_winner_with_a_wrong_result_is_passed_over(x, monkeypatch, caplog):

@@ -111,7 +111,7 @@ def scatter(machine, target, position, value, mask, combine=None, **options):
     """The result is all the memory of `target`, which may be a slice."""
     arrays = target, *(np.broadcast_to(x, position.shape) for x in (position, value, mask))
     nodes, views, memory, offsets = zip(*(_leaf(*pair) for pair in enumerate(arrays)), strict=True)
-    node = Node("scatter", target.dtype.name, position.shape, attribute=(combine, target.size))
+    node = Node("scatter", target.dtype.name, position.shape, attribute=combine, extent=target.size)
     plan = Plan(Graph((*nodes, node), (4,)), machine, **options)
     terms = tuple(Term("load", view.dtype, (), place) for place, view in enumerate(views[1:]))
     schedule_scatter(

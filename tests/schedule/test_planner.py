@@ -88,7 +88,7 @@ def test_a_scatter_is_not_given_a_reduction(machine):
     def program(target, position, x, mask):
         value, start = x.sum(1), target[0]
         inputs = [start, position, value, mask]
-        return x.trace.record("scatter", value.value, inputs, attribute=(None, 8))
+        return x.trace.record("scatter", value.value, inputs, extent=8)
 
     case = Case(machine, program, floats(8), np.arange(8)[::-1], floats(8, 5), np.ones(8, bool))
     target = case.plan.graph.nodes[-1].inputs[0].source

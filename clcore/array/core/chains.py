@@ -49,7 +49,8 @@ class Chains:
         ]
         start, stop, period = _longest_repetition(ops)
         piece = _STEPS * period
-        if stop - start <= piece:
+        numbers = [path[at] for at in range(piece - 1, stop - 1, piece) if at >= start]
+        if stop - start < piece or not numbers:
             return None
         kind = frozenset(ops[start:stop]), tuple(ops[stop:]), len(nodes[path[start]].shape)
         fused = self._fused.setdefault(kind, set())
@@ -59,15 +60,12 @@ class Chains:
             return None
         # The order of a sum can depend on what is fused into it, and must not change from call to call.
         is_final = any(node.reduced for node in nodes)
-        return Cuts([path[at] for at in range(piece - 1, stop - 1, piece) if at >= start], is_final)
+        return Cuts(numbers, is_final)
 
 
 def _longest_path(graph: Graph) -> list[int]:
     """The ops on the longest way from a leaf to the output."""
-    depths: list[int] = []
-    for node in graph.nodes:
-        depths.append(1 + max([depths[edge.source] for edge in node.inputs], default=-1))
-    path, number = [], graph.outputs[0]
+    depths, path, number = graph.depths(), [], graph.outputs[0]
     while depths[number]:
         path.append(number)
         number = max([edge.source for edge in graph.nodes[number].inputs], key=depths.__getitem__)

@@ -23,8 +23,8 @@ cdef class Engine:
     cdef readonly bint float64
     cdef readonly size_t max_bytes
     cdef Py_ssize_t alignment_bytes
-    cdef dict plans
-    cdef object walker, chains
+    cdef object walker, plans  # A Walker and a PlanCache, or None until they are needed.
+    cdef object chains
     cdef unsigned long long serial  # How many ops have been recorded.
     cdef PyObject *orphans  # The first node of the list that retention.pyx describes.
     cdef size_t orphan_bytes, orphan_limit

@@ -43,7 +43,6 @@ cdef class Engine:
         self.pool = Pool(queue)
         self.device = device
         self.planner = Planner(queue)
-        self.plans = {}
         self.chains = Chains()
         self.float64 = "float64" in summary.dtypes
         self.max_bytes = summary.max_alloc_size
@@ -81,7 +80,7 @@ cdef class Engine:
 
     def forget_plans(self):
         self.lock()
-        self.plans.clear()
+        self.plans = None
         self.unlock()
 
 

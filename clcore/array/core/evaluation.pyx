@@ -4,8 +4,8 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.pythread cimport PyThread_get_thread_ident
 
 from clcore.array.core cimport engine as settings
-from clcore.array.core.executable cimport Executable
 from clcore.array.core.nodes cimport BUFFER_OP, next_orphan_limit
+from clcore.array.core.plan_cache cimport Binding, PlanCache
 from clcore.array.core.retention cimport (
     MOST_RETAINED,
     all_holders,
@@ -24,7 +24,6 @@ cdef enum:
     # cost much, and again if it ends in a large broadcast, to reach a reduction.
     USUAL_NODES = 64
     MOST_NODES = 128  # Of several graphs that are evaluated together.
-    MOST_PLANS = 4096
 
 
 cdef bint try_run(Engine engine, Walker walker) except -1:
@@ -37,23 +36,19 @@ cdef bint try_run(Engine engine, Walker walker) except -1:
         if (<Node>walker.slots[number].node).queue_uses is not None:
             await_other_queues(<Node>walker.slots[number].node)
     key = PyBytes_FromStringAndSize(<char *>walker.words, walker.length * sizeof(Py_ssize_t))
-    plan = engine.plans.get(key)
-    if type(plan) is not Executable:
-        graph = walker.decode()
-        cuts = plan or engine.chains.cuts(graph)
-        if cuts is not None:
-            engine.plans[key] = cuts
-            if run_in_pieces(engine, walker, cuts):
-                return False
-        plan = Executable(engine, *engine.planner.prepare(graph, walker.leaves()))
-        if len(engine.plans) >= MOST_PLANS:
-            for old in list(engine.plans)[:MOST_PLANS // 4]:
-                del engine.plans[old]
-        engine.plans[key] = plan
+    if engine.plans is None:
+        engine.plans = PlanCache()
+    cdef PlanCache plans = <PlanCache>engine.plans
+    cdef Binding binding = <Binding>plans.exact.get(key)
+    if binding is None:
+        family = plans.family(engine, walker)
+        if family.cuts is not None and run_in_pieces(engine, walker, family.cuts):
+            return False
+        binding = plans.bind(engine, walker, family, key)
     try:
-        (<Executable>plan).run(engine, walker.slots)
+        binding.executable.run(engine, walker.slots, binding.values)
     except OutOfMemoryError:
-        if (<Executable>plan).has_written or not free_orphans(engine):
+        if binding.executable.has_written or not free_orphans(engine):
             raise
         return False
     return True

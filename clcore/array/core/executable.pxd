@@ -1,7 +1,13 @@
 cimport cython
 
 from clcore.array.core.engine cimport Engine
+from clcore.array.core.size_formulas cimport Formulas
 from clcore.array.core.walker cimport Slot
+
+# A number in a step that one of the formulas gives.
+ctypedef struct Field:
+    void *address
+    size_t nbytes  # 4 or 8.
 
 
 @cython.final
@@ -11,6 +17,9 @@ cdef class Executable:
     cdef bytearray stored  # For each node, whether the plan stores it. None if it stores only a few.
     cdef object first_write  # The first step that has the target of a write, or None.
     cdef bint has_written  # The latest run got past that step, so it cannot be repeated after a failure.
+    cdef Formulas formulas
+    cdef Field *fields  # One for each of their results.
+    cdef bytes values  # The results that the fields now hold.
 
     cdef void mark_needed(self, Slot *slots) noexcept
-    cdef int run(self, Engine engine, Slot *slots) except -1
+    cdef int run(self, Engine engine, Slot *slots, bytes values) except -1

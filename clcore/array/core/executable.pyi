@@ -1,14 +1,17 @@
 from collections.abc import Sequence
-from typing import final
+from typing import Any, final
 
 from clcore.array.core.engine import Engine
 from clcore.runtime.kernel import Kernel
-from clcore.schedule import plans
+from clcore.schedule.plans import Launch, Plan
+from clcore.schedule.symbolic import Trace
 
 @final
 class Step:
-    def __init__(self, engine: Engine, kernel: Kernel, launch: plans.Launch, plan: plans.Plan) -> None: ...
+    def __init__(
+        self, engine: Engine, kernel: Kernel, launch: Launch, plan: Plan, fields: list[Any]
+    ) -> None: ...
 
 @final
 class Executable:
-    def __init__(self, engine: Engine, plan: plans.Plan, kernels: Sequence[Kernel]) -> None: ...
+    def __init__(self, engine: Engine, plan: Plan, kernels: Sequence[Kernel], trace: Trace) -> None: ...

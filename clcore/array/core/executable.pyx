@@ -1,20 +1,25 @@
 """A plan in the form that runs without Python: allocate, fill in the arguments, enqueue."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, UINT32_MAX, int64_t, uint32_t
 
 from clcore.array.core.nodes cimport INDEX_OP, Link, Node
-from clcore.runtime.arguments cimport Argument, Grid, parse_grid, end_frame_use
+from clcore.runtime.arguments cimport SCALAR as SCALAR_ROLE, Argument, Grid, Rule, end_frame_use, parse_grid
 from clcore.runtime.driver cimport process
 from clcore.runtime.handle cimport Handle, alive
 from clcore.runtime.kernel cimport Kernel
 from clcore.runtime.memory cimport Buffer
+from clcore.runtime.values cimport INT, LONG, UINT, ULONG
+
+import math
 
 from clcore.runtime import log
 from clcore.schedule.plans import Memory, Offset, Scalar
+from clcore.schedule.symbolic import Size, replaced, value_of
 
 cdef enum Source:
     LEAF_MEMORY, NEW_MEMORY, OFFSET, SCALAR
@@ -27,6 +32,23 @@ ctypedef struct Patch:
     Py_ssize_t number  # The bytes of new memory, the addend of an offset, or the part of a scalar.
 
 
+# The integer parameters that a formula may give, and what each can hold.
+cdef dict RANGES = {
+    INT: (INT32_MIN, INT32_MAX),
+    UINT: (0, UINT32_MAX),
+    LONG: (-PY_SSIZE_T_MAX, PY_SSIZE_T_MAX),
+    ULONG: (0, PY_SSIZE_T_MAX),
+}
+
+
+cdef int add_field(list fields, value, void *address, size_t nbytes, low, high=PY_SSIZE_T_MAX) except -1:
+    """If a number came from the graph's sizes, note where it lies and what it may be."""
+    if type(value) is Size:
+        value.restrict(low, high)
+        fields.append((value, <size_t>address, nbytes))
+    return 0
+
+
 @cython.final
 cdef class Step:
     cdef Kernel kernel
@@ -37,11 +59,19 @@ cdef class Step:
     cdef list last_uses  # The scratch slots that no later step needs.
     cdef list last_reads  # Likewise the stored nodes, other than outputs.
 
-    def __init__(self, Engine engine, Kernel kernel, launch, plan):
+    def __init__(self, Engine engine, Kernel kernel, launch, plan, list fields):
         cdef Patch *patch
+        cdef int index
         self.kernel, self.last_uses, self.last_reads, self.arguments = kernel, [], [], len(launch.arguments)
-        parse_grid(kernel.name, launch.global_size, launch.local_size, None, &self.grid)
-        self.grid.footprint = min(plan.footprint(launch), PY_SSIZE_T_MAX)
+        total = replaced(launch.global_size, value_of)
+        parse_grid(kernel.name, total, replaced(launch.local_size), None, &self.grid)
+        for index, size in enumerate(launch.global_size):
+            add_field(fields, size, &self.grid.total[index], sizeof(size_t), 1)
+        if type(items := math.prod(launch.global_size)) is Size:
+            items.restrict(1, PY_SSIZE_T_MAX)
+        footprint = plan.footprint(launch)
+        self.grid.footprint = min(value_of(footprint), PY_SSIZE_T_MAX)
+        add_field(fields, footprint, &self.grid.footprint, sizeof(size_t), 0)
         kernel.declared.check_count(self.arguments)
         self.frame = <Argument *>PyMem_Calloc(1, kernel.declared.frame_size + 1)
         self.patches = <Patch *>PyMem_Calloc(self.arguments + 1, sizeof(Patch))
@@ -52,20 +82,31 @@ cdef class Step:
             if isinstance(argument, Memory):
                 kernel.declared.convert(index, None, engine.queue, self.frame)
                 nbytes = plan.allocations.get(argument.slot, 0)
-                patch[0] = Patch(NEW_MEMORY if nbytes else LEAF_MEMORY, index, argument.slot, nbytes)
+                source = NEW_MEMORY if argument.slot in plan.allocations else LEAF_MEMORY
+                patch[0] = Patch(source, index, argument.slot, value_of(nbytes))
+                add_field(fields, nbytes, &patch.number, sizeof(Py_ssize_t), 1)
             elif isinstance(argument, Offset) and argument.slot not in plan.allocations:
                 kernel.declared.convert(index, 0, engine.queue, self.frame)
                 if self.frame[index].size != sizeof(int64_t):
                     raise TypeError(f"{kernel.declared.label(index)} is an offset, so it must be int64")
-                patch[0] = Patch(OFFSET, index, argument.slot, argument.plus)
+                patch[0] = Patch(OFFSET, index, argument.slot, value_of(argument.plus))
+                add_field(fields, argument.plus, &patch.number, sizeof(Py_ssize_t), -PY_SSIZE_T_MAX)
             elif isinstance(argument, Scalar):
                 kernel.declared.convert(index, 0, engine.queue, self.frame)
                 patch[0] = Patch(SCALAR, index, argument.slot, argument.part)
             else:
                 value = argument.plus if isinstance(argument, Offset) else argument
-                kernel.declared.convert(index, value, engine.queue, self.frame)
+                self.set_number(engine, index, value, fields)
                 continue
             self.count += 1
+
+    cdef int set_number(self, Engine engine, int index, value, list fields) except -1:
+        cdef const Rule *rule = &self.kernel.declared.rules[index]
+        if rule.role == SCALAR_ROLE and rule.element in RANGES:
+            low, high = RANGES[rule.element]
+            add_field(fields, value, &self.frame[index].small, rule.nbytes, low, high)
+            value = value_of(value)
+        return self.kernel.declared.convert(index, replaced(value), engine.queue, self.frame)
 
     def __dealloc__(self):
         PyMem_Free(self.frame)
@@ -113,8 +154,17 @@ cdef class Step:
 
 @cython.final
 cdef class Executable:
-    def __init__(self, Engine engine, plan, kernels):
-        self.steps = [Step(engine, kernel, launch, plan) for kernel, launch in zip(kernels, plan.launches)]
+    """The steps of a plan that was made from a traced graph, for any sizes that its formulas accept."""
+
+    def __init__(self, Engine engine, plan, kernels, trace):
+        fields = []
+        self.steps = [Step(engine, *pair, plan, fields) for pair in zip(kernels, plan.launches)]
+        self.formulas = Formulas(*trace.formulas([size for size, _, _ in fields]))
+        self.fields = <Field *>PyMem_Calloc(len(fields) + 1, sizeof(Field))
+        if self.fields == NULL:
+            raise MemoryError()
+        for index, (_, address, nbytes) in enumerate(fields):
+            self.fields[index] = Field(<void *><size_t>address, nbytes)
         self.node_count = len(plan.graph.nodes)
         self.slot_count = max(self.node_count, max(plan.allocations, default=0) + 1)
         last_steps = {
@@ -136,12 +186,15 @@ cdef class Executable:
                 (<Step>step).last_reads.append(slot)
         for number in outputs:
             if number not in last_steps:
-                if nodes[number].op not in ("assign", "scatter"):
+                if nodes[number].kind != "write":
                     raise AssertionError(f"the plan does not store its output, node {number}")
                 target = nodes[number].inputs[0].source
                 self.first_write = next(
                     step for step, launch in zip(self.steps, plan.launches)
                     if any(isinstance(each, Memory) and each.slot == target for each in launch.arguments))
+
+    def __dealloc__(self):
+        PyMem_Free(self.fields)
 
     cdef void mark_needed(self, Slot *slots) noexcept:
         """A value is needed after the run if an array owns it, or a node that stays pending reads it."""
@@ -158,11 +211,20 @@ cdef class Executable:
                     slots[reader.number].is_needed and not self.stored[reader.number])
                 link = link.next
 
-    cdef int run(self, Engine engine, Slot *slots) except -1:
+    cdef int run(self, Engine engine, Slot *slots, bytes values) except -1:
         """The graph changes only once every launch is enqueued, so a failure leaves it as it was."""
         cdef list made = [None] * self.slot_count
         cdef Py_ssize_t number
         cdef Node node
+        cdef int64_t value
+        if values is not self.values:
+            self.values = values
+            for number in range(self.formulas.result_count):
+                value = (<int64_t *>PyBytes_AS_STRING(values))[number]
+                if self.fields[number].nbytes == 8:
+                    (<int64_t *>self.fields[number].address)[0] = value
+                else:
+                    (<uint32_t *>self.fields[number].address)[0] = <uint32_t>value
         if self.stored is not None:
             self.mark_needed(slots)
         self.has_written = False

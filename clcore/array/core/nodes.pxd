@@ -30,6 +30,7 @@ cdef class Node:
     cdef int count
     cdef Link *links
     cdef Py_ssize_t *domain
+    cdef Py_ssize_t extent  # As in schedule/graph.py.
     cdef Link *readers
     cdef size_t nbytes
     cdef double[2] value  # The bytes of a scalar.

@@ -170,7 +170,8 @@ def scatter(Strided target not None, tuple domain, position, value, mask=np.True
     # As pending copies, which cost nothing, views of the target count among its readers.
     given = (position, value, mask)
     inputs = [copy_of(each, (<Strided>each).code) if isinstance(each, Strided) else each for each in given]
-    cdef Node node = start(engine, "scatter", (combine, extent), target.dtype, domain, 0, 4)
+    cdef Node node = start(engine, "scatter", combine, target.dtype, domain, 0, 4)
+    node.extent = extent
     engine.lock()
     try:
         link_start(node, exclusive_storage(target), target)

@@ -2,7 +2,7 @@ from clcore.array.core.engine cimport Engine
 from clcore.array.core.walker cimport Walker
 
 cdef enum:
-    MOST_RETAINED = 5  # How many arrays of one size pending work may keep alive.
+    MOST_RETAINED = 4  # How many arrays of one size pending work may keep alive.
 
 cdef list holders_over_budget(Engine engine)
 cdef list all_holders(Engine engine)

@@ -20,6 +20,7 @@ ctypedef struct Frame:
 cdef class Walker:
     cdef Py_ssize_t *words
     cdef Py_ssize_t *sources  # The numbers of the inputs of the node that is being written.
+    cdef Py_ssize_t *sizes  # What structure() took out of the key.
     cdef Slot *slots
     cdef Frame *stack
     cdef Py_ssize_t length, word_room, count, room, alignment_bytes
@@ -33,6 +34,7 @@ cdef class Walker:
     cdef int emit(self, Node node) except -1
     cdef int walk(self, Node root) except -1
     cdef int add_output(self, Node node) except -1
+    cdef bytes structure(self)
     cdef object decode(self)
     cdef dict leaves(self)
 

@@ -1,7 +1,9 @@
 """Walks the graph under some pending nodes, and writes the key under which its plan is kept."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from libc.string cimport memcpy
 
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES
 from clcore.array.core.nodes cimport BUFFER_OP, INDEX_OP, is_shared_temporary, operation
@@ -20,12 +22,14 @@ cdef void *enlarged(void *block, Py_ssize_t count, size_t itemsize) except NULL:
 cdef class Walker:
     """Numbers the nodes under some roots, inputs first, and writes down all that a plan depends on.
 
-    The key has, for each node: op, dtype, alignment or whether it is reused, the rank, the kept axes and the
-    number of inputs; the domain; and each input's source, offset and strides. The outputs follow.
+    The key has, for each node, its op, its dtype, and its alignment or whether it is reused. Unless it is a
+    leaf, there follow the rank and the kept axes in one word, the number of inputs, the extent, the domain,
+    and each input's source, offset and strides. The outputs come last.
     """
 
     def __dealloc__(self):
         PyMem_Free(self.words)
+        PyMem_Free(self.sizes)
         PyMem_Free(self.sources)
         PyMem_Free(self.slots)
         PyMem_Free(self.stack)
@@ -33,6 +37,7 @@ cdef class Walker:
     cdef inline int reserve(self, Py_ssize_t words, Py_ssize_t nodes) except -1:
         if self.length + words > self.word_room:
             self.words = <Py_ssize_t *>enlarged(self.words, 2 * (self.length + words), sizeof(Py_ssize_t))
+            self.sizes = <Py_ssize_t *>enlarged(self.sizes, 2 * (self.length + words), sizeof(Py_ssize_t))
             self.word_room = 2 * (self.length + words)
         if nodes > self.room:
             self.slots = <Slot *>enlarged(self.slots, 2 * nodes, sizeof(Slot))
@@ -79,9 +84,9 @@ cdef class Walker:
         self.shared += is_shared_temporary(node)
         node.mark = self.mark
         node.number = self.begin(node, node.dtype, 0, node.inlined)
-        self.put(node.rank)
-        self.put(node.kept)
+        self.put(node.rank << 8 | node.kept)
         self.put(node.count)
+        self.put(node.extent)
         for axis in range(node.rank):
             self.put(node.domain[axis])
         for index in range(node.count):
@@ -121,6 +126,29 @@ cdef class Walker:
         self.put(node.number)
         return 0
 
+    cdef bytes structure(self):
+        """The key with each size clamped to between -2 and 2. Those that reach either end go to `sizes`."""
+        cdef bytes key = PyBytes_FromStringAndSize(NULL, self.length * sizeof(Py_ssize_t))
+        cdef Py_ssize_t *word = <Py_ssize_t *>PyBytes_AS_STRING(key)
+        cdef Py_ssize_t *size = self.sizes
+        cdef Py_ssize_t rank, count, _row, _index
+        memcpy(word, self.words, self.length * sizeof(Py_ssize_t))
+        while word[0] >= 0:
+            if word[0] <= INDEX_OP:
+                word += 3
+                continue
+            rank, count = word[3] >> 8, word[4]
+            word += 4
+            for _row in range(1 + count):  # The node's sizes, and each input's, follow one other word.
+                word += 1
+                for _index in range(1 + rank):
+                    if not -1 <= word[0] <= 1:
+                        size[0] = word[0]
+                        size += 1
+                        word[0] = 2 if word[0] > 0 else -2
+                    word += 1
+        return key
+
     cdef object decode(self):
         cdef Py_ssize_t at = 0
         words = [self.words[index] for index in range(self.length)]
@@ -133,7 +161,7 @@ cdef class Walker:
             if op <= INDEX_OP:
                 nodes.append(graphs.Node(name, dtype, alignment=flag))
                 continue
-            rank, kept, count = words[at], words[at + 1], words[at + 2]
+            (rank, kept), count, extent = divmod(words[at], 256), words[at + 1], words[at + 2]
             domain = tuple(words[at + 3:at + 3 + rank])
             at += 3 + rank
             inputs = []
@@ -141,7 +169,8 @@ cdef class Walker:
                 inputs.append(graphs.Edge(words[at], tuple(words[at + 2:at + 2 + rank]), words[at + 1]))
                 at += 2 + rank
             nodes.append(graphs.Node(
-                name, dtype, domain[:kept], tuple(inputs), domain[kept:], attribute, reused=bool(flag)))
+                name, dtype, domain[:kept], tuple(inputs), domain[kept:], attribute, reused=bool(flag),
+                extent=extent))
         return graphs.Graph(tuple(nodes), tuple(words[at + 1::2]))
 
     cdef dict leaves(self):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from clcore import ir
 from clcore.schedule.plans import Machine
-from clcore.schedule.sizes import ceil_div
+from clcore.schedule.sizes import ceil_div, maximum, minimum
 
 COUNT = (1, 1 << 48)  # The bounds of a size.
 _MAX_EXTENT = 1 << 60
@@ -119,9 +119,9 @@ class Sweep:
     @staticmethod
     def items(shape: Sequence[int], work: int, least: int, machine: Machine) -> tuple[int, int]:
         """The global size for a total amount of work, in parts of about `least` columns or more."""
-        wanted = min(max(work // WORK_PER_ITEM, 1), 32 * machine.compute_units)
-        down = min(math.prod(shape[:-1]), wanted)
-        return min(wanted // down, ceil_div(shape[-1], least)), down
+        wanted = minimum(maximum(work // WORK_PER_ITEM, 1), 32 * machine.compute_units)
+        down = minimum(math.prod(shape[:-1]), wanted)
+        return minimum(wanted // down, ceil_div(shape[-1], least)), down
 
     @contextlib.contextmanager
     def rows(self, lanes: int) -> Iterator[tuple[list[ir.Value], ir.Value, ir.Value]]:

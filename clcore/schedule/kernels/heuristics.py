@@ -5,7 +5,7 @@ from __future__ import annotations
 from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.expression import FusedLoop
 from clcore.schedule.plans import Machine
-from clcore.schedule.sizes import floor_power, size_class
+from clcore.schedule.sizes import cheapest, floor_power, size_class
 
 # Below so many elements a launch costs more than its work, so one plain kernel serves them all.
 SMALL_ON_CPU, SMALL_ON_GPU = 1 << 14, 1 << 18
@@ -15,12 +15,11 @@ def cpu_lanes(fused: FusedLoop, machine: Machine, extent: int) -> int:
     """The lanes for vectors along an axis: two registers' worth, or fewer for a large loop's short axis."""
     widest = max([ITEMSIZES[term.dtype] for term in fused.terms])
     lanes = max(min(2 * machine.vector_bytes // widest, 8 if fused.is_complex else 16), 1)
-    if not 4 <= extent < 64 or lanes <= 4 or fused.size < SMALL_ON_CPU:
+    if lanes <= 4 or fused.size < SMALL_ON_CPU or not 4 <= extent < 64:
         return lanes
     # What is left after the whole vectors takes a step for each element.
-    return min(
-        [count for count in (16, 8, 4) if count <= lanes], key=lambda count: sum(divmod(extent, count))
-    )
+    counts = [count for count in (16, 8, 4) if count <= lanes]
+    return int(cheapest(counts, [sum(divmod(extent, count)) for count in counts]))
 
 
 def gpu_lanes(fused: FusedLoop, axis: int, most: int = 8) -> int:

@@ -6,6 +6,7 @@ of a's rows at a time, which stays in the first, and multiplies it by every pane
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, oper
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.plans import Machine, Memory, Plan
-from clcore.schedule.sizes import ceil_div, round_up
+from clcore.schedule.sizes import ceil_div, ceil_power, cheapest, maximum, minimum, round_up
 
 _MAX_BLOCK = 1 << 12
 _PANEL_BYTES = 512 << 10  # The size of one packed block of b.
@@ -229,10 +230,10 @@ def _default(problem: Problem, machine: Machine) -> Blocks:
         lanes //= 2
     # Wide tiles need the fewest loads, unless much of the last panel would be padding.
     choices = range(1, sums // 6 + 1) if sums >= 12 else (1, 2)
-    vectors = min(choices, key=lambda count: round_up(n, count * lanes) * (1 + 0.25 / count))
+    vectors = int(cheapest(choices, [round_up(n, count * lanes) * (48 + 12 // count) for count in choices]))
     rows = min(sums // vectors, 12)
     if m < 4 * rows:
-        rows = min(round_up(ceil_div(m, ceil_div(m, rows)), 2), rows)
+        rows = int(minimum(round_up(ceil_div(m, ceil_div(m, rows)), 2), rows))
     depth = _STRIP_ROW_BYTES // (itemsize * parts) * (2 if itemsize * parts > 4 else 1)
     # Narrow vectors use up a panel slowly enough for the third-level cache, so a's strips serve more columns.
     panel_bytes = _PANEL_BYTES * (1 if machine.vector_bytes >= 64 else 2)
@@ -251,33 +252,39 @@ def _others(default: Blocks) -> Iterator[Blocks]:
 def _partition(problem: Problem, blocks: Blocks, cores: int) -> tuple[int, int]:
     """The rows and columns of a task: large, so that packing costs little, yet even among the cores."""
     batch, m, n, _ = problem.sizes
+    # The search is repeated for each new shape, so a small product tries only about what its cores need.
+    choices = 256 if math.prod(problem.sizes) >= 64 * _MIN_TASK else int(3 * ceil_power(cores) - 2)
 
-    def sides(size: int, most: int, unit: int) -> set[int]:
+    def sides(size: int, most: int, unit: int) -> list[int]:
+        """Shortest first."""
         least = ceil_div(size, max(most // unit, 1) * unit)
-        counts = [*range(least, least + 16), *(least << doublings for doublings in range(4, 9))]
-        return {round_up(ceil_div(size, count), unit) for count in counts}
+        counts = [least + more for more in range(min(choices, 16))]
+        counts += [least << doublings for doublings in range(4, 9) if 1 << doublings <= choices]
+        return [round_up(ceil_div(size, count), unit) for count in reversed(counts)]
 
-    def cost(shape: tuple[int, int]) -> int:
-        rows, columns = shape
+    def cost(rows: int, columns: int) -> int:
         rounds = ceil_div(batch * ceil_div(m, rows) * ceil_div(n, columns), cores)
         # To pack an element takes about as long as a vector's worth of multiply-adds.
         return rounds * (rows * columns + blocks.lanes * (rows + columns))
 
-    heights = sorted(sides(m, blocks.block_rows, blocks.rows))
-    widths = sorted(sides(n, blocks.block_columns, blocks.columns))
-    return min(((rows, columns) for rows in heights for columns in widths), key=cost)
+    heights, widths = sides(m, blocks.block_rows, blocks.rows), sides(n, blocks.block_columns, blocks.columns)
+    shapes = list(itertools.product(heights, widths))
+    costs = [cost(*shape) for shape in shapes]
+    rows, columns = (cheapest(options, costs) for options in zip(*shapes, strict=True))
+    return rows, columns
 
 
 def schedule_on_cpu(plan: Plan, problem: Problem, destination: Destination) -> None:
     default = _default(problem, plan.machine)
     blocks = plan.choose(problem.name("matmul"), default, lambda: _others(default))
     batch, m, n, k = problem.sizes
-    cores = max(min(plan.machine.compute_units, batch * m * n * k // _MIN_TASK), 1)
+    cores = maximum(minimum(plan.machine.compute_units, batch * m * n * k // _MIN_TASK), 1)
     # A small result of a long sum is shared out by k, so that each core packs only its own part.
-    splits = min(cores, k // (4 * blocks.depth)) if batch * m * n <= cores << 14 else 1
-    split = destination.split(max(splits, 1), blocks.depth, blocks.lanes, aligned=False)
+    splits = minimum(cores, k // (4 * blocks.depth))
+    splits = splits if splits > 1 and batch * m * n <= cores << 14 else 1
+    split = destination.split(splits, blocks.depth, blocks.lanes, aligned=False)
     rows, columns = _partition(problem, blocks, ceil_div(cores, split.ways))
-    workers = min(batch * ceil_div(m, rows) * ceil_div(n, columns), ceil_div(cores, split.ways))
+    workers = minimum(batch * ceil_div(m, rows) * ceil_div(n, columns), ceil_div(cores, split.ways))
     # Sums wait in `totals` from one slice of k to the next. With a single slice, one strip's room will do.
     kept_rows = rows if split.depth > blocks.depth else blocks.rows
     line = workers * split.ways * columns * part_count(problem.dtype)

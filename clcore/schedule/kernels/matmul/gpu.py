@@ -15,7 +15,7 @@ from clcore import ir
 from clcore.ir.dtypes import ITEMSIZES, part_count
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.aligning import align, copied_bytes
-from clcore.schedule.kernels.matmul.grid import fill_device, locate_tile
+from clcore.schedule.kernels.matmul.grid import Grid, fastest, fill_device, locate_tile
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
 from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
@@ -238,18 +238,19 @@ def schedule_on_gpu(plan: Plan, problem: Problem, destination: Destination) -> N
     if is_reused and lanes == 4 and 0 < copied_bytes(problem, lanes) <= machine.max_alloc_size:
         problem = align(plan, problem, lanes)
     fitting = list(_fitting(problem, machine))
-    grids = {
-        tiles: fill_device(problem, machine, tiles.rows, tiles.columns, tiles.items) for tiles in fitting
-    }
-    default = min(fitting, key=lambda tiles: grids[tiles].cost / _SPEEDS[tiles])
+
+    def grid(tiles: Tiles) -> Grid:
+        return fill_device(problem, machine, tiles.rows, tiles.columns, tiles.items)
+
+    default = fastest({tiles: _SPEEDS[tiles] for tiles in fitting}, grid)
     tiles = plan.choose(problem.name("matmul"), default, lambda: fitting)
     if tiles.depth > problem.sizes[3]:  # It was tuned for a longer k of the same class.
         tiles = default
-    grid = fill_device(problem, machine, tiles.rows, tiles.columns, tiles.items)
-    split = destination.split(grid.splits, tiles.depth, _run(problem.dtype, tiles), aligned=True)
+    count, splits, _ = grid(tiles)
+    split = destination.split(splits, tiles.depth, _run(problem.dtype, tiles), aligned=True)
     plan.launch(
         GpuMatmul(Form.of(problem, lanes), split.output, tiles),
-        (grid.tiles * tiles.items, split.ways),
+        (count * tiles.items, split.ways),
         (tiles.items, 1),
         [*operand_arguments(problem), *split.arguments],
     )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
 
 from clcore import ir
 from clcore.schedule.kernels.matmul.operands import Operands
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.plans import Machine
-from clcore.schedule.sizes import ceil_div
+from clcore.schedule.sizes import ceil_div, cheapest, isqrt, maximum, minimum
+
+_Tiles = TypeVar("_Tiles")
 
 _BAND = 2048  # Rows. The tiles that run together form a near square, whose operands stay in the cache.
 _BUSY_ITEMS = 256  # With fewer work-items than this a compute unit waits for memory.
@@ -43,7 +46,7 @@ def locate_tile(
 class Grid(NamedTuple):
     tiles: int
     splits: int  # The number of parts that k is cut into.
-    cost: float  # The busiest compute unit's time, in multiply-adds.
+    cost: int  # The busiest compute unit's time, in 1024ths of a multiply-add.
 
 
 def fill_device(
@@ -54,15 +57,22 @@ def fill_device(
     batch, m, n, k = problem.sizes
     tiles, units = batch * ceil_div(m, rows) * ceil_div(n, columns), machine.compute_units
 
-    def grid(splits: int) -> Grid:
+    def cost(splits: int) -> int:
         groups = ceil_div(tiles * splits, units)
-        slowdown = max(_BUSY_ITEMS / (groups * items), 1) ** 0.5
-        cost = groups * rows * columns * (ceil_div(k, splits) + overhead) * slowdown
-        if splits > 1:  # The partial sums go to memory and back, in a launch of their own.
-            cost += overhead * (splits * batch * m * n / units + (1 << 14))
-        return Grid(tiles, splits, cost)
+        slowdown = isqrt(maximum((_BUSY_ITEMS << 20) // items // groups, 1 << 20))
+        # Partial sums go to memory and back, in a launch of their own.
+        summing = (splits * (batch * m * n) // units + (1 << 14)) * (overhead << 10) * minimum(splits - 1, 1)
+        return groups * (rows * columns) * (ceil_div(k, splits) + overhead) * slowdown + summing
 
-    most = min(k // (2 * overhead), 4 * units // tiles)
-    filling = (rounds * units // tiles for rounds in range(1, 5))
-    options = [grid(splits) for splits in {1, most, *filling} if splits == 1 or 1 < splits <= most]
-    return min(options, key=lambda option: option.cost)
+    options = [1]
+    if k >= 4 * overhead:
+        most = minimum(k // (2 * overhead), 4 * units // tiles)
+        options += [maximum(minimum(rounds * units // tiles, most), 1) for rounds in range(1, 5)]
+    costs = [cost(splits) for splits in options]
+    return Grid(tiles, cheapest(options, costs), minimum(*costs))
+
+
+def fastest(speeds: Mapping[_Tiles, float], grid: Callable[[_Tiles], Grid]) -> _Tiles:
+    """The tiles that finish first, given their speeds on a full device."""
+    times = [grid(tiles).cost // round(1000 * speed) for tiles, speed in speeds.items()]
+    return list(speeds)[cheapest(range(len(times)), times)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from clcore import ir
 from clcore.ir.memory import load_matrices
 from clcore.schedule.kernels.matmul.aligning import align
-from clcore.schedule.kernels.matmul.grid import Grid, fill_device, locate_tile
+from clcore.schedule.kernels.matmul.grid import Grid, fastest, fill_device, locate_tile
 from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import Problem
@@ -157,7 +157,7 @@ def schedule_mma(plan: Plan, problem: Problem, destination: Destination) -> None
     def grid(tiles: MmaTiles) -> Grid:
         return fill_device(problem, plan.machine, tiles.rows, tiles.columns, tiles.items, overhead=128)
 
-    default = min(_SPEEDS, key=lambda tiles: grid(tiles).cost / _SPEEDS[tiles])
+    default = fastest(_SPEEDS, grid)
     tiles = plan.choose(problem.name("matmul mma"), default, lambda: _SPEEDS)
     count, splits, _ = grid(tiles)
     split = destination.split(splits, tiles.depth, LANES, aligned=True)

@@ -12,6 +12,7 @@ from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Axes, Problem, extent
 from clcore.schedule.plans import Argument, Memory, Offset
+from clcore.schedule.sizes import gcd
 
 Side = Literal["a", "b"]
 
@@ -40,7 +41,7 @@ def access(problem: Problem, side: Side, lanes: int = 1) -> Access:
         return Access(along_k, unit=False)
     others = [getattr(axis, side) for axes in problem.groups for axis in axes if axis is not inner]
     length = 0 if problem.is_padded else inner.size
-    whole = math.gcd(getattr(problem, side).alignment, length, *others) % lanes == 0
+    whole = gcd(getattr(problem, side).alignment, length, *others) % lanes == 0
     return Access(along_k, unit=True, lanes=lanes if whole else 1)
 
 

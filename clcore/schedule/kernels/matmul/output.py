@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from clcore.schedule.kernels.matmul.operands import Operands, declare_sizes
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.math import elements
 from clcore.schedule.plans import Argument, Memory, Plan, View
-from clcore.schedule.sizes import ceil_div, round_up
+from clcore.schedule.sizes import ceil_div, gcd, minimum, round_up
 
 _SUM_ITEMS = 64
 
@@ -123,7 +122,7 @@ class Destination:
         """About `count` splits of k, each a multiple of `unit` deep, for a kernel that has `lanes` sums at a
         time. With `aligned`, it takes them at once only if that can be done everywhere."""
         batch, m, n, k = self._problem.sizes
-        depth = min(round_up(ceil_div(k, count), unit), k)
+        depth = minimum(round_up(ceil_div(k, count), unit), k)
         count, dtype = ceil_div(k, depth), self._problem.dtype
         fused, groups, partials = self._result, self._problem.kept, None
         if count > 1:
@@ -167,7 +166,7 @@ class Destination:
             while fused.shape[-1] % lanes or not fused.is_aligned(lanes):
                 lanes //= 2
         elif len(parts[-1].shape) > 1:  # A run must not cross from one line of n to the next.
-            lanes = math.gcd(lanes, fused.shape[-1])
+            lanes = gcd(lanes, fused.shape[-1])
         expression, arguments = fused.describe(self._plan)
         output = Output(expression, dtype, tuple(len(part.shape) for part in parts), lanes, aligned)
         return output, [*(size for part in parts for size in part.shape[1:]), *arguments]

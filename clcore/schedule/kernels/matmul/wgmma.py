@@ -12,7 +12,7 @@ from clcore import ir
 from clcore.ir.fragments import BLOCK, WGMMA_WIDTH, wgmma_layout
 from clcore.ir.rings import Ring, Tensor
 from clcore.schedule.kernels.matmul.aligning import align
-from clcore.schedule.kernels.matmul.grid import Grid, count_tiles, fill_device, locate_tile
+from clcore.schedule.kernels.matmul.grid import Grid, count_tiles, fastest, fill_device, locate_tile
 from clcore.schedule.kernels.matmul.mma import LANES
 from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
@@ -163,7 +163,7 @@ def schedule_wgmma(plan: Plan, problem: Problem, destination: Destination) -> No
     def grid(tiles: WgmmaTiles) -> Grid:
         return fill_device(problem, plan.machine, tiles.rows, tiles.columns, 2 * tiles.items, overhead=256)
 
-    default = min(_SPEEDS, key=lambda tiles: grid(tiles).cost / _SPEEDS[tiles])
+    default = fastest(_SPEEDS, grid)
     tiles = plan.choose(problem.name("matmul wgmma"), default, lambda: _SPEEDS)
     count, splits, _ = grid(tiles)
     split = destination.split(splits, BLOCK, LANES, aligned=True)

@@ -13,7 +13,7 @@ from clcore.schedule.expression import FusedLoop, Term
 from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scan.kernels import Serial, Stage, Tiles, Vectors
 from clcore.schedule.plans import KernelSpec, Memory, Plan, View
-from clcore.schedule.sizes import ceil_div, size_class
+from clcore.schedule.sizes import ceil_div, isqrt, minimum, size_class
 
 _SHORT = 32  # A line that one work-item walks alone.
 _MOST_CHUNKS = 1024  # Each chunk reads the totals of all those before it.
@@ -119,7 +119,7 @@ def _on_gpu(plan: Plan, fused: FusedLoop, monoid: Monoid, problem: str) -> _Layo
             SerialSchedule(1, 1, 1024),
             lambda: [SerialSchedule(1, 1, count) for count in (1, 256, 4096)],
         ).workers
-        chunks = min(workers * machine.compute_units // lines, math.isqrt(length), length // _SHORT)
+        chunks = minimum(workers * machine.compute_units // lines, isqrt(length), length // _SHORT)
         group = group_size(machine, most=128)
         return _Layout(partial(Serial, group=group), group, lines, chunks if splits else 1)
     state_bytes = sum([dtype.itemsize for dtype in monoid.dtypes])

@@ -30,13 +30,12 @@ class TileSchedule:
 
 def schedule_scatter(plan: Plan, number: int, target: View, operands: FusedLoop) -> None:
     """Carry out a scatter node. The results of `operands` are its position, value and mask."""
-    attribute = plan.graph.nodes[number].attribute
-    assert isinstance(attribute, tuple)
-    combine, extent = attribute
+    combine, extent = plan.graph.nodes[number].attribute, plan.graph.nodes[number].extent
     memory: list[Argument] = [Memory(target.slot), Offset(target.slot, target.offset)]
     if isinstance(combine, InOrder):
         _in_order(plan, combine, target.dtype, memory, operands)
         return
+    assert combine is None or isinstance(combine, str)
     update = Update(combine, target.dtype)
     problem = f"scatter {update} {size_class(operands.size)} into {size_class(extent)}"
     family = _in_tiles if plan.machine.is_gpu and _has_atomics(plan.machine, update) else _in_walks

@@ -1,0 +1,10 @@
+from typing import final
+
+@final
+class Binding: ...
+
+@final
+class Family: ...
+
+@final
+class PlanCache: ...
