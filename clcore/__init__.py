@@ -42,7 +42,6 @@ from clcore.runtime.errors import (
 )
 from clcore.runtime.event import Event, UserEvent, wait
 from clcore.runtime.handle import stats
-from clcore.runtime.kernel import Kernel
 from clcore.runtime.memory import Buffer, Pipe
 from clcore.runtime.platform import Platform
 from clcore.runtime.pool import Pool
@@ -62,6 +61,7 @@ _LAZY = {
     "Mapping": "runtime.mapping",
     "pinned_empty": "runtime.pinned",
     "profile": "runtime.profiling",
+    "Kernel": "runtime.program",  # A kernel's `program` attribute needs that module.
     "Program": "runtime.program",
     "Placeholder": "runtime.recording",
     "Recording": "runtime.recording",
@@ -72,6 +72,7 @@ if TYPE_CHECKING:
     from clcore.compiler import add, compile, fill
     from clcore.runtime.image import Image, Sampler
     from clcore.runtime.info.summary import DeviceSummary
+    from clcore.runtime.kernel import Kernel
     from clcore.runtime.mapping import Mapping
     from clcore.runtime.pinned import pinned_empty
     from clcore.runtime.profiling import profile

@@ -21,8 +21,8 @@ _log = log.logger().getChild("ir")
 
 _INT64_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
 _SIZED_SHUFFLES = {"cl_khr_subgroup_shuffle", "cl_intel_required_subgroup_size"}
-# PoCL keeps a work-group's register arrays on one thread's stack, usually of 8 MiB, and crashes past its end.
-_POCL_REGISTER_BYTES = 4 << 20
+# The room for a work-group's register arrays where they lie on a thread's stack, which usually has 8 MiB.
+_STACK_REGISTER_BYTES = 4 << 20
 
 
 def target_of(device: Device, *others: Device) -> codegen.Target:
@@ -34,25 +34,26 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
     # A sub-group whose size the kernel cannot fix is no use to a shuffle of a given width. Nor are those of
     # Intel's CPU runtime: in a kernel that it fails to vectorize, a shuffle silently does nothing.
     shuffles = extensions >= _SIZED_SHUFFLES and all(each.is_gpu for each in facts)
-    pocl = any(each.platform_name == "Portable Computing Language" for each in facts)
+    quirks = [each.platform._quirks for each in (device, *others)]
+    uses_stack = any(each.private_arrays_on_stack for each in quirks)
     return codegen.Target(
         name=" and ".join(each.name for each in facts),
         max_work_group_size=min(each.max_work_group_size for each in facts),
         max_work_item_sizes=tuple(map(min, zip(*(each.max_work_item_sizes for each in facts), strict=False))),
         local_mem_size=min(each.local_mem_size for each in facts),
-        register_mem_size=_POCL_REGISTER_BYTES if pocl else None,
+        register_mem_size=_STACK_REGISTER_BYTES if uses_stack else None,
         float64=all("float64" in each.dtypes for each in facts),
         int64_atomics=extensions >= _INT64_ATOMICS,
         native_half=all(each.has_native_half for each in facts),
         correctly_rounded=all(each.has_correctly_rounded_divide_sqrt for each in facts),
         sub_group_sizes=tuple(sorted(sizes)) if shuffles else (),
-        faulty_vector_math=pocl,
+        faulty_vector_math=any(each.faulty_vector_math for each in quirks),
         ptx=10 * major + minor,
     )
 
 
 def _build(context: Context, source: codegen.Source) -> list[Kernel]:
-    # Nobody can act on a warning about generated code, and PoCL counts them aloud on stderr.
+    # Nobody can act on a warning about generated code, and some drivers print their number on stderr.
     program = Program(context, source.text, options=[*source.options, "-w"])
     kernels = [program.kernel(name) for name in source.names]
     if hopper.MARK not in source.text:

@@ -7,7 +7,7 @@ from clcore.runtime.handle cimport Handle, end_use
 from clcore.runtime.values cimport Element
 
 cdef enum Role:
-    POINTER, SCALAR, VECTOR, STRUCT, LOCAL, PICTURE, SAMPLING, PIPELINE
+    POINTER, SCALAR, VECTOR, STRUCT, LOCAL, IMAGE_ARG, SAMPLER_ARG, PIPE_ARG
 
 # What a parameter takes. `offset` is where a value of more than 8 bytes lies in a frame.
 ctypedef struct Rule:

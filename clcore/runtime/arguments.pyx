@@ -20,16 +20,16 @@ from clcore.runtime.build.signature import dtype_mismatch
 from clcore.runtime.enums import MemObjectType
 
 cdef dict ROLES = {
-    "buffer": POINTER, "value": SCALAR, "struct": STRUCT, "local": LOCAL, "image": PICTURE,
-    "sampler": SAMPLING, "pipe": PIPELINE,
+    "buffer": POINTER, "value": SCALAR, "struct": STRUCT, "local": LOCAL, "image": IMAGE_ARG,
+    "sampler": SAMPLER_ARG, "pipe": PIPE_ARG,
 }
 cdef dict REMEDIES = {
     POINTER: "a Buffer, SVM or None",
     STRUCT: "a NumPy record or bytes",
     LOCAL: "LocalMemory(nbytes)",
-    PICTURE: "an Image",
-    SAMPLING: "a Sampler",
-    PIPELINE: "a Pipe",
+    IMAGE_ARG: "an Image",
+    SAMPLER_ARG: "a Sampler",
+    PIPE_ARG: "a Pipe",
 }
 
 # Room for a struct whose size only the driver knows. No device takes more than 4 KiB of arguments.
@@ -69,7 +69,7 @@ cdef class Signature:
             rule.writes = not parameter.readonly
             if parameter.kind == "value":
                 rule.element = element_named(parameter.element)
-            if rule.role == PICTURE:
+            if rule.role == IMAGE_ARG:
                 name = parameter.element.removesuffix("_t").upper()
                 rule.image_type = MemObjectType.__members__.get(name, 0)
             if rule.role in (VECTOR, STRUCT):
@@ -89,7 +89,7 @@ cdef class Signature:
         return 0
 
     cdef int convert_all(self, tuple values, Handle queue, Argument *frame) except -1:
-        """Fill a frame. On success its handles are pinned, until end_frame_use()."""
+        """Fill a frame. On success its handles count as in use, until end_frame_use()."""
         return self.convert_each(PySequence_Fast_ITEMS(values), len(values), queue, frame)
 
     cdef int convert_each(self, PyObject **values, Py_ssize_t given, Handle queue, Argument *frame) except -1:
@@ -156,7 +156,7 @@ cdef inline int store_handle(Signature self, int index, value, Handle queue, Arg
         argument.is_held = True
     cdef Handle handle = <Handle>value
     cdef Kind wanted = (
-        BUFFER if rule.role == POINTER else IMAGE if rule.role == PICTURE else PIPE if rule.role == PIPELINE
+        BUFFER if rule.role == POINTER else IMAGE if rule.role == IMAGE_ARG else PIPE if rule.role == PIPE_ARG
         else SAMPLER)
     if handle.kind != wanted and not (wanted == BUFFER and handle.kind == SVM_BLOCK):
         raise wrong_type(self, index, value)
@@ -166,7 +166,7 @@ cdef inline int store_handle(Signature self, int index, value, Handle queue, Arg
         raise TypeError(f"{self.label(index)} is {self.parameters[index].type}; got an {handle.type.name}")
     if wanted != SAMPLER:
         use_on(<Storage>handle, queue)
-    if not handle.live:  # Another thread got its turn in the step above.
+    if not handle.live:  # Another thread may have released it during the step above.
         same_context(handle, queue, self.label(index))
     argument.is_svm = handle.kind == SVM_BLOCK and handle.ptr != NULL
     argument.value = handle.ptr if argument.is_svm or handle.ptr == NULL else <void *>&handle.ptr
@@ -188,7 +188,7 @@ cdef check_dtype(Signature self, int index, dtype, Handle queue):
 
 
 cdef int check_local(Signature self, int index, const Argument *frame) except -1:
-    # CPU runtimes crash where a GPU's would refuse.
+    # A GPU's driver would refuse too much local memory, but a CPU runtime crashes.
     cdef size_t total = 0
     for earlier in range(index + 1):
         total += frame[earlier].size if self.rules[earlier].role == LOCAL else 0
@@ -231,7 +231,7 @@ cdef object wrong_type(Signature self, int index, value):
 
 
 cdef inline int parse_sizes(str name, str what, sizes, size_t *target) except -1:
-    """Gives the number of axes."""
+    """Returns the number of axes."""
     cdef int axis, rank
     try:
         if not isinstance(sizes, (tuple, list)):
@@ -260,7 +260,7 @@ cdef int parse_grid(str name, total, group, offset, Grid *grid) except -1:
         raise ValueError(f"{name}(): the global size {total} and the offset {offset} differ in their axes")
     for axis in range(grid.rank):
         grid.is_empty |= grid.total[axis] == 0
-    if grid.rank > 1 and (  # PoCL's count would wrap, and it would run too few.
+    if grid.rank > 1 and (  # A driver's count could wrap, so that it ran too few.
         <double>grid.total[0] * grid.total[1] * (grid.total[2] if grid.rank > 2 else 1) >= 2.0 ** 63
     ):
         raise OverflowError(f"{name}(): the global size {total} has 2**63 items or more")

@@ -5,28 +5,23 @@ from cpython.ref cimport _Py_REFCNT
 from libc.stdint cimport intptr_t
 
 from clcore.runtime.cl cimport (
-    CL_CONTEXT_PLATFORM,
-    CL_MEM_ALLOC_HOST_PTR,
-    cl_device_id,
-    cl_image_format,
-    cl_int,
-    cl_uint,
+    CL_CONTEXT_PLATFORM, CL_MEM_ALLOC_HOST_PTR, cl_device_id, cl_image_format, cl_int, cl_uint,
 )
 from clcore.runtime.device cimport Device
 from clcore.runtime.driver cimport check
-from clcore.runtime.handle cimport CONTEXT, POOL, alive
-from clcore.runtime.sync.keepalive cimport collect
-from clcore.runtime.stalls cimport free_all, make_room
+from clcore.runtime.handle cimport CONTEXT, POOL, alive, wrapper_classes
+from clcore.runtime.quirks.deferred_frees cimport flush_deferred_frees, limit_deferred_frees
+from clcore.runtime.sync.keepalive cimport release_finished
 
 import gc
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from clcore.runtime.device_selection import choose_device, default_device
 from clcore.runtime.driver import StartingDriver
 from clcore.runtime.enums import ChannelOrder, ChannelType, DeviceType, ImageFormat, MemFlags, MemObjectType
 from clcore.runtime.info import ContextInfo
-from clcore.runtime.device_selection import choose_device, default_device
 
 # The first wrapper of each context, which owns the objects that are wrapped from that context's handles.
 cdef object wrappers = WeakValueDictionary()
@@ -45,9 +40,9 @@ cdef class Context(Handle, ContextInfo):
 
     def __init__(self, devices=None):
         members = chosen_devices(devices)
-        collect()
+        release_finished()
         cdef Handle platform = members[0].platform
-        make_room(platform.api, NULL)
+        limit_deferred_frees(platform.api, NULL)
         cdef intptr_t[3] properties = [CL_CONTEXT_PLATFORM, <intptr_t>platform.ptr, 0]
         packed = pack_handles(members)
         cdef const cl_device_id *handles = <const cl_device_id *><char *>packed
@@ -67,11 +62,9 @@ cdef class Context(Handle, ContextInfo):
         if self.members is None:
             self.members = tuple(ContextInfo.devices.__get__(self))
         self.max_alloc = min([device.max_mem_alloc_size for device in self.members])
-        platform = self.members[0].platform
-        # PoCL 7 crashes if a sub-buffer is released before its commands end.
-        self.holds_sub_buffers = platform._is_pocl and not platform._is_old_pocl
-        if platform._is_pocl and self.members[0].type & DeviceType.CPU:
-            # Without this flag PoCL allocates at first use, where running out of memory kills the process.
+        self._quirks = self.members[0].platform._quirks
+        if self._quirks.aborts_on_late_allocation and self.members[0].type & DeviceType.CPU:
+            # With this flag the memory is allocated at once, where a failure is reported.
             self.buffer_flags = CL_MEM_ALLOC_HOST_PTR
         first = wrappers.get(<size_t>self.ptr)
         if first is None or first.released:
@@ -85,13 +78,15 @@ cdef class Context(Handle, ContextInfo):
 
     @property
     def devices(self):
+        """The context's devices, as a tuple."""
         alive(self)
         return self.members
 
     def release(self):
+        """Free the context now, with everything that was made from it."""
         Handle.release(self)
         self.kept.clear()
-        collect()
+        release_finished()
 
     def image_formats(self, type=MemObjectType.IMAGE2D, flags=MemFlags.READ_WRITE):
         """The formats that an Image of this type and these flags can have."""
@@ -130,6 +125,9 @@ cdef class Context(Handle, ContextInfo):
         return "on " + ", ".join([repr(device.name) for device in self.members])
 
 
+wrapper_classes["Context"] = Context
+
+
 cdef tuple chosen_devices(devices):
     if devices is None:
         return (default_device(),)
@@ -158,19 +156,20 @@ cdef list children_of(Handle context, Kind kind):
     cdef list found = []
     cdef PyObject *child = NULL if context is None else context.newest_child
     while child != NULL:
-        if (<Handle>child).kind == kind and _Py_REFCNT(child) > 0:  # Or it is freeing itself.
+        if (<Handle>child).kind == kind and _Py_REFCNT(child) > 0:  # At 0 it is being destroyed.
             found.append(<object>child)
         child = (<Handle>child).older
     return found
 
 
-cdef int reclaim(Handle context) except -1:
-    """When memory has run out: give back all that is held only for speed, or by garbage."""
+cdef int reclaim(Handle user) except -1:
+    """Free the memory that only caches and garbage hold, in a context or in an object's context."""
+    cdef Handle context = user if user is None or user.kind == CONTEXT else user.owner
     gc.collect()
     for pool in children_of(context, POOL):
         pool._reclaim()
-    collect()
-    return 0 if context is None else free_all(context.api)
+    release_finished()
+    return 0 if context is None else flush_deferred_frees(context.api)
 
 
 cdef bytes pack_handles(handles):

@@ -1,15 +1,11 @@
 from collections.abc import Iterable
-from typing import (
-    SupportsIndex,
-)
+from typing import SupportsIndex
 
 from typing_extensions import disjoint_base
 
 from clcore.runtime.enums import AffinityDomain
 from clcore.runtime.handle import Handle
-from clcore.runtime.info import (
-    DeviceInfo,
-)
+from clcore.runtime.info import DeviceInfo
 from clcore.runtime.info.summary import DeviceSummary
 from clcore.runtime.platform import Platform
 

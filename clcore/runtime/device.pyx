@@ -3,17 +3,11 @@
 from libc.stdint cimport intptr_t
 
 from clcore.runtime.cl cimport (
-    CL_DEVICE_NOT_FOUND,
-    CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN,
-    CL_DEVICE_PARTITION_BY_COUNTS,
-    CL_DEVICE_PARTITION_EQUALLY,
-    cl_device_id,
-    cl_int,
-    cl_uint,
-    cl_ulong,
+    CL_DEVICE_NOT_FOUND, CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN, CL_DEVICE_PARTITION_BY_COUNTS,
+    CL_DEVICE_PARTITION_EQUALLY, cl_device_id, cl_int, cl_uint, cl_ulong,
 )
 from clcore.runtime.driver cimport check
-from clcore.runtime.handle cimport DEVICE, alive, counters, to_size
+from clcore.runtime.handle cimport DEVICE, alive, counters, to_size, wrapper_classes
 
 import numpy as np
 
@@ -96,6 +90,9 @@ cdef class Device(Handle, DeviceInfo):
     cdef str describe(self):
         kind = "GPU" if self.type & DeviceType.GPU else "CPU" if self.type & DeviceType.CPU else "accelerator"
         return f"{self.name!r}, {kind} of {self.platform.name!r}"
+
+
+wrapper_classes["Device"] = Device
 
 
 cdef list wrap_devices(bytearray handles, Handle source, bint permanent):

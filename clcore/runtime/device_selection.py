@@ -2,12 +2,9 @@
 
 import os
 import re
-import threading
-from typing import NamedTuple
 
 from clcore.runtime import log
 from clcore.runtime.device import Device
-from clcore.runtime.driver import StartingDriver, open_platform, refuse_if_forked
 from clcore.runtime.enums import DeviceType
 from clcore.runtime.errors import Error, NoDeviceError
 from clcore.runtime.platform import Platform
@@ -18,74 +15,16 @@ ADVICE = (
 )
 
 
-class _Survey(NamedTuple):
-    devices: dict[Platform, list[Device]]
-    searched: list[str]
-
-
-_lock = threading.Lock()
-_surveyed: _Survey | None = None
-
-
-def _survey() -> _Survey:
-    global _surveyed
-    if _surveyed is None:
-        # In a child that was forked during the survey, the lock stays held for ever.
-        refuse_if_forked()
-        with _lock:
-            _surveyed = _surveyed or _load()
-    return _surveyed
-
-
-def _load() -> _Survey:
-    from clcore.runtime import old_pocl, stalls
-    from clcore.runtime.discovery import find_platforms
-
-    survey = _Survey({}, [])
-    setting = os.environ.get("CLCORE_PLATFORMS")
-    wanted = (
-        None if setting is None else [part.strip() for part in setting.lower().split(",") if part.strip()]
-    )
-    if wanted == []:
-        survey.searched.append("nowhere: an empty CLCORE_PLATFORMS disables OpenCL")
-        return survey
-    with StartingDriver():
-        for number, (address, find_symbol) in enumerate(dict(find_platforms(survey.searched)).items()):
-            try:
-                platform = Platform._open(address, open_platform(address, find_symbol))
-                if wanted is None or any(_names(part, number, _describe(platform)) for part in wanted):
-                    survey.devices[platform] = Device._list(platform)
-                    if platform._is_old_pocl:
-                        old_pocl.guard(platform)
-                    elif platform._is_nvidia:
-                        stalls.guard(platform)
-                else:
-                    survey.searched.append(f"{platform.name}: left out by CLCORE_PLATFORMS={setting}")
-            except Error as error:  # One broken driver must not hide the others.
-                survey.searched.append(f"platform {number}: {error}")
-    for line in survey.searched:
-        log.debug("device", "searched %s", line)
-    return survey
-
-
-def _describe(platform: Platform) -> str:
-    return f"{platform.name} {platform.vendor} {platform.version}"
-
-
-def _names(part: str, number: int, description: str) -> bool:
-    return int(part) == number if part.isdecimal() else part in description.lower()
-
-
 def platforms() -> list[Platform]:
     """The installed OpenCL platforms that CLCORE_PLATFORMS admits."""
-    return list(_survey().devices)
+    return list(Platform._open_all()[0])
 
 
 def devices(type: DeviceType | str | None = None, *, platform: Platform | None = None) -> list[Device]:
     """Every device, or those of one type ("gpu", "cpu" or a DeviceType) or platform. Empty with no driver."""
     if not isinstance(platform, Platform | None):
         raise TypeError(f"platform must be one of platforms(); got {platform!r}")
-    found = [each for owner, own in _survey().devices.items() if platform in (None, owner) for each in own]
+    found = [each for owner in platforms() if platform in (None, owner) for each in owner.devices]
     if isinstance(type, str):
         if type.upper() not in DeviceType.__members__:
             raise ValueError(f"type must be 'gpu', 'cpu', 'accelerator' or a DeviceType; got {type!r}")
@@ -108,15 +47,15 @@ def default_device() -> Device:
 
 def choose_device(choice: str, origin: str = "") -> Device:
     """The best device that matches "gpu", "cpu", "platform:device" numbers, or part of a name."""
-    survey = _survey()
+    opened, searched = Platform._open_all()
     numbered = {
         (first, second): device
-        for first, own in enumerate(survey.devices.values())
-        for second, device in enumerate(own)
+        for first, platform in enumerate(opened)
+        for second, device in enumerate(platform.devices)
         if device.available
     }
     if not numbered:
-        places = "".join(f"\n  {line}" for line in survey.searched)
+        places = "".join(f"\n  {line}" for line in searched)
         raise NoDeviceError(f"No OpenCL device was found. Searched:{places}\n{ADVICE}")
     text = choice.strip().lower()
     if text in ("gpu", "cpu", "accelerator"):
@@ -125,7 +64,7 @@ def choose_device(choice: str, origin: str = "") -> Device:
         matches = [device for at, device in numbered.items() if at == tuple(map(int, numbers.groups()))]
     else:
         matches = [
-            each for each in numbered.values() if text in f"{each.name} {_describe(each.platform)}".lower()
+            each for each in numbered.values() if text in f"{each.name.lower()} {each.platform._search_text}"
         ]
     if not matches:
         listing = "".join(
@@ -138,11 +77,11 @@ def choose_device(choice: str, origin: str = "") -> Device:
 
 
 def _rank(device: Device) -> tuple[bool, bool, bool, int]:
-    """GPUs first, and those with memory of their own. Of CPU runtimes, PoCL builds slower and needs ld."""
+    """GPUs first, and those with memory of their own. Then drivers that build quickly."""
     is_gpu = bool(device.type & DeviceType.GPU)
     return (
         is_gpu,
         is_gpu and not device.host_unified_memory,
-        not device.platform._is_pocl,
+        not device.platform._quirks.builds_slowly,
         device.max_compute_units * device.max_clock_frequency,
     )

@@ -2,9 +2,10 @@ from clcore.runtime.cl cimport CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_
 
 ctypedef struct Process:
     bint forked  # This is a child of a process that had loaded a driver.
-    bint detached  # Forked or exiting: destructors leave the driver alone.
+    bint detached  # The process is forked or exiting, so destructors must not call the driver.
     bint log_launches, log_memory
-    Py_ssize_t open_gates  # Events that the program itself may have to end, so that waiting could deadlock.
+    # Events that the program itself may have to end. While there are any, waiting could deadlock.
+    Py_ssize_t pending_user_events
 
 cdef Process process
 

@@ -1,7 +1,5 @@
 from collections.abc import Callable
-from typing import (
-    final,
-)
+from typing import final
 
 def open_platform(platform: int, find_symbol: Callable[[str], int] | None) -> int: ...
 def skip_exit_handlers() -> None: ...

@@ -36,7 +36,7 @@ process.log_memory = "memory" in log.debugged
 
 cdef dict INDICES = {clcore_entry_points[i].name.decode(): i for i in range(CLCORE_ENTRY_POINT_COUNT)}
 
-# An ICD starts each of its handles with the address of its dispatch table, which so identifies the driver.
+# An ICD starts each of its handles with the address of its dispatch table, which identifies the driver.
 cdef dict tables = {}
 
 
@@ -64,7 +64,7 @@ def open_platform(size_t platform, find_symbol):
     if sscanf(version, "OpenCL %d.%d", &api.major, &api.minor) != 2:
         raise UnsupportedError(f"the platform's version, {version.decode(errors='replace')!r}, is unreadable")
     fill_table(api, platform, find_symbol, api.major * 10 + api.minor)
-    # Apple's one platform is no ICD, and its handle no address.
+    # Apple's one platform is not an ICD, and its handle is not an address.
     tables.setdefault(0 if sys.platform == "darwin" else (<size_t *>platform)[0], <size_t>api)
     return <size_t>api
 

@@ -1,16 +1,12 @@
 from collections.abc import Callable, Iterable
-from typing import (
-    TypeAlias,
-)
+from typing import TypeAlias
 
 from typing_extensions import disjoint_base
 
 from clcore.runtime.context import Context
 from clcore.runtime.enums import ExecutionStatus
 from clcore.runtime.handle import Handle
-from clcore.runtime.info import (
-    EventInfo,
-)
+from clcore.runtime.info import EventInfo
 
 _WaitFor: TypeAlias = Event | Iterable[Event] | None
 

@@ -2,17 +2,14 @@
 
 cimport cython
 
-from clcore.runtime.callbacks cimport call_when_over
 from clcore.runtime.cl cimport (
-    CL_COMPLETE,
-    CL_EVENT_COMMAND_EXECUTION_STATUS,
-    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
-    cl_int,
+    CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, cl_int,
 )
 from clcore.runtime.context cimport Context, as_context
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport EVENT, alive, end_use
-from clcore.runtime.sync.event_ref cimport EventRef, event_outcome, event_state, event_ref_for
+from clcore.runtime.sync.callbacks cimport call_when_ended
+from clcore.runtime.sync.event_ref cimport EventRef, event_outcome, event_ref_for, event_state
 
 from clcore.runtime.enums import ExecutionStatus
 from clcore.runtime.errors import Error
@@ -32,7 +29,7 @@ cdef class Event(Handle, EventInfo):
         return self.submit()
 
     cdef int submit(self) except -1:
-        """Send the command to the device. Until then, whatever waits for it elsewhere may wait for ever."""
+        """Flush the command's queue. Without that, another queue that waits for it might never run."""
         cdef Handle queue = self.queue
         cdef cl_int status
         if queue is not None and queue.live:
@@ -45,46 +42,47 @@ cdef class Event(Handle, EventInfo):
         return 0
 
     def release(self):
+        """Free this object now. The command still runs."""
         Handle.release(self)
-        self.queue = self.ledger = None
+        self.queue = self.state = None
 
     def wait(self):
         """Block until the command is complete. Raises Error if it failed, or work that it follows did."""
-        cdef EventRef ticket = submitted(self)
-        cdef Ledger ledger = Ledger.__new__(Ledger) if self.ledger is None else self.ledger
-        ledger.wait(ticket.api, ticket.event, NULL, self.position)
+        cdef EventRef ref = submitted(self)
+        cdef QueueState state = QueueState.__new__(QueueState) if self.state is None else self.state
+        state.wait(ref.api, ref.event, NULL, self.position)
 
     @property
     def status(self):
         """An ExecutionStatus, which is negative if the command failed. Does not wait."""
-        cdef EventRef ticket = submitted(self)
+        cdef EventRef ref = submitted(self)
         state = EventInfo.status.__get__(self)
-        return state or ExecutionStatus(event_outcome(ticket.api, ticket.event))
+        return state or ExecutionStatus(event_outcome(ref.api, ref.event))
 
     @property
     def done(self):
-        """Whether the command has ended, well or badly. Does not wait."""
-        cdef EventRef ticket = submitted(self)
+        """Whether the command has ended, by completing or by failing. Does not wait."""
+        cdef EventRef ref = submitted(self)
         cdef cl_int state
         check(self.api.clGetEventInfo(
-            ticket.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL), "clGetEventInfo")
+            ref.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL), "clGetEventInfo")
         return state <= CL_COMPLETE
 
     def on_complete(self, function):
         """Call function(status) once the command has ended, on clcore's callback thread."""
         if not callable(function):
             raise TypeError(f"on_complete() takes a function; got {type(function).__name__}")
-        call_when_over(submitted(self), function)
+        call_when_ended(submitted(self), function)
 
     def _copy(self):
         """The same event, with a lifetime of its own."""
-        cdef EventRef ticket = submitted(self)
-        cdef Event twin = Event.__new__(Event)
+        cdef EventRef ref = submitted(self)
+        cdef Event copy = Event.__new__(Event)
         alive(self)
-        twin.ledger, twin.position = self.ledger, self.position
-        ticket.event = NULL
-        twin.adopt(self.ptr, self.owner)
-        return twin
+        copy.state, copy.position = self.state, self.position
+        ref.event = NULL
+        copy.adopt(self.ptr, self.owner)
+        return copy
 
     @property
     def duration_ns(self):
@@ -120,7 +118,7 @@ cdef class UserEvent(Event):
         check(status, "clCreateUserEvent")
         self.adopt(created, owner)
         self.unset = True
-        process.open_gates += 1
+        process.pending_user_events += 1
 
     def complete(self):
         """Let the commands that wait for this event run."""
@@ -140,15 +138,15 @@ cdef class UserEvent(Event):
 
 cdef cl_int set_status(UserEvent event, cl_int state) noexcept:
     cdef cl_int status = 0
-    cdef bint was_unset = event.unset  # Never so for a wrapper of an event that was made elsewhere.
+    cdef bint was_unset = event.unset  # It is never set for an event that another library made.
     event.unset = False
-    # Another wrapper may have ended it, and NVIDIA would replace that status.
+    # Another wrapper may have ended it, and some drivers would replace that status.
     if event_state(event.api, event.ptr) > CL_COMPLETE:
         with nogil:
             status = event.api.clSetUserEventStatus(event.ptr, state)
     if was_unset:
         event.unset = status != 0 and event_state(event.api, event.ptr) > CL_COMPLETE
-        process.open_gates -= not event.unset
+        process.pending_user_events -= not event.unset
     return status
 
 
@@ -164,15 +162,15 @@ cdef end(UserEvent event, cl_int state):
 
 cdef EventRef submitted(Event event):
     alive(event)
-    cdef EventRef ticket = event_ref_for(event.api, event.ptr)
+    cdef EventRef ref = event_ref_for(event.api, event.ptr)
     event.submit()
-    return ticket
+    return ref
 
 
-cdef Event wrap_event(cl_event event, Stream queue, Handle context):
+cdef Event wrap_event(cl_event event, QueueBase queue, Handle context):
     cdef Event self = Event.__new__(Event)
     self.queue = queue
-    self.ledger, self.position = queue.ledger, queue.ledger.position
+    self.state, self.position = queue.state, queue.state.position
     self.adopt(event, context)
     return self
 

@@ -3,7 +3,7 @@ from cpython.object cimport PyObject
 from clcore.runtime.cl cimport cl_int, cl_uint, clcore_api
 from clcore.runtime.driver cimport process
 
-ctypedef cl_int (*Asking)(void *, cl_uint, size_t, void *, size_t *) noexcept nogil
+ctypedef cl_int (*InfoCall)(void *, cl_uint, size_t, void *, size_t *) noexcept nogil
 
 # The rows of KINDS in handle.pyx.
 cdef enum Kind:
@@ -15,6 +15,8 @@ ctypedef struct Counters:
     unsigned long long launches, builds, host_copies
 
 cdef Counters counters
+# The classes that an info query may return, by name. Their modules import this one, so they register here.
+cdef dict wrapper_classes
 
 
 cdef class Handle:
@@ -22,10 +24,10 @@ cdef class Handle:
     cdef const clcore_api *api
     cdef void *context_ptr
     cdef Kind kind
-    cdef bint live  # Usable: made, and not yet released.
+    cdef bint live  # It has been made, and not yet released.
     cdef bint permanent  # A platform or a whole device, which OpenCL never frees.
-    cdef int in_use  # Calls that use the handle without the GIL. The last one drops it if it is doomed.
-    cdef bint doomed  # Released while pinned.
+    cdef int in_use  # How many calls and dependent objects need the driver's handle to stay valid.
+    cdef bint release_pending  # It was released while in use, so the last end_use() drops it.
     cdef Handle owner
     # The owner's list of children, in borrowed references, so that it keeps none of them alive.
     cdef PyObject *parent
@@ -50,8 +52,8 @@ cdef inline int alive(Handle handle) except -1:
 
 cdef inline void end_use(Handle handle) noexcept:
     handle.in_use -= 1
-    if handle.in_use == 0 and handle.doomed and not process.detached:
-        handle.doomed = False
+    if handle.in_use == 0 and handle.release_pending and not process.detached:
+        handle.release_pending = False
         handle.drop()
 
 

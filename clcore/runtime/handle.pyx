@@ -7,23 +7,18 @@ from cpython.ref cimport _Py_REFCNT
 from libc.string cimport memset
 
 from clcore.runtime.cl cimport (
-    CL_EVENT_CONTEXT,
-    CL_KERNEL_CONTEXT,
-    CL_MEM_CONTEXT,
-    CL_PROGRAM_CONTEXT,
-    CL_QUEUE_CONTEXT,
+    CL_EVENT_CONTEXT, CL_KERNEL_CONTEXT, CL_MEM_CONTEXT, CL_PROGRAM_CONTEXT, CL_QUEUE_CONTEXT,
     CL_SAMPLER_CONTEXT,
 )
 from clcore.runtime.driver cimport api_for, check, entry_index, failure, refuse_fork
 
 import sys
-from importlib import import_module
 
 from clcore.runtime.errors import ReleasedError
 
-ctypedef cl_int (*Counting)(void *) noexcept nogil
-ctypedef cl_int (*AskingByDevice)(void *, void *, cl_uint, size_t, void *, size_t *) noexcept nogil
-ctypedef cl_int (*AskingByIndex)(void *, cl_uint, cl_uint, size_t, void *, size_t *) noexcept nogil
+ctypedef cl_int (*ReferenceCall)(void *) noexcept nogil
+ctypedef cl_int (*DeviceInfoCall)(void *, void *, cl_uint, size_t, void *, size_t *) noexcept nogil
+ctypedef cl_int (*IndexedInfoCall)(void *, cl_uint, cl_uint, size_t, void *, size_t *) noexcept nogil
 
 # For each Kind: its name in stats(), the noun in its clRetain*, clRelease* and clGet*Info calls, and the
 # query that gives its context.
@@ -45,6 +40,7 @@ cdef tuple KINDS = (
     ("Recording", None, 0),
 )
 cdef int[<int>KIND_COUNT] RELEASES = [entry_index(f"clRelease{noun}") if noun else -1 for _, noun, _ in KINDS]
+wrapper_classes = {}
 
 
 @cython.final
@@ -107,7 +103,7 @@ cdef class Handle:
         return 0
 
     cdef int attach(self) except -1:
-        """Fill in what a subclass knows of its handle, when that was made elsewhere."""
+        """Fill in what a subclass knows of its handle, when another library made that."""
         return 0
 
     cdef void close(self) noexcept:
@@ -120,16 +116,16 @@ cdef class Handle:
         while self.newest_child != NULL:
             unlink(self.newest_child)
         if self.in_use:
-            self.doomed = True
+            self.release_pending = True
         elif not process.detached:
             self.drop()
         self.owner = None
 
     cdef void drop(self) noexcept:
-        """Give the handle back to the driver."""
+        """Release the driver's handle."""
         if self.ptr == NULL:
             return
-        cdef Counting release = <Counting>entry(self, RELEASES[<int>self.kind])
+        cdef ReferenceCall release = <ReferenceCall>entry(self, RELEASES[<int>self.kind])
         if self.kind == EVENT:
             release(self.ptr)
         else:
@@ -156,6 +152,7 @@ cdef class Handle:
 
     @property
     def released(self):
+        """Whether this object has been released."""
         return not self.live
 
     @property
@@ -166,6 +163,7 @@ cdef class Handle:
 
     @property
     def context(self):
+        """The Context that this object belongs to."""
         alive(self)
         if self.context_ptr == NULL or self.kind == CONTEXT:
             raise AttributeError(f"a {type(self).__name__} has no context")
@@ -182,20 +180,20 @@ cdef class Handle:
             raise TypeError(f"a {cls.__name__} is not an OpenCL handle")
         if address == 0:
             raise ValueError(f"{cls.__name__}.from_int_ptr() needs a handle; got 0")
-        import_module("clcore.runtime.device_selection").platforms()
+        wrapper_classes["Platform"]._open_all()
         refuse_fork()
         self.api = api_for(address)
         if context_query:
             call = f"clGet{noun}Info"
-            ask = <Asking>entry(self, entry_index(call))
+            ask = <InfoCall>entry(self, entry_index(call))
             check(ask(<void *>address, context_query, sizeof(context), &context, NULL), call)
         owner = self._wrap("Context", <size_t>context)
         call = f"clRetain{noun}"
-        check((<Counting>entry(self, entry_index(call)))(<void *>address), call)
+        check((<ReferenceCall>entry(self, entry_index(call)))(<void *>address), call)
         self.adopt(<void *>address, owner)
         self.attach()
         if not retain:  # Only now, so that a failure above leaves the caller's reference alone.
-            (<Counting>entry(self, RELEASES[<int>self.kind]))(<void *>address)
+            (<ReferenceCall>entry(self, RELEASES[<int>self.kind]))(<void *>address)
         return self
 
     @classmethod
@@ -206,7 +204,7 @@ cdef class Handle:
         """The object for a handle that an info query returned."""
         if not address:
             return None
-        return getattr(import_module(f"clcore.runtime.{kind.lower()}"), kind)._wrapping(address)
+        return wrapper_classes[kind]._wrapping(address)
 
     @property
     def _api_version(self):
@@ -275,11 +273,11 @@ cdef cl_int ask_driver(
 ) except? -1:
     cdef void *function = entry(handle, entry_index(call))
     if call == "clGetKernelArgInfo":
-        return (<AskingByIndex>function)(handle.ptr, index, code, size, value, needed)
+        return (<IndexedInfoCall>function)(handle.ptr, index, code, size, value, needed)
     if call in ("clGetProgramBuildInfo", "clGetKernelWorkGroupInfo"):
-        return (<AskingByDevice>function)(
+        return (<DeviceInfoCall>function)(
             handle.ptr, NULL if device is None else device.ptr, code, size, value, needed)
-    return (<Asking>function)(handle.ptr, code, size, value, needed)
+    return (<InfoCall>function)(handle.ptr, code, size, value, needed)
 
 
 cdef size_t to_size(value, str what) except? 0:

@@ -1,12 +1,8 @@
-"""Borrowing the memory of a host array."""
+"""Access to the memory of a host array, through the buffer protocol."""
 
 cimport cython
 from cpython.buffer cimport (
-    PyBUF_STRIDES,
-    PyBuffer_IsContiguous,
-    PyBuffer_Release,
-    PyObject_CheckBuffer,
-    PyObject_GetBuffer,
+    PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer,
 )
 
 from numpy import ndarray

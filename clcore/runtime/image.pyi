@@ -1,4 +1,4 @@
-from typing import Literal, SupportsIndex, TypeAlias, final, overload
+from typing import Literal, SupportsIndex, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
@@ -38,17 +38,6 @@ class Image(Memory, ImageInfo):
         *,
         origin: Extent | None = None,
         region: Extent | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
-    @overload
-    def write(
-        self,
-        queue: Queue,
-        host: _Host,
-        *,
-        origin: Extent | None = None,
-        region: Extent | None = None,
         blocking: Literal[False],
         wait_for: _WaitFor = None,
     ) -> Event: ...
@@ -60,53 +49,10 @@ class Image(Memory, ImageInfo):
         *,
         origin: Extent | None = None,
         region: Extent | None = None,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
-    @overload
-    def read(
-        self,
-        queue: Queue,
-        host: _Host,
-        *,
-        origin: Extent | None = None,
-        region: Extent | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
-    @overload
-    def read(
-        self,
-        queue: Queue,
-        host: _Host,
-        *,
-        origin: Extent | None = None,
-        region: Extent | None = None,
-        blocking: Literal[False],
-        wait_for: _WaitFor = None,
-    ) -> Event: ...
-    @overload
-    def read(
-        self,
-        queue: Queue,
-        host: _Host,
-        *,
-        origin: Extent | None = None,
-        region: Extent | None = None,
-        blocking: bool,
-        wait_for: _WaitFor = None,
-    ) -> Event | None: ...
-    @overload
-    def fill(
-        self,
-        queue: Queue,
-        color: ArrayLike,
-        *,
-        origin: Extent | None = None,
-        region: Extent | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
+    read = write
     @overload
     def fill(
         self,
@@ -126,22 +72,9 @@ class Image(Memory, ImageInfo):
         *,
         origin: Extent | None = None,
         region: Extent | None = None,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
-    @overload
-    def copy_to(
-        self,
-        queue: Queue,
-        target: Image | Buffer,
-        *,
-        origin: Extent | None = None,
-        region: Extent | None = None,
-        target_origin: Extent | None = None,
-        offset: SupportsIndex | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
     @overload
     def copy_to(
         self,
@@ -165,21 +98,9 @@ class Image(Memory, ImageInfo):
         region: Extent | None = None,
         target_origin: Extent | None = None,
         offset: SupportsIndex | None = None,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
-    @overload
-    def copy_from(
-        self,
-        queue: Queue,
-        source: Buffer,
-        *,
-        origin: Extent | None = None,
-        region: Extent | None = None,
-        offset: SupportsIndex | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
     @overload
     def copy_from(
         self,
@@ -201,15 +122,9 @@ class Image(Memory, ImageInfo):
         origin: Extent | None = None,
         region: Extent | None = None,
         offset: SupportsIndex | None = None,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
-
-@final
-class Box:
-    def __init__(
-        self, image: Image, queue: Queue, origin: Extent | None, region: Extent | None, wait_for: _WaitFor
-    ) -> None: ...
 
 class Sampler(Handle, SamplerInfo):
     def __init__(

@@ -5,20 +5,20 @@ from libc.string cimport memset
 
 from clcore.runtime.cl cimport cl_image_desc, cl_image_format, cl_int, cl_ulong
 from clcore.runtime.command cimport Command, begin
-from clcore.runtime.context cimport Context, as_context, reclaim
+from clcore.runtime.context cimport Context, as_context, should_try
 from clcore.runtime.driver cimport check, failure
-from clcore.runtime.handle cimport IMAGE, SAMPLER, alive, to_size, end_use
+from clcore.runtime.handle cimport IMAGE, SAMPLER, Handle, alive, end_use, to_size, wrapper_classes
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.memory cimport Buffer, access_flags, is_exhausted
+from clcore.runtime.memory cimport Buffer, Memory, access_flags, is_exhausted
 from clcore.runtime.queue cimport Queue
-from clcore.runtime.stalls cimport make_room
+from clcore.runtime.quirks.deferred_frees cimport limit_deferred_frees
 from clcore.runtime.transfer cimport host_span
 
 import math
+from functools import partial
 
 import numpy as np
 
-from clcore.runtime import nvidia
 from clcore.runtime.enums import (
     AddressingMode,
     ChannelOrder,
@@ -31,6 +31,7 @@ from clcore.runtime.enums import (
 from clcore.runtime.errors import Error, UnsupportedError
 from clcore.runtime.geometry import as_extent, fastest_first, place
 from clcore.runtime.info import ImageInfo, SamplerInfo
+from clcore.runtime.quirks.image_copies import copy_through_host
 from clcore.runtime.status import Status
 
 # For each type of image, the attributes that make up its shape.
@@ -50,6 +51,10 @@ cdef class Image(Memory, ImageInfo):
 
     A 1-D, 2-D or 3-D image or, with layered=True, an array of images along the first axis.
     """
+
+    cdef readonly tuple shape
+    cdef size_t pixel_size
+    cdef Buffer buffer_root  # The whole buffer that it lies in, if any, which counts as in use.
 
     def __cinit__(self):
         self.kind = IMAGE
@@ -75,14 +80,14 @@ cdef class Image(Memory, ImageInfo):
             raise ValueError(f"{width} pixels take {self.nbytes} bytes, but the buffer has {buffer.nbytes}")
         self.buffer_root = buffer if buffer.whole is None else buffer.whole
         self.buffer_root.in_use += 1
-        self.home, self.frozen = buffer.home, buffer.frozen
+        self.home_queue, self.is_readonly = buffer.home_queue, buffer.is_readonly
         return self
 
     def __dealloc__(self):
         self.close()
 
-    cdef int visit(self, Handle queue) except -1:
-        return self.buffer_root.visit(queue)
+    cdef int record_use(self, Handle queue) except -1:
+        return self.buffer_root.record_use(queue)
 
     cdef void drop(self) noexcept:
         Handle.drop(self)
@@ -170,6 +175,9 @@ cdef class Image(Memory, ImageInfo):
         return f"{self.type.name} {self.shape} of {format.order.name} {format.type.name}"
 
 
+wrapper_classes["Image"] = Image
+
+
 cdef str limit_name(image_type, str axis):
     if axis == "array_size":
         return "image_max_array_size"
@@ -196,7 +204,7 @@ cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulo
     sizes = dict(zip(AXES[image_type], extent, strict=True))
     for axis, size in sizes.items():
         limit = min([getattr(device, limit_name(image_type, axis)) for device in owner.members])
-        if size > limit:  # NVIDIA would not say so until the first use.
+        if size > limit:  # Some drivers would not say so until the first use.
             raise Error(
                 f"the {axis} of an {image_type.name} may be {limit} at most. The shape was {extent}.",
                 Status.INVALID_IMAGE_SIZE)
@@ -209,17 +217,15 @@ cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulo
     description.image_depth = sizes.get("depth", 0)
     description.image_array_size = sizes.get("array_size", 0)
     description.buffer = NULL if buffer is None else buffer.ptr
-    cdef cl_int status
+    cdef cl_int status = 0
+    cdef int attempts = 0
     if buffer is None:
         flags |= owner.buffer_flags
-    cdef void *created
-    make_room(owner.api, owner.ptr)
-    for is_last in (False, True):
+    cdef void *created = NULL
+    limit_deferred_frees(owner.api, owner.ptr)
+    while should_try(&attempts, is_exhausted(status), owner):
         alive(owner if buffer is None else buffer)
         created = owner.api.clCreateImage(owner.ptr, flags, &layout, &description, NULL, &status)
-        if is_last or not is_exhausted(status):
-            break
-        reclaim(owner)
     if status:
         raise failure(status, "clCreateImage", f"The shape was {extent}.")
     image.adopt(created, owner)
@@ -227,6 +233,7 @@ cdef create(Image image, Context owner, image_type, tuple extent, format, cl_ulo
 
 
 @cython.final
+@cython.internal
 cdef class Box:
     """A command on a region of an image."""
 
@@ -258,7 +265,7 @@ cdef transfer(Image image, Handle queue, host, bint to_device, origin, region, b
     if box.nbytes == 0:
         return command.skip(blocking)
     if to_device:
-        command.send(data)
+        command.before_write(data)
     while command.tries(status):
         with nogil:
             if to_device:
@@ -279,10 +286,14 @@ cdef copy_with_buffer(Image image, Box box, Buffer buffer, bint to_image, offset
     cdef size_t start = host_span(buffer, box.nbytes, offset, "the image's region")
     if box.nbytes == 0:
         return command.skip(blocking)
-    if image.image_type == MemObjectType.IMAGE1D_ARRAY and command.queue.device.platform._is_nvidia:
-        return nvidia.copy_through_host(
-            command.queue, image, (box.origin[1], box.origin[0]), box.extent, buffer, start,
-            to_image=to_image, blocking=blocking, after=command.skip(False))
+    quirks = command.context._quirks
+    if image.image_type == MemObjectType.IMAGE1D_ARRAY and quirks.cannot_copy_1d_image_arrays:
+        queue, where = command.queue, {"origin": (box.origin[1], box.origin[0]), "region": box.extent}
+        if to_image:
+            read, write = partial(queue.read, buffer, offset=start), partial(image.write, queue, **where)
+        else:
+            read, write = partial(image.read, queue, **where), partial(queue.write, buffer, offset=start)
+        return copy_through_host(box.nbytes, read, write, blocking, command.skip(False))
     while command.tries(status):
         if to_image:
             status = image.api.clEnqueueCopyBufferToImage(

@@ -7,7 +7,7 @@ from clcore.runtime.queue cimport Queue
 cdef class Kernel(Handle):
     cdef readonly str name
     cdef Signature declared
-    cdef void *program_ptr  # Retained, since Intel's runtime disowns a program that only its kernels hold.
+    cdef void *program_ptr  # It is retained, since a driver may invalidate a program that only kernels hold.
     cdef object description  # Its program's, for a later wrapper of that program.
     # OpenCL keeps arguments in the kernel object, so each launch in progress needs an object to itself.
     cdef bint busy
@@ -23,7 +23,7 @@ cdef class Kernel(Handle):
 
 
 # Set while a profile is being taken. It is called in place of enqueue_grid().
-cdef cl_int (*tracer)(
+cdef cl_int (*profile_hook)(
     Kernel, const Argument *, Queue, void *, const Grid *, cl_uint, const cl_event *, cl_event *,
 ) noexcept nogil
 
@@ -43,7 +43,7 @@ cdef inline cl_int launch_grid(
     Kernel origin, const Argument *frame, Queue queue, void *kernel, const Grid *grid, cl_uint count,
     const cl_event *waits, cl_event *event,
 ) noexcept nogil:
-    hook = tracer  # Read once, since another thread may end the profile.
+    hook = profile_hook  # Read once, since another thread may end the profile.
     if hook != NULL:
         return hook(origin, frame, queue, kernel, grid, count, waits, event)
     return enqueue_grid(origin.api, queue.ptr, kernel, grid, count, waits, event)

@@ -1,9 +1,5 @@
 from collections.abc import Iterable
-from typing import (
-    Literal,
-    Self,
-    overload,
-)
+from typing import Literal, Self, overload
 
 from typing_extensions import disjoint_base
 

@@ -5,28 +5,24 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
-from clcore.runtime.arguments cimport POINTER, parse_grid, end_frame_use
+from clcore.runtime.arguments cimport POINTER, end_frame_use, parse_grid
 from clcore.runtime.cl cimport (
-    CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
-    CL_KERNEL_EXEC_INFO_SVM_PTRS,
-    CL_KERNEL_LOCAL_MEM_SIZE,
-    CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
-    CL_MEM_SIZE,
-    CL_OUT_OF_RESOURCES,
-    cl_ulong,
+    CL_KERNEL_ARG_INFO_NOT_AVAILABLE, CL_KERNEL_EXEC_INFO_SVM_PTRS, CL_KERNEL_LOCAL_MEM_SIZE,
+    CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, CL_MEM_SIZE, CL_OUT_OF_RESOURCES, cl_ulong,
 )
 from clcore.runtime.command cimport Command, begin
-from clcore.runtime.context cimport children_of, pack_handles, reclaim
+from clcore.runtime.context cimport children_of, pack_handles, should_try
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
-from clcore.runtime.handle cimport KERNEL, alive, counters, same_context, end_use
-from clcore.runtime.ledger cimport admit
-from clcore.runtime.sync.keepalive cimport private_list
+from clcore.runtime.handle cimport KERNEL, alive, counters, end_use, same_context
 from clcore.runtime.svm cimport SVM
+from clcore.runtime.sync.backpressure cimport before_enqueue
+from clcore.runtime.sync.event_ref cimport event_ref_for, own_event
+from clcore.runtime.sync.keepalive cimport private_list
 
 from clcore.runtime import log
+from clcore.runtime.build.signature import parse_parameters, read_parameters
 from clcore.runtime.errors import Error, ReleasedError, UnsupportedError
 from clcore.runtime.info import KernelInfo
-from clcore.runtime.build.signature import parse_parameters, read_parameters
 
 
 cdef extern from "clcore_python.h":
@@ -83,27 +79,25 @@ cdef class Kernel(Handle, KernelInfo):
         self, Queue queue, const Grid *grid, const Argument *frame, cl_uint count, const cl_event *waits,
         cl_event *event, bytes svm=None,
     ) except -1:
-        """Set every argument and enqueue, as one step. The caller has pinned the arguments."""
+        """Set every argument and enqueue, as one step. The caller has marked the arguments as in use."""
         cdef cl_event watched = NULL
-        cdef int index = 0
-        admit(queue, 1)
-        if queue.ledger.watches_launches and event == NULL:
+        cdef int index = 0, attempts = 0
+        cdef cl_int status = 0
+        before_enqueue(queue, 1)
+        if queue.state.watches_launches and event == NULL:
             event = &watched
-        cdef cl_int status = attempt(self, queue, grid, frame, count, waits, event, svm, &index)
-        if is_out_of_memory(status):  # A driver may allocate a buffer only at its first use.
-            reclaim(queue.owner)
+        while should_try(&attempts, is_out_of_memory(status), queue):  # A driver may allocate at first use.
             status = attempt(self, queue, grid, frame, count, waits, event, svm, &index)
         if status:
             raise self.explain(status, index, queue, grid, frame)
         counters.launches += 1
-        if queue.ledger.watches_launches and event != NULL:
-            if watched == NULL:
-                check(self.api.clRetainEvent(event[0]), "clRetainEvent")
-            queue.ledger.add_launch(self.api, event[0], self.name)
+        if queue.state.watches_launches and event != NULL:
+            ref = event_ref_for(self.api, event[0]) if watched == NULL else own_event(self.api, watched)
+            queue.state.add_launch(ref, self.name)
         return 0
 
     cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, const Argument *frame):
-        """The exception for a failure at an argument, or after the last one at the enqueue."""
+        """The exception for a failure to set argument `index` or, if that is past the last, to enqueue."""
         if index < self.declared.count:
             call = "clSetKernelArgSVMPointer" if frame[index].is_svm else "clSetKernelArg"
             return failure(status, call, f"That was {self.declared.label(index)}.")
@@ -138,14 +132,14 @@ cdef class Kernel(Handle, KernelInfo):
                 self.api.clReleaseProgram(self.program_ptr)
 
     cdef int attach(self) except -1:
-        cdef Kernel twin
+        cdef Kernel other
         self.name = self.function_name
         with self.program as program:
             hold_program(self, program)
             # The driver may know less than another wrapper does, which had them from the disk cache.
-            for twin in children_of(self.owner, KERNEL):
-                if twin.program_ptr == self.program_ptr and twin.name == self.name:
-                    self.declared = self.declared or twin.declared
+            for other in children_of(self.owner, KERNEL):
+                if other.program_ptr == self.program_ptr and other.name == self.name:
+                    self.declared = self.declared or other.declared
             if self.declared is None:
                 program._describe(self)
         return 0
@@ -165,7 +159,7 @@ cdef class Kernel(Handle, KernelInfo):
         cdef Signature signature = Signature(self.name, parameters)
         signature.description = description
         devices = self.context.devices
-        if devices[0].platform._is_pocl:
+        if self.context._quirks.aborts_on_local_overflow:
             signature.local_limit = spare_local_memory(self, devices[0]) or 1
         elif any([parameter.kind == "local" for parameter in parameters]):
             signature.local_limit = max([device.local_mem_size for device in devices])
@@ -187,6 +181,7 @@ cdef class Kernel(Handle, KernelInfo):
 
     @property
     def parameters(self):
+        """The kernel's parameters, as a tuple of Parameter."""
         alive(self)
         if self.declared is None:
             raise undeclared(self)
@@ -262,7 +257,7 @@ cdef inline cl_int attempt(
     Kernel self, Queue queue, const Grid *grid, const Argument *frame, cl_uint count, const cl_event *waits,
     cl_event *event, bytes svm, int *reached,
 ) except? 1:
-    """Gives the driver's status, and in `reached` the number of arguments that it took."""
+    """Returns the driver's status, and in `reached` the number of arguments that it took."""
     cdef const clcore_api *api = self.api
     cdef cl_int status = 0
     cdef bint is_own = not self.busy and svm is None
@@ -282,7 +277,7 @@ cdef inline cl_int attempt(
             raise failure(status, "clSetKernelExecInfo")
     self.in_use += 1
     queue.in_use += 1
-    # Letting go of the GIL costs as much as converting the arguments, and with one thread it helps no one.
+    # Releasing the GIL costs as much as converting the arguments, so it is kept if there is only one thread.
     if clcore_is_only_thread():
         status = set_and_launch(self, kernel, queue, grid, frame, count, waits, event, reached)
     else:
@@ -292,7 +287,7 @@ cdef inline cl_int attempt(
         self.busy = False
     elif svm is None:
         self.spares.append(<size_t>kernel)
-    else:  # The list of blocks would stay with this object.
+    else:  # The object cannot be reused, because it would keep the list of SVM blocks.
         api.clReleaseKernel(kernel)
     end_use(queue)
     end_use(self)
@@ -329,7 +324,7 @@ cdef list buffer_sizes(Kernel kernel, const Argument *frame):
 
 
 cdef size_t spare_local_memory(Kernel kernel, Handle device) except? 0:
-    """What the kernel's own local arrays leave for its arguments. PoCL aborts at a launch that needs more."""
+    """What the kernel's own local arrays leave for its arguments."""
     cdef cl_ulong own = 0, room = device.local_mem_size
     alive(kernel)
     cdef void *fresh = kernel.clone()  # The answer includes any arguments that have been set.

@@ -1,9 +1,5 @@
 import sys
-from typing import (
-    Any,
-    SupportsIndex,
-    final,
-)
+from typing import Any, SupportsIndex, final
 
 from numpy.typing import DTypeLike, NDArray
 

@@ -1,31 +1,26 @@
 """Device memory as a NumPy array.
 
-No view can be taken back from NumPy, so the memory under one must stay valid after the unmapping. Where the
+A NumPy view cannot be invalidated, so the memory under one must stay valid after the unmapping. Where the
 mapped address is the memory's own (a CPU device, a buffer over a host array, fine-grain SVM), views keep that
-memory alive. Elsewhere a driver would lend a temporary copy and then free it, so we make that copy ourselves.
+memory alive. Elsewhere a driver would map a temporary copy and then free it, so clcore makes that copy.
 """
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 
 from clcore.runtime.cl cimport (
-    CL_MAP_READ,
-    CL_MAP_WRITE,
-    CL_MAP_WRITE_INVALIDATE_REGION,
-    CL_MEM_USE_HOST_PTR,
-    cl_event,
-    cl_int,
+    CL_MAP_READ, CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION, CL_MEM_USE_HOST_PTR, cl_event, cl_int,
     cl_ulong,
 )
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport MAPPING, SVM_BLOCK, Handle, alive, to_size
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.ledger cimport Ledger, Stream
-from clcore.runtime.sync.event_ref cimport EventRef
-from clcore.runtime.sync.keepalive cimport lend
 from clcore.runtime.memory cimport Buffer, Storage
 from clcore.runtime.svm cimport SVM
+from clcore.runtime.sync.event_ref cimport EventRef, own_event
+from clcore.runtime.sync.keepalive cimport keep_until
+from clcore.runtime.sync.queue_state cimport QueueBase, QueueState
 from clcore.runtime.transfer cimport as_linear, enqueue_transfer, host_span, transfer_call
 
 import math
@@ -80,14 +75,14 @@ cdef class Mapping(Handle):
 
     def release(self):
         """Hand the memory back to the device, and wait until it has it."""
-        cdef Ledger ledger = self.command.queue.ledger if self.live else None
-        cdef EventRef ticket
+        cdef QueueState state = self.command.queue.state if self.live else None
+        cdef EventRef ref
         try:
-            ticket = self.unmap() if self.live and not process.forked else None
+            ref = self.unmap() if self.live and not process.forked else None
         finally:
             self.close()
-        if ticket is not None:
-            ledger.wait(ticket.api, ticket.event, NULL, ledger.position)
+        if ref is not None:
+            state.wait(ref.api, ref.event, NULL, state.position)
 
     cdef void drop(self) noexcept:
         array = self.latest_array() if self.latest_array is not None else None
@@ -95,7 +90,7 @@ cdef class Mapping(Handle):
             array.flags.writeable = False
         try:
             self.unmap()
-        except Error:  # It has been logged, and a destructor has no one to raise it to.
+        except Error:  # It has been logged, and a destructor cannot raise.
             pass
         self.command = self.memory = None
 
@@ -103,24 +98,23 @@ cdef class Mapping(Handle):
         if not self.mapped:
             return None
         self.mapped = False
-        cdef Stream queue = self.command.queue
+        cdef QueueBase queue = self.command.queue
         cdef Storage memory = self.memory
-        cdef Command _pins = self.command  # Another thread may release the mapping during the calls below.
-        queue.ledger.position += 1
-        cdef EventRef ticket = EventRef.__new__(EventRef)
-        cdef cl_event *event = &ticket.event
-        ticket.api = self.api
+        cdef Command _held = self.command  # Another thread may release the mapping during the calls below.
+        queue.state.position += 1
+        cdef EventRef ref = own_event(self.api, NULL)
+        cdef cl_event *event = &ref.event
         if self.copy is not None:
             check(enqueue_transfer(queue, memory, True, self.offset, self.nbytes, self.ptr, 0, NULL, event),
                   transfer_call(memory, True))
-            lend(queue.ptr, ticket, self.copy)
+            keep_until(queue.ptr, ref, self.copy)
         elif self.memory.kind == SVM_BLOCK:
             check(self.api.clEnqueueSVMUnmap(queue.ptr, self.ptr, 0, NULL, event), "clEnqueueSVMUnmap")
         else:
             check(self.api.clEnqueueUnmapMemObject(queue.ptr, self.memory.ptr, self.ptr, 0, NULL, event),
                   "clEnqueueUnmapMemObject")
         check(self.api.clFlush(queue.ptr), "clFlush")
-        return ticket
+        return ref
 
     cdef void *map_in_place(self, cl_ulong flags) except NULL:
         cdef Command command = self.command

@@ -6,11 +6,11 @@ from clcore.runtime.sync.queue_uses cimport QueueUses
 
 cdef class Storage(Handle):
     cdef readonly size_t nbytes
-    # If set, a command on any other queue must call visit() first.
-    cdef void *home
-    cdef bint frozen  # It is the memory of a read-only host array, where a write could crash.
+    # If this is set, a command on any other queue must call record_use() first.
+    cdef void *home_queue
+    cdef bint is_readonly  # It is the memory of a read-only host array, where a write could crash.
 
-    cdef int visit(self, Handle queue) except -1
+    cdef int record_use(self, Handle queue) except -1
 
 
 cdef class Memory(Storage):
@@ -18,9 +18,9 @@ cdef class Memory(Storage):
 
 
 cdef class Buffer(Memory):
-    cdef Buffer whole  # Of a sub-buffer, which pins it.
+    cdef Buffer whole  # A sub-buffer's parent, which counts as in use.
     cdef size_t origin
-    cdef QueueUses users  # Of a sub-buffer that must outlast its commands.
+    cdef QueueUses users  # Set for a sub-buffer that must not be freed before its commands end.
     cdef bint uploaded  # It was filled by a write, in place of COPY_HOST_PTR.
     cdef bint aliased  # A sub-buffer, image or mapping may outlive this, so a pool must not reuse it.
 
@@ -37,6 +37,6 @@ cdef cl_ulong access_flags(flags) except? 0
 
 
 cdef inline int use_on(Storage memory, Handle queue) except -1:
-    if memory.home != NULL and memory.home != queue.ptr:
-        memory.visit(queue)
+    if memory.home_queue != NULL and memory.home_queue != queue.ptr:
+        memory.record_use(queue)
     return 0

@@ -3,24 +3,16 @@
 cimport cython
 
 from clcore.runtime.cl cimport (
-    CL_BUFFER_CREATE_TYPE_REGION,
-    CL_INVALID_BUFFER_SIZE,
-    CL_MEM_COPY_HOST_PTR,
-    CL_MEM_OBJECT_ALLOCATION_FAILURE,
-    CL_MEM_READ_ONLY,
-    CL_MEM_USE_HOST_PTR,
-    CL_OUT_OF_HOST_MEMORY,
-    CL_OUT_OF_RESOURCES,
-    cl_int,
-    cl_mem,
-    clcore_api,
+    CL_BUFFER_CREATE_TYPE_REGION, CL_INVALID_BUFFER_SIZE, CL_MEM_COPY_HOST_PTR,
+    CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_MEM_READ_ONLY, CL_MEM_USE_HOST_PTR, CL_OUT_OF_HOST_MEMORY,
+    CL_OUT_OF_RESOURCES, cl_int, cl_mem, clcore_api,
 )
-from clcore.runtime.context cimport as_context, children_of, reclaim
+from clcore.runtime.context cimport as_context, children_of, should_try
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
-from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, POOL, alive, to_size, end_use
+from clcore.runtime.handle cimport BUFFER, IMAGE, PIPE, POOL, alive, end_use, to_size, wrapper_classes
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.sync.keepalive cimport collect, lend_to_memory
-from clcore.runtime.stalls cimport is_guarded, make_room, upload
+from clcore.runtime.quirks.deferred_frees cimport limit_deferred_frees, upload
+from clcore.runtime.sync.keepalive cimport keep_with_memory, release_finished
 
 from clcore.runtime import log
 from clcore.runtime.enums import MemFlags, MemObjectType
@@ -28,12 +20,14 @@ from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
 from clcore.runtime.info import MemoryInfo, PipeInfo
 from clcore.runtime.status import Status
 
+cdef cl_ulong HOST_CANNOT_WRITE = MemFlags.HOST_READ_ONLY | MemFlags.HOST_NO_ACCESS
+
 
 @cython.no_gc_clear
 cdef class Storage(Handle):
     """Memory that commands use: an OpenCL memory object, or shared virtual memory."""
 
-    cdef int visit(self, Handle queue) except -1:
+    cdef int record_use(self, Handle queue) except -1:
         return 0
 
     @property
@@ -65,8 +59,7 @@ cdef class Memory(Storage, MemoryInfo):
         with Memory.from_int_ptr(address) as memory:
             if memory.type == MemObjectType.BUFFER:
                 return Buffer.from_int_ptr(address)
-        from clcore.runtime.image import Image
-        return Image.from_int_ptr(address)
+        return wrapper_classes["Image"].from_int_ptr(address)
 
     def _query(self, str call, cl_uint code, Handle device=None, cl_uint index=0):
         if self.live and self.ptr == NULL:
@@ -74,10 +67,13 @@ cdef class Memory(Storage, MemoryInfo):
         return Handle._query(self, call, code, device, index)
 
 
+wrapper_classes["Memory"] = Memory
+
+
 @cython.final
 @cython.internal
 cdef class Reference:
-    """Releases a memory object when it goes."""
+    """A reference to a memory object, which is released when this is destroyed."""
 
     cdef const clcore_api *api
     cdef cl_mem memory
@@ -119,9 +115,9 @@ cdef class Buffer(Memory):
             self.adopt(NULL, owner)
         elif not copy:
             self.adopt(create_buffer(owner, bits | CL_MEM_USE_HOST_PTR, self.nbytes, data.view.buf), owner)
-            self.frozen = data.view.readonly
-            lend_to_memory(self, data)
-        elif is_guarded(owner.api) and not bits & (MemFlags.HOST_READ_ONLY | MemFlags.HOST_NO_ACCESS):
+            self.is_readonly = data.view.readonly
+            keep_with_memory(self, data)
+        elif owner._quirks.frees_synchronize and not bits & HOST_CANNOT_WRITE:
             create_and_upload(self, owner, bits | owner.buffer_flags, data)
         else:
             bits |= CL_MEM_COPY_HOST_PTR | owner.buffer_flags
@@ -130,6 +126,7 @@ cdef class Buffer(Memory):
 
     @property
     def flags(self):
+        """The MemFlags that the buffer was made with."""
         found = MemoryInfo.flags.__get__(self)
         return found | MemFlags.COPY_HOST_PTR if self.uploaded else found
 
@@ -148,7 +145,7 @@ cdef class Buffer(Memory):
                 f"a sub-buffer's offset must be a multiple of the device's alignment, {alignment} bytes; "
                 f"got {start}")
         cdef Buffer part = Buffer.__new__(Buffer)
-        if size and (<Context>self.context).holds_sub_buffers:
+        if size and self.context._quirks.frees_busy_sub_buffers:
             part.users = QueueUses()
         cdef void *created = NULL
         cdef cl_int status
@@ -157,10 +154,10 @@ cdef class Buffer(Memory):
         part.origin = self.origin + start
         part.nbytes = size
         cdef size_t[2] region = [part.origin, size]
-        self.mark_aliased()  # From this check on, no Python code may let another thread release the whole.
-        part.home, part.frozen, part.uploaded = whole.home, whole.frozen, whole.uploaded
+        self.mark_aliased()  # From here on, no Python code may run, or a thread could release `whole`.
+        part.home_queue, part.is_readonly, part.uploaded = whole.home_queue, whole.is_readonly, whole.uploaded
         if part.users is not None:
-            part.home = <void *>part  # No queue has this address, so every one is a visitor.
+            part.home_queue = <void *>part  # No queue has this address, so every use is recorded.
         if size:
             created = self.api.clCreateSubBuffer(whole.ptr, 0, CL_BUFFER_CREATE_TYPE_REGION, region, &status)
             check(status, "clCreateSubBuffer")
@@ -182,7 +179,7 @@ cdef class Buffer(Memory):
         self.aliased = True
         return 0
 
-    cdef int visit(self, Handle queue) except -1:
+    cdef int record_use(self, Handle queue) except -1:
         if self.users is not None:
             self.users.note(queue)
         return use_on(self.whole, queue) if self.whole is not None else 0
@@ -201,8 +198,9 @@ cdef class Buffer(Memory):
             self.whole = None
 
     def release(self):
+        """Free this object now. Commands that are already enqueued keep the memory until they end."""
         Handle.release(self)
-        collect()
+        release_finished()
 
     @property
     def _root(self):
@@ -249,17 +247,21 @@ cdef cl_ulong access_flags(flags) except? 0:
 
 
 cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *host) except NULL:
-    """The one place that allocates a buffer. A GPU's driver puts that off, so commands free and retry too."""
+    """Every buffer is allocated here. A GPU's driver allocates at first use, so commands retry too."""
     if nbytes > context.max_alloc:
         raise OutOfMemoryError(
             f"cannot allocate {nbytes} bytes: the device's limit for one buffer is {context.max_alloc} bytes",
             CL_INVALID_BUFFER_SIZE, "clCreateBuffer")
     cdef cl_mem created = NULL
-    make_room(context.api, context.ptr)
-    cdef cl_int status = try_to_create(context, flags, nbytes, host, &created)
-    if is_exhausted(status):
-        reclaim(context)
-        status = try_to_create(context, flags, nbytes, host, &created)
+    limit_deferred_frees(context.api, context.ptr)
+    cdef cl_int status = 0
+    cdef int attempts = 0
+    while should_try(&attempts, is_exhausted(status), context):
+        alive(context)
+        context.in_use += 1
+        with nogil:
+            created = context.api.clCreateBuffer(context.ptr, flags, nbytes, host, &status)
+        end_use(context)
     if is_exhausted(status):
         pooled = sum([pool.used_bytes for pool in children_of(context, POOL)])
         error = OutOfMemoryError(
@@ -278,9 +280,9 @@ cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *h
 cdef create_and_upload(Buffer buffer, Context context, cl_ulong flags, HostView data):
     buffer.adopt(create_buffer(context, flags, buffer.nbytes, NULL), context)
     buffer.uploaded = True
-    cdef cl_int status = upload(buffer, context.members[0], data)
-    if is_out_of_memory(status):
-        reclaim(context)
+    cdef cl_int status = 0
+    cdef int attempts = 0
+    while should_try(&attempts, is_out_of_memory(status), context):
         status = upload(buffer, context.members[0], data)
     if status:
         buffer.close()
@@ -289,15 +291,3 @@ cdef create_and_upload(Buffer buffer, Context context, cl_ulong flags, HostView 
 
 cdef bint is_exhausted(cl_int status) noexcept:
     return status in (CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY)
-
-
-cdef cl_int try_to_create(
-    Context context, cl_ulong flags, size_t nbytes, void *host, cl_mem *created,
-) except? -1:
-    cdef cl_int status
-    alive(context)
-    context.in_use += 1
-    with nogil:
-        created[0] = context.api.clCreateBuffer(context.ptr, flags, nbytes, host, &status)
-    end_use(context)
-    return status

@@ -4,19 +4,14 @@ cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 
 from clcore.runtime.cl cimport (
-    CL_MAP_READ,
-    CL_MAP_WRITE,
-    CL_MEM_ALLOC_HOST_PTR,
-    CL_MEM_READ_WRITE,
-    cl_int,
-    clcore_api,
+    CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, cl_int, clcore_api,
 )
 from clcore.runtime.context cimport Context, as_context
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport alive, to_size
-from clcore.runtime.sync.event_ref cimport EventRef
 from clcore.runtime.memory cimport create_buffer
-from clcore.runtime.waiting cimport await_event
+from clcore.runtime.sync.event_ref cimport EventRef, own_event
+from clcore.runtime.sync.waiting cimport await_event
 
 import math
 
@@ -26,8 +21,9 @@ from clcore.runtime.geometry import as_extent
 
 
 @cython.final
+@cython.internal
 cdef class PinnedBlock:
-    """A buffer that stays mapped until its last NumPy view goes, even if its context is released first."""
+    """A buffer that stays mapped until its last NumPy view is gone, even if its context is released first."""
 
     cdef const clcore_api *api
     cdef void *queue  # Its own, so that mapping waits for no other work.
@@ -58,8 +54,8 @@ def pinned_empty(context, shape, dtype="float64"):
     shape, dtype = as_extent(shape, "shape"), np.dtype(dtype)
     if dtype.hasobject:
         raise TypeError(f"pinned memory cannot hold Python objects; got dtype {dtype}")
-    cdef EventRef mapping = EventRef.__new__(EventRef)
-    block.api = mapping.api = owner.api
+    cdef EventRef mapping = own_event(owner.api, NULL)
+    block.api = owner.api
     block.nbytes = to_size(max(math.prod(shape) * dtype.itemsize, 1), "the size in bytes")
     cdef void *device = <void *><size_t>owner.members[0].int_ptr
     alive(owner)

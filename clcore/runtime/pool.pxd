@@ -15,8 +15,8 @@ cdef class Pool(Handle):
     cdef readonly size_t used_bytes, cached_bytes
     cdef size_t ceiling, capacity, max_block
     cdef Bin bins[BIN_COUNT]
-    cdef list held_back
-    cdef size_t promised  # To misses in progress, which let other threads run.
+    cdef list held_back  # Freed blocks that another queue may still be using.
+    cdef size_t reserved  # The bytes of allocations in progress, during which other threads may run.
 
     cdef Buffer take(self, size_t nbytes)
     cdef void *miss(self, int index, size_t size, bint *reused) except NULL

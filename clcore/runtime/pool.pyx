@@ -8,13 +8,13 @@ from cpython.ref cimport Py_DECREF
 from clcore.runtime.cl cimport CL_MEM_READ_WRITE, cl_event, cl_int
 from clcore.runtime.context cimport Context
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.handle cimport POOL, alive, to_size, end_use
+from clcore.runtime.handle cimport POOL, alive, end_use, to_size
+from clcore.runtime.memory cimport create_buffer
+from clcore.runtime.queue cimport as_queue
+from clcore.runtime.quirks.deferred_frees cimport flush_deferred_frees
 from clcore.runtime.sync.event_ref cimport EventRef
 from clcore.runtime.sync.keepalive cimport private_list
 from clcore.runtime.sync.queue_uses cimport QueueUses
-from clcore.runtime.memory cimport create_buffer
-from clcore.runtime.queue cimport as_queue
-from clcore.runtime.stalls cimport free_all
 
 from clcore.runtime import log
 from clcore.runtime.errors import OutOfMemoryError
@@ -66,7 +66,7 @@ cdef class PooledBuffer(Buffer):
         """Whether closing it needs no driver, and so can neither raise nor let another thread in."""
         return self.queue_uses is None and (self.pool is None or self.pool.live)
 
-    cdef int visit(self, Handle queue) except -1:
+    cdef int record_use(self, Handle queue) except -1:
         cdef cl_event marker = NULL
         cdef cl_int status
         cdef Queue home = self.pool.queue
@@ -80,9 +80,9 @@ cdef class PooledBuffer(Buffer):
             status = status or self.api.clEnqueueBarrierWithWaitList(queue.ptr, 1, &marker, NULL)
             self.api.clReleaseEvent(marker)
             check(status, "clEnqueueBarrierWithWaitList")
-            # The barrier takes a position, or two queues could each follow the other's latest one.
-            (<Queue>queue).ledger.position += 1
-            (<Queue>queue).ledger.follow(home.ledger, home.ledger.position)
+            # The barrier gets a position of its own, or two queues' positions could depend on each other.
+            (<Queue>queue).state.position += 1
+            (<Queue>queue).state.add_dependency(home.state, home.state.position)
         self.queue_uses.note(queue)
         return 0
 
@@ -101,13 +101,13 @@ cdef class PooledBuffer(Buffer):
             except Exception:  # Without markers the block cannot be reused, but the driver can free it.
                 pool.free_block(self.index, self.ptr)
             self.queue_uses = None
-        if not self.aliased:  # A sub-buffer may yet call visit().
+        if not self.aliased:  # A sub-buffer may yet call record_use().
             self.pool = None
 
 
-# Making and destroying an object through five levels of classes costs more than all else in a pool's hit. So
-# the wrapper of a freed buffer is kept, with one reference, and used again. It stays out of the garbage
-# collector's sight, which is safe since it refers only to its pool and its context.
+# Creating and destroying the Python object is most of the cost of a cached allocation. So a freed buffer's
+# object is kept, with one reference, and used again. The garbage collector does not track it, which is safe
+# because it refers only to its pool and its context.
 cdef PyObject *spare_wrappers[SPARE_WRAPPERS]
 cdef int spare_count = 0
 
@@ -183,7 +183,7 @@ cdef class Pool(Handle):
         cdef Bin *cached = &self.bins[index]
         cdef Handle owner = self.owner
         cdef void *block
-        buffer.home = self.queue.ptr
+        buffer.home_queue = self.queue.ptr
         if cached.count:
             cached.count -= 1
             block = cached.blocks[cached.count]
@@ -200,19 +200,19 @@ cdef class Pool(Handle):
 
     cdef void *miss(self, int index, size_t size, bint *reused) except NULL:
         for position, (bin_number, block, markers) in enumerate(self.held_back):
-            if bin_number == index and all([(<EventRef>ticket).is_complete() for _, ticket in markers]):
+            if bin_number == index and all([(<EventRef>ref).is_complete() for _, ref in markers]):
                 del self.held_back[position]
                 self.cached_bytes -= size
                 reused[0] = True
                 return <void *><size_t>block
-        cdef size_t taken = self.used_bytes + self.promised
+        cdef size_t taken = self.used_bytes + self.reserved
         if self.ceiling != UNLIMITED and taken + size > self.ceiling:
             self.shrink(0)
             raise OutOfMemoryError(
                 f"cannot allocate a block of {size} bytes: the pool's limit is {self.ceiling} bytes, "
                 f"and {taken} are in use")
         cdef Context context = self.owner
-        self.promised += size
+        self.reserved += size
         self.in_use += 1
         try:
             if self.ceiling != UNLIMITED:
@@ -220,7 +220,7 @@ cdef class Pool(Handle):
             alive(self)
             return create_buffer(context, CL_MEM_READ_WRITE | context.buffer_flags, size, NULL)
         finally:
-            self.promised -= size
+            self.reserved -= size
             end_use(self)
 
     cdef size_t bin_size(self, int index) noexcept:
@@ -245,7 +245,7 @@ cdef class Pool(Handle):
             self.api.clReleaseMemObject(block)
 
     cdef size_t shrink(self, size_t keep) noexcept:
-        """Free cached blocks, the largest first, down to `keep` bytes. Gives the bytes freed."""
+        """Free cached blocks, the largest first, down to `keep` bytes. Returns the bytes freed."""
         cdef size_t freed = 0
         cdef int index
         cdef Bin *cached
@@ -267,17 +267,18 @@ cdef class Pool(Handle):
         """Give cached memory back to the driver, down to `keep` bytes. Returns the bytes freed."""
         alive(self)
         cdef size_t freed = self.shrink(to_size(keep, "keep"))
-        free_all(self.api)
+        flush_deferred_frees(self.api)
         return freed
 
     def _reclaim(self):
-        # The driver frees a block only once the commands that use it are over.
+        # The driver frees a block only once the commands that use it are complete.
         cdef Queue queue = self.queue
-        if self.live and self.shrink(0) and queue.live and not process.open_gates:
+        if self.live and self.shrink(0) and queue.live and not process.pending_user_events:
             queue.drain()
 
     @property
     def limit(self):
+        """The cap on used plus cached bytes, or None. Lowering it frees cached blocks."""
         return None if self.ceiling == UNLIMITED else self.ceiling
 
     @limit.setter

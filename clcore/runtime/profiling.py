@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from clcore.runtime.tracing import Traced, listen, stop_listening
+from clcore.runtime.launch_timer import TimedLaunch, listen, stop_listening
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,15 +85,15 @@ def profile(trace: str | PathLike[str] | None = None, *, quiet: bool = False) ->
     At its end, wait for them, print a table unless `quiet`, and write a trace for Perfetto if given a path.
     """
     found, began = Profile(), time.perf_counter_ns()
-    traced: list[Traced] = []
-    listen(traced)
+    timed: list[TimedLaunch] = []
+    listen(timed)
     try:
         yield found
     finally:
-        stop_listening(traced)
+        stop_listening(timed)
     # Each device has a clock of its own. The host read its clock just before each launch was queued.
     offsets: dict[int, int] = {}
-    for each in traced:
+    for each in timed:
         each.wait()
         if each.end_ns:
             offset = each.host_ns - began - each.queued_ns
@@ -109,7 +109,7 @@ def profile(trace: str | PathLike[str] | None = None, *, quiet: bool = False) ->
             global_size=each.global_size,
             local_size=each.local_size,
         )
-        for each in traced
+        for each in timed
         if each.end_ns
     ]
     if not quiet:

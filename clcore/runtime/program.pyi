@@ -10,7 +10,7 @@ from clcore.runtime.context import Context
 from clcore.runtime.handle import Handle
 from clcore.runtime.host import _Host
 from clcore.runtime.info import ProgramInfo
-from clcore.runtime.kernel import Kernel
+from clcore.runtime.kernel import Kernel as Kernel
 
 @disjoint_base
 class Program(Handle, ProgramInfo):

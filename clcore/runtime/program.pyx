@@ -5,23 +5,27 @@ cimport cython
 from clcore.runtime.cl cimport CL_PROGRAM_BINARIES, cl_device_id, cl_int, cl_program, cl_uint
 from clcore.runtime.context cimport Context, as_context, children_of, pack_handles
 from clcore.runtime.driver cimport check, failure
-from clcore.runtime.handle cimport KERNEL, PROGRAM, Handle, alive, counters, same_context, end_use
+from clcore.runtime.handle cimport (
+    KERNEL, PROGRAM, Handle, alive, counters, end_use, same_context, wrapper_classes,
+)
 from clcore.runtime.host cimport HostView, view_host
 from clcore.runtime.kernel cimport Kernel, create_kernel
 from clcore.runtime.memory cimport Buffer
 from clcore.runtime.queue cimport Queue
-from clcore.runtime.stalls cimport await_lull
+from clcore.runtime.quirks.deferred_frees cimport wait_until_idle
 
 from pathlib import Path
 
 import numpy as np
 
-from clcore.runtime import log, nvidia
-from clcore.runtime.errors import BuildError, Error, OutOfMemoryError, UnsupportedError
-from clcore.runtime.info import ProgramInfo
-from clcore.runtime.linker import require_linker
+from clcore.runtime import log
 from clcore.runtime.build.description import Description
 from clcore.runtime.build.source import Source, driver_options, prepare, split_options
+from clcore.runtime.enums import DeviceType
+from clcore.runtime.errors import BuildError, Error, OutOfMemoryError, UnsupportedError
+from clcore.runtime.info import ProgramInfo
+from clcore.runtime.quirks.compiler import has_bare_kernel, with_users_lines, without_bare_kernels
+from clcore.runtime.quirks.linker import require_linker
 
 # Without this flag some drivers report no parameters. For a binary it must be given again.
 cdef str ARGUMENT_INFO = "-cl-kernel-arg-info"
@@ -143,6 +147,7 @@ cdef class Program(Handle, ProgramInfo):
         kernel.description = self.description
 
     def release(self):
+        """Free this object now. Kernels that the caller still holds stay usable."""
         Handle.release(self)
         self.kernels.clear()
 
@@ -164,7 +169,8 @@ cdef class Program(Handle, ProgramInfo):
         for alias, folder in self.description.aliases.items():
             output = output.replace(alias, f"{folder}/")
         sources = self.description.sources
-        return nvidia.with_users_lines(output, sources[0]) if len(sources) == 1 else output
+        needs_lines = len(sources) == 1 and self.context._quirks.ignores_line_directives
+        return with_users_lines(output, sources[0]) if needs_lines else output
 
     @property
     def binaries(self):
@@ -179,6 +185,10 @@ cdef class Program(Handle, ProgramInfo):
     cdef str describe(self):
         kind = self.build_info().binary_type.name
         return f"with {', '.join(self.kernel_names) or 'no kernels'}" if kind == "EXECUTABLE" else kind
+
+
+wrapper_classes["Program"] = Program
+globals()["Kernel"] = Kernel  # `clcore.Kernel` comes from here, so that Program is registered with it.
 
 
 cdef object read(path, options, defines, include_dirs):
@@ -241,7 +251,7 @@ cdef read_signatures(Program program, Kernel wanted):
     if None in reported.values() and description.sources:  # It was built without asking for them.
         sources = description.sources
         if cannot_describe(program):
-            sources = [nvidia.without_bare_kernels(source) for source in sources]
+            sources = [without_bare_kernels(source) for source in sources]
         with build_uncached(program.context, sources) as copy:
             for name in reported:
                 is_bare = create_kernel(program, name).num_args == 0
@@ -300,8 +310,14 @@ cdef create_from_binaries(Program program, Context context, list binaries):
 
 cdef bint cannot_describe(Program program) except -1:
     """Whether asking for the kernels' parameters would break the build."""
-    is_nvidia = program.context.devices[0].platform._is_nvidia
-    return is_nvidia and any(map(nvidia.has_bare_kernel, program.description.sources))
+    quirks, sources = program.context._quirks, program.description.sources
+    return quirks.argument_info_needs_parameters and any(map(has_bare_kernel, sources))
+
+
+cdef before_linking(Context context):
+    if context._quirks.aborts_without_linker and context.members[0].type & DeviceType.CPU:
+        require_linker(context.members[0].name)
+    wait_until_idle(context.api, context.ptr)
 
 
 cdef build(Program program, str options, bint part=False):
@@ -309,8 +325,7 @@ cdef build(Program program, str options, bint part=False):
     cdef const char *flags = encoded
     cdef cl_int status
     if not part:
-        require_linker(program.context.devices[0])
-        await_lull(program.api, program.context_ptr)
+        before_linking(program.context)
     alive(program)
     counters.builds += 1
     program.in_use += 1
@@ -335,12 +350,11 @@ cdef Program link_parts(Context context, list parts, list options):
     cdef Program part
     if not parts or not all([isinstance(each, Program) for each in parts]):
         raise TypeError(f"link() takes a list of Programs from Program.compile(); got {parts!r}")
-    require_linker(context.members[0])
-    await_lull(context.api, context.ptr)
+    before_linking(context)
     for part in parts:
         same_context(part, context, "a part to link")
         program.description.sources += part.description.sources
-    if context.members[0].platform._is_pocl:  # No option of a link by the standard, but PoCL needs it again.
+    if context._quirks.link_needs_argument_info:
         options = [*options, ARGUMENT_INFO]
     encoded, packed = " ".join(options).encode(), pack_handles(parts)
     cdef const char *flags = encoded
@@ -368,7 +382,7 @@ cdef Program link_parts(Context context, list parts, list options):
 
 
 cdef object build_failure(Program program, cl_int status, str call, str options):
-    """The exception, with the log. The program is released, since a traceback could keep it for long."""
+    """The exception, with the log. The program is released, since a traceback could keep it alive."""
     try:
         output = program.log if program.live else ""
     finally:

@@ -1,9 +1,5 @@
 from collections.abc import Sequence
-from typing import (
-    Literal,
-    SupportsIndex,
-    overload,
-)
+from typing import Literal, SupportsIndex, overload
 
 from numpy.typing import DTypeLike
 from typing_extensions import disjoint_base
@@ -14,16 +10,15 @@ from clcore.runtime.event import Event, _WaitFor
 from clcore.runtime.geometry import Extent
 from clcore.runtime.host import _Host
 from clcore.runtime.info import QueueInfo
-from clcore.runtime.ledger import Stream
 from clcore.runtime.mapping import Mapping
 from clcore.runtime.memory import Buffer, Memory
 from clcore.runtime.svm import SVM
+from clcore.runtime.sync.queue_state import QueueBase
 
 @disjoint_base
-class Queue(Stream, QueueInfo):
+class Queue(QueueBase, QueueInfo):
     _on_host: bool
     _staging_threshold: int
-    _watches_launches: bool
     def __init__(
         self,
         context: Context,
@@ -47,16 +42,6 @@ class Queue(Stream, QueueInfo):
         host: _Host,
         *,
         offset: SupportsIndex | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
-    @overload
-    def write(
-        self,
-        buffer: Buffer | SVM,
-        host: _Host,
-        *,
-        offset: SupportsIndex | None = None,
         blocking: Literal[False],
         wait_for: _WaitFor = None,
     ) -> Event: ...
@@ -67,51 +52,10 @@ class Queue(Stream, QueueInfo):
         host: _Host,
         *,
         offset: SupportsIndex | None = None,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
-    @overload
-    def read(
-        self,
-        buffer: Buffer | SVM,
-        host: _Host,
-        *,
-        offset: SupportsIndex | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
-    @overload
-    def read(
-        self,
-        buffer: Buffer | SVM,
-        host: _Host,
-        *,
-        offset: SupportsIndex | None = None,
-        blocking: Literal[False],
-        wait_for: _WaitFor = None,
-    ) -> Event: ...
-    @overload
-    def read(
-        self,
-        buffer: Buffer | SVM,
-        host: _Host,
-        *,
-        offset: SupportsIndex | None = None,
-        blocking: bool,
-        wait_for: _WaitFor = None,
-    ) -> Event | None: ...
-    @overload
-    def copy(
-        self,
-        source: Buffer | SVM,
-        target: Buffer | SVM,
-        *,
-        source_offset: SupportsIndex | None = None,
-        target_offset: SupportsIndex | None = None,
-        nbytes: SupportsIndex | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
+    read = write
     @overload
     def copy(
         self,
@@ -133,20 +77,9 @@ class Queue(Stream, QueueInfo):
         source_offset: SupportsIndex | None = None,
         target_offset: SupportsIndex | None = None,
         nbytes: SupportsIndex | None = None,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
-    @overload
-    def fill(
-        self,
-        buffer: Buffer | SVM,
-        pattern: _Host | Literal[0],
-        *,
-        offset: SupportsIndex | None = None,
-        nbytes: SupportsIndex | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
     @overload
     def fill(
         self,
@@ -166,20 +99,9 @@ class Queue(Stream, QueueInfo):
         *,
         offset: SupportsIndex | None = None,
         nbytes: SupportsIndex | None = None,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
-    @overload
-    def write_rect(
-        self,
-        buffer: Buffer,
-        host: _Host,
-        shape: Extent,
-        origin: Extent | None = None,
-        *,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
     @overload
     def write_rect(
         self,
@@ -199,57 +121,10 @@ class Queue(Stream, QueueInfo):
         shape: Extent,
         origin: Extent | None = None,
         *,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
-    @overload
-    def read_rect(
-        self,
-        buffer: Buffer,
-        host: _Host,
-        shape: Extent,
-        origin: Extent | None = None,
-        *,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
-    @overload
-    def read_rect(
-        self,
-        buffer: Buffer,
-        host: _Host,
-        shape: Extent,
-        origin: Extent | None = None,
-        *,
-        blocking: Literal[False],
-        wait_for: _WaitFor = None,
-    ) -> Event: ...
-    @overload
-    def read_rect(
-        self,
-        buffer: Buffer,
-        host: _Host,
-        shape: Extent,
-        origin: Extent | None = None,
-        *,
-        blocking: bool,
-        wait_for: _WaitFor = None,
-    ) -> Event | None: ...
-    @overload
-    def copy_rect(
-        self,
-        source: Buffer,
-        target: Buffer,
-        region: Extent,
-        dtype: DTypeLike,
-        *,
-        source_shape: Extent,
-        target_shape: Extent,
-        source_origin: Extent | None = None,
-        target_origin: Extent | None = None,
-        blocking: Literal[True] = True,
-        wait_for: _WaitFor = None,
-    ) -> None: ...
+    read_rect = write_rect
     @overload
     def copy_rect(
         self,
@@ -277,7 +152,7 @@ class Queue(Stream, QueueInfo):
         target_shape: Extent,
         source_origin: Extent | None = None,
         target_origin: Extent | None = None,
-        blocking: bool,
+        blocking: bool = True,
         wait_for: _WaitFor = None,
     ) -> Event | None: ...
     def map(

@@ -3,52 +3,36 @@
 cimport cython
 
 from clcore.runtime.cl cimport (
-    CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED,
-    CL_MIGRATE_MEM_OBJECT_HOST,
-    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE,
-    CL_QUEUE_PROFILING_ENABLE,
-    cl_int,
-    cl_mem,
-    cl_uint,
-    cl_ulong,
+    CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, CL_MIGRATE_MEM_OBJECT_HOST,
+    CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, cl_int, cl_mem, cl_uint, cl_ulong,
 )
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport Context, as_context, pack_handles
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.handle cimport BUFFER, QUEUE, alive, end_use
+from clcore.runtime.handle cimport BUFFER, QUEUE, alive, end_use, wrapper_classes
 from clcore.runtime.host cimport HostView, view_host
-from clcore.runtime.ledger cimport Position, unknown_gate
-from clcore.runtime.sync.keepalive cimport collect
-from clcore.runtime.sync.queue_uses cimport QueueUses
 from clcore.runtime.memory cimport Memory, Storage
-from clcore.runtime.stalls cimport is_guarded
+from clcore.runtime.sync.backpressure cimport limit_depth
+from clcore.runtime.sync.failures cimport Position, assume_user_event
+from clcore.runtime.sync.keepalive cimport release_finished
+from clcore.runtime.sync.queue_uses cimport QueueUses
 from clcore.runtime.transfer cimport (
-    Span,
-    as_linear,
-    copy_call,
-    copy_span,
-    enqueue_copy,
-    enqueue_fill,
-    enqueue_transfer,
-    fill_call,
-    fill_span,
-    host_span,
-    transfer_call,
+    Span, as_linear, copy_call, copy_span, enqueue_copy, enqueue_fill, enqueue_transfer, fill_call, fill_span,
+    host_span, transfer_call,
 )
 
 import numpy as np
 
-from clcore.runtime import exiting  # no-cython-lint: it registers itself to run at exit.
 from clcore.runtime.enums import DeviceType
 from clcore.runtime.errors import UnsupportedError
 from clcore.runtime.info import QueueInfo
-from clcore.runtime.linker import skips_unlinked_kernels
+from clcore.runtime.sync import shutdown  # no-cython-lint: it registers itself to run at exit.
 
 cdef size_t STAGING_THRESHOLD = 16 << 20
 
 
 @cython.no_gc_clear
-cdef class Queue(Stream, QueueInfo):
+cdef class Queue(QueueBase, QueueInfo):
     """Queue(context, device=None, *, profiling=False, out_of_order=False)
 
     Runs commands on one device, by default the context's first. Every command takes wait_for=[events].
@@ -82,12 +66,13 @@ cdef class Queue(Stream, QueueInfo):
 
     cdef int attach(self) except -1:
         self.target = QueueInfo.device.__get__(self)
-        self.ledger.exposed = True
+        self.state.is_shared = True
         configure(self)
         return 0
 
     @property
     def device(self):
+        """The Device that runs the commands."""
         alive(self)
         return self.target
 
@@ -95,36 +80,28 @@ cdef class Queue(Stream, QueueInfo):
     def int_ptr(self):
         """The driver's handle, as an integer."""
         alive(self)
-        self.ledger.exposed = True
+        self.state.is_shared = True
         return <size_t>self.ptr
-
-    @property
-    def _watches_launches(self):
-        """Whether each launch gets an event, by which to tell that the driver did not skip it."""
-        return self.ledger.watches_launches
-
-    @_watches_launches.setter
-    def _watches_launches(self, bint value):
-        self.ledger.watches_launches = value
 
     cdef void drop(self) noexcept:
         cdef QueueUses keeper
-        self.retire()
-        if self.ledger.position != self.ledger.settled:
-            # A driver may wait for a queue's commands when it frees the queue, so that is put off.
+        self.unregister()
+        if self.state.position != self.state.completed:
+            # A driver may wait for a queue's commands when it frees the queue, so that is deferred.
             try:
                 keeper = QueueUses()
                 keeper.note(self)
-                keeper.hold((keeper, unknown_gate() if self.ledger.exposed else None))
+                keeper.hold((keeper, assume_user_event() if self.state.is_shared else None))
             except Exception:
                 pass
         Handle.drop(self)
 
     def release(self):
+        """Free this object now. The commands that it has still run."""
         if self.live and self.in_use and not process.detached:
-            self.api.clFlush(self.ptr)  # A pool or a mapping puts off the driver's release, which flushes.
+            self.api.clFlush(self.ptr)  # The driver's release would flush, but it is deferred.
         Handle.release(self)
-        collect()
+        release_finished()
 
     def flush(self):
         """Send the commands to the device, without waiting for them."""
@@ -138,8 +115,8 @@ cdef class Queue(Stream, QueueInfo):
 
     def finish(self):
         """Block until every command is complete. Raises Error if one has failed since the last wait."""
-        cdef Position position = self.ledger.position
-        self.ledger.conclude(position, self.drain(), "clFinish")
+        cdef Position position = self.state.position
+        self.state.raise_failures(position, self.drain(), "clFinish")
 
     def write(self, buffer, host, *, offset=None, bint blocking=True, wait_for=None):
         """Copy a host array to the device. The sizes must agree, unless an offset in bytes is given."""
@@ -160,15 +137,15 @@ cdef class Queue(Stream, QueueInfo):
         if size == 0:
             return command.skip(blocking)
         if blocking and 0 < self._staging_threshold <= size and device.kind == BUFFER:
-            from clcore.runtime import pinned, staging
+            from clcore.runtime import pinned, staged_transfer
             if not pinned.is_pinned(host):
                 command.skip(True)  # An earlier command may still be using the host array.
-                if staging.transfer(self, device, np.ndarray(size, np.uint8, host), start, to_device):
+                if staged_transfer.transfer(self, device, np.ndarray(size, np.uint8, host), start, to_device):
                     return None
                 command = begin(self, None)
                 command.use(device, "the buffer")
         if to_device:
-            command.send(data)
+            command.before_write(data)
         while command.tries(status):
             status = enqueue_transfer(
                 self, device, to_device, start, size, data.view.buf,
@@ -241,13 +218,12 @@ cdef class Queue(Stream, QueueInfo):
                 raise TypeError(f"migrate() takes buffers and images; got {type(each).__name__}")
             command.use(each, "an object to migrate")
         packed = pack_handles([each for each in listed if each.nbytes])
-        cdef bint is_nvidia = self.target.platform._is_nvidia
-        # After a migration that a user event held back, NVIDIA can hang. It moves memory at its use anyway.
-        if not packed or is_nvidia and process.open_gates:
-            return command.skip(False)
+        quirks = command.context._quirks
+        if not packed or quirks.hangs_after_delayed_migration and process.pending_user_events:
+            return command.skip(False)  # The driver moves the memory at its first use instead.
         cdef const cl_mem *handles = <const cl_mem *><char *>packed
         cdef cl_uint count = len(packed) // sizeof(cl_mem)
-        discard = discard and not is_nvidia  # It crashes if that has to wait its turn.
+        discard = discard and not quirks.crashes_on_discarding_migration
         cdef cl_ulong flags = (
             to_host * CL_MIGRATE_MEM_OBJECT_HOST | discard * CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED)
         cdef cl_int status = 0
@@ -275,15 +251,21 @@ cdef class Queue(Stream, QueueInfo):
         return f"on {self.target.name!r}{traits}"
 
 
+wrapper_classes["Queue"] = Queue
+
+
 cdef configure(Queue queue):
-    queue.open(is_guarded(queue.api))
+    quirks = queue.owner._quirks
+    limit_depth(queue, quirks.shallow_queues)
+    queue.register_open()
+    queue.state.reads_host_data_early = quirks.reads_host_data_early
     properties = queue.properties
     queue.profiling = properties & CL_QUEUE_PROFILING_ENABLE
     queue.out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
     queue._on_host = queue.target.type & DeviceType.CPU
     queue._staging_threshold = 0 if queue._on_host or queue.target.host_unified_memory else STAGING_THRESHOLD
-    queue.ledger.in_order, queue.ledger.on_host = not queue.out_of_order, queue._on_host
-    queue.ledger.watches_launches = skips_unlinked_kernels(queue.target)
+    queue.state.in_order, queue.state.on_host = not queue.out_of_order, queue._on_host
+    queue.state.watches_launches = quirks.skips_unlinked_kernels and queue._on_host
 
 
 cdef Queue as_queue(value):

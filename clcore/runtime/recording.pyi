@@ -1,7 +1,5 @@
 from typing import Any, Literal, SupportsIndex, TypeAlias, final, overload
 
-from typing_extensions import disjoint_base
-
 from clcore.runtime.event import Event, _WaitFor
 from clcore.runtime.geometry import Extent
 from clcore.runtime.handle import Handle
@@ -21,29 +19,6 @@ class Placeholder:
     def name(self) -> str: ...
     @property
     def default(self) -> Any: ...
-
-@disjoint_base
-class Step: ...
-
-@final
-class Launch(Step):
-    def __init__(
-        self,
-        kernel: Kernel,
-        queue: Queue,
-        global_size: Extent,
-        local_size: Extent | None,
-        offset: Extent | None,
-        arguments: tuple[object, ...],
-    ) -> None: ...
-
-@final
-class Copy(Step):
-    def __init__(self, *given: object) -> None: ...
-
-@final
-class Fill(Step):
-    def __init__(self, *given: object) -> None: ...
 
 @final
 class Recording(Handle):

@@ -9,25 +9,19 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
-from clcore.runtime.arguments cimport Argument, Grid, Signature, parse_grid, set_argument, end_frame_use
+from clcore.runtime.arguments cimport Argument, Grid, Signature, end_frame_use, parse_grid, set_argument
 from clcore.runtime.cl cimport cl_event, cl_int
 from clcore.runtime.command cimport Command, begin
-from clcore.runtime.context cimport reclaim
+from clcore.runtime.context cimport should_try
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport RECORDING, Handle, alive, counters
 from clcore.runtime.kernel cimport Kernel, launch_grid
-from clcore.runtime.ledger cimport admit
 from clcore.runtime.memory cimport Storage
 from clcore.runtime.queue cimport Queue, as_queue
+from clcore.runtime.sync.backpressure cimport before_enqueue
+from clcore.runtime.sync.event_ref cimport own_event
 from clcore.runtime.transfer cimport (
-    Span,
-    as_linear,
-    copy_call,
-    copy_span,
-    enqueue_copy,
-    enqueue_fill,
-    fill_call,
-    fill_span,
+    Span, as_linear, copy_call, copy_span, enqueue_copy, enqueue_fill, fill_call, fill_span,
 )
 
 import threading
@@ -62,8 +56,9 @@ cdef inline object resolve(value, dict replaced):
     return value
 
 
+@cython.internal
 cdef class Step:
-    cdef bint is_launch  # And not an empty one.
+    cdef bint is_launch  # It is a launch, with a global size that is not 0.
 
     cdef int prepare(self, Command command, dict replaced) except -1:
         """Check and convert what may change from one replay to the next."""
@@ -74,6 +69,7 @@ cdef class Step:
 
 
 @cython.final
+@cython.internal
 @cython.no_gc_clear
 cdef class Launch(Step):
     cdef Kernel origin
@@ -118,8 +114,8 @@ cdef class Launch(Step):
         cdef int index
         for index, placeholder in self.changing:
             self.signature.convert(index, resolve(placeholder, replaced), command.queue, self.frame)
-            if self.frame[index].handle != NULL:  # The command takes over the pin.
-                command.pinned.append(<object>self.frame[index].handle)
+            if self.frame[index].handle != NULL:  # The command will end this use of the handle.
+                command.held.append(<object>self.frame[index].handle)
             self.set(index)
         return 0
 
@@ -128,26 +124,24 @@ cdef class Launch(Step):
 
     cdef int run(self, Queue queue) except -1:
         cdef cl_event watched = NULL
-        cdef cl_event *event = &watched if queue.ledger.watches_launches else NULL
-        cdef cl_int status
+        cdef cl_event *event = &watched if queue.state.watches_launches else NULL
+        cdef cl_int status = 0
+        cdef int attempts = 0
         if self.grid.is_empty:
             return 0
-        with nogil:
-            status = self.enqueue(queue, event)
-        if is_out_of_memory(status):
-            reclaim(queue.owner)
+        while should_try(&attempts, is_out_of_memory(status), queue):
             with nogil:
                 status = self.enqueue(queue, event)
         if status:
             raise self.origin.explain(status, self.signature.count, queue, &self.grid, self.frame)
         counters.launches += 1
         if watched != NULL:
-            queue.ledger.add_launch(queue.api, watched, self.origin.name)
+            queue.state.add_launch(own_event(queue.api, watched), self.origin.name)
         return 0
 
 
 cdef Py_ssize_t run_launches(Queue queue, PyObject **steps, Py_ssize_t count) noexcept:
-    """Enqueue the launches that come first, without taking the GIL between them. Gives their number.
+    """Enqueue the launches that come first, without taking the GIL between them. Returns their number.
 
     One that fails is left for Launch.run() to try again, and to explain.
     """
@@ -162,6 +156,7 @@ cdef Py_ssize_t run_launches(Queue queue, PyObject **steps, Py_ssize_t count) no
 
 
 @cython.final
+@cython.internal
 cdef class Copy(Step):
     cdef tuple given
     cdef Storage source, target
@@ -179,18 +174,18 @@ cdef class Copy(Step):
         return copy_span(self.source, self.target, source_offset, target_offset, nbytes, &self.span)
 
     cdef int run(self, Queue queue) except -1:
-        if self.span.size:
+        cdef cl_int status = 0
+        cdef int attempts = 0
+        while self.span.size and should_try(&attempts, is_out_of_memory(status), queue):
             status = enqueue_copy(queue, self.source, self.target, &self.span, 0, NULL, NULL)
-            if is_out_of_memory(status):
-                reclaim(queue.owner)
-                status = enqueue_copy(queue, self.source, self.target, &self.span, 0, NULL, NULL)
-            if status:
-                raise failure(status, copy_call(self.source), f"The copy was of {self.span.size} bytes.")
+        if status:
+            raise failure(status, copy_call(self.source), f"The copy was of {self.span.size} bytes.")
         self.source = self.target = None
         return 0
 
 
 @cython.final
+@cython.internal
 cdef class Fill(Step):
     cdef tuple given
     cdef Storage memory
@@ -208,13 +203,12 @@ cdef class Fill(Step):
         return 0
 
     cdef int run(self, Queue queue) except -1:
-        if self.span.size:
+        cdef cl_int status = 0
+        cdef int attempts = 0
+        while self.span.size and should_try(&attempts, is_out_of_memory(status), queue):
             status = enqueue_fill(queue, self.memory, self.pattern, &self.span, 0, NULL, NULL)
-            if is_out_of_memory(status):
-                reclaim(queue.owner)
-                status = enqueue_fill(queue, self.memory, self.pattern, &self.span, 0, NULL, NULL)
-            if status:
-                raise failure(status, fill_call(self.memory), f"The fill was of {self.span.size} bytes.")
+        if status:
+            raise failure(status, fill_call(self.memory), f"The fill was of {self.span.size} bytes.")
         self.memory = None
         return 0
 
@@ -262,7 +256,7 @@ cdef class Recording(Handle):
     def replay(self, /, *, wait_for=None, bint event=False, **replaced):
         """Enqueue every command, or none if an argument is wrong. Placeholders are replaced by name."""
         cdef Step step
-        cdef Py_ssize_t at = 0, admitted = 0
+        cdef Py_ssize_t at = 0, counted = 0
         alive(self)
         if not self.names.issuperset(replaced):
             raise TypeError(
@@ -270,24 +264,24 @@ cdef class Recording(Handle):
                 f"it has {', '.join(sorted(self.names)) or 'none'}")
         cdef Queue queue = self.queue
         cdef Command command = begin(queue, wait_for)
-        command.pin(self, "the recording")
+        command.hold(self, "the recording")
         with self.lock:
             for handle in self.fixed.values():
-                command.pin(handle, "a recorded argument")
+                command.hold(handle, "a recorded argument")
             for step in self.steps:
                 step.prepare(command, replaced)
             if command.count:
                 check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, command.count, command.waits, NULL),
                       "clEnqueueBarrierWithWaitList")
             while at < len(self.steps):
-                if at == admitted:
-                    if at:  # begin() has paced the first stretch, before the lock was taken.
-                        admit(queue, 0)
-                    admitted = min(at + <Py_ssize_t>queue.ledger.period, len(self.steps))
-                    queue.ledger.position += admitted - at
-                if not (queue.out_of_order or queue.ledger.watches_launches):
-                    at += run_launches(queue, PySequence_Fast_ITEMS(self.steps) + at, admitted - at)
-                    if at == admitted:
+                if at == counted:
+                    if at:  # begin() has throttled the first batch, before the lock was taken.
+                        before_enqueue(queue, 0)
+                    counted = min(at + <Py_ssize_t>queue.state.period, len(self.steps))
+                    queue.state.position += counted - at
+                if not (queue.out_of_order or queue.state.watches_launches):
+                    at += run_launches(queue, PySequence_Fast_ITEMS(self.steps) + at, counted - at)
+                    if at == counted:
                         continue
                 (<Step>self.steps[at]).run(queue)
                 at += 1

@@ -30,7 +30,7 @@ def transfer_rect(
     cdef size_t[3] region = fastest_first(extent, 1, data.view.itemsize)
     cdef cl_int status = 0
     if to_device:
-        command.send(data)
+        command.before_write(data)
     while command.tries(status):
         with nogil:
             if to_device:

@@ -1,5 +1,5 @@
-from clcore.runtime.sync.queue_uses cimport QueueUses
 from clcore.runtime.memory cimport Storage
+from clcore.runtime.sync.queue_uses cimport QueueUses
 
 
 cdef class SVM(Storage):

@@ -1,12 +1,9 @@
-from typing import SupportsIndex, final
+from typing import SupportsIndex
 
 from typing_extensions import disjoint_base
 
 from clcore.runtime.context import Context
 from clcore.runtime.memory import Storage
-
-@final
-class Block: ...
 
 @disjoint_base
 class SVM(Storage):

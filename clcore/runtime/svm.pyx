@@ -3,24 +3,21 @@
 cimport cython
 
 from clcore.runtime.cl cimport (
-    CL_MEM_READ_WRITE,
-    CL_MEM_SVM_ATOMICS,
-    CL_MEM_SVM_FINE_GRAIN_BUFFER,
-    cl_ulong,
-    clcore_api,
+    CL_MEM_READ_WRITE, CL_MEM_SVM_ATOMICS, CL_MEM_SVM_FINE_GRAIN_BUFFER, cl_ulong, clcore_api,
 )
-from clcore.runtime.context cimport Context, as_context, reclaim
+from clcore.runtime.context cimport Context, as_context, should_try
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport SVM_BLOCK, Handle, alive, to_size
-from clcore.runtime.stalls cimport free_svm, make_room
+from clcore.runtime.quirks.deferred_frees cimport free_svm, limit_deferred_frees
 
 from clcore.runtime.enums import SvmCapabilities
 from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
 
 
 @cython.final
+@cython.internal
 cdef class Block:
-    """The allocation itself. clSVMFree waits for nobody, so commands and views hold this."""
+    """The allocation itself. clSVMFree does not wait for commands, so commands and views hold this."""
 
     cdef const clcore_api *api
     cdef void *context
@@ -56,15 +53,13 @@ cdef class SVM(Storage):
             if device._api_version < (2, 0) or not device.svm_capabilities & needed:
                 raise UnsupportedError(f"{device.name} does not support shared virtual memory: {needed.name}")
         cdef Block block = Block.__new__(Block)
-        make_room(owner.api, owner.ptr)
+        limit_deferred_frees(owner.api, owner.ptr)
         alive(owner)
         check(owner.api.clRetainContext(owner.ptr), "clRetainContext")
         block.api, block.context, block.nbytes = owner.api, owner.ptr, size
-        if 0 < size <= owner.max_alloc:
+        cdef int attempts = 0
+        while 0 < size <= owner.max_alloc and should_try(&attempts, block.address == NULL, owner):
             block.address = owner.api.clSVMAlloc(owner.ptr, flags, size, 0)
-            if block.address == NULL:
-                reclaim(owner)
-                block.address = owner.api.clSVMAlloc(owner.ptr, flags, size, 0)
         if size and block.address == NULL:
             raise OutOfMemoryError(
                 f"cannot allocate {size} bytes of shared virtual memory; "
@@ -74,12 +69,12 @@ cdef class SVM(Storage):
         self.nbytes = size
         self.fine_grain = fine_grain or atomics
         self.queue_uses = QueueUses()
-        self.home = <void *>self  # No queue has this address, so every one is a visitor.
+        self.home_queue = <void *>self  # No queue has this address, so every use is recorded.
 
     def __dealloc__(self):
         self.close()
 
-    cdef int visit(self, Handle queue) except -1:
+    cdef int record_use(self, Handle queue) except -1:
         self.queue_uses.note(queue)
         return 0
 

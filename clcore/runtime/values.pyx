@@ -5,21 +5,8 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
 from cpython.number cimport PyNumber_Long
 from libc.math cimport isinf, isnan
 from libc.stdint cimport (
-    INT8_MAX,
-    INT8_MIN,
-    INT16_MAX,
-    INT16_MIN,
-    INT32_MAX,
-    INT32_MIN,
-    INT64_MAX,
-    INT64_MIN,
-    UINT8_MAX,
-    UINT16_MAX,
-    UINT32_MAX,
-    uint8_t,
-    uint16_t,
-    uint32_t,
-    uint64_t,
+    INT16_MAX, INT16_MIN, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, INT8_MAX, INT8_MIN, UINT16_MAX,
+    UINT32_MAX, UINT8_MAX, uint16_t, uint32_t, uint64_t, uint8_t,
 )
 from libc.string cimport memcpy, memset
 
@@ -52,7 +39,7 @@ cdef inline bint is_integer(value) except -1:
 
 
 cdef int store_scalar(value, Element element, void *target) except -1:
-    """Gives an Outcome."""
+    """Returns an Outcome."""
     return store_float(value, element, target) if element >= HALF else store_integer(value, element, target)
 
 

@@ -28,12 +28,12 @@ def test_a_launch_is_ordered_with_pending_work(axpy, own_queue):
     x, y = xp.asarray(HOST) + 1, xp.asarray(HOST) * 2
     before = y + 0
     queue = y.queue if own_queue else cl.Queue(y.queue.context)
-    gate = cl.UserEvent(queue.context)
-    axpy(queue, y.size, None, y, x, 10, wait_for=[gate])
+    user_event = cl.UserEvent(queue.context)
+    axpy(queue, y.size, None, y, x, 10, wait_for=[user_event])
     after = y + 0
     x[:] = 0
     xp.evaluate(after)
-    gate.complete()
+    user_event.complete()
     np.testing.assert_array_equal(after, HOST * 2 + 10 * (HOST + 1))
     np.testing.assert_array_equal(before, HOST * 2)
 

@@ -1,7 +1,8 @@
 """An OpenCL library that forwards to the default device's driver, and misbehaves on request: see driver.c.
 
-`python -m tests.faulty [--gpu] COMMAND...` runs a command on a posed device: OpenCL 1.2 with no fp64, fp16,
-images or sub-groups, work-groups of 64 and 8 KiB of local memory. With --gpu it also claims to be a GPU.
+`python -m tests.faulty [--gpu] COMMAND...` runs a command on an emulated device: OpenCL 1.2 with no fp64,
+fp16, images or sub-groups, work-groups of 64 and 8 KiB of local memory. With --gpu it claims to be a GPU.
+With FAULTY_NVIDIA set, the library reports the name of NVIDIA's platform, and has its faults.
 """
 
 import ctypes
@@ -46,11 +47,11 @@ def _forwarding():
     text = f'#include "clcore_cl.h"\n{rows}\nCLCORE_ENTRY_POINTS(ROW)'
     command = [*COMPILER, "-E", "-P", f"-I{INCLUDE}", "-x", "c", "-"]
     listing = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
-    posed = re.findall(r"posed_(cl\w+)", (HERE / "driver.c").read_text())
+    emulated = re.findall(r"emulated_(cl\w+)", (HERE / "driver.c").read_text())
     for row in listing.split("@")[1:]:
         name, since, result, failure, parameters = (part.strip() for part in row.split("|"))
         arguments = ", ".join(re.findall(r"(\w+)\s*[,)]", parameters))
-        call = f"{'posed_' if name in posed else 'real.'}{name}({arguments})"
+        call = f"{'emulated_' if name in emulated else 'real.'}{name}({arguments})"
         if result == "void":
             body = f"fault(__func__, {since}); faulty_held_SVM--; {call};"
         else:

@@ -1,5 +1,6 @@
 /* An OpenCL library for tests, which forwards to a real driver. It can fail chosen calls, it counts
- * references, and it can pose as a small OpenCL 1.2 device. __init__.py builds and controls it. */
+ * references, and it can emulate a small OpenCL 1.2 device or the faults of NVIDIA's driver.
+ * __init__.py builds and controls it. */
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -8,12 +9,12 @@
 
 #include "clcore_cl.h"
 
-enum { POSED_GROUP_SIZE = 64, POSED_LOCAL_BYTES = 8192 };
-enum { INVALID_VALUE = -30, INVALID_WORK_GROUP_SIZE = -54 };
+enum { SMALL_GROUP_SIZE = 64, SMALL_LOCAL_BYTES = 8192 };
+enum { BUILD_FAILURE = -11, NO_ARGUMENT_INFO = -19, INVALID_VALUE = -30, INVALID_WORK_GROUP_SIZE = -54 };
 
 static clcore_api real;
 static cl_int (*list_platforms)(cl_uint, cl_platform_id *, cl_uint *);
-static int is_posing, is_gpu;
+static int is_small, is_gpu, is_nvidia;
 
 /* Of the calls whose names start with faulty_prefix, faulty_count fail, from number faulty_first on. */
 char faulty_prefix[64];
@@ -24,7 +25,7 @@ _Atomic long faulty_calls;
 const char *faulty_failed;
 /* Launches succeed and do nothing, and their events fail. */
 int faulty_skips_launches;
-/* The calls that would have stalled on NVIDIA's driver, since they came before this event was over. */
+/* The calls that would have stalled on NVIDIA's driver, since they came before this event had ended. */
 cl_event faulty_running;
 _Atomic long faulty_stalls;
 /* As on NVIDIA, a write takes its bytes at once, unless it waits for a user event. */
@@ -36,12 +37,13 @@ int faulty_writes_early;
 NOUNS(BALANCE)
 
 __attribute__((constructor)) static void open_driver(void) {
-    const char *path = getenv("FAULTY_DRIVER"), *pose = getenv("FAULTY_POSE");
+    const char *path = getenv("FAULTY_DRIVER"), *kind = getenv("FAULTY_POSE");
     void *library = path ? dlopen(path, RTLD_NOW) : NULL;
     void *(*find)(const char *) = library ? dlsym(library, "clGetExtensionFunctionAddress") : NULL;
     list_platforms = find ? find("clIcdGetPlatformIDsKHR") : NULL;
-    is_posing = pose && *pose;
-    is_gpu = is_posing && !strcmp(pose, "gpu");
+    is_nvidia = getenv("FAULTY_NVIDIA") != NULL;
+    is_small = kind && *kind;
+    is_gpu = is_small && !strcmp(kind, "gpu");
 }
 
 cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
@@ -62,7 +64,7 @@ static void stall(void) {
 
 /* The status with which this call is to fail, or 0. */
 static cl_int fault(const char *name, int since) {
-    if (is_posing && since > 12) {
+    if (is_small && since > 12) {
         fprintf(stderr, "%s was called on OpenCL 1.2\n", name);
         abort();
     }
@@ -87,27 +89,28 @@ static cl_int answer(const void *data, size_t length, size_t size, void *value, 
 #define ANSWER(type, ...) answer((type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}), size, value, needed)
 #define ANSWER_TEXT(text) answer(text, strlen(text) + 1, size, value, needed)
 
-static cl_int posed_clGetPlatformInfo(cl_platform_id platform, CLCORE_INFO) {
+static cl_int emulated_clGetPlatformInfo(cl_platform_id platform, CLCORE_INFO) {
     char version[1024];
-    if (!is_posing || code != CL_PLATFORM_VERSION) return real.clGetPlatformInfo(platform, code, size, value, needed);
+    if (is_nvidia && code == 0x0902) return ANSWER_TEXT("NVIDIA CUDA");
+    if (!is_small || code != CL_PLATFORM_VERSION) return real.clGetPlatformInfo(platform, code, size, value, needed);
     cl_int status = real.clGetPlatformInfo(platform, code, sizeof version, version, NULL);
     memcpy(version, "OpenCL 1.2", 10);
     return status ? status : ANSWER_TEXT(version);
 }
 
-static cl_int posed_clGetDeviceInfo(cl_device_id device, CLCORE_INFO) {
-    switch (is_posing ? code : 0) {
+static cl_int emulated_clGetDeviceInfo(cl_device_id device, CLCORE_INFO) {
+    switch (is_small ? code : 0) {
     case 0x1000: /* type */
         if (is_gpu) return ANSWER(cl_ulong, 4);
         break;
-    case 0x1004: return ANSWER(size_t, POSED_GROUP_SIZE);
-    case 0x1005: return ANSWER(size_t, POSED_GROUP_SIZE, POSED_GROUP_SIZE, POSED_GROUP_SIZE);
+    case 0x1004: return ANSWER(size_t, SMALL_GROUP_SIZE);
+    case 0x1005: return ANSWER(size_t, SMALL_GROUP_SIZE, SMALL_GROUP_SIZE, SMALL_GROUP_SIZE);
     case 0x100B: case 0x1034: case 0x103B: case 0x103C: /* vector widths of double and half */
     case 0x1016: /* image support */
         return ANSWER(cl_uint, 0);
     case 0x1017: return ANSWER(size_t, 1024); /* bytes of arguments */
-    case 0x1023: return ANSWER(cl_ulong, POSED_LOCAL_BYTES);
-    case 0x102F: return ANSWER_TEXT("OpenCL 1.2 posed");
+    case 0x1023: return ANSWER(cl_ulong, SMALL_LOCAL_BYTES);
+    case 0x102F: return ANSWER_TEXT("OpenCL 1.2 emulated");
     case 0x1030:
         return ANSWER_TEXT(
             "cl_khr_byte_addressable_store cl_khr_global_int32_base_atomics "
@@ -119,18 +122,18 @@ static cl_int posed_clGetDeviceInfo(cl_device_id device, CLCORE_INFO) {
     return real.clGetDeviceInfo(device, code, size, value, needed);
 }
 
-static cl_int posed_clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, CLCORE_INFO) {
-    if (is_posing && code == 0x11B0) return ANSWER(size_t, POSED_GROUP_SIZE);
-    if (is_posing && code == 0x11B3) return ANSWER(size_t, 16); /* the preferred multiple */
+static cl_int emulated_clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, CLCORE_INFO) {
+    if (is_small && code == 0x11B0) return ANSWER(size_t, SMALL_GROUP_SIZE);
+    if (is_small && code == 0x11B3) return ANSWER(size_t, 16); /* the preferred multiple */
     return real.clGetKernelWorkGroupInfo(kernel, device, code, size, value, needed);
 }
 
-static cl_mem posed_clCreateBuffer(cl_context context, cl_ulong flags, size_t size, void *host, cl_int *status) {
+static cl_mem emulated_clCreateBuffer(cl_context context, cl_ulong flags, size_t size, void *host, cl_int *status) {
     if (flags & CL_MEM_COPY_HOST_PTR) stall(); /* In truth at its first use. */
     return real.clCreateBuffer(context, flags, size, host, status);
 }
 
-static cl_int posed_clEnqueueWriteBuffer(
+static cl_int emulated_clEnqueueWriteBuffer(
     cl_command_queue queue, cl_mem buffer, cl_uint blocking, size_t offset, size_t size, const void *host,
     CLCORE_EVENTS) {
     cl_uint type = 0;
@@ -141,9 +144,17 @@ static cl_int posed_clEnqueueWriteBuffer(
 
 #define NO_DOUBLE(lanes) "#define double" #lanes " this_device_has_no_fp64\n"
 
-static cl_program posed_clCreateProgramWithSource(
+static cl_program emulated_clCreateProgramWithSource(
     cl_context context, cl_uint count, const char **texts, const size_t *sizes, cl_int *status) {
-    if (!is_posing || count != 1) return real.clCreateProgramWithSource(context, count, texts, sizes, status);
+    if (is_nvidia && count == 1) { /* It ignores #line, and calls the text <kernel>. */
+        char *text = strndup(texts[0], sizes ? sizes[0] : strlen(texts[0]));
+        for (char *at = text; (at = strstr(at, "#line"));) memcpy(at, "//", 2);
+        const char *parts[] = {"#line 1 \"<kernel>\"\n", text};
+        cl_program program = real.clCreateProgramWithSource(context, 2, parts, NULL, status);
+        free(text);
+        return program;
+    }
+    if (!is_small || count != 1) return real.clCreateProgramWithSource(context, count, texts, sizes, status);
     const char *both[] = {
         "#undef cl_khr_fp64\n#undef cl_khr_fp16\n" NO_DOUBLE() NO_DOUBLE(2) NO_DOUBLE(3) NO_DOUBLE(4) NO_DOUBLE(8)
             NO_DOUBLE(16) "#line 1\n",
@@ -152,7 +163,7 @@ static cl_program posed_clCreateProgramWithSource(
     return real.clCreateProgramWithSource(context, 2, both, lengths, status);
 }
 
-static cl_int posed_clEnqueueNDRangeKernel(
+static cl_int emulated_clEnqueueNDRangeKernel(
     cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset, const size_t *total,
     const size_t *group, CLCORE_EVENTS) {
     if (faulty_skips_launches) {
@@ -161,18 +172,77 @@ static cl_int posed_clEnqueueNDRangeKernel(
         if (event) real.clSetUserEventStatus(*event = real.clCreateUserEvent(context, NULL), -1);
         return 0;
     }
-    if (is_posing) {
+    if (is_small) {
         size_t items = 1;
         cl_ulong local_bytes = 0;
         for (cl_uint axis = 0; group && axis < rank; axis++) {
             if (total[axis] % group[axis]) return INVALID_WORK_GROUP_SIZE;
             items *= group[axis];
         }
-        if (items > POSED_GROUP_SIZE) return INVALID_WORK_GROUP_SIZE;
+        if (items > SMALL_GROUP_SIZE) return INVALID_WORK_GROUP_SIZE;
         real.clGetKernelWorkGroupInfo(kernel, NULL, 0x11B2, sizeof local_bytes, &local_bytes, NULL);
-        if (local_bytes > POSED_LOCAL_BYTES) return CL_OUT_OF_RESOURCES;
+        if (local_bytes > SMALL_LOCAL_BYTES) return CL_OUT_OF_RESOURCES;
     }
     return real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, total, group, waits, wait_list, event);
+}
+
+/* On NVIDIA a kernel without parameters fails a build that asks for argument info. */
+static cl_int emulated_clBuildProgram(
+    cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
+    clcore_on_program notify, void *data) {
+    char names[4096] = "", *rest = names, *name;
+    cl_int status = real.clBuildProgram(program, count, devices, options, notify, data);
+    if (status || !is_nvidia || !options || !strstr(options, "-cl-kernel-arg-info")) return status;
+    real.clGetProgramInfo(program, 0x1168, sizeof names, names, NULL);
+    while (!status && (name = strsep(&rest, ";")) && *name) {
+        cl_uint parameters = 1;
+        cl_kernel kernel = real.clCreateKernel(program, name, NULL);
+        real.clGetKernelInfo(kernel, 0x1191, sizeof parameters, &parameters, NULL);
+        real.clReleaseKernel(kernel);
+        if (!parameters) status = BUILD_FAILURE;
+    }
+    return status;
+}
+
+/* On NVIDIA there is argument info only if the build asked for it. */
+static cl_int emulated_clGetKernelArgInfo(cl_kernel kernel, cl_uint index, CLCORE_INFO) {
+    cl_program program;
+    cl_device_id device;
+    char options[4096] = "";
+    if (!is_nvidia) return real.clGetKernelArgInfo(kernel, index, code, size, value, needed);
+    real.clGetKernelInfo(kernel, 0x1194, sizeof program, &program, NULL);
+    real.clGetProgramInfo(program, 0x1163, sizeof device, &device, NULL);
+    real.clGetProgramBuildInfo(program, device, 0x1182, sizeof options, options, NULL);
+    if (!strstr(options, "-cl-kernel-arg-info")) return NO_ARGUMENT_INFO;
+    return real.clGetKernelArgInfo(kernel, index, code, size, value, needed);
+}
+
+/* A migration that would crash NVIDIA's driver fails here, and any other is a marker. */
+static cl_int emulated_clEnqueueMigrateMemObjects(
+    cl_command_queue queue, cl_uint count, const cl_mem *objects, cl_ulong flags, CLCORE_EVENTS) {
+    if (!is_nvidia) return real.clEnqueueMigrateMemObjects(queue, count, objects, flags, waits, wait_list, event);
+    if (flags & CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED) return INVALID_VALUE;
+    return real.clEnqueueMarkerWithWaitList(queue, waits, wait_list, event);
+}
+
+static int refuses_copy(cl_mem image) {
+    cl_uint type = 0;
+    if (is_nvidia) real.clGetMemObjectInfo(image, 0x1100, sizeof type, &type, NULL);
+    return type == 0x10F5; /* a 1-D image array */
+}
+
+static cl_int emulated_clEnqueueCopyImageToBuffer(
+    cl_command_queue queue, cl_mem image, cl_mem buffer, const size_t *origin, const size_t *region, size_t offset,
+    CLCORE_EVENTS) {
+    if (refuses_copy(image)) return INVALID_VALUE;
+    return real.clEnqueueCopyImageToBuffer(queue, image, buffer, origin, region, offset, waits, wait_list, event);
+}
+
+static cl_int emulated_clEnqueueCopyBufferToImage(
+    cl_command_queue queue, cl_mem buffer, cl_mem image, size_t offset, const size_t *origin, const size_t *region,
+    CLCORE_EVENTS) {
+    if (refuses_copy(image)) return INVALID_VALUE;
+    return real.clEnqueueCopyBufferToImage(queue, buffer, image, offset, origin, region, waits, wait_list, event);
 }
 
 /* A function for each entry point, which __init__.py writes from the rows of clcore_cl.h. */

@@ -9,7 +9,7 @@ import numpy as np
 import clcore as cl
 import clcore.array as xp
 from clcore.runtime.enums import PartitionProperty
-from clcore.runtime.sync import keepalive as loans
+from clcore.runtime.sync import keepalive
 from tests import faulty
 from tests.runtime.support import KERNELS, eventually, fetch, has_pipes, has_svm, ints
 
@@ -51,10 +51,10 @@ def transfers(context, queue, add):
 
 
 def events(context, queue, add):
-    timed, gate, total = cl.Queue(context, profiling=True), cl.UserEvent(context), ints(context, [1])
-    event, called = add(timed, 1, 1, total, 2, wait_for=[gate], event=True), threading.Event()
+    timed, user_event, total = cl.Queue(context, profiling=True), cl.UserEvent(context), ints(context, [1])
+    event, called = add(timed, 1, 1, total, 2, wait_for=[user_event], event=True), threading.Event()
     queue.barrier(wait_for=[event])
-    gate.complete()
+    user_event.complete()
     assert event.duration_ns >= 0
     event.on_complete(lambda status: called.set())
     assert called.wait(30)
@@ -134,7 +134,7 @@ def sweep_arrays():
         xp.get_queue().marker()  # With work to wait for, the queue always ends up holding one event.
         xp.synchronize()
         xp.get_pool().trim()
-        return not loans.outstanding()
+        return not keepalive.outstanding()
 
     attempt_arrays(10_000, 0)
     eventually(is_settled)
@@ -161,7 +161,7 @@ def main():
                 is_last = attempt(scene, context, add, prefix, first, STATUSES[first % 2])
                 failed.add(faulty.failed_call())
                 try:
-                    eventually(lambda: not loans.outstanding() and faulty.held() == held, 10)
+                    eventually(lambda: not keepalive.outstanding() and faulty.held() == held, 10)
                 finally:
                     assert faulty.held() == held, f"{scene.__name__}, call {first}, {faulty.failed_call()}"
                 assert cl.stats().live == live

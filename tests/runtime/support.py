@@ -87,6 +87,12 @@ def has_out_of_order(device):
     return cl.QueueProperties.OUT_OF_ORDER_EXEC_MODE_ENABLE in device.queue_on_host_properties
 
 
+def set_quirks(monkeypatch=None, **flags):
+    """Change the default platform's quirks for later contexts. A new process needs no monkeypatch."""
+    platform = cl.default_device().platform
+    (monkeypatch.setattr if monkeypatch else setattr)(platform, "_quirks", platform._quirks._replace(**flags))
+
+
 def dispatch_table(handle):
     """The addresses of a driver's own entry points, which every handle points to."""
     return ctypes.POINTER(ctypes.c_size_t).from_address(handle.int_ptr)

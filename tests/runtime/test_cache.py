@@ -9,7 +9,7 @@ import pytest
 import clcore as cl
 from clcore.runtime.build import cache
 from clcore.runtime.build.source import Source
-from tests.runtime.support import fetch, ints
+from tests.runtime.support import fetch, ints, set_quirks
 
 SOURCE = "typedef int whole; kernel void k(global int *out, whole x) { out[0] = x + V; }"
 ENTRY = cache.Entry([b"binary" * 1000], {}, "")
@@ -19,7 +19,7 @@ KEY = "a" * 64
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("CLCORE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "_UNCACHED_PLATFORMS", ())
+    set_quirks(monkeypatch, prefers_source=False)
     return cache.folder()
 
 
@@ -132,8 +132,7 @@ def test_eight_writers_with_one_killed_all_get_the_right_answer(run_python, fold
         import os, signal, sys, pathlib
         import clcore as cl
         from clcore.runtime.build import cache
-        from tests.runtime.support import fetch, ints
-        cache._UNCACHED_PLATFORMS = ()
+        from tests.runtime.support import fetch, ints, set_quirks
 
         def die(path, target):
             os.truncate(path, path.stat().st_size // 2)
@@ -142,6 +141,7 @@ def test_eight_writers_with_one_killed_all_get_the_right_answer(run_python, fold
         def work(number):
             if number == 0:
                 cache.load, pathlib.Path.replace = lambda key: None, die
+            set_quirks(prefers_source=False)
             queue = cl.Queue(cl.Context())
             program = cl.Program(queue.context, "kernel void k(global int *o) { *o = 42; }")
             program.kernel("k")(queue, 1, 1, out := ints(queue.context, [0]))

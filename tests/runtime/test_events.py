@@ -11,24 +11,24 @@ from tests.runtime.support import eventually, fetch, has_out_of_order, ints
 
 
 def test_a_user_event_holds_back_commands_on_any_queue(context, queue, add, twice):
-    gate, other, first, second = (
+    user_event, other, first, second = (
         cl.UserEvent(context),
         cl.Queue(context),
         ints(context, [1]),
         ints(context, [0]),
     )
-    added = add(queue, 1, None, first, 20, wait_for=gate, event=True)
+    added = add(queue, 1, None, first, 20, wait_for=user_event, event=True)
     doubled = twice(other, 1, None, second, first, wait_for=(each for each in [added]), event=True)
     time.sleep(0.02)
     assert not doubled.done
     assert doubled.status > cl.ExecutionStatus.RUNNING
-    gate.complete()
+    user_event.complete()
     doubled.wait()
-    assert added.status == gate.status == cl.ExecutionStatus.COMPLETE
+    assert added.status == user_event.status == cl.ExecutionStatus.COMPLETE
     assert fetch(other, second).tolist() == [42]
     assert (doubled.command_type, doubled.command_queue) == (cl.CommandType.NDRANGE_KERNEL, other)
     with pytest.raises(cl.Error, match="only once"):
-        gate.complete()
+        user_event.complete()
 
 
 def test_polling_alone_sees_a_command_end(context, queue):
@@ -37,15 +37,15 @@ def test_polling_alone_sees_a_command_end(context, queue):
 
 
 def test_wait_takes_events_of_several_contexts(queue, device):
-    gate = cl.UserEvent(cl.Context(device))
-    timer = threading.Timer(0.02, gate.complete)
+    user_event = cl.UserEvent(cl.Context(device))
+    timer = threading.Timer(0.02, user_event.complete)
     timer.start()
-    cl.wait([queue.marker(), gate])
-    assert gate.done
+    cl.wait([queue.marker(), user_event])
+    assert user_event.done
     timer.join()
     cl.wait([])
     with pytest.raises(ValueError, match="wait_for belongs to another context"):
-        queue.marker(wait_for=[gate])
+        queue.marker(wait_for=[user_event])
     with pytest.raises(TypeError, match="list of Events; got int"):
         cl.wait(3)
 
@@ -69,37 +69,37 @@ def test_markers_and_barriers_order_an_out_of_order_queue(context, device, add, 
     if not has_out_of_order(device):
         with pytest.raises(cl.UnsupportedError, match="out-of-order"):
             cl.Queue(context, out_of_order=True)
-        return
-    queue, gate = cl.Queue(context, out_of_order=True), cl.UserEvent(context)
+        pytest.skip("the device has no out-of-order queues")
+    queue, user_event = cl.Queue(context, out_of_order=True), cl.UserEvent(context)
     first, second = ints(context, [1]), ints(context, [0])
     assert queue.out_of_order
-    add(queue, 1, None, first, 20, wait_for=[gate])
+    add(queue, 1, None, first, 20, wait_for=[user_event])
     marker = queue.marker()
     queue.barrier()
     twice(queue, 1, None, second, first)
     queue.flush()
     time.sleep(0.02)
     assert not marker.done
-    gate.complete()
+    user_event.complete()
     queue.finish()
     assert marker.done
     assert fetch(queue, second).tolist() == [42]
 
 
 def test_a_callback_runs_once_after_its_command_on_a_python_thread(context, queue, add):
-    gate, total, host, calls = cl.UserEvent(context), ints(context, [1]), np.zeros(1, np.int32), []
-    add(queue, 1, None, total, 2, wait_for=[gate])
+    user_event, total, host, calls = cl.UserEvent(context), ints(context, [1]), np.zeros(1, np.int32), []
+    add(queue, 1, None, total, 2, wait_for=[user_event])
     with queue.read(total, host, blocking=False) as event:
         event.on_complete(lambda status: calls.append((status, host[0], threading.current_thread().name)))
     time.sleep(0.05)
     assert calls == []
-    gate.complete()
+    user_event.complete()
     eventually(lambda: calls)
-    gate.on_complete(calls.append)
+    user_event.on_complete(calls.append)
     eventually(lambda: len(calls) > 1)
     assert calls == [(cl.ExecutionStatus.COMPLETE, 3, "clcore-callbacks"), cl.ExecutionStatus.COMPLETE]
     with pytest.raises(TypeError, match="takes a function"):
-        gate.on_complete(None)
+        user_event.on_complete(None)
 
 
 def test_a_callback_may_enqueue_and_wait(context, queue):

@@ -27,14 +27,14 @@ kernel void consume(read_only pipe int numbers, global int *out) {
 
 
 @pytest.fixture
-def supported(context, device):
-    """Whether there are images to test. If not, the test is that they are refused."""
+def _needs_images(context, device):
+    """Skips the test on a device without images, once it has seen them refused."""
     if not device.image_support:
         assert context.image_formats() == []
         for make in (lambda: cl.Image(context, (2, 2), FLOAT4), lambda: cl.Sampler(context)):
             with pytest.raises(cl.UnsupportedError, match="images"):
                 make()
-    return device.image_support
+        pytest.skip("the device has no images")
 
 
 def pixels(shape, dtype="f4"):
@@ -51,9 +51,8 @@ def contents(queue, image, dtype="f4"):
     ("shape", "layered"),
     [((5,), False), ((4, 5), False), ((3, 4, 5), False), ((4, 5), True), ((3, 4, 5), True)],
 )
-def test_regions_move_as_numpy_slices_do(context, queue, supported, shape, layered):
-    if not supported:
-        return
+@pytest.mark.usefixtures("_needs_images")
+def test_regions_move_as_numpy_slices_do(context, queue, shape, layered):
     expected, ones, region = pixels(shape), (1,) * len(shape), (2,) * len(shape)
     inner, corner = (slice(1, 3),) * len(shape), (slice(0, 2),) * len(shape)
     image, other = (cl.Image(context, shape, FLOAT4, layered=layered) for _ in range(2))
@@ -76,20 +75,19 @@ def test_regions_move_as_numpy_slices_do(context, queue, supported, shape, layer
     np.testing.assert_array_equal(contents(queue, other), expected)
 
 
-def test_integer_pixels_and_an_image_over_a_buffer(context, queue, supported):
-    if supported:
-        image = cl.Image(context, (1, 2), BYTE4)
-        image.fill(queue, (1, 2, 3, 255))
-        image.fill(queue, 9, region=(0, 1))
-        assert contents(queue, image, "u1").tolist() == [[[1, 2, 3, 255]] * 2]
-        over = cl.Image.from_buffer(cl.Buffer.from_host(context, pixels((8,), "u1")), 8, BYTE4)
-        np.testing.assert_array_equal(contents(queue, over, "u1"), pixels((8,), "u1"))
-        assert "IMAGE1D_BUFFER (8,) of RGBA UNSIGNED_INT8" in repr(over)
+@pytest.mark.usefixtures("_needs_images")
+def test_integer_pixels_and_an_image_over_a_buffer(context, queue):
+    image = cl.Image(context, (1, 2), BYTE4)
+    image.fill(queue, (1, 2, 3, 255))
+    image.fill(queue, 9, region=(0, 1))
+    assert contents(queue, image, "u1").tolist() == [[[1, 2, 3, 255]] * 2]
+    over = cl.Image.from_buffer(cl.Buffer.from_host(context, pixels((8,), "u1")), 8, BYTE4)
+    np.testing.assert_array_equal(contents(queue, over, "u1"), pixels((8,), "u1"))
+    assert "IMAGE1D_BUFFER (8,) of RGBA UNSIGNED_INT8" in repr(over)
 
 
-def test_kernels_take_images_and_samplers(context, queue, supported):
-    if not supported:
-        return
+@pytest.mark.usefixtures("_needs_images")
+def test_kernels_take_images_and_samplers(context, queue):
     program, host, out = cl.Program(context, SOURCE), pixels((3, 4)), cl.Buffer(context, 4)
     flip, sample = program.kernel("flip"), program.kernel("sample")
     source = cl.Image(context, (3, 4), FLOAT4, cl.MemFlags.READ_ONLY)
@@ -118,9 +116,8 @@ def test_kernels_take_images_and_samplers(context, queue, supported):
             sample(queue, 1, 1, *arguments, (0, 0))
 
 
-def test_each_axis_may_reach_the_devices_limit_and_no_further(context, device, supported):
-    if not supported:
-        return
+@pytest.mark.usefixtures("_needs_images")
+def test_each_axis_may_reach_the_devices_limit_and_no_further(context, device):
     for limit, axis, shape, layered in [
         (device.image2d_max_width, "width", lambda n: (n,), False),
         (device.image2d_max_width, "width", lambda n: (1, n), False),
@@ -135,25 +132,23 @@ def test_each_axis_may_reach_the_devices_limit_and_no_further(context, device, s
         assert caught.value.status == cl.Status.INVALID_IMAGE_SIZE
 
 
-def test_an_image_over_a_pooled_buffer_waits_for_the_blocks_last_owner(context, queue, supported):
-    if not supported:
-        return
-    pool, other, gate = cl.Pool(queue), cl.Queue(context), cl.UserEvent(context)
-    queue.fill(pool.allocate(16), np.uint8(1), blocking=False, wait_for=[gate])
+@pytest.mark.usefixtures("_needs_images")
+def test_an_image_over_a_pooled_buffer_waits_for_the_blocks_last_owner(context, queue):
+    pool, other, user_event = cl.Pool(queue), cl.Queue(context), cl.UserEvent(context)
+    queue.fill(pool.allocate(16), np.uint8(1), blocking=False, wait_for=[user_event])
     buffer, host = pool.allocate(16), np.zeros((4, 4), np.uint8)
     image = cl.Image.from_buffer(buffer, 4, BYTE4)
     assert image._root == buffer._root
     written = image.write(other, host + 2, blocking=False)
     other.flush()
-    gate.complete()
+    user_event.complete()
     written.wait()
     image.read(queue, host)
     assert (host == 2).all()
 
 
-def test_a_wrong_image_or_region_is_explained(context, queue, supported):
-    if not supported:
-        return
+@pytest.mark.usefixtures("_needs_images")
+def test_a_wrong_image_or_region_is_explained(context, queue):
     image = cl.Image(context, (2, 3), FLOAT4)
     assert FLOAT4 in context.image_formats()
     for misuse, error, message in [
@@ -187,7 +182,7 @@ def test_a_pipe_carries_packets_between_kernels(context, queue, device):
     if not has_pipes(device):
         with pytest.raises(cl.UnsupportedError, match="pipes"):
             cl.Pipe(context, 4, 16)
-        return
+        pytest.skip("the device has no pipes")
     program = cl.Program(context, PIPES, options="-cl-std=CL2.0")
     pipe, out = cl.Pipe(context, 4, 16), ints(context, [-1] * 16)
     assert (pipe.packet_size, pipe.max_packets) == (4, 16)

@@ -9,8 +9,7 @@ import pytest
 
 import clcore as cl
 from clcore.interop.pyopencl import to_pyopencl
-from clcore.runtime.build import cache
-from tests.runtime.support import fetch, ints
+from tests.runtime.support import fetch, ints, set_quirks
 
 STORE = "\nkernel void k(global int *out) { *out = V; }\n"
 
@@ -128,7 +127,7 @@ def test_no_cache_hides_a_change(context, queue, tmp_path, text, before, change)
 
 
 def test_a_program_with_unchanged_headers_is_cached(context, queue, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(cache, "_UNCACHED_PLATFORMS", ())
+    set_quirks(monkeypatch, prefers_source=False)
     text = '#if defined(__has_include)\n#include "v.h" // We include it.\n#endif'
     write(tmp_path, {"v.h": ONE, "main.cl": text + STORE})
     caplog.set_level("DEBUG", "clcore.source")

@@ -126,7 +126,7 @@ def test_a_sub_device_knows_its_parent_and_how_it_was_made(device):
     if enums.PartitionProperty.EQUALLY not in device.partition_properties:
         with pytest.raises(cl.UnsupportedError, match="sub-devices"):
             device.partition(equally=1)
-        return
+        pytest.skip("the device has no sub-devices")
     parts = device.partition(equally=1)
     assert parts[0].parent_device == device
     assert parts[0].partition_type[:2] == (enums.PartitionProperty.EQUALLY, 1)

@@ -135,19 +135,19 @@ def test_a_wrong_launch_names_kernel_and_parameter_and_runs_nothing(context, que
 
 
 def test_a_launch_runs_no_python_code_and_does_not_wait(context, queue, add):
-    total, gate, calls = ints(context, [0]), cl.UserEvent(context), []
-    queue.marker(wait_for=[gate])
+    total, user_event, calls = ints(context, [0]), cl.UserEvent(context), []
+    queue.marker(wait_for=[user_event])
     amount, pooled = np.int16(2), cl.Pool(queue).allocate(4)
     sys.setprofile(lambda frame, what, _: what == "call" and calls.append(frame.f_code.co_name))
     try:
         add(queue, 1, None, total, 1)
         add(queue, (1,), (1,), pooled, amount, offset=(0,))
-        event = add(queue, 1, None, total, amount, wait_for=[gate], event=True)
+        event = add(queue, 1, None, total, amount, wait_for=[user_event], event=True)
     finally:
         sys.setprofile(None)
     assert calls == []
     assert not event.done
-    gate.complete()
+    user_event.complete()
     assert fetch(queue, total).tolist() == [3]
 
 
@@ -182,8 +182,8 @@ def test_a_buffer_released_while_later_arguments_are_converted_is_still_used(con
 
 
 def test_sub_group_size(add, device):
-    if device.summary.has_sub_groups:
-        assert add.sub_group_size(64) >= 1
-    else:
+    if not device.summary.has_sub_groups:
         with pytest.raises(cl.UnsupportedError, match="sub-groups"):
             add.sub_group_size(64)
+        pytest.skip("the device has no sub-groups")
+    assert add.sub_group_size(64) >= 1

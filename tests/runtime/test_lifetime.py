@@ -98,10 +98,10 @@ def test_a_kernel_outlives_its_program(context, queue):
 
 
 def test_work_goes_on_after_its_buffer_and_its_queue_are_released(context, twice):
-    source, target, gate = ints(context, [21]), ints(context, [0]), cl.UserEvent(context)
+    source, target, user_event = ints(context, [21]), ints(context, [0]), cl.UserEvent(context)
     with cl.Queue(context) as queue, source:
-        event = twice(queue, 1, None, target, source, wait_for=[gate], event=True)
-    gate.complete()
+        event = twice(queue, 1, None, target, source, wait_for=[user_event], event=True)
+    user_event.complete()
     event.wait()
     assert fetch(cl.Queue(context), target).tolist() == [42]
 

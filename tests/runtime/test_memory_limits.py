@@ -62,12 +62,12 @@ def test_a_million_launches_with_no_finish_keep_memory_flat(run_opened):
 
 def test_launches_behind_an_unset_user_event_do_not_deadlock(run_opened):
     run_opened("""
-        gate, total, behind = cl.UserEvent(context), ints(context, [0]), cl.Queue(context)
-        behind.marker(wait_for=[queue.marker(wait_for=[gate])])
+        user_event, total, behind = cl.UserEvent(context), ints(context, [0]), cl.Queue(context)
+        behind.marker(wait_for=[queue.marker(wait_for=[user_event])])
         for each in (queue, behind):
             for _ in range(13_000):
                 add(each, 1, 1, total, 1)
             behind.marker(wait_for=[queue.marker()])
-        gate.complete()
+        user_event.complete()
         assert fetch(behind, total).tolist() == [26_000]
     """)

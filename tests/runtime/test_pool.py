@@ -83,26 +83,26 @@ def test_more_than_the_device_allows_is_out_of_memory(context, pool, device):
 
 
 def test_a_block_that_another_queue_still_uses_is_not_handed_out(context, queue, pool, twice):
-    other, gate, result = cl.Queue(context), cl.UserEvent(context), ints(context, [0])
+    other, user_event, result = cl.Queue(context), cl.UserEvent(context), ints(context, [0])
     with pool.allocate(4) as first:
         address = first.int_ptr
         queue.fill(first, np.int32(21))
-        twice(other, 1, None, result, first, wait_for=[gate])
+        twice(other, 1, None, result, first, wait_for=[user_event])
     second = pool.allocate(4)
     assert second.int_ptr != address
-    gate.complete()
+    user_event.complete()
     assert fetch(other, result).tolist() == [42]
     held = []
     eventually(lambda: held.append(pool.allocate(4)) or held[-1].int_ptr == address)
 
 
 def test_another_queue_waits_for_the_last_owner_of_a_reused_block(context, queue, pool, add):
-    other, gate = cl.Queue(context), cl.UserEvent(context)
-    queue.fill(pool.allocate(4), np.int32(-1), blocking=False, wait_for=[gate])
+    other, user_event = cl.Queue(context), cl.UserEvent(context)
+    queue.fill(pool.allocate(4), np.int32(-1), blocking=False, wait_for=[user_event])
     reused = pool.allocate(4)
     filled = other.fill(reused, np.int32(5), blocking=False)
     assert not filled.done
-    gate.complete()
+    user_event.complete()
     queue.finish()
     assert fetch(other, reused).tolist() == [5]
 
@@ -161,16 +161,16 @@ def test_threads_that_miss_at_once_keep_to_the_limit(queue):
             pool.trim()
 
 
-def test_two_queues_may_use_each_others_blocks_behind_a_gate(context, queue, pool, add):
-    other, gate = cl.Queue(context), cl.UserEvent(context)
+def test_two_queues_may_use_each_others_blocks_behind_a_user_event(context, queue, pool, add):
+    other, user_event = cl.Queue(context), cl.UserEvent(context)
     pools = pool, cl.Pool(other)
     for each in pools:
         each.allocate(4)
     first, second = (each.allocate(4) for each in pools)
-    queue.marker(wait_for=[gate])
+    queue.marker(wait_for=[user_event])
     add(other, 1, 1, first, 1)
     add(queue, 1, 1, second, 1)
-    gate.fail()
+    user_event.fail()
     for each in (queue, other):
         with pytest.raises(cl.Error, match="skipped"):
             each.finish()

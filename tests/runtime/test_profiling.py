@@ -73,16 +73,18 @@ def test_the_times_are_the_drivers_and_lie_within_the_block(context, program, pr
 
 @pytest.mark.parametrize("out_of_order", [False, True])
 def test_a_launch_still_waits_for_its_events_and_no_others(context, program, out_of_order):
-    queue, gate = cl.Queue(context, out_of_order=out_of_order), cl.UserEvent(context)
+    queue, user_event = cl.Queue(context, out_of_order=out_of_order), cl.UserEvent(context)
     data, other = cl.Buffer.from_host(context, ONES), cl.Buffer.from_host(context, ONES)
     with cl.profile(quiet=True) as found:
         program.kernel("clear")(queue, 256, None, other, None, event=True).wait()
-        gated = program.kernel("advance")(queue, 256, None, data, data, 1, wait_for=[gate], event=True)
+        held_back = program.kernel("advance")(
+            queue, 256, None, data, data, 1, wait_for=[user_event], event=True
+        )
         time.sleep(0.05)
-        assert not gated.done
-        gate.complete()
+        assert not held_back.done
+        user_event.complete()
         queue.finish()
-        assert gated.done
+        assert held_back.done
     assert [each.name for each in found.launches] == ["clear", "advance"]
     assert (read(queue, data) == 4).all()
 

@@ -156,7 +156,7 @@ def test_spirv_runs_with_its_specialization_constants(context, queue, device):
     if device._api_version < (2, 1) or not device.il_version:
         with pytest.raises(cl.UnsupportedError, match="SPIR-V"):
             cl.Program.from_il(context, spirv())
-        return
+        pytest.skip("the device has no SPIR-V")
     out = ints(context, [0])
     for constants, expected in ((None, 42), ({7: np.uint32(5)}, 5)):
         program = cl.Program.from_il(context, spirv(), constants=constants)

@@ -9,7 +9,9 @@ from tests.runtime.support import fetch, has_out_of_order, ints
 
 @pytest.mark.parametrize("out_of_order", [False, True])
 def test_a_replay_runs_the_commands_in_order(context, device, add, twice, out_of_order):
-    queue = cl.Queue(context, out_of_order=out_of_order and has_out_of_order(device))
+    if out_of_order and not has_out_of_order(device):
+        pytest.skip("the device has no out-of-order queues")
+    queue = cl.Queue(context, out_of_order=out_of_order)
     recording, total, scratch = cl.Recording(queue), ints(context, [1, 1]), ints(context, [0, 0])
     recording.launch(add, 2, None, total, 3)
     recording.launch(add, 0, None, total, 100)
@@ -18,11 +20,11 @@ def test_a_replay_runs_the_commands_in_order(context, device, add, twice, out_of
     recording.copy(scratch, total)
     assert (len(recording), fetch(queue, total).tolist()) == (5, [1, 1])
     add(queue, 1, None, ints(context, [0]), -50)  # The kernel's own arguments are another matter.
-    gate, launches = cl.UserEvent(context), cl.stats().launches
-    assert recording.replay(wait_for=[gate]) is None
+    user_event, launches = cl.UserEvent(context), cl.stats().launches
+    assert recording.replay(wait_for=[user_event]) is None
     event = recording.replay(event=True)
     assert not event.done
-    gate.complete()
+    user_event.complete()
     event.wait()
     assert fetch(queue, total).tolist() == [22, 5]
     assert cl.stats().launches == launches + 4

@@ -113,9 +113,9 @@ def test_empty_work_does_nothing_and_can_be_waited_for(context, queue, add):
     nothing, buffer = np.zeros((3, 0), np.float32), ints(context, [7])
     empty = cl.Buffer.from_host(context, nothing)
     assert empty.nbytes == cl.Buffer(context, 0).nbytes == buffer.sub_buffer(0, 0).nbytes == 0
-    gate = cl.UserEvent(context)
+    user_event = cl.UserEvent(context)
     events = [
-        queue.write(empty, nothing, blocking=False, wait_for=[gate]),
+        queue.write(empty, nothing, blocking=False, wait_for=[user_event]),
         queue.read(buffer, nothing, offset=4, blocking=False),
         queue.copy(empty, empty, blocking=False),
         queue.copy(buffer, buffer, nbytes=0, blocking=False),
@@ -125,30 +125,36 @@ def test_empty_work_does_nothing_and_can_be_waited_for(context, queue, add):
         add(queue, (4, 0), (2, 2), empty, 1, event=True),
     ]
     assert not any(event.done for event in events)
-    gate.complete()
+    user_event.complete()
     cl.wait(events)
     assert fetch(queue, buffer).tolist() == [7]
     assert queue.map(empty, np.float32).array.shape == (0,)
 
 
 def test_the_queue_holds_a_temporary_host_array_until_the_copy_is_over(context, queue):
-    gate, buffer, host = cl.UserEvent(context), cl.Buffer(context, 8 << 20), np.arange(2**20)
+    user_event, buffer, host = cl.UserEvent(context), cl.Buffer(context, 8 << 20), np.arange(2**20)
     watcher = weakref.ref(host)
-    queue.write(buffer, host, blocking=False, wait_for=[gate]).release()  # Waiting here would deadlock.
+    queue.write(buffer, host, blocking=False, wait_for=[user_event]).release()  # Waiting here would deadlock.
     del host
     assert watcher() is not None
-    gate.complete()
+    user_event.complete()
     queue.finish()
     assert watcher() is None
     np.testing.assert_array_equal(fetch(queue, buffer, np.int64), np.arange(2**20))
 
 
 def test_a_buffer_over_host_memory_holds_it_until_the_driver_lets_go(context, queue, twice):
-    host, target, gate = np.arange(2**18, dtype=np.int32), cl.Buffer(context, 2**20), cl.UserEvent(context)
+    host, target, user_event = (
+        np.arange(2**18, dtype=np.int32),
+        cl.Buffer(context, 2**20),
+        cl.UserEvent(context),
+    )
     watcher = weakref.ref(host)
-    twice(queue, host.size, None, target, cl.Buffer.from_host(context, host, copy=False), wait_for=[gate])
+    twice(
+        queue, host.size, None, target, cl.Buffer.from_host(context, host, copy=False), wait_for=[user_event]
+    )
     del host
-    gate.complete()
+    user_event.complete()
     np.testing.assert_array_equal(fetch(queue, target), 2 * np.arange(2**18))
     target.release()
     eventually(lambda: queue.finish() or watcher() is None)
@@ -260,15 +266,15 @@ def test_a_range_moves_exactly_its_bytes_or_nothing(context, queue, kind, start,
 @pytest.mark.parametrize("ending", ["none", "completes", "fails"])
 @pytest.mark.parametrize("is_rect", [False, True])
 def test_a_write_sends_what_an_earlier_read_leaves_in_the_array(context, queue, program, ending, is_rect):
-    spin, gate, other = program.kernel("spin"), cl.UserEvent(context), cl.Queue(context)
+    spin, user_event, other = program.kernel("spin"), cl.UserEvent(context), cl.Queue(context)
     source, host = ints(context, [1, 2, 3, 4]), np.zeros((2, 2), np.int32)
     targets = {queue: ints(context, [0] * 4), other: ints(context, [0] * 4)}
-    spin(queue, 1, 1, ints(context, [1]), 2_000_000, wait_for=[] if ending == "none" else [gate])
+    spin(queue, 1, 1, ints(context, [1]), 2_000_000, wait_for=[] if ending == "none" else [user_event])
     read = queue.read(source, host, blocking=False)
     for each, target in targets.items():
         write = partial(each.write_rect, shape=(2, 2)) if is_rect else each.write
         write(target, host, blocking=False, wait_for=None if each is queue else [read])
-    gate.fail() if ending == "fails" else gate.complete()
+    user_event.fail() if ending == "fails" else user_event.complete()
     for each, target in targets.items():
         if ending == "fails":
             with pytest.raises(cl.Error, match="skipped"):

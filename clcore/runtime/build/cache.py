@@ -27,10 +27,6 @@ if TYPE_CHECKING:
 MAX_BYTES = 1 << 30
 FORMAT = 2
 
-# PoCL keeps a cache of its own, and asking it for a binary compiles every kernel once more.
-# NVIDIA's own cache is faster than this one. Oclgrind's reports need the source.
-_UNCACHED_PLATFORMS = ("Portable Computing Language", "NVIDIA CUDA", "Oclgrind")
-
 
 class Entry(NamedTuple):
     binaries: Sequence[bytes]
@@ -61,7 +57,7 @@ def folder() -> Path:
 def key_for(source: Source, devices: Sequence[Device]) -> str | None:
     """The name of a build's entry, or None if it should have none."""
     platform = devices[0].platform
-    if source.digest is None or platform.name in _UNCACHED_PLATFORMS:
+    if source.digest is None or platform._quirks.prefers_source:
         return None
     hardware = [(each.name, each.version, each.driver_version, each.extensions) for each in devices]
     facts = [FORMAT, platform.name, platform.version, hardware, source.flags, source.text]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-import sys
 from typing import TYPE_CHECKING, NamedTuple
+
+from clcore.runtime.info.query import text, unsigned
 
 if TYPE_CHECKING:
     from clcore.runtime.kernel import Kernel
@@ -121,23 +122,15 @@ def read_parameters(kernel: Kernel) -> tuple[Parameter, ...]:
             kernel._query("clGetKernelArgInfo", code, None, index)
             for code in (_ADDRESS_QUALIFIER, _ACCESS_QUALIFIER, _TYPE_QUALIFIER, _TYPE_NAME, _NAME)
         )
-        where, bits = _SPACES.get(_number(space)), _number(flags)
+        where, bits = _SPACES.get(unsigned(space)), unsigned(flags)
         qualifiers = [
             None if bits & _PIPE else where,
-            _ACCESSES.get(_number(access)),
+            _ACCESSES.get(unsigned(access)),
             "pipe" if bits & _PIPE else None,
             "const" if bits & _CONST and where != "constant" else None,
         ]
-        parameters.append(_parameter(_text(name), _text(type_name), [word for word in qualifiers if word]))
+        parameters.append(_parameter(text(name), text(type_name), [word for word in qualifiers if word]))
     return tuple(parameters)
-
-
-def _number(raw: bytes) -> int:
-    return int.from_bytes(raw, sys.byteorder)
-
-
-def _text(raw: bytes) -> str:
-    return raw.partition(b"\0")[0].decode(errors="replace")
 
 
 def dtype_mismatch(parameter: Parameter, dtype: str) -> str | None:

@@ -3,16 +3,13 @@
 cimport cython
 
 from clcore.runtime.cl cimport (
-    CL_COMPLETE,
-    CL_EVENT_COMMAND_EXECUTION_STATUS,
-    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
-    CL_QUEUED,
+    CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_QUEUED,
 )
 from clcore.runtime.driver cimport check, process
 
 
 cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil:
-    """An event's execution status. If the driver cannot tell, it is not taken to be over."""
+    """An event's execution status. If the driver cannot tell, it counts as still queued."""
     cdef cl_int state = 0
     if api.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL):
         return CL_QUEUED
@@ -20,7 +17,7 @@ cdef cl_int event_state(const clcore_api *api, cl_event event) noexcept nogil:
 
 
 cdef cl_int event_outcome(const clcore_api *api, cl_event event) noexcept nogil:
-    """The same, put right for Intel's runtime, where only a wait shows that a command was abandoned."""
+    """The same, confirmed by a wait. Some drivers report an abandoned command as complete until then."""
     cdef cl_int state = event_state(api, event)
     if state != CL_COMPLETE:
         return state
@@ -40,9 +37,23 @@ cdef class EventRef:
         return event_state(self.api, self.event) <= CL_COMPLETE
 
 
+cdef EventRef own_event(const clcore_api *api, cl_event event):
+    """Take over a reference to an event. Given NULL, the caller has a driver call fill in `event`."""
+    cdef EventRef reference = EventRef.__new__(EventRef)
+    reference.api, reference.event = api, event
+    return reference
+
+
 cdef EventRef event_ref_for(const clcore_api *api, cl_event event):
-    cdef EventRef ticket = EventRef.__new__(EventRef)
+    """Take a new reference to an event."""
     check(api.clRetainEvent(event), "clRetainEvent")
-    ticket.api = api
-    ticket.event = event
-    return ticket
+    return own_event(api, event)
+
+
+cdef EventRef enqueue_marker(const clcore_api *api, void *queue, cl_uint count, const cl_event *waits):
+    cdef EventRef marker = own_event(api, NULL)
+    cdef cl_int status
+    with nogil:
+        status = api.clEnqueueMarkerWithWaitList(queue, count, waits, &marker.event)
+    check(status, "clEnqueueMarkerWithWaitList")
+    return marker

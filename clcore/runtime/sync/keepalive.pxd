@@ -2,10 +2,10 @@ from clcore.runtime.handle cimport Handle
 from clcore.runtime.host cimport HostView
 from clcore.runtime.sync.event_ref cimport EventRef
 
-cdef int lend(void *queue, EventRef ticket, held) except -1
-cdef int lend_to_memory(Handle memory, held) except -1
+cdef int keep_until(void *queue, EventRef ref, held) except -1
+cdef int keep_with_memory(Handle memory, held) except -1
 cdef bint may_be_filling(HostView data, bint may_guess) except -1
-cdef list latest_tickets()
+cdef list latest_events()
 cdef list private_list()
-cdef void after_collecting(int (*chore)() except -1) noexcept
-cdef int collect() except -1
+cdef void set_release_hook(int (*hook)() except -1) noexcept
+cdef int release_finished() except -1

@@ -1,6 +1,1 @@
-from typing import final
-
-@final
-class MemoryLoan: ...
-
 def outstanding() -> int: ...

@@ -1,5 +1,8 @@
-"""Host memory that a driver may still use. It is held here, beyond the reach of destructors and of the
-garbage collector, until the driver is done with it; so nothing has to wait when it is dropped."""
+"""Keep-alive lists for host memory that a driver may still use.
+
+The memory is held here, out of reach of destructors and the garbage collector, until the driver is done with
+it. So dropping an array or an event never has to wait.
+"""
 
 cimport cython
 
@@ -22,88 +25,90 @@ cdef extern from *:
     clcore_on_memory clcore_note_freed
     void PyObject_GC_UnTrack(void *)
 
-cdef Py_ssize_t SEARCHED_LOANS = 1024  # So many pile up only behind a user event.
+cdef Py_ssize_t SEARCH_LIMIT = 1024  # A list grows this long only behind a user event.
 
-# For each queue's address, its (ticket, held object) pairs, oldest first.
+# For each queue's address, its (EventRef, held object) pairs, oldest first.
 cdef dict by_queue = {}
 # The host arrays that serve as a buffer's memory.
 cdef list by_memory = []
-cdef int (*last_chore)() except -1
+cdef int (*release_hook)() except -1
 
 
 @cython.final
-cdef class MemoryLoan:
+@cython.internal
+cdef class HostMemory:
     cdef int freed
     cdef object held
 
 
-cdef int lend(void *queue, EventRef ticket, held) except -1:
-    """Hold an object until a command of a queue is over."""
-    by_queue.setdefault(<size_t>queue, deque()).append((ticket, held))
-    return collect()
+cdef int keep_until(void *queue, EventRef ref, held) except -1:
+    """Hold an object until a command of a queue is complete."""
+    by_queue.setdefault(<size_t>queue, deque()).append((ref, held))
+    return release_finished()
 
 
-cdef int lend_to_memory(Handle memory, held) except -1:
+cdef int keep_with_memory(Handle memory, held) except -1:
     """Hold an object until the driver has destroyed a memory object."""
-    cdef MemoryLoan loan = MemoryLoan.__new__(MemoryLoan)
-    loan.held = held
-    check(memory.api.clSetMemObjectDestructorCallback(memory.ptr, clcore_note_freed, &loan.freed),
+    cdef HostMemory entry = HostMemory.__new__(HostMemory)
+    entry.held = held
+    check(memory.api.clSetMemObjectDestructorCallback(memory.ptr, clcore_note_freed, &entry.freed),
           "clSetMemObjectDestructorCallback")
-    by_memory.append(loan)
+    by_memory.append(entry)
     return 0
 
 
 cdef bint may_be_filling(HostView data, bint may_guess) except -1:
-    """Whether a read that is not over may yet write to this memory. A guess of yes saves time."""
-    for loans in by_queue.values():
-        if may_guess and len(loans) > SEARCHED_LOANS:
+    """Whether an unfinished read may write to this memory. With `may_guess`, a long list counts as yes."""
+    for entries in by_queue.values():
+        if may_guess and len(entries) > SEARCH_LIMIT:
             return True
-        for ticket, held in loans:
+        for ref, held in entries:
             if type(held) is HostView and (<HostView>held).is_target and data.may_overlap(held):
-                if not (<EventRef>ticket).is_complete():
+                if not (<EventRef>ref).is_complete():
                     return True
     return False
 
 
-cdef list latest_tickets():
-    return [loans[-1][0] for loans in list(by_queue.values()) if loans]
+cdef list latest_events():
+    """For each queue, the event of the last command that something is kept for."""
+    return [entries[-1][0] for entries in list(by_queue.values()) if entries]
 
 
 cdef list private_list():
-    """For handles that a destructor must still find: the garbage collector empties other lists before it."""
+    """A list that the garbage collector does not empty, for handles that a destructor must still find."""
     cdef list hidden = []
     PyObject_GC_UnTrack(<void *>hidden)
     return hidden
 
 
-cdef void after_collecting(int (*chore)() except -1) noexcept:
-    """Have each collect() end with this function or, given NULL, with none."""
-    global last_chore
-    last_chore = chore
+cdef void set_release_hook(int (*hook)() except -1) noexcept:
+    """Have each release_finished() end with this function or, given NULL, with none."""
+    global release_hook
+    release_hook = hook
 
 
-cdef int collect() except -1:
-    """Let go of what the drivers have finished with."""
+cdef int release_finished() except -1:
+    """Drop the objects that the drivers have finished with."""
     global clcore_memory_was_freed
-    if process.detached or not (by_queue or clcore_memory_was_freed or last_chore):
+    if process.detached or not (by_queue or clcore_memory_was_freed or release_hook):
         return 0
     # Dropping an object may run any code, in any thread, so that is left until the lists are in order.
-    over = []
-    for address, loans in list(by_queue.items()):
-        while loans and (<EventRef>loans[0][0]).is_complete():
-            over.append(loans.popleft())
-        if not loans and by_queue.get(address) is loans:
+    finished = []
+    for address, entries in list(by_queue.items()):
+        while entries and (<EventRef>entries[0][0]).is_complete():
+            finished.append(entries.popleft())
+        if not entries and by_queue.get(address) is entries:
             del by_queue[address]
     if clcore_memory_was_freed:
         clcore_memory_was_freed = 0
         for index in reversed(range(len(by_memory))):
-            if (<MemoryLoan>by_memory[index]).freed:
-                over.append(by_memory.pop(index))
-    del over
-    return last_chore() if last_chore else 0
+            if (<HostMemory>by_memory[index]).freed:
+                finished.append(by_memory.pop(index))
+    del finished
+    return release_hook() if release_hook else 0
 
 
 def outstanding():
-    """How many objects the drivers still have on loan."""
-    collect()
+    """How many objects are still kept for a driver."""
+    release_finished()
     return sum(map(len, by_queue.values())) + len(by_memory)

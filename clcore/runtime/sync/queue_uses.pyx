@@ -3,14 +3,14 @@
 cimport cython
 
 from clcore.runtime.driver cimport check, process
-from clcore.runtime.sync.event_ref cimport EventRef
-from clcore.runtime.sync.keepalive cimport lend
+from clcore.runtime.sync.event_ref cimport EventRef, own_event
+from clcore.runtime.sync.keepalive cimport keep_until
 
 
 @cython.final
 @cython.no_gc
 cdef class QueueUses:
-    """The queues that have used some memory, which must all be past it before it is reused."""
+    """The queues that have used some memory, as record_stream notes them in PyTorch."""
 
     def __cinit__(self):
         self.queues = []
@@ -24,7 +24,7 @@ cdef class QueueUses:
                     self.api.clReleaseCommandQueue(queue)
 
     cdef bint note(self, Handle queue) except -1:
-        """Remember a queue, and tell whether it is new."""
+        """Remember a queue, and return whether it is new."""
         if <size_t>queue.ptr in self.queues:
             return False
         self.api = queue.api
@@ -33,24 +33,23 @@ cdef class QueueUses:
         return True
 
     cdef list markers(self):
-        """A (queue address, EventRef) pair for the present end of each queue."""
-        cdef EventRef ticket
+        """A (queue address, EventRef) pair for a new marker on each queue."""
+        cdef EventRef ref
         pairs = []
         for address in self.queues[:]:
-            ticket = EventRef.__new__(EventRef)
-            ticket.api = self.api
-            check(self.api.clEnqueueMarkerWithWaitList(<void *><size_t>address, 0, NULL, &ticket.event),
+            ref = own_event(self.api, NULL)
+            check(self.api.clEnqueueMarkerWithWaitList(<void *><size_t>address, 0, NULL, &ref.event),
                   "clEnqueueMarkerWithWaitList")
             check(self.api.clFlush(<void *><size_t>address), "clFlush")
-            pairs.append((address, ticket))
+            pairs.append((address, ref))
         return pairs
 
     cdef void hold(self, held) noexcept:
-        """Keep an object until every queue is past its present end."""
+        """Keep an object until every queue has finished the commands that it has now."""
         cdef void *queue
         try:
-            for address, ticket in self.markers():
-                lend(<void *><size_t>address, ticket, held)
+            for address, ref in self.markers():
+                keep_until(<void *><size_t>address, ref, held)
         except Exception:  # Without a marker, waiting is the only safe way left.
             for address in self.queues:
                 queue = <void *><size_t>address

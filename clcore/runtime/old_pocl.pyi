@@ -1,3 +1,0 @@
-from clcore.runtime.platform import Platform
-
-def guard(platform: Platform) -> None: ...

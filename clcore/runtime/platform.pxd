@@ -1,5 +1,0 @@
-from clcore.runtime.handle cimport Handle
-
-
-cdef class Platform(Handle):
-    pass

@@ -1,0 +1,3 @@
+from clcore.runtime.platform import Platform
+
+def install(platform: Platform) -> None: ...
