@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import clcore as cl
-from clcore.runtime import device_selection
 from clcore.runtime.build import cache
 from clcore.runtime.enums import NameVersion, PciBusInfo, Version
 from clcore.runtime.info import all_info
@@ -95,7 +94,7 @@ def _info(options: argparse.Namespace) -> int:
             "version": cl.__version__,
             "platforms": platforms,
             "default_device": _numbers().get(default),
-            "searched": device_selection._survey().searched,
+            "searched": cl.Platform._open_all()[1],
             "error": problem,
         }
         print(json.dumps(report, indent=2))

@@ -146,17 +146,17 @@ ENUMS = {
     enums.FilterMode: ("cl_filter_mode", "CL_FILTER_"),
     enums.FpConfig: ("cl_device_fp_config", "CL_FP_"),
     enums.LocalMemType: ("cl_device_local_mem_type", "CL_"),
-    enums.MapFlags: ("cl_map_flags", "CL_MAP_"),
     enums.MemFlags: ("cl_mem_flags", "CL_MEM_"),
     enums.MemObjectType: ("cl_mem_object_type", "CL_MEM_OBJECT_"),
-    enums.MigrationFlags: ("cl_mem_migration_flags", "CL_MIGRATE_MEM_OBJECT_"),
     enums.PartitionProperty: ("cl_device_partition_property", "CL_DEVICE_PARTITION_"),
     enums.QueueProperties: ("cl_command_queue_properties", "CL_QUEUE_"),
     enums.SvmCapabilities: ("cl_device_svm_capabilities", "CL_DEVICE_SVM_"),
 }
 
 
-@pytest.mark.parametrize("name", [name for name in enums.__all__ if issubclass(vars(enums)[name], enum.Enum)])
+@pytest.mark.parametrize(
+    "name", [name for name, cls in vars(enums).items() if isinstance(cls, enum.EnumType) and len(cls)]
+)
 def test_an_enum_is_khronos_and_complete(name, constants, core):
     cls = vars(enums)[name]
     heading, prefix = ENUMS[cls]

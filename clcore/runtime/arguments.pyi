@@ -1,12 +1,11 @@
-from typing import Self, SupportsIndex, final
+from typing import Final, Self, SupportsIndex, final
 
 from clcore.runtime.build.signature import Parameter
 
 @final
 class LocalMemory:
     def __init__(self, nbytes: SupportsIndex) -> None: ...
-    @property
-    def nbytes(self) -> int: ...
+    nbytes: Final[int]
 
 @final
 class Signature:

@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import SupportsIndex
+from typing import Final, SupportsIndex
 
 from typing_extensions import disjoint_base
 
@@ -13,8 +13,7 @@ from clcore.runtime.platform import Platform
 class Device(Handle, DeviceInfo):
     @staticmethod
     def _list(platform: Platform) -> list[Device]: ...
-    @property
-    def summary(self) -> DeviceSummary: ...
+    summary: Final[DeviceSummary]
     def partition(
         self,
         *,

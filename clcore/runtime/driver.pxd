@@ -13,6 +13,7 @@ cdef int entry_index(str name) except -1
 cdef const clcore_api *api_for(size_t handle) except NULL
 cdef object failure(cl_int status, str call, str detail=*)
 cdef int refuse_fork() except -1
+cdef void skip_exit_handlers() noexcept
 
 
 cdef inline bint is_out_of_memory(cl_int status) noexcept:

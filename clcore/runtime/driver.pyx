@@ -107,12 +107,8 @@ cdef int refuse_fork() except -1:
     return 0
 
 
-def skip_exit_handlers():
+cdef void skip_exit_handlers() noexcept:
     clcore_skip_exit_handlers()
-
-
-def refuse_if_forked():
-    refuse_fork()
 
 
 @cython.final

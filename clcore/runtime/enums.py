@@ -9,36 +9,6 @@ from typing import NamedTuple, Self
 
 from clcore.runtime.status import Status
 
-__all__ = [
-    "AddressingMode",
-    "AffinityDomain",
-    "AtomicCapabilities",
-    "BinaryType",
-    "BuildStatus",
-    "CacheType",
-    "ChannelOrder",
-    "ChannelType",
-    "CommandType",
-    "DeviceEnqueueCapabilities",
-    "DeviceType",
-    "ExecCapabilities",
-    "ExecutionStatus",
-    "FilterMode",
-    "FpConfig",
-    "ImageFormat",
-    "LocalMemType",
-    "MapFlags",
-    "MemFlags",
-    "MemObjectType",
-    "MigrationFlags",
-    "NameVersion",
-    "PartitionProperty",
-    "PciBusInfo",
-    "QueueProperties",
-    "SvmCapabilities",
-    "Version",
-]
-
 
 class _OpenEnum(IntEnum):
     @classmethod
@@ -191,21 +161,6 @@ class MemObjectType(_OpenEnum):
     IMAGE1D_ARRAY = 0x10F5
     IMAGE1D_BUFFER = 0x10F6
     PIPE = 0x10F7
-
-
-class MapFlags(IntFlag):
-    """What the host will do with mapped memory."""
-
-    READ = 1 << 0
-    WRITE = 1 << 1
-    WRITE_INVALIDATE_REGION = 1 << 2
-
-
-class MigrationFlags(IntFlag):
-    """Where a migration goes, and whether the contents matter."""
-
-    HOST = 1 << 0
-    CONTENT_UNDEFINED = 1 << 1
 
 
 class ChannelOrder(_OpenEnum):

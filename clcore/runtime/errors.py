@@ -1,4 +1,4 @@
-"""The exceptions that clcore raises. A wrong Python argument is a TypeError, ValueError or OverflowError."""
+"""The exceptions for failures of a driver or a device."""
 
 from clcore.runtime.status import Status
 

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from typing_extensions import disjoint_base
 
@@ -14,11 +14,9 @@ _WaitFor: TypeAlias = Event | Iterable[Event] | None
 class Event(Handle, EventInfo):
     def wait(self) -> None: ...
     def _copy(self) -> Event: ...
-    @property
-    def done(self) -> bool: ...
+    done: Final[bool]
     def on_complete(self, function: Callable[[ExecutionStatus], object]) -> None: ...
-    @property
-    def duration_ns(self) -> int: ...
+    duration_ns: Final[int]
     def elapsed_ns(self, later: Event) -> int: ...
 
 @disjoint_base

@@ -1,4 +1,4 @@
-from typing import Any, NoReturn, Self, SupportsIndex, final
+from typing import Any, Final, NoReturn, Self, SupportsIndex, final
 
 from typing_extensions import disjoint_base
 
@@ -6,14 +6,10 @@ from clcore.runtime.context import Context
 
 @final
 class Stats:
-    @property
-    def live(self) -> dict[str, int]: ...
-    @property
-    def launches(self) -> int: ...
-    @property
-    def builds(self) -> int: ...
-    @property
-    def host_copies(self) -> int: ...
+    live: Final[dict[str, int]]
+    launches: Final[int]
+    builds: Final[int]
+    host_copies: Final[int]
 
 def stats() -> Stats: ...
 
@@ -21,8 +17,7 @@ def stats() -> Stats: ...
 class Handle:
     def __init__(self, *arguments: object, **keywords: object) -> None: ...
     def release(self) -> None: ...
-    @property
-    def released(self) -> bool: ...
+    released: Final[bool]
     @property
     def int_ptr(self) -> int: ...
     @property

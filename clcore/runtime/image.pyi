@@ -1,4 +1,4 @@
-from typing import Literal, SupportsIndex, TypeAlias, overload
+from typing import Final, Literal, SupportsIndex, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
@@ -28,8 +28,7 @@ class Image(Memory, ImageInfo):
     ) -> None: ...
     @staticmethod
     def from_buffer(buffer: Buffer, width: SupportsIndex, format: _Format) -> Image: ...
-    @property
-    def shape(self) -> tuple[int, ...]: ...
+    shape: Final[tuple[int, ...]]
     @overload
     def write(
         self,

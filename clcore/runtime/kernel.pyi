@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import Literal, Self, overload
+from typing import Final, Literal, Self, overload
 
 from typing_extensions import disjoint_base
 
@@ -50,11 +50,8 @@ class Kernel(Handle, KernelInfo):
         event: bool,
         svm: Iterable[SVM] | None = None,
     ) -> Event | None: ...
-    @property
-    def name(self) -> str: ...
+    name: Final[str]
     def declare(self, parameters: str | Iterable[Parameter]) -> Self: ...
-    @property
-    def parameters(self) -> tuple[Parameter, ...]: ...
-    @property
-    def signature(self) -> str: ...
+    parameters: Final[tuple[Parameter, ...]]
+    signature: Final[str]
     def sub_group_size(self, local_size: Extent, device: Device | None = None) -> int: ...

@@ -1,5 +1,5 @@
 import sys
-from typing import Any, SupportsIndex, final
+from typing import Any, Final, SupportsIndex, final
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -12,8 +12,7 @@ from clcore.runtime.svm import SVM
 
 @final
 class Mapping(Handle):
-    @property
-    def array(self) -> NDArray[Any]: ...
+    array: Final[NDArray[Any]]
     def __enter__(self) -> NDArray[Any]: ...  # type: ignore[override]
     if sys.version_info >= (3, 12):
         def __buffer__(self, flags: int, /) -> memoryview: ...

@@ -1,4 +1,4 @@
-from typing import SupportsIndex
+from typing import Final, SupportsIndex
 
 from typing_extensions import disjoint_base
 
@@ -10,10 +10,8 @@ from clcore.runtime.info import MemoryInfo, PipeInfo
 
 @disjoint_base
 class Storage(Handle):
-    @property
-    def nbytes(self) -> int: ...
-    @property
-    def _root(self) -> int: ...
+    nbytes: Final[int]
+    _root: Final[int]
 
 @disjoint_base
 class Memory(Storage, MemoryInfo): ...

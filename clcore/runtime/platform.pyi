@@ -1,3 +1,5 @@
+from typing import Final
+
 from typing_extensions import disjoint_base
 
 from clcore.runtime.device import Device
@@ -12,5 +14,4 @@ class Platform(Handle, PlatformInfo):
     def _open_all() -> tuple[tuple[Platform, ...], list[str]]: ...
     @property
     def devices(self) -> tuple[Device, ...]: ...
-    @property
-    def _search_text(self) -> str: ...
+    _search_text: Final[str]

@@ -1,6 +1,7 @@
 """Platforms, one for each driver. They are all opened at the first use of OpenCL."""
 
 from clcore.runtime.cl cimport clcore_api
+from clcore.runtime.driver cimport refuse_fork
 from clcore.runtime.handle cimport PLATFORM, Handle, wrapper_classes
 
 import os
@@ -8,7 +9,7 @@ import threading
 
 from clcore.runtime import log
 from clcore.runtime.device import Device
-from clcore.runtime.driver import StartingDriver, open_platform, refuse_if_forked
+from clcore.runtime.driver import StartingDriver, open_platform
 from clcore.runtime.errors import Error
 from clcore.runtime.info import PlatformInfo
 from clcore.runtime.quirks import quirks_of
@@ -32,7 +33,7 @@ cdef class Platform(Handle, PlatformInfo):
         """The platforms that CLCORE_PLATFORMS admits, and a line for each place that was searched."""
         global opened
         if opened is None:
-            refuse_if_forked()  # In a child that was forked during the search, the lock stays held for ever.
+            refuse_fork()  # In a child that was forked during the search, the lock stays held for ever.
             with lock:
                 opened = opened or search()
         return opened

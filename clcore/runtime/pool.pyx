@@ -170,7 +170,7 @@ cdef class Pool(Handle):
 
     @cython.binding(False)  # The interpreter calls a built-in method more directly.
     def allocate(self, nbytes, /):
-        """A Buffer with undefined contents. If the pool has a block for it, the driver is not called."""
+        """allocate($self, nbytes, /)\n--\n\nA Buffer with undefined contents, from a cached block if any."""
         return self.take(to_size(nbytes, "nbytes"))
 
     cdef Buffer take(self, size_t nbytes):

@@ -1,5 +1,6 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,10 +61,8 @@ class Program(Handle, ProgramInfo):
     def kernel(self, name: str) -> Kernel: ...
     @property
     def source(self) -> str: ...  # type: ignore[override]
-    @property
-    def log(self) -> str: ...
-    @property
-    def binaries(self) -> tuple[bytes, ...]: ...
+    log: Final[str]
+    binaries: Final[tuple[bytes, ...]]
 
 def run_probe(
     context: Context, sources: list[Source], answers: dict[str, NDArray[np.uint32]], cached: bool

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Literal, SupportsIndex, overload
+from typing import Final, Literal, SupportsIndex, overload
 
 from numpy.typing import DTypeLike
 from typing_extensions import disjoint_base
@@ -29,10 +29,8 @@ class Queue(QueueBase, QueueInfo):
     ) -> None: ...
     @property
     def device(self) -> Device: ...
-    @property
-    def profiling(self) -> bool: ...
-    @property
-    def out_of_order(self) -> bool: ...
+    profiling: Final[bool]
+    out_of_order: Final[bool]
     def flush(self) -> None: ...
     def finish(self) -> None: ...
     @overload

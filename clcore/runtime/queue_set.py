@@ -5,22 +5,26 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex
 
 import numpy as np
 
 from clcore.runtime.errors import Error
 from clcore.runtime.event import Event
-from clcore.runtime.memory import Storage
+from clcore.runtime.memory import Buffer, Storage
 from clcore.runtime.queue import Queue
+from clcore.runtime.svm import SVM
 
 if TYPE_CHECKING:
     from clcore.runtime.context import Context
     from clcore.runtime.device import Device
     from clcore.runtime.geometry import Extent
     from clcore.runtime.kernel import Kernel
-    from clcore.runtime.memory import Buffer
-    from clcore.runtime.svm import SVM
+
+Linear = Buffer | SVM
+Size = SupportsIndex | None
+Events = Iterable[Event]
 
 
 class _HostUse(NamedTuple):
@@ -62,57 +66,57 @@ class QueueSet:
         local_size: Extent | None,
         *arguments: object,
         offset: Extent | None = None,
-        wait_for: Iterable[Event] = (),
+        wait_for: Events = (),
     ) -> Event:
+        """Launch a kernel on the least busy queue, and return its event."""
         pairs = list(zip(kernel.parameters, arguments, strict=False))  # The launch reports a wrong count.
         return self._submit(
-            lambda queue, events: kernel(
-                queue, global_size, local_size, *arguments, offset=offset, wait_for=events, event=True
+            lambda queue, wait_for: kernel(
+                queue, global_size, local_size, *arguments, offset=offset, wait_for=wait_for, event=True
             ),
             [value for parameter, value in pairs if parameter.readonly],
             [value for parameter, value in pairs if not parameter.readonly],
             wait_for,
         )
 
-    def write(
-        self, buffer: Buffer | SVM, host: Any, *, wait_for: Iterable[Event] = (), **where: Any
-    ) -> Event:
-        return self._transfer("write", (buffer, host), where, [], [buffer], wait_for, _use_of(host, False))
+    def write(self, buffer: Linear, host: Any, *, offset: Size = None, wait_for: Events = ()) -> Event:
+        """Start Queue.write() on the least busy queue, and return its event."""
+        command = partial(Queue.write, buffer=buffer, host=host, offset=offset, blocking=False)
+        return self._submit(command, [], [buffer], wait_for, _use_of(host, False))
 
-    def read(self, buffer: Buffer | SVM, host: Any, *, wait_for: Iterable[Event] = (), **where: Any) -> Event:
-        return self._transfer("read", (buffer, host), where, [buffer], [], wait_for, _use_of(host, True))
+    def read(self, buffer: Linear, host: Any, *, offset: Size = None, wait_for: Events = ()) -> Event:
+        """Start Queue.read() on the least busy queue, and return its event."""
+        command = partial(Queue.read, buffer=buffer, host=host, offset=offset, blocking=False)
+        return self._submit(command, [buffer], [], wait_for, _use_of(host, True))
 
     def fill(
-        self, buffer: Buffer | SVM, pattern: Any, *, wait_for: Iterable[Event] = (), **where: Any
+        self, buffer: Linear, pattern: Any, *, offset: Size = None, nbytes: Size = None, wait_for: Events = ()
     ) -> Event:
-        return self._transfer("fill", (buffer, pattern), where, [], [buffer], wait_for)
+        """Start Queue.fill() on the least busy queue, and return its event."""
+        command = partial(Queue.fill, buffer=buffer, pattern=pattern, offset=offset, nbytes=nbytes)
+        return self._submit(partial(command, blocking=False), [], [buffer], wait_for)
 
     def copy(
-        self, source: Buffer | SVM, target: Buffer | SVM, *, wait_for: Iterable[Event] = (), **where: Any
-    ) -> Event:
-        return self._transfer("copy", (source, target), where, [source], [target], wait_for)
-
-    def _transfer(
         self,
-        method: str,
-        arguments: tuple[Any, Any],
-        where: dict[str, Any],
-        reads: Sequence[object],
-        writes: Sequence[object],
-        wait_for: Iterable[Event],
-        host: _HostUse | None = None,
+        source: Linear,
+        target: Linear,
+        *,
+        source_offset: Size = None,
+        target_offset: Size = None,
+        nbytes: Size = None,
+        wait_for: Events = (),
     ) -> Event:
-        def command(queue: Queue, events: list[Event]) -> Any:
-            return getattr(queue, method)(*arguments, **where, blocking=False, wait_for=events)
-
-        return self._submit(command, reads, writes, wait_for, host)
+        """Start Queue.copy() on the least busy queue, and return its event."""
+        span = {"source_offset": source_offset, "target_offset": target_offset, "nbytes": nbytes}
+        command = partial(Queue.copy, source=source, target=target, **span, blocking=False)
+        return self._submit(command, [source], [target], wait_for)
 
     def _submit(
         self,
-        command: Callable[[Queue, list[Event]], Event],
+        command: Callable[..., Any],
         reads: Sequence[object],
         writes: Sequence[object],
-        wait_for: Iterable[Event],
+        wait_for: Events,
         host: _HostUse | None = None,
     ) -> Event:
         read, written = _identify(reads), _identify(writes)
@@ -124,7 +128,7 @@ class QueueSet:
             if host:
                 earlier += [event for (use, _), event in self._host_uses.items() if host.conflicts(use)]
             given = [wait_for] if isinstance(wait_for, Event) else wait_for or ()
-            event = command(self.queues[chosen], [*given, *dict.fromkeys(earlier)])
+            event: Event = command(self.queues[chosen], wait_for=[*given, *dict.fromkeys(earlier)])
             own = event._copy()  # The caller may release theirs.
             self._unfinished[chosen].append(own)
             for key in read:
@@ -174,6 +178,7 @@ class QueueSet:
             raise failures.pop(0)
 
     def release(self) -> None:
+        """Release the queues. The commands that they have still run."""
         with self._lock:
             for queue, events in zip(self.queues, self._unfinished, strict=True):
                 queue.release()

@@ -1,4 +1,4 @@
-from typing import Any, Literal, SupportsIndex, TypeAlias, final, overload
+from typing import Any, Final, Literal, SupportsIndex, TypeAlias, final, overload
 
 from clcore.runtime.event import Event, _WaitFor
 from clcore.runtime.geometry import Extent
@@ -15,16 +15,13 @@ _Size: TypeAlias = SupportsIndex | Placeholder | None
 @final
 class Placeholder:
     def __init__(self, name: str, default: object) -> None: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def default(self) -> Any: ...
+    name: Final[str]
+    default: Final[Any]
 
 @final
 class Recording(Handle):
     def __init__(self, queue: Queue) -> None: ...
-    @property
-    def queue(self) -> Queue: ...
+    queue: Final[Queue]
     def launch(
         self,
         kernel: Kernel,

@@ -3,8 +3,6 @@
 import operator
 from typing import SupportsIndex
 
-__all__ = ["Status"]
-
 _TABLE: dict[int, tuple[str, str]] = {
     0: ("SUCCESS", "The call succeeded."),
     -1: ("DEVICE_NOT_FOUND", "The platform has no device of the requested type."),

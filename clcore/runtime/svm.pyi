@@ -1,4 +1,4 @@
-from typing import SupportsIndex
+from typing import Final, SupportsIndex
 
 from typing_extensions import disjoint_base
 
@@ -10,5 +10,4 @@ class SVM(Storage):
     def __init__(
         self, context: Context, nbytes: SupportsIndex, *, fine_grain: bool = False, atomics: bool = False
     ) -> None: ...
-    @property
-    def fine_grain(self) -> bool: ...
+    fine_grain: Final[bool]

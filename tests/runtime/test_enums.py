@@ -6,7 +6,8 @@ import pytest
 
 from clcore.runtime import enums
 
-CLASSES = [cls for cls in map(vars(enums).get, enums.__all__) if issubclass(cls, enum.Enum)]
+CLASSES = [cls for cls in vars(enums).values() if isinstance(cls, enum.EnumType) and len(cls)]
+CLASSES = [cls for cls in CLASSES if cls.__module__ == enums.__name__]
 
 
 @pytest.mark.parametrize(
@@ -14,7 +15,6 @@ CLASSES = [cls for cls in map(vars(enums).get, enums.__all__) if issubclass(cls,
     [
         (enums.DeviceType, pyopencl.device_type),
         (enums.MemFlags, pyopencl.mem_flags),
-        (enums.MapFlags, pyopencl.map_flags),
         (enums.MemObjectType, pyopencl.mem_object_type),
         (enums.QueueProperties, pyopencl.command_queue_properties),
         (enums.CommandType, pyopencl.command_type),

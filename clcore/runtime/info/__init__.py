@@ -19,12 +19,12 @@ from clcore.runtime.enums import (
     MemObjectType,
     QueueProperties,
 )
-from clcore.runtime.info.device import DeviceInfo, PlatformInfo
+from clcore.runtime.info.device import DeviceInfo as DeviceInfo
+from clcore.runtime.info.device import PlatformInfo as PlatformInfo
 from clcore.runtime.info.query import (
     Handles,
     Query,
     Queryable,
-    all_info,
     as_is,
     boolean,
     image_format,
@@ -35,6 +35,7 @@ from clcore.runtime.info.query import (
     ulongs,
     unsigned,
 )
+from clcore.runtime.info.query import all_info as all_info
 from clcore.runtime.info.work_size import suggest_local_size
 
 if TYPE_CHECKING:
@@ -42,23 +43,6 @@ if TYPE_CHECKING:
     from clcore.runtime.memory import Buffer
     from clcore.runtime.program import Program
     from clcore.runtime.queue import Queue
-
-__all__ = [
-    "BuildInfo",
-    "ContextInfo",
-    "DeviceInfo",
-    "EventInfo",
-    "ImageInfo",
-    "KernelInfo",
-    "KernelLimits",
-    "MemoryInfo",
-    "PipeInfo",
-    "PlatformInfo",
-    "ProgramInfo",
-    "QueueInfo",
-    "SamplerInfo",
-    "all_info",
-]
 
 _PROFILING = "clGetEventProfilingInfo"
 

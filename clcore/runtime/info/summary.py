@@ -6,8 +6,6 @@ from clcore.runtime.enums import DeviceType, FpConfig, LocalMemType
 from clcore.runtime.errors import UnsupportedError
 from clcore.runtime.info.device import DeviceInfo
 
-__all__ = ["DeviceSummary", "summarize"]
-
 # The OpenCL C type whose vector width suits each dtype. The 16-bit floats are computed in float32,
 # except float16 on a device with native half arithmetic.
 _ARITHMETIC_TYPES = {

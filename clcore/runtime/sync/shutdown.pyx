@@ -1,6 +1,6 @@
 """What happens at the interpreter's exit, in order."""
 
-from clcore.runtime.driver cimport process
+from clcore.runtime.driver cimport process, skip_exit_handlers
 from clcore.runtime.sync.event_ref cimport EventRef, enqueue_marker
 from clcore.runtime.sync.keepalive cimport latest_events
 from clcore.runtime.sync.queue_state cimport QueueBase, open_queues
@@ -9,7 +9,6 @@ from clcore.runtime.sync.waiting cimport await_briefly
 import atexit
 from time import monotonic
 
-from clcore.runtime.driver import skip_exit_handlers
 from clcore.runtime.errors import Error
 from clcore.runtime.sync.callbacks import stop_callbacks
 
