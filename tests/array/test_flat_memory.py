@@ -182,3 +182,12 @@ def test_a_large_broadcast_is_not_stored_to_free_its_small_inputs(pool):
     tables = [xp.asarray(host)[:, None] * xp.asarray(host) for host in hosts]
     assert pool.used_bytes + pool.cached_bytes - before <= 24 * hosts[0].nbytes
     assert float(tables[3][5, 5]) == 9
+
+
+def test_a_reused_intermediate_is_computed_again_if_there_is_no_room_to_store_it(pool):
+    host = square(128)
+    x = xp.asarray(host)
+    shared = x * 0.99
+    xp.evaluate(shared.sum())
+    pool.limit = pool.used_bytes + host.nbytes // 2
+    assert_same([shared.sum()], [(host * 0.99).sum()])

@@ -10,6 +10,7 @@ from clcore.array.core.retention cimport (
     MOST_RETAINED,
     all_holders,
     earlier_results,
+    forget_all_reuse,
     forget_reuse,
     holders_over_budget,
 )
@@ -48,7 +49,7 @@ cdef bint try_run(Engine engine, Walker walker) except -1:
     try:
         binding.executable.run(engine, walker.slots, binding.values)
     except OutOfMemoryError:
-        if binding.executable.has_written or not free_orphans(engine):
+        if binding.executable.has_written or not (forget_all_reuse(walker) or free_orphans(engine)):
             raise
         return False
     return True

@@ -8,3 +8,4 @@ cdef list holders_over_budget(Engine engine)
 cdef list all_holders(Engine engine)
 cdef list earlier_results(Walker walker)
 cdef bint forget_reuse(Walker walker) noexcept
+cdef bint forget_all_reuse(Walker walker) noexcept

@@ -7,7 +7,7 @@ The caller of each function holds the engine's lock.
 
 from cpython.object cimport PyObject
 
-from clcore.array.core.nodes cimport SMALL_ORPHANS, Link, Node, is_shared_temporary, orphan_size
+from clcore.array.core.nodes cimport BUFFER_OP, SMALL_ORPHANS, Link, Node, is_shared_temporary, orphan_size
 
 
 cdef extern from "clcore_python.h":
@@ -134,3 +134,15 @@ cdef bint forget_reuse(Walker walker) noexcept:
         if not node.owned and not is_read_outside(node):
             node.inlined = False
     return True
+
+
+cdef bint forget_all_reuse(Walker walker) noexcept:
+    """When memory has run out, have a plan store nothing for later use. Tells whether that changes it."""
+    cdef bint has_changed = False
+    cdef Py_ssize_t number
+    cdef Node node
+    for number in range(walker.count):
+        node = <Node>walker.slots[number].node
+        has_changed |= node.inlined and node.op != BUFFER_OP
+        node.inlined = False
+    return has_changed
