@@ -191,3 +191,9 @@ def test_a_reused_intermediate_is_computed_again_if_there_is_no_room_to_store_it
     xp.evaluate(shared.sum())
     pool.limit = pool.used_bytes + host.nbytes // 2
     assert_same([shared.sum()], [(host * 0.99).sum()])
+
+
+def test_small_results_are_evaluated_before_arrays_fill_the_pool_exactly(pool):
+    host = square(256)
+    pool.limit = pool.used_bytes + 3 * host.nbytes
+    assert_same(LOOPS["element"](xp, host), LOOPS["element"](np, host))

@@ -57,6 +57,10 @@ cdef list orphans(Engine engine, bint with_newest):
     return found
 
 
+cdef inline size_t memory_size(Engine engine) noexcept:
+    return engine.pool.ceiling or engine.pool.capacity
+
+
 cdef bint is_over_budget(Engine engine) noexcept:
     """Sizes are judged from the smallest up, so that one large orphan does not excuse many small ones."""
     cdef size_t[65] totals = [0] * 65, largest = [0] * 65
@@ -75,7 +79,7 @@ cdef bint is_over_budget(Engine engine) noexcept:
         if total > max(MOST_RETAINED * most, <size_t>SMALL_ORPHANS):
             return True
     # An evaluation frees the orphans at the price of one more array.
-    return total - most > (engine.pool.ceiling or engine.pool.capacity) // 16
+    return total - most > memory_size(engine) // 16
 
 
 cdef list holders_over_budget(Engine engine):
@@ -84,6 +88,10 @@ cdef list holders_over_budget(Engine engine):
     Arrays that were dropped since the previous op are spared. They are likely to be the inputs of an
     expression that is still being written, which should keep its fusion.
     """
+    if engine.pool.used_bytes + 2 * engine.orphan_bytes > memory_size(engine):
+        # A full pool would have no room even for the small results that must be stored to free an array.
+        if found := holders(orphans(engine, True), engine.orphan_bytes // 4):
+            return found
     return holders(orphans(engine, False), engine.orphan_bytes) if is_over_budget(engine) else []
 
 

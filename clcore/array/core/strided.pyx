@@ -49,6 +49,7 @@ cdef class Strided:
 
     @property
     def shape(self):
+        """The length of each axis. Assigning to it reshapes the array in place, if that needs no copy."""
         return as_tuple(self.rank, self.extents)
 
     @shape.setter
@@ -63,27 +64,32 @@ cdef class Strided:
 
     @property
     def ndim(self):
+        """The number of axes."""
         return self.rank
 
     @property
     def size(self):
+        """The number of elements."""
         return size_of(self)
 
     @property
     def dtype(self):
+        """The NumPy dtype of the elements."""
         return DTYPES[self.code]
 
     @property
     def itemsize(self):
+        """The bytes of one element."""
         return ITEMSIZES[self.code]
 
     @property
     def nbytes(self):
+        """The bytes of all the elements. A view or a pending array may take less memory."""
         return size_of(self) * ITEMSIZES[self.code]
 
     @property
     def strides(self):
-        """In bytes, as in NumPy."""
+        """The step along each axis, in bytes, as in NumPy."""
         return tuple([step * ITEMSIZES[self.code] for step in self._strides])
 
     @property
@@ -146,7 +152,7 @@ cdef tuple as_tuple(int rank, const Py_ssize_t *values):
 
 
 cdef int parse_shape(shape, Py_ssize_t *extents) except -1:
-    """Gives the rank."""
+    """Check a shape and copy it to `extents`. Returns the rank."""
     cdef int axis
     if len(shape) > MAX_RANK:
         raise ValueError(f"an array has at most {MAX_RANK} axes; got {len(shape)}")
