@@ -1,5 +1,6 @@
 """New arrays, ranges and grids."""
 
+import numpy as np
 import pytest
 
 import clcore as cl

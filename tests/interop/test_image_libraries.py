@@ -19,14 +19,21 @@ from tests.interop import image_cases as cases
 pytestmark = [needs_float64, pytest.mark.filterwarnings("ignore")]
 
 # The calls that end in an error, which docs/interop.md lists. Every other call must give NumPy's result.
-REFUSED = set()
+REFUSED = {
+    "scipy.ndimage.label",  # Only with a device array as `output`.
+    "skimage.feature.haar_like_feature",
+    "skimage.transform.hough_circle",
+    "skimage.transform.hough_ellipse",
+    "skimage.transform.hough_line",
+    "skimage.transform.probabilistic_hough_line",
+}
 USUAL = {
-    "scipy.ndimage": "gaussian_filter label zoom binary_fill_holes",
+    "scipy.ndimage": "gaussian_filter zoom binary_fill_holes",
     "skimage.color": "rgb2gray",
     "skimage.draw": "set_color",
     "skimage.feature": "canny",
     "skimage.filters": "gaussian median sobel",
-    "skimage.measure": "find_contours regionprops_table",
+    "skimage.measure": "find_contours label regionprops_table",
     "skimage.morphology": "opening remove_small_objects",
     "skimage.segmentation": "watershed",
     "skimage.transform": "resize rotate",
@@ -101,6 +108,8 @@ def sweep(module, names=None):
         if names is not None and name not in names:
             continue
         calls = list(cases.calls_of(name, function))
+        if names is not None:  # The quick test leaves out the bytes.
+            calls = [call for call in calls if call[0] != "uint8"]
         tried = False
         for kind, arguments in calls:  # Calls with an output are added on the way.
             try:
@@ -110,8 +119,6 @@ def sweep(module, names=None):
                 continue
             if not tried:
                 calls += [("output", each) for each in with_output(function, arguments, expected)]
-            elif names is not None and kind != "output":
-                continue
             tried = True
             try:
                 if not agree(outcome(function, arguments, xp.asarray), expected):

@@ -57,6 +57,11 @@ def apparent_type(array: Array) -> type:
     return np.ndarray if module.startswith(("skimage.", "scipy.ndimage.")) else Array
 
 
+def needs_host_scratch(frame: FrameType) -> bool:
+    """Whether numpy.zeros_like() is making an output for ndimage.label(), which needs a NumPy array."""
+    return calling_module(frame) == "skimage.morphology.misc"
+
+
 def _depth_outside(frame: FrameType | None, package: str) -> int:
     """The stacklevel of a warning that points at the user's line."""
     depth = 2
@@ -65,8 +70,11 @@ def _depth_outside(frame: FrameType | None, package: str) -> int:
     return depth
 
 
-def pillow_interface(array: Any) -> dict[str, Any]:
-    """Only for Pillow's Image.fromarray(), which reads the pixels with tobytes() when it is given strides."""
-    if not _module_of(sys._getframe(1)).startswith("PIL."):
+def array_interface(array: Any) -> dict[str, Any]:
+    """Array.__array_interface__, for callers that only describe an array by it. NumPy must use __array__.
+
+    Pillow's Image.fromarray() reads the pixels with tobytes() when it is given strides.
+    """
+    if not _module_of(sys._getframe(1)).startswith(("PIL.", "skimage.morphology.footprints")):
         raise AttributeError("a device array has no __array_interface__, as it has no memory on the host")
     return {"version": 3, "shape": array.shape, "typestr": array.dtype.str, "strides": array.strides}

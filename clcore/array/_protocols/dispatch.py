@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clcore.array._protocols.callers import needs_host_scratch
 from clcore.array._protocols.host_calls import on_host, replace
 from clcore.array._protocols.host_copies import copies_are_forbidden
 from clcore.array._support.operands import has_labels, is_labelled
@@ -93,7 +94,7 @@ def apply_function(
     """Array.__array_function__."""
     if not all(issubclass(each, (Array, np.ndarray)) for each in types):
         return NotImplemented
-    if function in _DESCRIPTIVE:
+    if function in _DESCRIPTIVE or (function is np.zeros_like and needs_host_scratch(sys._getframe())):
         return function(*replace(arguments, Array, _stand_in), **replace(options, Array, _stand_in))
     translation = _translation(function)
     call = translation.translate(arguments, options) if translation else None
