@@ -44,8 +44,8 @@ cdef class Signature:
     cdef int count
     cdef Rule *rules
     cdef size_t frame_size
-    cdef size_t local_limit  # 0 for none.
-    cdef object description  # The program's, which can look behind the typedefs of pointers; or None.
+    cdef size_t local_limit  # The bytes that local arguments may take together, or 0 for no limit.
+    cdef object description  # The program's Description, which resolves the typedefs of pointers, or None.
     cdef list fitting  # For each parameter, the last array dtype that was found to suit it.
 
     cdef int check_count(self, Py_ssize_t given) except -1

@@ -41,7 +41,7 @@ cdef class Device(Handle, DeviceInfo):
         if self.parent_device is None:
             self.permanent = True
             counters.live[<int>DEVICE] -= 1
-            self.drop()  # Does nothing to a whole device, but a driver that counts calls sees them balance.
+            self.drop()  # This has no effect on a whole device, but it balances the retain.
         return 0
 
     @property

@@ -82,7 +82,7 @@ def _open(path: str | None, place: str, searched: list[str]) -> list[Found]:
     if "OCL_ICD_FILENAMES" in os.environ:
         # Khronos's loader cuts this at its first colon, in place, and child processes would inherit that.
         os.putenv("OCL_ICD_FILENAMES", os.environ["OCL_ICD_FILENAMES"])
-    if sys.platform != "darwin":  # There a platform's handle is no address.
+    if sys.platform != "darwin":  # There a platform's handle is not an address.
         for address in found:
             _prepare_for_other_loaders(address, find_symbol)
     searched.append(f"{place}: {len(found) or 'no'} platform{'' if len(found) == 1 else 's'}")

@@ -70,7 +70,7 @@ def open_platform(size_t platform, find_symbol):
 
 
 cdef fill_table(clcore_api *api, size_t platform, find_symbol, int version):
-    # A loader exports every call, but jumps blindly into a driver's table, which may end at its own version.
+    # A loader exports every call, and crashes on one that is newer than the driver.
     cdef const clcore_entry_point *entry
     cdef void *address
     for index in range(CLCORE_ENTRY_POINT_COUNT):
@@ -94,8 +94,8 @@ cdef object failure(cl_int status, str call, str detail=""):
         code = Status(status)
         kind = OutOfMemoryError if is_out_of_memory(status) else Error
         error = kind(f"{call} failed with {code.name} ({status}): {code.reason} {detail}".strip(), code, call)
-    if status != CL_KERNEL_ARG_INFO_NOT_AVAILABLE:  # That is an answer, which the caller expects.
-        log.logger().error("%s", str(error))  # A record that held the error would keep its traceback.
+    if status != CL_KERNEL_ARG_INFO_NOT_AVAILABLE:  # The caller expects that status, so it is not logged.
+        log.logger().error("%s", str(error))  # Logging the error itself would keep its traceback.
     return error
 
 

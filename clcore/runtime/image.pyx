@@ -117,7 +117,7 @@ cdef class Image(Memory, ImageInfo):
     def read(
         self, Queue queue not None, host, *, origin=None, region=None, bint blocking=True, wait_for=None,
     ):
-        """The reverse of write()."""
+        """Copy a region or the whole into a host array, with a pixel's channels along its last axis."""
         return transfer(self, queue, host, False, origin, region, blocking, wait_for)
 
     def fill(

@@ -8,7 +8,7 @@ cdef class Kernel(Handle):
     cdef readonly str name
     cdef Signature declared
     cdef void *program_ptr  # It is retained, since a driver may invalidate a program that only kernels hold.
-    cdef object description  # Its program's, for a later wrapper of that program.
+    cdef object description  # The program's Description, kept for any later wrapper of that program.
     # OpenCL keeps arguments in the kernel object, so each launch in progress needs an object to itself.
     cdef bint busy
     cdef list spares

@@ -136,7 +136,7 @@ cdef class Kernel(Handle, KernelInfo):
         self.name = self.function_name
         with self.program as program:
             hold_program(self, program)
-            # The driver may know less than another wrapper does, which had them from the disk cache.
+            # Another wrapper may have parameters from the disk cache, which the driver does not report.
             for other in children_of(self.owner, KERNEL):
                 if other.program_ptr == self.program_ptr and other.name == self.name:
                     self.declared = self.declared or other.declared
@@ -324,7 +324,7 @@ cdef list buffer_sizes(Kernel kernel, const Argument *frame):
 
 
 cdef size_t spare_local_memory(Kernel kernel, Handle device) except? 0:
-    """What the kernel's own local arrays leave for its arguments."""
+    """The local memory that is left for arguments after the kernel's own local arrays."""
     cdef cl_ulong own = 0, room = device.local_mem_size
     alive(kernel)
     cdef void *fresh = kernel.clone()  # The answer includes any arguments that have been set.

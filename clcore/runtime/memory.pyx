@@ -93,7 +93,7 @@ cdef class Buffer(Memory):
 
     def __init__(self, context, nbytes, flags=MemFlags.READ_WRITE):
         cdef Context owner = as_context(context)
-        if type(nbytes) is MemFlags:  # PyOpenCL's order, which could pass for a buffer of a few bytes.
+        if type(nbytes) is MemFlags:  # In PyOpenCL's order the flags would pass for a small size.
             raise TypeError(f"Buffer() takes the size before the flags; got {nbytes!r} as the size")
         cdef cl_ulong bits = access_flags(flags) | owner.buffer_flags
         cdef size_t size = to_size(nbytes, "nbytes")

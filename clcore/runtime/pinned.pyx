@@ -26,7 +26,7 @@ cdef class PinnedBlock:
     """A buffer that stays mapped until its last NumPy view is gone, even if its context is released first."""
 
     cdef const clcore_api *api
-    cdef void *queue  # Its own, so that mapping waits for no other work.
+    cdef void *queue  # It has a queue of its own, so that mapping waits for no other work.
     cdef void *memory
     cdef void *address
     cdef size_t nbytes

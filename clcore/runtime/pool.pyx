@@ -177,7 +177,7 @@ cdef class Pool(Handle):
         cdef PooledBuffer buffer = new_wrapper()
         alive(self)
         if nbytes == 0 or nbytes > self.max_block:
-            return Buffer(self.owner, nbytes)  # Needs no memory, or raises.
+            return Buffer(self.owner, nbytes)  # This either needs no memory or raises.
         cdef int index = bin_index(nbytes)
         cdef size_t size = self.bin_size(index)
         cdef Bin *cached = &self.bins[index]

@@ -39,7 +39,7 @@ cdef class Program(Handle, ProgramInfo):
     Builds OpenCL C for the context's devices, or raises BuildError.
     """
 
-    cdef dict kernels  # They do not refer back: each retains the driver's program itself.
+    cdef dict kernels  # There is no cycle, since a kernel retains the driver's program and not this object.
     cdef object description
 
     def __cinit__(self):
@@ -111,7 +111,7 @@ cdef class Program(Handle, ProgramInfo):
     cdef int attach(self) except -1:
         cdef Program other
         cdef Kernel kernel
-        # The driver may know less than another wrapper does, which came from the disk cache.
+        # Another wrapper may know more than the driver does, if it came from the disk cache.
         for other in children_of(self.owner, PROGRAM):
             if other.ptr == self.ptr and other.description.sources:
                 self.description = other.description
@@ -248,7 +248,7 @@ cdef read_signatures(Program program, Kernel wanted):
             reported[name] = create_kernel(program, name)._reported_parameters()
         except Error:  # It is raised again when that kernel is asked for.
             pass
-    if None in reported.values() and description.sources:  # It was built without asking for them.
+    if None in reported.values() and description.sources:  # The build gave no argument info.
         sources = description.sources
         if cannot_describe(program):
             sources = [without_bare_kernels(source) for source in sources]

@@ -191,7 +191,7 @@ cdef class Queue(QueueBase, QueueInfo):
         return transfer_rect(self, buffer, host, True, shape, origin, blocking, wait_for)
 
     def read_rect(self, buffer, host, shape, origin=None, *, bint blocking=True, wait_for=None):
-        """The reverse of write_rect()."""
+        """Read into `host` from `origin` of the array of this shape that the buffer holds."""
         from clcore.runtime.rect import transfer_rect
         return transfer_rect(self, buffer, host, False, shape, origin, blocking, wait_for)
 

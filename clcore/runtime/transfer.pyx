@@ -55,7 +55,7 @@ cdef int copy_span(
 
 
 cdef bytes fill_span(Storage memory, pattern, offset, nbytes, Span *span):
-    """Check a fill, and give the pattern's bytes."""
+    """Check a fill, and return the pattern's bytes."""
     if isinstance(pattern, (int, float, complex)) and not isinstance(pattern, np.generic):
         if type(pattern) is not int or pattern != 0:
             raise TypeError(

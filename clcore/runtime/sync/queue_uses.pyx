@@ -10,7 +10,7 @@ from clcore.runtime.sync.keepalive cimport keep_until
 @cython.final
 @cython.no_gc
 cdef class QueueUses:
-    """The queues that have used some memory, as record_stream notes them in PyTorch."""
+    """The queues that have used some memory. It serves the purpose of PyTorch's record_stream."""
 
     def __cinit__(self):
         self.queues = []
