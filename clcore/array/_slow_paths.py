@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array import creation, indexing, ufunc_methods
+from clcore.array import _ufunc_calls, creation, indexing, ufunc_methods
 from clcore.array._protocols import callers, conversion
 from clcore.array._protocols.deferral import deferring
 from clcore.array._protocols.host_calls import on_host
-from clcore.array._support import ufunc_calls
 from clcore.array._support.operands import is_labelled
 from clcore.array.core.hooks import slow_paths
 from clcore.array.core.ndarray import Array
@@ -23,7 +22,7 @@ from clcore.array.core.ufunc import Ufunc
 @cache
 def _general_call(function: Ufunc) -> Callable[..., Any]:
     def call(*operands: Any, out: Any = None, **options: Any) -> Array:
-        return ufunc_calls.apply_generally(function, operands, out, options)
+        return _ufunc_calls.apply_generally(function, operands, out, options)
 
     return deferring(call, lambda: getattr(np, function.__name__))
 
@@ -72,15 +71,15 @@ def compare_with_object(array: Array, other: object, is_equal: bool) -> Any:
 
 vars(slow_paths).update(
     apparent_type=callers.apparent_type,
-    apply_out_of_range=ufunc_calls.apply_out_of_range,
+    apply_out_of_range=_ufunc_calls.apply_out_of_range,
     as_assigned=indexing.as_assigned,
     buffer_for=conversion.buffer_for,
     call_ufunc=call_ufunc,
     compare_with_object=compare_with_object,
-    deliver=ufunc_calls.deliver,
+    deliver=_ufunc_calls.deliver,
     empty=creation.empty,
     get_advanced=indexing.get_advanced,
-    resolve=ufunc_calls.resolve,
+    resolve=_ufunc_calls.resolve,
     set_advanced=indexing.set_advanced,
     ufunc_method=ufunc_attribute,
     updates_in_place=updates_in_place,

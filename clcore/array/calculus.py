@@ -9,28 +9,21 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clcore.array import ufuncs
-from clcore.array._support.composites import end_block
+from clcore.array._indexing.positions import gather, index_range
+from clcore.array._support.composites import limit_fusion
+from clcore.array._support.dtype_rules import BOOL, KIND, PARTS, common_dtype, default_float, inexact_dtype
 from clcore.array._support.operands import (
-    BOOL,
-    KIND,
-    PARTS,
     ArrayLike,
     Axes,
     as_array,
     as_arrays,
     as_dtype,
     as_operand,
-    choose_where,
-    common_dtype,
-    complex_from,
-    default_float,
     engine_of,
-    filled,
-    inexact_dtype,
     nested_array,
     promoted,
 )
-from clcore.array._support.positions import counting, picked
+from clcore.array._support.results import choose_where, complex_from, filled
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, evaluate
@@ -39,7 +32,7 @@ from clcore.array.padding import pad
 from clcore.array.products import contract
 from clcore.array.searching import searchsorted
 from clcore.array.sorting import argsort
-from clcore.array.views import along, atleast_1d, broadcast_to, lying_along, moveaxis, reshape
+from clcore.array.views import align_axes, atleast_1d, broadcast_to, moveaxis, on_axis, reshape
 
 __all__ = ["convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "polyval", "trapezoid", "unwrap"]
 
@@ -67,20 +60,20 @@ def diff(
         x = concatenate([each if each.ndim else broadcast_to(each, edge) for each in pieces], axis)
     difference = ufuncs.not_equal if x.dtype == BOOL else ufuncs.subtract
     for done in range(min(n, x.shape[axis])):
-        end_block(x, done, 2)
-        x = difference(along(x, axis, _LATER), along(x, axis, _EARLIER))
+        limit_fusion(x, done, 2)
+        x = difference(on_axis(x, axis, _LATER), on_axis(x, axis, _EARLIER))
     return x
 
 
 def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Array:
-    """The differences between all elements in C order, with some values at either end."""
+    """The consecutive differences of the flattened array, between `to_begin` and `to_end`."""
     x = reshape(ary, -1)
     pieces = [each for each in (to_begin, x[1:] - x[:-1], to_end) if each is not None]
     return concatenate(as_arrays(*pieces), None, dtype=x.dtype) if len(pieces) > 1 else as_array(pieces[0])
 
 
 def _slope(f: Array, before: Any, after: Any, place: int) -> Any:
-    """That of the parabola through three slices, which have these gaps between them, at one of them."""
+    """Return the slope at point `place` of the parabola through three points with these gaps between them."""
     span = before + after
     weights = [
         (-(before + span) / (before * span), span / (before * after), -before / (after * span)),
@@ -101,7 +94,7 @@ def _derivative(x: Array, axis: int, spacing: Any, edge_order: int) -> Array:
     else:
         if spacing.shape != f.shape[:1]:
             raise ValueError("distances must be scalars, or match the length of the corresponding dimension")
-        gaps = lying_along(diff(as_dtype(spacing, inexact_dtype(spacing))), 0, f.ndim)
+        gaps = align_axes(diff(as_dtype(spacing, inexact_dtype(spacing))), 0, f.ndim)
         # With even gaps the middle element has no weight, so a NaN or an infinity there must not count.
         central, weighted = (f[2:] - f[:-2]) / (2.0 * gaps[:1]), _slope(f, gaps[:-1], gaps[1:], 1)
         slopes[1:-1] = choose_where((gaps == gaps[:1]).all(), central, weighted)
@@ -114,7 +107,7 @@ def _derivative(x: Array, axis: int, spacing: Any, edge_order: int) -> Array:
 
 
 def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
-    """Central differences along each axis, and one-sided ones at the ends. Takes spacings or coordinates."""
+    """Central differences along each axis, one-sided at the ends. `varargs` are spacings or coordinates."""
     x = as_array(f, engine_of(f, *varargs))
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     spacings = [as_operand(each, x._engine) for each in varargs] or [1.0]
@@ -135,15 +128,15 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
     axis = normalize_axis_index(axis, y.ndim)
     if x is not None:
         x = as_array(x, y._engine)
-        dx = lying_along(diff(x), axis, y.ndim) if x.ndim == 1 else diff(x, axis=axis - y.ndim)
-    areas: Array = dx * (along(y, axis, _LATER) + along(y, axis, _EARLIER)) / 2.0
+        dx = align_axes(diff(x), axis, y.ndim) if x.ndim == 1 else diff(x, axis=axis - y.ndim)
+    areas: Array = dx * (on_axis(y, axis, _LATER) + on_axis(y, axis, _EARLIER)) / 2.0
     return areas.sum(axis - y.ndim)
 
 
 def _on_segments(x: Array, knots: Array, values: Array, index: Array) -> Array:
-    """The line from point `index` to the next, at x. If an infinity spoils one end, the other is used."""
-    start, end = picked(knots, index), picked(knots[1:], index)
-    first, second = picked(values, index), picked(values[1:], index)
+    """Interpolate from point `index` to the next. If starting at one end gives NaN, start at the other."""
+    start, end = gather(knots, index), gather(knots[1:], index)
+    first, second = gather(values, index), gather(values[1:], index)
     slope = (second - first) / (end - start)
     result = slope * (x - start) + first
     result = choose_where(result == result, result, slope * (x - end) + second)
@@ -158,7 +151,7 @@ def interp(
     right: Any = None,
     period: float | None = None,
 ) -> Array:
-    """The piecewise linear function through the points (xp, fp), which rise in xp, at x."""
+    """Interpolate linearly at `x` between the points (xp, fp), where `xp` is increasing."""
     x, knots, values = as_arrays(x, xp, fp)
     if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
         raise ValueError(
@@ -166,15 +159,15 @@ def interp(
         )
     if "c" in (KIND[x.dtype], KIND[knots.dtype]):
         raise TypeError("x and xp must be real")
-    fine = default_float(x._engine)
-    dtype = common_dtype(x._engine, values, fine.type(0))
-    x, knots, values = as_dtype(x, fine), as_dtype(knots, fine), as_dtype(values, dtype)
+    default = default_float(x._engine)
+    dtype = common_dtype(x._engine, values, default.type(0))
+    x, knots, values = as_dtype(x, default), as_dtype(knots, default), as_dtype(values, dtype)
     if period is not None:
         if period == 0:
             raise ValueError("period must be a non-zero value")
         period, left, right = abs(period), None, None
         x, order = x % period, argsort(knots % period)
-        knots, values = picked(knots, order) % period, picked(values, order)
+        knots, values = gather(knots, order) % period, gather(values, order)
         knots = concatenate([knots[-1:] - period, knots, knots[:1] + period])
         values = concatenate([values[-1:], values, values[:1]])
     result: Any = values[0, ...]
@@ -200,13 +193,13 @@ def _vectors(a: ArrayLike, v: ArrayLike) -> list[Array]:
 
 
 def _leading_sums(signal: Array, taps: Array, width: int) -> Array:
-    """The results whose windows begin up to `width` elements before the signal, from its elements only."""
-    index = counting(signal._engine, width, -width)[:, None] + counting(signal._engine, len(taps))
-    return choose_where(index < 0, 0, picked(signal, index.clip(0)) * taps).sum(1)
+    """Compute the first `width` results, whose windows start before the signal, without any padding."""
+    index = index_range(signal._engine, width, -width)[:, None] + index_range(signal._engine, len(taps))
+    return choose_where(index < 0, 0, gather(signal, index.clip(0)) * taps).sum(1)
 
 
 def _may_be_nonfinite(taps: Array, given: ArrayLike) -> bool:
-    """Waits for the device only if there are so many taps that the wait costs less than the extra work."""
+    """Whether a tap may be NaN or infinite. With many taps, it is cheaper to wait and find out."""
     if KIND[taps.dtype] not in "fc":
         return False
     if type(given) is np.ndarray or (type(given) in (list, tuple) and nested_array(given) is None):
@@ -214,7 +207,7 @@ def _may_be_nonfinite(taps: Array, given: ArrayLike) -> bool:
     return len(taps) <= _MANY_TAPS or not ufuncs.isfinite(taps).all()
 
 
-def _slid(signal: Array, taps: Array, mode: Any, given_taps: ArrayLike) -> Array:
+def _sliding_dot(signal: Array, taps: Array, mode: Any, given_taps: ArrayLike) -> Array:
     """The sum of products of the taps with each window of a signal that is no shorter."""
     count, mode, padded = len(taps), _MODES.get(mode, mode), signal
     widths = {"valid": (0, 0), "same": (count // 2, (count - 1) // 2), "full": (count - 1, count - 1)}
@@ -226,7 +219,7 @@ def _slid(signal: Array, taps: Array, mode: Any, given_taps: ArrayLike) -> Array
         evaluate(padded)  # Every tap reads it.
     shape = (len(padded) - count + 1, count)
     result = contract(padded._view(shape, padded._strides * 2, padded._offset), taps, shape, 1)
-    if before and _may_be_nonfinite(taps, given_taps):  # Such a tap makes NaN of the padding's zeros.
+    if before and _may_be_nonfinite(taps, given_taps):  # Such a tap times the padding's 0 gives NaN.
         result[:before] = _leading_sums(signal, taps, before)
         result[::-1][:after] = _leading_sums(signal[::-1], taps[::-1], after)
     return result
@@ -236,20 +229,20 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     """The discrete convolution of two vectors."""
     first, second = _vectors(a, v)
     if len(first) >= len(second):
-        return _slid(first, second[::-1], mode, v)
-    return _slid(second, first[::-1], mode, a)
+        return _sliding_dot(first, second[::-1], mode, v)
+    return _sliding_dot(second, first[::-1], mode, a)
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     """The cross-correlation of two vectors, of which the second is conjugated."""
     first, second = _vectors(a, v)
     if len(first) >= len(second):
-        return _slid(first, second.conj(), mode, v)
-    return _slid(second.conj(), first, mode, a)[::-1].copy()
+        return _sliding_dot(first, second.conj(), mode, v)
+    return _sliding_dot(second.conj(), first, mode, a)[::-1].copy()
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
-    """The polynomial with these coefficients, the highest power's first, at x."""
+    """Evaluate a polynomial at `x`. The coefficients `p` start with that of the highest power."""
     if isinstance(x, np.poly1d):
         raise HostOnlyError("polyval() of a poly1d is a polynomial, which only NumPy can make")
     coefficients, x = as_arrays(p, x)
@@ -261,7 +254,7 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     if len(coefficients) > _HORNER_BLOCK:
         evaluate(x)  # Every block reads it.
     for done, coefficient in enumerate(coefficients):
-        end_block(result, done, _HORNER_BLOCK)
+        limit_fusion(result, done, _HORNER_BLOCK)
         result = result * x + coefficient
     return result
 
@@ -269,16 +262,16 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Array:
 def unwrap(
     p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
 ) -> Array:
-    """Phases without their jumps: each step along an axis becomes the smallest that differs by periods."""
+    """Remove the jumps from phases along an axis, by adding the multiple of `period` that minimises each."""
     x = as_array(p)
     axis = normalize_axis_index(axis, x.ndim)
-    steps = diff(x, axis=axis, prepend=along(x, axis, slice(1)))
+    steps = diff(x, axis=axis, prepend=on_axis(x, axis, slice(1)))
     is_whole = KIND[common_dtype(x._engine, x, period)] in "iu"
     half = period // 2 if is_whole else period / 2
     smallest = (steps + half) % period - half
     if not (is_whole and period % 2):
         smallest = choose_where((smallest == -half) & (steps > 0), half, smallest)
-    is_first = lying_along(counting(x._engine, x.shape[axis]), axis, x.ndim) == 0
+    is_first = align_axes(index_range(x._engine, x.shape[axis]), axis, x.ndim) == 0
     is_smooth = abs(steps) < (period / 2 if discont is None else discont)
     correction = choose_where(is_first | is_smooth, 0, smallest - steps)
     return x + correction.cumsum(axis, correction.dtype)

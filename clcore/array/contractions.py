@@ -11,17 +11,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from clcore.array._support.composites import end_block
-from clcore.array._support.operands import DTypeLike, as_arrays, as_dtype, check_cast, common_dtype, into
+from clcore.array._support.composites import limit_fusion
+from clcore.array._support.dtype_rules import DTypeLike, check_cast, common_dtype
+from clcore.array._support.operands import as_arrays, as_dtype
+from clcore.array._support.results import into
 from clcore.array.core.ndarray import Array
 from clcore.array.products import contract
 from clcore.array.reductions import reduce_axes
-from clcore.array.utility import stand_in
+from clcore.array.utility import dummy_like
 from clcore.array.views import is_fortran
 
 __all__ = ["einsum", "einsum_path"]
 
-# A letter, or for an axis under the ellipsis its place, counted back from the end.
+# A label is a letter or, for an axis under the ellipsis, its negative index among those axes.
 Label: TypeAlias = str | int
 
 
@@ -30,7 +32,7 @@ class _Term(NamedTuple):
     labels: list[Label]
 
     def over(self, labels: Sequence[Label]) -> Array:
-        """The view with an axis for each label. One that occurs twice gives a diagonal."""
+        """Return a view with one axis for each label. A label that the term has twice gives a diagonal."""
         x = self.array
         extents = dict(zip(self.labels, x.shape, strict=True))
         strides = [
@@ -41,7 +43,7 @@ class _Term(NamedTuple):
 
 
 def _as_text(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
-    """From the form in which each operand is followed by a list of numbers."""
+    """Convert einsum's interleaved form, with a list of numbers after each operand, to subscripts."""
     letters = string.ascii_uppercase + string.ascii_lowercase
 
     def spelled(numbers: Sequence[Any]) -> str:
@@ -86,7 +88,7 @@ def _parsed(text: str, arrays: list[Array]) -> tuple[list[_Term], list[Label], d
 
 
 def _reduced(term: _Term, needed: set[Label]) -> _Term:
-    """Summed over the axes that nothing else has."""
+    """Sum a term over the axes that neither the output nor another term has."""
     distinct = list(dict.fromkeys(term.labels))
     axes = tuple(axis for axis, label in enumerate(distinct) if label not in needed)
     x = term.over(distinct)
@@ -102,7 +104,7 @@ def einsum(
     casting: str = "safe",
     optimize: Any = False,
 ) -> Array:
-    """A sum of products in Einstein's notation. The order of the pairs is chosen whatever `optimize` is."""
+    """Sum products in Einstein's notation. The cheapest pair always goes first, whatever `optimize` is."""
     if len(operands) < 2:
         raise ValueError("einsum needs subscripts and at least one operand")
     text, values = (operands[0], operands[1:]) if isinstance(operands[0], str) else _as_text(operands)
@@ -132,7 +134,7 @@ def einsum(
         a, b = first.over(labels), second.over(labels)
         domain = tuple(m if n == 1 else n for m, n in zip(a.shape, b.shape, strict=True))
         product = _Term(contract(a, b, domain, len(labels) - len(kept)), kept)
-        end_block(product.array, done)
+        limit_fusion(product.array, done)
         terms = [product, *[term for at, term in enumerate(terms) if at not in pair]]
     result = terms[0].array if terms[0].labels == output else terms[0].over(output)
     return into(out, result.copy("F") if is_fortran(order) else result, casting)
@@ -140,4 +142,4 @@ def einsum(
 
 def einsum_path(*operands: Any, optimize: Any = "greedy") -> tuple[list[Any], str]:
     """NumPy's order of contractions for these shapes, and its report. einsum() chooses an order by itself."""
-    return np.einsum_path(*[stand_in(x) if type(x) is Array else x for x in operands], optimize=optimize)
+    return np.einsum_path(*[dummy_like(x) if type(x) is Array else x for x in operands], optimize=optimize)

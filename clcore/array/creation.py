@@ -7,20 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._support.operands import (
-    KIND,
-    ArrayLike,
-    DType,
-    DTypeLike,
-    Shape,
-    ShapeLike,
-    as_array,
-    as_shape,
-    check_cast,
-    default_float,
-    from_host,
-    storable,
-)
+from clcore.array._support.dtype_rules import KIND, DType, DTypeLike, check_cast, default_float
+from clcore.array._support.operands import ArrayLike, Shape, ShapeLike, as_array, as_shape, from_host
+from clcore.array._support.results import check_size
 from clcore.array.control import DeviceLike
 from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.exchange import download, upload
@@ -209,7 +198,7 @@ def full(
     """An array that holds one value, or an array broadcast to the shape."""
     device = device_of(like, device)
     value = broadcast_to(asarray(fill_value, dtype, device=device), shape)
-    return _copied(storable(value), value.dtype, "F" if is_fortran(order) else None)
+    return _copied(check_size(value), value.dtype, "F" if is_fortran(order) else None)
 
 
 def _like(a: ArrayLike, dtype: DTypeLike, order: str, shape: ShapeLike, device: DeviceLike) -> dict[str, Any]:

@@ -49,7 +49,7 @@ from numpy import (
     unsignedinteger,
 )
 
-from clcore.array._support.operands import KIND, PARTS, DType, DTypeLike, narrowed
+from clcore.array._support.dtype_rules import KIND, DType, DTypeLike, narrowed, real_dtype
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 
@@ -103,7 +103,7 @@ class FloatInfo:
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of an array's. For a complex one, those of its parts."""
     given = np.dtype(builtins.type(type) if isinstance(type, float | complex) else _dtype_of(type))
-    part = PARTS.get(given, given)
+    part = real_dtype(given)
     if part not in KIND and part.kind in "fc":
         raise HostOnlyError(f"no device has {part}, and Python's numbers cannot hold its limits")
     info = ml_dtypes.finfo(part)  # type: ignore[no-untyped-call]

@@ -11,25 +11,23 @@ from typing import Any
 import numpy as np
 
 from clcore.array import ufuncs
-from clcore.array._support.operands import (
+from clcore.array._support.dtype_rules import (
     BOOL,
     FLOAT16,
     INT32,
     KIND,
-    ArrayLike,
     DTypeLike,
-    as_array,
-    as_dtype,
-    as_operand,
+    common_dtype,
+    default_float,
+    inexact_dtype,
+)
+from clcore.array._support.operands import ArrayLike, as_array, as_dtype, as_operand, engine_of
+from clcore.array._support.results import (
     checked_out,
     choose_where,
-    common_dtype,
     complex_from,
     compute,
-    default_float,
-    engine_of,
     filled,
-    inexact_dtype,
     into,
     part_of,
 )
@@ -53,7 +51,7 @@ def clip(
     a_max: ArrayLike = None,
     **options: Any,
 ) -> Array:
-    """Each element, brought within bounds. Either bound may be None."""
+    """Limit each element to the range from `min` to `max`. Either bound may be None."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("a bound was given both as `min` or `max` and as `a_min` or `a_max`")
     low, high = a_min if min is None else min, a_max if max is None else max
@@ -63,12 +61,10 @@ def clip(
         limits = np.iinfo(x.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
+    if low is None and high is None:
+        return ufuncs.positive(x, out=out, **options)
     if high is None:
-        return (
-            ufuncs.positive(x, out=out, **options)
-            if low is None
-            else ufuncs.maximum(x, low, out=out, **options)
-        )
+        return ufuncs.maximum(x, low, out=out, **options)
     if low is not None:
         # All three are promoted together, which can give another dtype than two at a time.
         low, high = as_operand(low, engine), as_operand(high, engine)
@@ -101,8 +97,10 @@ def fix(x: ArrayLike, out: Array | None = None) -> Array:
     return ufuncs.trunc(x, out=out)
 
 
-def _delivered(results: Sequence[Array], given: Sequence[Any], out: Any, options: Any) -> tuple[Array, Array]:
-    """Two results, by way of the outputs that were given by position or as `out`, with a ufunc's options."""
+def _deliver_pair(
+    results: Sequence[Array], given: Sequence[Any], out: Any, options: Any
+) -> tuple[Array, Array]:
+    """Write two results to the outputs given by position or as `out`, with a ufunc's options."""
     if out is not None and (type(out) is not tuple or len(out) != 2 or any(x is not None for x in given)):
         raise TypeError("`out` must be a tuple of two arrays, with no outputs given by position")
     targets = [None if each is None else checked_out(each) for each in out or given]
@@ -127,7 +125,7 @@ def divmod(
     x1, x2 = as_operand(x1, engine), as_operand(x2, engine)
     typing = {} if dtype is None else {"dtype": dtype, "casting": options.get("casting", "same_kind")}
     results = ufuncs.floor_divide(x1, x2, **typing), ufuncs.remainder(x1, x2, **typing)
-    return _delivered(results, (out1, out2), out, options)
+    return _deliver_pair(results, (out1, out2), out, options)
 
 
 def _as_float(value: ArrayLike) -> Array:
@@ -151,7 +149,7 @@ def modf(
     x = _as_float(x if dtype is None else ufuncs.positive(x, dtype=dtype))
     whole = ufuncs.trunc(x)
     fraction = ufuncs.copysign(choose_where(ufuncs.isinf(x), 0, x - whole), x)
-    return _delivered((fraction, whole), (out1, out2), out, options)
+    return _deliver_pair((fraction, whole), (out1, out2), out, options)
 
 
 def frexp(
@@ -161,7 +159,7 @@ def frexp(
     x = _as_float(x)
     exponent = cast(compute("logb", x.dtype, (x,), (x.dtype,)), INT32) + 1
     exponent = choose_where(ufuncs.isfinite(x) & (x != 0), exponent, 0)
-    return _delivered((ufuncs.ldexp(x, -exponent), exponent), (out1, out2), out, options)
+    return _deliver_pair((ufuncs.ldexp(x, -exponent), exponent), (out1, out2), out, options)
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Array:
@@ -173,8 +171,8 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
 
 def sinc(x: ArrayLike) -> Array:
     """sin(pi * x) / (pi * x)."""
-    turned = math.pi * as_array(x)
-    return choose_where(turned == 0, 1, ufuncs.sin(turned) / turned)
+    radians = math.pi * as_array(x)
+    return choose_where(radians == 0, 1, ufuncs.sin(radians) / radians)
 
 
 def isposinf(x: ArrayLike, out: Array | None = None) -> Array:
@@ -199,7 +197,10 @@ def isreal(x: ArrayLike) -> Array:
 
 
 def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
-    """The real parts if every imaginary part is below `tol`, which counts epsilons if it exceeds 1. Waits."""
+    """The real parts if every imaginary part is below `tol`, and otherwise the array itself.
+
+    A `tol` above 1 is in multiples of the dtype's epsilon. This waits for the device.
+    """
     x = as_array(a)
     if KIND[x.dtype] != "c":
         return x
@@ -209,7 +210,7 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
 def nan_to_num(
     x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Array:
-    """With numbers for NaN and the infinities: by default, 0 and the dtype's extremes."""
+    """Replace NaN and the infinities with finite numbers, by default 0 and the dtype's extremes."""
     array = result = as_array(x)
     if KIND[array.dtype] == "c":
         parts = [nan_to_num(part_of(array, part), True, nan, posinf, neginf) for part in ("real", "imag")]

@@ -9,7 +9,8 @@ import ml_dtypes
 import numpy as np
 
 from clcore.array._protocols.host_copies import explicit_copies
-from clcore.array._support.operands import default_float, device_or_host
+from clcore.array._support.dtype_rules import default_float
+from clcore.array._support.operands import device_or_host
 from clcore.array.core.engine import engine_for
 from clcore.array.creation import device_of, numbers_to_device
 
@@ -39,10 +40,8 @@ def save(file: _File, arr: Any, allow_pickle: bool = False) -> None:
 def _archive(
     write: Any, file: _File, arrays: tuple[Any, ...], named: dict[str, Any], allow_pickle: bool
 ) -> None:
-    unnamed, stored = (
-        [_stored(each) for each in arrays],
-        {name: _stored(each) for name, each in named.items()},
-    )
+    unnamed = [_stored(each) for each in arrays]
+    stored = {name: _stored(each) for name, each in named.items()}
     if not allow_pickle and any(each.dtype.hasobject for each in (*unnamed, *stored.values())):
         raise ValueError("an array of objects cannot be saved with allow_pickle=False")
     write(file, *unnamed, **stored)
@@ -54,7 +53,7 @@ def savez(file: _File, *args: Any, allow_pickle: bool = True, **kwds: Any) -> No
 
 
 def savez_compressed(file: _File, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
-    """savez(), with compression."""
+    """Write a compressed .npz file of several arrays, as numpy.savez_compressed does."""
     _archive(np.savez_compressed, file, args, kwds, allow_pickle)
 
 
@@ -86,7 +85,7 @@ def fromfile(
     device: DeviceLike = None,
     like: Any = None,
 ) -> Any:
-    """A file of bare elements, in either byte order. Strings and records stay on the host."""
+    """Read a file of raw elements, in either byte order. Strings and records stay on the host."""
     device = device_of(like, device)
     dtype = default_float(engine_for(device)) if dtype is None else dtype
     return _to_device(np.fromfile(file, dtype, count, sep, offset), device)
@@ -100,7 +99,7 @@ class _Archive(dict[str, Any]):
         return list(self)
 
     def close(self) -> None:
-        """There for code that was written for NumPy."""
+        """Do nothing. Code that was written for NumPy calls this."""
 
     def __enter__(self) -> _Archive:
         return self

@@ -9,38 +9,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcore.array._support.operands import (
+from clcore.array._indexing.positions import compacted, counter_dtype
+from clcore.array._support.dtype_rules import (
     BOOL,
     INT64,
     KIND,
     PARTS,
     UINT64,
-    ArrayLike,
-    as_array,
-    as_arrays,
-    as_dtype,
-    as_number,
     check_cast,
     common_dtype,
-    complex_from,
     default_float,
-    engine_of,
-    part_of,
     working_dtype,
 )
-from clcore.array._support.positions import compacted, counter_dtype
+from clcore.array._support.operands import ArrayLike, as_array, as_arrays, as_dtype, as_number, engine_of
+from clcore.array._support.results import complex_from, part_of
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, constant, scatter
 from clcore.array.quantiles import quantile
 from clcore.array.ranges import linspace
 from clcore.array.searching import searchsorted
-from clcore.array.views import dense_strides, lying_along, reshape
+from clcore.array.views import align_axes, dense_strides, reshape
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
-def _tally(index: Array, length: int, weights: Array | None, mask: Any = np.True_) -> Array:
+def _count_bins(index: Array, length: int, weights: Array | None, mask: Any = np.True_) -> Array:
     """For each bin, the number of indices that name it, or the sum of their weights."""
     engine = index._engine
     if weights is None:
@@ -49,7 +43,7 @@ def _tally(index: Array, length: int, weights: Array | None, mask: Any = np.True
         return as_dtype(counts, INT64)
     if weights.dtype in PARTS:
         return complex_from(
-            *[_tally(index, length, part_of(weights, part), mask) for part in ("real", "imag")]
+            *[_count_bins(index, length, part_of(weights, part), mask) for part in ("real", "imag")]
         )
     work = (
         default_float(engine) if KIND[weights.dtype] == "f" else UINT64 if weights.dtype == UINT64 else INT64
@@ -66,7 +60,7 @@ def _extremes(x: Array) -> tuple[Any, Any]:
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
-    """How often each integer from 0 occurs, or the sum of its weights. Waits for the greatest."""
+    """Count each non-negative integer, or sum its weights. This waits for the device to find the maximum."""
     index = as_array(x, engine_of(x, weights))
     if index.ndim != 1:
         raise ValueError(f"bincount takes a vector; got shape {index.shape}")
@@ -83,7 +77,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     low, high = map(int, _extremes(index)) if index.size else (0, -1)
     if low < 0:
         raise ValueError("'list' argument must have no negative elements")
-    return _tally(as_dtype(index, INT64), max(high + 1, operator.index(minlength)), weights)
+    return _count_bins(as_dtype(index, INT64), max(high + 1, operator.index(minlength)), weights)
 
 
 def _limits(x: Array, given: Any) -> tuple[Any, Any]:
@@ -109,7 +103,7 @@ def _doane(x: Array, span: float) -> float:
     return span / (1 + math.log2(count) + math.log2(1 + abs(skewness) / error))
 
 
-# From the elements and their span to a bin's width.
+# Each estimator returns a bin width, given the elements and their range.
 _WIDTHS: dict[str, Callable[[Array, float], float]] = {
     "sqrt": lambda x, span: span / math.sqrt(x.size),
     "sturges": lambda x, span: span / (math.log2(x.size) + 1),
@@ -138,7 +132,7 @@ def _estimated_count(name: str, x: Array, low: Any, high: Any) -> int:
 
 
 class _Spacing(NamedTuple):
-    """Of edges that are index * step + low, but for the last, which is high."""
+    """Describes uniform bins. Edge i is i * step + low, except that the last edge is `high`."""
 
     low: Any
     high: Any
@@ -164,7 +158,7 @@ def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, _Spacing | Non
 
 
 def _bin_of(x: Array, edges: Array, spacing: _Spacing | None) -> tuple[Array, Array]:
-    """Each element's bin, and whether it has one. The last bin takes its upper edge too."""
+    """Return each element's bin, and whether it is in any bin. The last bin includes its upper edge."""
     last, dtype = len(edges) - 2, edges.dtype
     if spacing is None:
         top = edges[-1, ...]  # If it is NaN, it sorts after every element.
@@ -199,7 +193,10 @@ def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[Array, Array]:
-    """The number or the weight of the elements in each bin, and the edges. Without a range, waits for one."""
+    """Count or weigh the elements in each bin, and return the counts and the edges.
+
+    Without `range`, this waits for the device to find the minimum and the maximum.
+    """
     x = _samples(a, bins, weights)
     if weights is not None:
         weights = as_array(weights, x._engine)
@@ -209,7 +206,7 @@ def histogram(
             raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
     edges, spacing = _edges(x, bins, range)
     index, is_inside = _bin_of(x, edges, spacing)
-    counts = _tally(index, len(edges) - 1, weights, is_inside)
+    counts = _count_bins(index, len(edges) - 1, weights, is_inside)
     if density:
         counts = counts / as_dtype(edges[1:] - edges[:-1], default_float(x._engine)) / counts.sum()
     return counts, edges
@@ -226,13 +223,10 @@ def histogramdd(
     points = _samples(sample, weights)
     if points.ndim > 2:
         raise ValueError(f"the sample must have at most two axes; got shape {points.shape}")
-    columns = list(
-        reshape(points, (1, points.size))
-        if points.ndim < 2
-        else points.T
-        if hasattr(sample, "shape")
-        else points
-    )
+    if points.ndim < 2:
+        columns = [reshape(points, points.size)]
+    else:
+        columns = list(points.T if hasattr(sample, "shape") else points)
     engine, rank = points._engine, len(columns)
     bins = list(bins) if np.iterable(bins) else [bins] * rank
     ranges = [None] * rank if range is None else range
@@ -243,15 +237,15 @@ def histogramdd(
     index: Any = 0
     is_inside: Any = True
     for column, grid, stride in zip(columns, grids, dense_strides(shape), strict=True):
-        place, has_place = _bin_of(column, *grid)
-        index, is_inside = index + place * stride, is_inside & has_place
-    fine = default_float(engine)
-    weights = None if weights is None else as_dtype(as_array(weights, engine), fine)
-    counts = as_dtype(reshape(_tally(index, math.prod(shape), weights, is_inside), shape), fine)
+        place, has_bin = _bin_of(column, *grid)
+        index, is_inside = index + place * stride, is_inside & has_bin
+    default = default_float(engine)
+    weights = None if weights is None else as_dtype(as_array(weights, engine), default)
+    counts = as_dtype(reshape(_count_bins(index, math.prod(shape), weights, is_inside), shape), default)
     if density:
         counts = counts / counts.sum()
         for axis, (edges, _) in enumerate(grids):
-            counts = counts / lying_along(edges[1:] - edges[:-1], axis, rank)
+            counts = counts / align_axes(edges[1:] - edges[:-1], axis, rank)
     return counts, [edges for edges, _ in grids]
 
 

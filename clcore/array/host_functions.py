@@ -20,7 +20,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def hosted(theirs: Callable[..., Any], name: str) -> Callable[..., Any]:
+def host_function(theirs: Callable[..., Any], name: str) -> Callable[..., Any]:
     def function(*operands: Any, **named: Any) -> Any:
         return on_host(theirs, f"numpy.{name}", operands, named, engine_of(*operands, *named.values()))
 
@@ -30,26 +30,26 @@ def hosted(theirs: Callable[..., Any], name: str) -> Callable[..., Any]:
     return function
 
 
-array2string = hosted(np.array2string, "array2string")
-array_repr = hosted(np.array_repr, "array_repr")
-array_str = hosted(np.array_str, "array_str")
-busday_count = hosted(np.busday_count, "busday_count")
-busday_offset = hosted(np.busday_offset, "busday_offset")
-datetime_as_string = hosted(np.datetime_as_string, "datetime_as_string")
-fromregex = hosted(np.fromregex, "fromregex")
-fromstring = hosted(np.fromstring, "fromstring")
-is_busday = hosted(np.is_busday, "is_busday")
-isnat = hosted(np.isnat, "isnat")
-poly = hosted(np.poly, "poly")
-poly1d = hosted(np.poly1d, "poly1d")
-polyadd = hosted(np.polyadd, "polyadd")
-polyder = hosted(np.polyder, "polyder")
-polydiv = hosted(np.polydiv, "polydiv")
-polyfit = hosted(np.polyfit, "polyfit")
-polyint = hosted(np.polyint, "polyint")
-polymul = hosted(np.polymul, "polymul")
-polysub = hosted(np.polysub, "polysub")
-roots = hosted(np.roots, "roots")
+array2string = host_function(np.array2string, "array2string")
+array_repr = host_function(np.array_repr, "array_repr")
+array_str = host_function(np.array_str, "array_str")
+busday_count = host_function(np.busday_count, "busday_count")
+busday_offset = host_function(np.busday_offset, "busday_offset")
+datetime_as_string = host_function(np.datetime_as_string, "datetime_as_string")
+fromregex = host_function(np.fromregex, "fromregex")
+fromstring = host_function(np.fromstring, "fromstring")
+is_busday = host_function(np.is_busday, "is_busday")
+isnat = host_function(np.isnat, "isnat")
+poly = host_function(np.poly, "poly")
+poly1d = host_function(np.poly1d, "poly1d")
+polyadd = host_function(np.polyadd, "polyadd")
+polyder = host_function(np.polyder, "polyder")
+polydiv = host_function(np.polydiv, "polydiv")
+polyfit = host_function(np.polyfit, "polyfit")
+polyint = host_function(np.polyint, "polyint")
+polymul = host_function(np.polymul, "polymul")
+polysub = host_function(np.polysub, "polysub")
+roots = host_function(np.roots, "roots")
 
 
 def nditer(op: Any, flags: Any = None, op_flags: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -63,4 +63,4 @@ def vectorize(pyfunc: Callable[..., Any] | None = None, *arguments: Any, **optio
     """NumPy's vectorize(), from and to clcore arrays. An expression of arrays is far faster."""
     if pyfunc is None:
         return partial(vectorize, **options)
-    return wraps(pyfunc)(hosted(np.vectorize(pyfunc, *arguments, **options), "vectorize"))
+    return wraps(pyfunc)(host_function(np.vectorize(pyfunc, *arguments, **options), "vectorize"))

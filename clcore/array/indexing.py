@@ -10,40 +10,34 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clcore.array._support.advanced_index import Key, as_index, in_range, is_array
-from clcore.array._support.composites import end_block
+from clcore.array._indexing.advanced import Key, as_index, in_range, is_array
+from clcore.array._indexing.positions import (
+    compacted,
+    flat_indices,
+    gather,
+    gather_axes,
+    indexed_along,
+    indexed_flat,
+    true_indices,
+)
+from clcore.array._indexing.updates import where_mask, write_in_order, write_where
+from clcore.array._support.composites import limit_fusion
+from clcore.array._support.dtype_rules import BOOL, INT64, KIND, SINGLES, check_cast, common_dtype
 from clcore.array._support.operands import (
-    BOOL,
-    INT64,
-    KIND,
-    SINGLES,
     ArrayLike,
     Shape,
     as_array,
     as_arrays,
     as_dtype,
     as_operand,
-    check_cast,
-    choose_where,
-    common_dtype,
     common_shape,
     from_host,
-    into,
 )
-from clcore.array._support.positions import (
-    compacted,
-    flat_places,
-    numbered,
-    picked,
-    places_along,
-    remapped,
-    true_places,
-)
-from clcore.array._support.updates import where_mask, write_in_order, write_where
+from clcore.array._support.results import choose_where, into
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign, cast, evaluate, iota
-from clcore.array.views import broadcast_to, diagonal_view, lying_along, reshape, restrided
+from clcore.array.views import align_axes, broadcast_to, diagonal_view, reshape, reshape_strides
 
 __all__ = [
     "choose", "compress", "copyto", "extract", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
@@ -57,17 +51,17 @@ def parts_of(x: Array, key: Any) -> list[Any]:
 
 
 def get_advanced(x: Array, key: Any) -> Array:
-    """x[key], for a key that is not basic as it stands."""
+    """Return x[key], for a key that the compiled core cannot handle as basic indexing."""
     parts = parts_of(x, key)
     if not any(map(is_array, parts)):
-        # An Array that stands for a NumPy integer gives a view, as that does. One of no axes gives a copy.
+        # As in NumPy, an integer scalar gives a view, and a 0-d array gives a copy.
         given = key if isinstance(key, tuple) else (key,)
         is_copy = any(is_array(part) and not getattr(part, "_is_scalar", False) for part in given)
         return cast(x[tuple(parts)], x.dtype) if is_copy else x[tuple(parts)]
     parsed = Key(x, parts)
     if len(parsed.axes) == parsed.view.ndim and (mask := parsed.lone_mask()) is not None:
         return compacted(mask, parsed.view)[0]
-    return parsed.select().places.read()
+    return parsed.select().selected.read()
 
 
 def as_assigned(target: Array, value: Any, is_element: bool = False) -> Array:
@@ -89,8 +83,8 @@ def warn_of_lost_parts(x: Array, dtype: np.dtype[Any]) -> None:
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
 
 
-def fitted(value: Array, shape: Shape) -> Array:
-    """A value with as many axes as the shape that it must broadcast to."""
+def fit_rank(value: Array, shape: Shape) -> Array:
+    """Check that a value broadcasts to `shape`, and give it the same number of axes."""
     extra = value.ndim - len(shape)
     own = (1,) * -extra + value.shape[max(extra, 0) :]
     if any(extent != 1 for extent in value.shape[: max(extra, 0)]) or any(
@@ -104,7 +98,7 @@ def fitted(value: Array, shape: Shape) -> Array:
 
 
 def set_advanced(x: Array, key: Any, value: Any) -> None:
-    """x[key] = value, for a key that is not basic as it stands."""
+    """Do x[key] = value, for a key that the compiled core cannot handle as basic indexing."""
     parts = parts_of(x, key)
     if not any(map(is_array, parts)):
         x[tuple(parts)] = value
@@ -117,17 +111,17 @@ def set_advanced(x: Array, key: Any, value: Any) -> None:
         later = view.ndim - start - mask.ndim
         if value.ndim <= later or value.shape[-later - 1] == 1:
             # Every selected element gets the same value, so there is no need to wait for their number.
-            value = fitted(value, (*view.shape[:start], 1, *view.shape[start + mask.ndim :]))
+            value = fit_rank(value, (*view.shape[:start], 1, *view.shape[start + mask.ndim :]))
             value = reshape(value, (*value.shape[:start], *[1] * mask.ndim, *value.shape[start + 1 :]))
-            write_where(view, lying_along(mask, start, view.ndim), value)
+            write_where(view, align_axes(mask, start, view.ndim), value)
             return
     selection = parsed.select()
-    value = fitted(value, selection.places.shape)
+    value = fit_rank(value, selection.selected.shape)
     varies = any(extent != 1 for extent in value.shape[start : start + len(selection.indexed)])
     if selection.may_repeat and varies:
-        write_in_order(selection.places, value, *selection.combined_index())
+        write_in_order(selection.selected, value, *selection.combined_index())
     else:
-        selection.places.write(value)
+        selection.selected.write(value)
 
 
 def _integers(indices: ArrayLike, x: Array) -> Any:
@@ -154,11 +148,11 @@ def take(
     x = as_array(a, indices._engine if type(indices) is Array else None)
     if axis is None:
         index = _by_mode(_integers(indices, x), x.size, 0, mode, x)
-        return into(out, flat_places(x, index).read(), "safe")
+        return into(out, indexed_flat(x, index).read(), "safe")
     x = x if x.ndim else reshape(x, -1)
     axis = normalize_axis_index(axis, x.ndim)
     index = _by_mode(_integers(indices, x), x.shape[axis], axis, mode, x)
-    result = remapped(x, {axis: reshape(index, -1)})
+    result = gather_axes(x, {axis: reshape(index, -1)})
     if index.ndim != 1:
         result = reshape(result, (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))[()]
     return into(out, result, "safe")
@@ -176,13 +170,13 @@ def _check_along(x: Array, indices: Any, axis: int) -> None:
 
 
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
-    """From each line along an axis, the elements that the same line of `indices` names."""
+    """From each 1-D slice along an axis, the elements that the matching slice of `indices` selects."""
     x = as_array(arr, indices._engine if type(indices) is Array else None)
     x = reshape(x, -1) if axis is None else x
     axis = normalize_axis_index(axis or 0, x.ndim)
     indices = indices if is_array(indices) else _integers(indices, x)
     _check_along(x, indices, axis)
-    return places_along(x, in_range(indices, x.shape[axis], axis, x), axis).read()
+    return indexed_along(x, in_range(indices, x.shape[axis], axis, x), axis).read()
 
 
 def checked_target(a: Any) -> Array:
@@ -204,16 +198,16 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
     indices = indices if is_array(indices) else _integers(indices, x)
     _check_along(x, indices, axis)
     index = in_range(indices, x.shape[axis], axis, x)
-    places = places_along(x, index, axis)
-    value = fitted(as_assigned(x, values), places.shape)
+    selected = indexed_along(x, index, axis)
+    value = fit_rank(as_assigned(x, values), selected.shape)
     if value.size == 1:
-        places.write(value)
+        selected.write(value)
     else:
-        write_in_order(places, value, broadcast_to(places.position, places.shape), places.span)
+        write_in_order(selected, value, broadcast_to(selected.position, selected.shape), selected.span)
 
 
 def cycled(values: Array, count: int) -> Array:
-    """The first `count` of the elements, repeated as often as it takes."""
+    """Return the first `count` elements, repeating the values if there are too few."""
     values = reshape(values, -1)
     if len(values) >= count:
         return values[:count]
@@ -223,7 +217,7 @@ def cycled(values: Array, count: int) -> Array:
 
 
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
-    """Write values at indices that count in C order. The values are repeated if they are too few."""
+    """Write values at flat indices. The values are repeated if there are too few."""
     x = checked_target(a)
     index, values = _integers(ind, x).reshape(-1), as_assigned(x, v)
     if values.size:
@@ -232,13 +226,13 @@ def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
 
 def _write_flat(x: Array, index: Array, values: Array, may_repeat: bool = True) -> None:
     """put(), for a vector of checked indices and at least one value."""
-    places = flat_places(x, index)
+    selected = indexed_flat(x, index)
     if values.size == 1:
-        places.write(reshape(values, 1))
+        selected.write(reshape(values, 1))
     elif may_repeat:
-        write_in_order(places, cycled(values, len(index)), index, x.size)
+        write_in_order(selected, cycled(values, len(index)), index, x.size)
     else:
-        places.write(cycled(values, len(index)))
+        selected.write(cycled(values, len(index)))
 
 
 def _safely_assigned(x: Array, values: ArrayLike) -> Array:
@@ -258,7 +252,7 @@ def _mask_like(mask: ArrayLike, x: Array) -> Array:
 
 
 def putmask(a: Array, mask: ArrayLike, values: ArrayLike) -> None:
-    """Where a mask is true, write the value in the same place. Values are repeated if they are too few."""
+    """Where a mask is true, write the value with the same flat index. Too few values are repeated."""
     x = checked_target(a)
     mask, values = _mask_like(mask, x), _safely_assigned(x, values)
     if values.size:
@@ -266,12 +260,12 @@ def putmask(a: Array, mask: ArrayLike, values: ArrayLike) -> None:
 
 
 def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
-    """Where a mask is true, write the values in turn. They are repeated if they are too few."""
+    """Write successive values to the elements where a mask is true. Too few values are repeated."""
     x = checked_target(arr)
     mask, values = _mask_like(mask, x), reshape(_safely_assigned(x, vals), -1)
     if values.size:
         turn = reshape(mask.cumsum() - 1, x.shape) % values.size
-        write_where(x, mask, picked(values, turn))
+        write_where(x, mask, gather(values, turn))
     elif mask.any():
         raise ValueError("Cannot insert from an empty array!")
 
@@ -314,7 +308,7 @@ def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: A
     x, mask = as_arrays(a, condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
-    return take(x, true_places(as_dtype(mask, BOOL)), axis, out)
+    return take(x, true_indices(as_dtype(mask, BOOL)), axis, out)
 
 
 def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
@@ -326,7 +320,7 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
 def choose(
     a: ArrayLike, choices: Sequence[ArrayLike], out: Array | None = None, mode: str = "raise"
 ) -> Array:
-    """At each place, the element of the choice that `a` names there."""
+    """Build an array whose every element comes from the choice that `a` selects at that position."""
     index = as_arrays(a, *choices)[0]
     options = [as_operand(each, index._engine) for each in choices]
     if not options:
@@ -339,7 +333,7 @@ def choose(
     dtype, result = common_dtype(index._engine, *options), options[0]
     for number, option in enumerate(options):
         result = choose_where(index == number, option, result, dtype)
-        end_block(result, number)
+        limit_fusion(result, number)
     return into(out, result)
 
 
@@ -358,13 +352,13 @@ def _flat_index(x: Array, key: Any) -> Array:
         part = np.array(max(min(part, 1 << 62), -1 << 62))
     if is_array(part) and part.dtype != BOOL:
         return in_range(part, x.size, 0, x)
-    return numbered(x._engine, (x.size,))[key]
+    return flat_indices(x._engine, (x.size,))[key]
 
 
 class FlatView:
     """`Array.flat`: an iterator over the elements in C order, which can also be indexed and assigned to."""
 
-    index = 0  # Of the element that next() will give.
+    index = 0  # The flat index of the element that next() will return.
 
     def __init__(self, base: Array) -> None:
         self.base = base
@@ -395,7 +389,7 @@ class FlatView:
     def _vector(self) -> Array | None:
         """The elements as a view with one axis, if their strides allow one."""
         x = self.base
-        return reshape(x, -1) if restrided(x.shape, x._strides, (x.size,)) else None
+        return reshape(x, -1) if reshape_strides(x.shape, x._strides, (x.size,)) else None
 
     def __getitem__(self, key: Any) -> Array:
         x, vector = self.base, self._vector()
@@ -403,7 +397,7 @@ class FlatView:
             return cast(vector[key], x.dtype)
         if type(key) is slice and key == slice(None):
             return reshape(x, -1)
-        return flat_places(x, _flat_index(x, key)).read()
+        return indexed_flat(x, _flat_index(x, key)).read()
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         x = self.base

@@ -12,30 +12,22 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from clcore.array._indexing.positions import gather_axes, index_range, indexed_view, true_indices
 from clcore.array._protocols.host_copies import implicit_copy
+from clcore.array._support.dtype_rules import BOOL, INT64, DTypeLike, as_scalar, check_cast, common_dtype
 from clcore.array._support.operands import (
-    BOOL,
-    INT64,
     ArrayLike,
     Axes,
-    DTypeLike,
     ShapeLike,
     as_array,
     as_arrays,
     as_dtype,
     as_operand,
-    as_scalar,
     as_shape,
-    check_cast,
-    checked_out,
-    choose_where,
-    common_dtype,
     engine_of,
-    into,
     nested_array,
-    storable,
 )
-from clcore.array._support.positions import counting, places_in, remapped, true_places
+from clcore.array._support.results import check_size, checked_out, choose_where, into
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, assign, cast, constant
 from clcore.array.indexing import as_assigned, cycled
@@ -43,17 +35,18 @@ from clcore.array.ranges import range_of
 from clcore.array.searching import searchsorted
 from clcore.array.sorting import argsort
 from clcore.array.views import (
-    along,
+    align_axes,
     atleast_1d,
     atleast_2d,
     atleast_3d,
     broadcast_to,
     expand_dims,
-    lying_along,
     moveaxis,
+    on_axis,
     ravel,
     reshape,
     swapaxes,
+    with_rank,
 )
 
 __all__ = [
@@ -72,7 +65,7 @@ def concatenate(
     dtype: DTypeLike = None,
     casting: str = "same_kind",
 ) -> Array:
-    """The arrays, joined along an axis that they have. With None, all their elements."""
+    """Join arrays along an existing axis. With `axis=None` they are flattened first."""
     given = list(arrays)
     if axis is None and {int, float, complex} & set(map(type, given)):  # These take the arrays' dtype.
         engine = engine_of(*given)
@@ -103,7 +96,7 @@ def concatenate(
     dtype = common_dtype(engine, *pieces) if dtype is None else dtype
     result = allocate(engine, (*before, ends[-1], *after), dtype)
     for piece, bounds in zip(pieces, itertools.pairwise(ends), strict=True):
-        assign(along(result, axis, slice(*bounds)), piece)
+        assign(on_axis(result, axis, slice(*bounds)), piece)
     return into(out, result)
 
 
@@ -124,12 +117,12 @@ def stack(
         raise ValueError("stack() needs at least one array, and all must have the same shape")
     axis = normalize_axis_index(axis, pieces[0].ndim + 1)
     return concatenate(
-        [along(piece, axis, None) for piece in pieces], axis, out, dtype=dtype, casting=casting
+        [on_axis(piece, axis, None) for piece in pieces], axis, out, dtype=dtype, casting=casting
     )
 
 
 def vstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind") -> Array:
-    """Joined along the first axis. A vector is a row."""
+    """Join arrays along the first axis. A vector counts as a row."""
     return concatenate([atleast_2d(piece) for piece in as_arrays(*tup)], 0, dtype=dtype, casting=casting)
 
 
@@ -137,18 +130,18 @@ row_stack = vstack
 
 
 def hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind") -> Array:
-    """Joined along the second axis, or the only one."""
+    """Join arrays along the second axis, or vectors along their only one."""
     pieces = [atleast_1d(piece) for piece in as_arrays(*tup)]
     return concatenate(pieces, int(bool(pieces) and pieces[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 def dstack(tup: Sequence[ArrayLike]) -> Array:
-    """Joined along the third axis."""
+    """Join arrays along the third axis."""
     return concatenate([atleast_3d(piece) for piece in as_arrays(*tup)], 2)
 
 
 def column_stack(tup: Sequence[ArrayLike]) -> Array:
-    """Joined along the second axis. A vector is a column."""
+    """Join arrays along the second axis. A vector counts as a column."""
     return concatenate([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in as_arrays(*tup)], 1)
 
 
@@ -173,13 +166,12 @@ def block(arrays: Any) -> Array:
     def joined(value: Any, depth: int) -> Array:
         if depth:
             return concatenate([joined(each, depth - 1) for each in value], -depth)
-        piece = next(remaining)
-        return piece[(*[None] * (rank - piece.ndim), ...)]
+        return with_rank(next(remaining), rank)
 
     return joined(arrays, depths[0]) if depths[0] else blocks[0].copy()
 
 
-class _Joiner:
+class _Concatenator:
     """Index it with arrays, numbers and slices to join them: r_ along the first axis, c_ as columns.
 
     A string may come first. "axis,ndmin,start" gives the axis to join along, the least rank of each piece,
@@ -209,7 +201,7 @@ class _Joiner:
         def piece(part: Any, is_range: bool) -> Array:
             x = as_array(part if type(part) is Array else as_scalar(part, dtype), engine)
             added = max(rank - x.ndim, 0)
-            own, x = range(added, added + x.ndim), x[(*[None] * added, ...)]
+            own, x = range(added, added + x.ndim), with_rank(x, rank)
             if is_range:
                 return swapaxes(x, -1, start) if added else x
             first = start + added + 1 if start < 0 else start
@@ -219,16 +211,16 @@ class _Joiner:
         return concatenate(pieces, axis, dtype=dtype, casting="unsafe")
 
 
-r_, c_ = _Joiner(0, 1, -1), _Joiner(-1, 2, 0)
+r_, c_ = _Concatenator(0, 1, -1), _Concatenator(-1, 2, 0)
 
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
-    """concatenate() of two arrays, by default of all their elements."""
+    """Join two arrays along an axis. By default they are flattened first."""
     return concatenate(as_arrays(arr, values), axis)
 
 
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    """Views between some indices along an axis, or a number of views of nearly equal length."""
+    """Split along an axis into views, at the given indices or into sections of nearly equal length."""
     x = as_array(ary)
     axis = normalize_axis_index(axis, x.ndim)
     if np.iterable(indices_or_sections):
@@ -239,7 +231,7 @@ def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list
             raise ValueError("number sections must be larger than 0.")
         length, longer = divmod(x.shape[axis], sections)
         ends = [number * length + min(number, longer) for number in range(sections + 1)]
-    return [along(x, axis, slice(*bounds)) for bounds in itertools.pairwise(ends)]
+    return [on_axis(x, axis, slice(*bounds)) for bounds in itertools.pairwise(ends)]
 
 
 def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
@@ -276,19 +268,19 @@ def _repeated(x: Array, counts: dict[int, int], *, is_inner: bool) -> Array:
         pairs = [(extent, stride), (counts.get(axis, 1), 0)][:: 1 if is_inner else -1]
         shape += [length for length, _ in pairs if length != 1]
         strides += [step for length, step in pairs if length != 1]
-    result = storable(x._view(shape, strides, x._offset)).copy()
+    result = check_size(x._view(shape, strides, x._offset)).copy()
     return reshape(result, [extent * counts.get(axis, 1) for axis, extent in enumerate(x.shape)])
 
 
 def tile(A: ArrayLike, reps: ShapeLike) -> Array:
-    """The array, repeated some times along each axis."""
+    """Repeat the whole array `reps` times along each axis."""
     x, counts = as_array(A), as_shape(reps)
-    x = x[(*[None] * (len(counts) - x.ndim), ...)]
+    x = with_rank(x, len(counts))
     return _repeated(x, dict(enumerate(counts, x.ndim - len(counts))), is_inner=False)
 
 
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
-    """Each element repeated along an axis: all as often, or each as often as `repeats` says."""
+    """Repeat each element along an axis. `repeats` is one count for all, or a count for each."""
     x = as_array(a, engine_of(a, repeats))
     x = reshape(x, -1) if axis is None or not x.ndim else x
     axis = normalize_axis_index(axis or 0, x.ndim)
@@ -307,21 +299,21 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     total = int(choose_where(((counts < 0) | (ends < 0)).any(), -1, ends[-1])) if len(ends) else 0
     if total < 0:
         raise ValueError("repeats must not be negative, and their total must be less than 2**63")
-    return storable(remapped(x, {axis: searchsorted(ends, counting(x._engine, total), "right")}))
+    return check_size(gather_axes(x, {axis: searchsorted(ends, index_range(x._engine, total), "right")}))
 
 
 def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
-    """An array of any shape, filled with the elements over and over."""
+    """A new array of any shape, filled by repeating the elements."""
     x, shape = as_array(a), as_shape(new_shape)
     if min(shape, default=0) < 0:
         raise ValueError("all elements of `new_shape` must be non-negative")
     if not x.size:
         return constant(x._engine, shape, x.dtype.type(0))
-    return reshape(storable(cycled(x, math.prod(shape))), shape).copy()
+    return reshape(check_size(cycled(x, math.prod(shape))), shape).copy()
 
 
 def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Array:
-    """The elements moved along some axes, or in C order. Those that leave one end enter at the other."""
+    """Shift the elements cyclically along some axes, or along the flattened array."""
     x = as_array(a)
     if axis is None:
         return reshape(roll(reshape(x, -1), shift, 0), x.shape)
@@ -336,45 +328,45 @@ def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Array:
         totals[place] += amount
     if not x.size or not totals:
         return cast(x, x.dtype)
-    moves = []  # For each axis, how far from its own place in memory each element is found.
+    moves = []  # For each axis, the offset in memory from each result to its source.
     for place, amount in totals.items():
         extent, stride = x.shape[place], x._strides[place]
-        wraps = lying_along(counting(x._engine, extent), place, x.ndim) < amount % extent
+        wraps = align_axes(index_range(x._engine, extent), place, x.ndim) < amount % extent
         back = amount % extent * stride
         moves.append((choose_where(wraps, extent * stride - back, -back, INT64), 1))
-    return places_in(x, x.shape, x._strides, moves).read()
+    return indexed_view(x, x.shape, x._strides, moves).read()
 
 
-def _line(arr: ArrayLike, axis: int | None) -> tuple[Array, int]:
+def _array_and_axis(arr: ArrayLike, axis: int | None) -> tuple[Array, int]:
     x = ravel(arr) if axis is None else as_array(arr)
     return x, normalize_axis_index(axis or 0, x.ndim)
 
 
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
     """A copy without the slices along an axis that an index selects."""
-    x, axis = _line(arr, axis)
+    x, axis = _array_and_axis(arr, axis)
     extent = x.shape[axis]
     if isinstance(obj, int | np.integer) and not isinstance(obj, bool) and -extent <= obj < extent:
-        place = counting(x._engine, extent - 1)
-        return remapped(x, {axis: place + (place >= obj % extent)})
+        place = index_range(x._engine, extent - 1)
+        return gather_axes(x, {axis: place + (place >= obj % extent)})
     described = obj if isinstance(obj, slice | Array) or nested_array(obj) is not None else np.asarray(obj)
     if getattr(described, "dtype", None) == BOOL and np.shape(obj) != (extent,):
         raise ValueError(f"a mask must have one axis, of length {extent}; got shape {np.shape(obj)}")
     is_kept = constant(x._engine, (extent,), np.True_)
     is_kept[obj,] = False
-    return remapped(x, {axis: true_places(is_kept)})
+    return gather_axes(x, {axis: true_indices(is_kept)})
 
 
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
     """A copy with values put in before some indices along an axis."""
-    x, axis = _line(arr, axis)
+    x, axis = _array_and_axis(arr, axis)
     engine, extent = x._engine, x.shape[axis]
-    given = counting(engine, extent)[obj] if isinstance(obj, slice) else as_array(obj, engine)
+    given = index_range(engine, extent)[obj] if isinstance(obj, slice) else as_array(obj, engine)
     if given.size:
         check_cast(given.dtype, INT64, "same_kind", "the indices of insert()")
     if given.dtype == BOOL and given.ndim != 1:
         raise ValueError(f"a mask must have one axis; got shape {given.shape}")
-    index = true_places(given) if given.dtype == BOOL else as_dtype(given, INT64)
+    index = true_indices(given) if given.dtype == BOOL else as_dtype(given, INT64)
     if index.ndim > 1:
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
     if ((index < -extent) | (index > extent)).any():
@@ -383,12 +375,12 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     shape = list(x.shape)
     shape[axis] = index.size
     if index.size == 1:  # Any number of slices go in at the one place.
-        new = new[(*[None] * (x.ndim - new.ndim), ...)]
+        new = with_rank(new, x.ndim)
         new = new if index.ndim else moveaxis(new, 0, axis)
         shape[axis] = new.shape[axis]
     # The sort is stable, so new slices come before the old one that has their index.
-    order = argsort(concatenate([broadcast_to(index, shape[axis]), counting(engine, extent)]))
-    return remapped(concatenate([broadcast_to(new, shape), x], axis), {axis: order})
+    order = argsort(concatenate([broadcast_to(index, shape[axis]), index_range(engine, extent)]))
+    return gather_axes(concatenate([broadcast_to(new, shape), x], axis), {axis: order})
 
 
 def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Array:
@@ -403,14 +395,14 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Array:
         if line.any():
             start = operator.index(line.argmax()) if "f" in ends else 0
             stop = len(line) - (operator.index(line[::-1].argmax()) if "b" in ends else 0)
-        x = along(x, place, slice(start, stop))
+        x = on_axis(x, place, slice(start, stop))
     return x
 
 
 def apply_along_axis(
     func1d: Callable[..., Any], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
 ) -> Array:
-    """A function of each line along an axis. It is called once for each, and the first sets the dtype."""
+    """Call a function on each 1-D slice along an axis. The first result decides the dtype."""
     x = as_array(arr)
     axis = normalize_axis_index(axis, x.ndim)
     lines = moveaxis(x, axis, -1)

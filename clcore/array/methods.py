@@ -283,7 +283,7 @@ class ArrayMethods(Protocols):
     def view(self: Any, dtype: Any = None) -> Array:
         """The same memory, read as another dtype if one is given."""
         is_same = dtype is None or dtype is type(self)
-        return views.reinterpreted(self, self.dtype if is_same else _native(dtype))
+        return views.view_as_dtype(self, self.dtype if is_same else _native(dtype))
 
     # Copies.
 

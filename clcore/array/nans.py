@@ -1,4 +1,4 @@
-"""Reductions that leave out NaN. The quantiles that do are with the other quantiles."""
+"""Reductions that ignore NaN. nanmedian, nanquantile and nanpercentile are in quantiles.py."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from clcore.array import reductions, statistics
-from clcore.array._support.operands import KIND, ArrayLike, Axes, DTypeLike, as_array, choose_where, into
+from clcore.array._support.dtype_rules import KIND, DTypeLike
+from clcore.array._support.operands import ArrayLike, Axes, as_array
+from clcore.array._support.results import choose_where, into
 from clcore.array.core.ndarray import Array
 from clcore.array.reductions import as_mask, reduce_fully
 from clcore.array.views import is_only_axis
@@ -18,12 +20,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _replaced(a: ArrayLike, value: float) -> Array:
+def _replace_nan(a: ArrayLike, value: float) -> Array:
     x = as_array(a)
     return choose_where(x != x, value, x, x.dtype) if KIND[x.dtype] in "fc" else x
 
 
-def _numbers_in(x: Array, where: ArrayLike) -> Any:
+def _not_nan(x: Array, where: ArrayLike) -> Any:
     if KIND[x.dtype] not in "fc":
         return where
     return x == x if where is True else (x == x) & as_mask(where, x)
@@ -39,7 +41,7 @@ def nansum(
     where: ArrayLike = True,
 ) -> Array:
     """sum(), with NaN as 0."""
-    return reductions.sum(_replaced(a, 0), axis, dtype, out, keepdims, initial, where)
+    return reductions.sum(_replace_nan(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
 def nanprod(
@@ -52,21 +54,21 @@ def nanprod(
     where: ArrayLike = True,
 ) -> Array:
     """prod(), with NaN as 1."""
-    return reductions.prod(_replaced(a, 1), axis, dtype, out, keepdims, initial, where)
+    return reductions.prod(_replace_nan(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
 def nancumsum(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Array | None = None
 ) -> Array:
     """cumsum(), with NaN as 0."""
-    return reductions.cumsum(_replaced(a, 0), axis, dtype, out)
+    return reductions.cumsum(_replace_nan(a, 0), axis, dtype, out)
 
 
 def nancumprod(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Array | None = None
 ) -> Array:
     """cumprod(), with NaN as 1."""
-    return reductions.cumprod(_replaced(a, 1), axis, dtype, out)
+    return reductions.cumprod(_replace_nan(a, 1), axis, dtype, out)
 
 
 def nanmax(
@@ -98,7 +100,7 @@ def nanmin(
 
 
 def _position(find: Callable[..., Array], x: Array, worst: float, axis: int | None, keepdims: bool) -> Array:
-    result = find(_replaced(x, worst), axis, keepdims=keepdims)
+    result = find(_replace_nan(x, worst), axis, keepdims=keepdims)
     if KIND[x.dtype] in "fc" and (x != x).all(axis).any():
         raise ValueError("All-NaN slice encountered")
     return result
@@ -107,14 +109,14 @@ def _position(find: Callable[..., Array], x: Array, worst: float, axis: int | No
 def nanargmax(
     a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
-    """argmax(), without NaN. Waits, to raise ValueError if there is nothing else."""
+    """argmax(), ignoring NaN. It waits for the device, to raise ValueError for an all-NaN slice."""
     return into(out, _position(reductions.argmax, as_array(a), -math.inf, axis, keepdims))
 
 
 def nanargmin(
     a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
-    """argmin(), without NaN. Waits, to raise ValueError if there is nothing else."""
+    """argmin(), ignoring NaN. It waits for the device, to raise ValueError for an all-NaN slice."""
     return into(out, _position(reductions.argmin, as_array(a), math.inf, axis, keepdims))
 
 
@@ -127,10 +129,10 @@ def nanmean(
     *,
     where: ArrayLike = True,
 ) -> Array:
-    """mean(), without NaN."""
+    """The arithmetic mean, ignoring NaN."""
     x = as_array(a)
     return statistics.mean(
-        x, None if is_only_axis(x, axis) else axis, dtype, out, keepdims, where=_numbers_in(x, where)
+        x, None if is_only_axis(x, axis) else axis, dtype, out, keepdims, where=_not_nan(x, where)
     )
 
 
@@ -143,7 +145,7 @@ def _spread(
     where: ArrayLike,
     **options: Any,
 ) -> Array:
-    mask, axis = _numbers_in(x, where), None if is_only_axis(x, axis) else axis
+    mask, axis = _not_nan(x, where), None if is_only_axis(x, axis) else axis
     result = function(x, axis, keepdims=keepdims, where=mask, **options)
     if KIND[x.dtype] in "fc":  # With too few numbers var() gives inf, but here NumPy gives NaN.
         count = mask.sum(axis, keepdims=keepdims)
@@ -163,19 +165,9 @@ def nanvar(
     mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
-    """var(), without NaN."""
-    return _spread(
-        statistics.var,
-        as_array(a),
-        axis,
-        out,
-        keepdims,
-        where,
-        dtype=dtype,
-        ddof=ddof,
-        mean=mean,
-        correction=correction,
-    )
+    """The variance, ignoring NaN."""
+    options = {"dtype": dtype, "ddof": ddof, "mean": mean, "correction": correction}
+    return _spread(statistics.var, as_array(a), axis, out, keepdims, where, **options)
 
 
 def nanstd(
@@ -190,16 +182,6 @@ def nanstd(
     mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
-    """std(), without NaN."""
-    return _spread(
-        statistics.std,
-        as_array(a),
-        axis,
-        out,
-        keepdims,
-        where,
-        dtype=dtype,
-        ddof=ddof,
-        mean=mean,
-        correction=correction,
-    )
+    """The standard deviation, ignoring NaN."""
+    options = {"dtype": dtype, "ddof": ddof, "mean": mean, "correction": correction}
+    return _spread(statistics.std, as_array(a), axis, out, keepdims, where, **options)

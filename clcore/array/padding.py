@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._support.operands import KIND, ArrayLike, as_array, as_dtype, choose_where, filled, storable
-from clcore.array._support.positions import counting, remapped
+from clcore.array._indexing.positions import gather_axes, index_range
+from clcore.array._support.dtype_rules import KIND
+from clcore.array._support.operands import ArrayLike, as_array, as_dtype
+from clcore.array._support.results import check_size, choose_where, filled
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
@@ -18,7 +20,7 @@ from clcore.array.quantiles import median
 from clcore.array.ranges import linspace
 from clcore.array.reductions import amax, amin
 from clcore.array.statistics import mean
-from clcore.array.views import along, broadcast_to, flip, lying_along
+from clcore.array.views import align_axes, broadcast_to, flip, on_axis
 
 __all__ = ["pad"]
 
@@ -46,8 +48,8 @@ def _pairs(value: Any, rank: int) -> list[tuple[Any, Any]]:
     return [(row[0], row[1]) for row in table]
 
 
-def _source(mode: str, index: Array, extent: int, reach: int) -> Array:
-    """The element that stands at an index which lies up to `reach` outside an axis."""
+def _source_index(mode: str, index: Array, extent: int, reach: int) -> Array:
+    """Map indices that lie up to `reach` outside an axis to those of the elements that they copy."""
     if mode not in ("wrap", "reflect", "symmetric") or extent == 1:
         return index.clip(0, extent - 1)
     if mode == "wrap":
@@ -61,22 +63,24 @@ def _source(mode: str, index: Array, extent: int, reach: int) -> Array:
 
 
 def _odd_reflection(x: Array, axis: int, width: int, repeats: int, period: int) -> Array:
-    """As much as can be mirrored at once to the front, in whole periods of the original."""
+    """Return as much of the leading border as one odd reflection gives, in whole periods."""
     count = min(width, (x.shape[axis] - 1 + repeats) // period * period)
-    return 2 * along(x, axis, slice(1)) - flip(along(x, axis, slice(1 - repeats, 1 - repeats + count)), axis)
+    return 2 * on_axis(x, axis, slice(1)) - flip(
+        on_axis(x, axis, slice(1 - repeats, 1 - repeats + count)), axis
+    )
 
 
 def _border(mode: str, x: Array, axis: int, width: int, option: Any) -> Array:
-    """What goes in front of an axis, for the modes that compute it."""
+    """Return the leading border of an axis, for the modes that compute it."""
     if mode == "linear_ramp":
-        ramp: Array = linspace(option, along(x, axis, 0), width, False, dtype=x.dtype, axis=axis)
+        ramp: Array = linspace(option, on_axis(x, axis, 0), width, False, dtype=x.dtype, axis=axis)
         return ramp
-    value = _STATISTICS[mode](along(x, axis, slice(option)), axis, keepdims=True)
+    value = _STATISTICS[mode](on_axis(x, axis, slice(option)), axis, keepdims=True)
     value = as_dtype(round(value) if KIND[x.dtype] in "iu" else value, x.dtype)
     return broadcast_to(value, (*x.shape[:axis], width, *x.shape[axis + 1 :]))
 
 
-def _grown(mode: str, x: Array, axis: int, widths: tuple[int, int], options: tuple[Any, Any]) -> Array:
+def _pad_axis(mode: str, x: Array, axis: int, widths: tuple[int, int], options: tuple[Any, Any]) -> Array:
     (before, after), repeats = widths, int(mode == "symmetric")
     period = x.shape[axis] - 1 + repeats
     while before or after:
@@ -87,7 +91,7 @@ def _grown(mode: str, x: Array, axis: int, widths: tuple[int, int], options: tup
             front = _odd_reflection(x, axis, before, repeats, period)
             back = _odd_reflection(flip(x, axis), axis, after, repeats, period)
         else:
-            return remapped(x, {axis: filled(x._engine, (before + 1 + after,), 0, np.dtype("int64"))})
+            return gather_axes(x, {axis: filled(x._engine, (before + 1 + after,), 0, np.dtype("int64"))})
         x = concatenate([front, x, flip(back, axis)], axis, dtype=x.dtype, casting="unsafe")
         before, after = before - front.shape[axis], after - back.shape[axis]
     return x
@@ -123,22 +127,24 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any
     values = _pairs(0 if mode == "empty" else option, x.ndim)
     if mode in ("linear_ramp", *_STATISTICS) or (name == "reflect_type" and option == "odd"):
         for axis, pair in padded.items():
-            x = _grown(mode, x, axis, pair, values[axis])
+            x = _pad_axis(mode, x, axis, pair, values[axis])
         return x
     indices = {
-        axis: counting(x._engine, x.shape[axis] + sum(pair), -pair[0]) for axis, pair in padded.items()
+        axis: index_range(x._engine, x.shape[axis] + sum(pair), -pair[0]) for axis, pair in padded.items()
     }
     if x.size:
-        sources = {at: _source(mode, index, x.shape[at], max(padded[at])) for at, index in indices.items()}
-        result = remapped(x, sources)
+        sources = {
+            at: _source_index(mode, index, x.shape[at], max(padded[at])) for at, index in indices.items()
+        }
+        result = gather_axes(x, sources)
     else:
         shape = tuple(extent + sum(pair) for extent, pair in zip(x.shape, widths, strict=True))
         result = filled(x._engine, shape, 0, x.dtype)
     for axis, index in indices.items() if is_constant else ():
-        place = lying_along(index, axis, x.ndim)
+        place = align_axes(index, axis, x.ndim)
         before, after = (v if type(v) is Array else np.array(v).astype(x.dtype)[()] for v in values[axis])
         if widths[axis][0]:
             result = choose_where(place < 0, before, result, x.dtype)
         if widths[axis][1]:
             result = choose_where(place < x.shape[axis], result, after, x.dtype)
-    return storable(result)
+    return check_size(result)

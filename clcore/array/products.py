@@ -10,23 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from clcore.array._support.dtype_rules import BOOL, DTypeLike, check_cast, common_dtype
 from clcore.array._support.operands import (
-    BOOL,
     ArrayLike,
-    DTypeLike,
     Shape,
     as_array,
     as_arrays,
     as_dtype,
     as_shape,
-    check_cast,
-    checked_out,
-    common_dtype,
     common_shape,
-    filled,
-    into,
     promoted,
 )
+from clcore.array._support.results import checked_out, filled, into
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
@@ -38,8 +33,9 @@ from clcore.array.views import (
     expand_dims,
     is_fortran,
     moveaxis,
+    permute_axes,
     reshape,
-    with_axes,
+    with_rank,
 )
 
 __all__ = [
@@ -215,7 +211,7 @@ def vecmat(
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
-    """The sum of products over pairs of axes: two lists of them, or a count of inner ones."""
+    """Sum products over pairs of axes. `axes` is two lists, or n for a's last n axes and b's first n."""
     x, y = _pair(a, b)
     if not np.iterable(axes):
         if axes < 0:
@@ -224,8 +220,8 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     left, right = (normalize_axis_tuple(as_shape(each), z.ndim) for each, z in zip(axes, (x, y), strict=True))
     if [x.shape[axis] for axis in left] != [y.shape[axis] for axis in right]:
         raise ValueError(f"shapes {x.shape} and {y.shape} not aligned on axes {left} and {right}")
-    x = with_axes(x, [*[axis for axis in range(x.ndim) if axis not in left], *left])
-    y = with_axes(y, [*[axis for axis in range(y.ndim) if axis not in right], *right])
+    x = permute_axes(x, [*[axis for axis in range(x.ndim) if axis not in left], *left])
+    y = permute_axes(y, [*[axis for axis in range(y.ndim) if axis not in right], *right])
     free = x.ndim - len(left)
     if free + y.ndim > MAX_RANK:
         rows, columns, terms = x.shape[:free], y.shape[: y.ndim - len(right)], math.prod(x.shape[free:])
@@ -266,8 +262,8 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     """The Kronecker product: blocks of `b`, each scaled by an element of `a`."""
     x, y = as_arrays(a, b)
     rank = max(x.ndim, y.ndim)
-    x, y = (each[(*[None] * (rank - each.ndim), ...)] for each in (x, y))
-    # Each axis becomes a pair, with the block and the place within it. Those of one element are left out.
+    x, y = with_rank(x, rank), with_rank(y, rank)
+    # Each axis becomes two, the block and the index within it. Those of length 1 are left out.
     pairs = [
         pair for m, n in zip(x.shape, y.shape, strict=True) for pair in ((m, 1), (1, n)) if pair != (1, 1)
     ]
@@ -278,7 +274,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
 def cross(
     a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
-    """The cross products of vectors of 3 elements, or of 2 with a third of 0. Two of those give a number."""
+    """The cross product of 3-vectors. A 2-vector has a third component of 0, and two give only that one."""
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = _pair(a, b)

@@ -9,55 +9,49 @@ from typing import Any
 import numpy as np
 
 from clcore.array import ufuncs
-from clcore.array._support.operands import (
+from clcore.array._indexing.positions import indexed_along
+from clcore.array._support.dtype_rules import (
     INT64,
     KIND,
-    ArrayLike,
-    Axes,
-    as_array,
-    as_dtype,
-    choose_where,
     common_dtype,
     default_float,
-    engine_of,
-    filled,
     inexact_dtype,
-    into,
     narrowed,
     working_dtype,
 )
-from clcore.array._support.positions import places_along
+from clcore.array._support.operands import ArrayLike, Axes, as_array, as_dtype, engine_of
+from clcore.array._support.results import choose_where, filled, into
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
 from clcore.array.reductions import layout_of, reduced_last
 from clcore.array.sorting import argsort, sort
 from clcore.array.statistics import aligned_weights
-from clcore.array.views import broadcast_to, lying_along, reshape
+from clcore.array.views import align_axes, broadcast_to, reshape
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
 
-def _plotting(alpha: float, beta: float) -> Callable[[Any, Array], Array]:
+def _plotting_position(alpha: float, beta: float) -> Callable[[Any, Array], Array]:
     return lambda n, q: q * n + (alpha + q * (1 - alpha - beta)) - 1
 
 
-def _between(place: Array) -> Array:
-    """A whole place itself, and any other as half-way between its neighbours."""
-    return (ufuncs.floor(place) + ufuncs.ceil(place)) / 2
+def _midpoint(position: Array) -> Array:
+    """Keep a whole position, and move any other to half-way between its neighbours."""
+    return (ufuncs.floor(position) + ufuncs.ceil(position)) / 2
 
 
-# From the number of elements and the quantile to a place among the sorted elements.
+# Each method maps the number of elements and the quantile to a position among the sorted elements.
 _INTERPOLATED: dict[str, Callable[[Any, Array], Array]] = {
     "linear": lambda n, q: q * (n - 1),
-    "midpoint": lambda n, q: _between(q * (n - 1)),
-    "averaged_inverted_cdf": lambda n, q: _between(q * n) - 0.5,
-    "interpolated_inverted_cdf": _plotting(0, 1),
-    "hazen": _plotting(0.5, 0.5),
-    "weibull": _plotting(0, 0),
-    "median_unbiased": _plotting(1 / 3, 1 / 3),
-    "normal_unbiased": _plotting(3 / 8, 3 / 8),
+    "midpoint": lambda n, q: _midpoint(q * (n - 1)),
+    "averaged_inverted_cdf": lambda n, q: _midpoint(q * n) - 0.5,
+    "interpolated_inverted_cdf": _plotting_position(0, 1),
+    "hazen": _plotting_position(0.5, 0.5),
+    "weibull": _plotting_position(0, 0),
+    "median_unbiased": _plotting_position(1 / 3, 1 / 3),
+    "normal_unbiased": _plotting_position(3 / 8, 3 / 8),
 }
-_PICKED: dict[str, Callable[[Any, Array], Array]] = {
+_DISCRETE: dict[str, Callable[[Any, Array], Array]] = {
     "lower": lambda n, q: ufuncs.floor(q * (n - 1)),
     "higher": lambda n, q: ufuncs.ceil(q * (n - 1)),
     "nearest": lambda n, q: ufuncs.rint(q * (n - 1)),
@@ -66,8 +60,8 @@ _PICKED: dict[str, Callable[[Any, Array], Array]] = {
 }
 
 
-class _Lines:
-    """The sorted elements that go into each of a result's."""
+class _SortedSlices:
+    """For each element of a result, the elements that it is computed from, sorted along a last axis."""
 
     def __init__(
         self, x: Array, axis: Axes, keepdims: bool, skips_nan: bool, weights: Array | None = None
@@ -75,28 +69,28 @@ class _Lines:
         layout = layout_of(x, axis, keepdims)
         self.shape, self.length = layout.shape, layout.terms
 
-        def lines(each: Array) -> Array:
+        def slices(each: Array) -> Array:
             return reshape(reduced_last(each, layout_of(each, axis, keepdims)), (*self.shape, self.length))
 
         if weights is None:
-            self.sorted = sort(lines(x))
+            self.sorted = sort(slices(x))
         else:
-            order = argsort(lines(x))
+            order = argsort(slices(x))
             self.sorted, self.weights = (
-                places_along(lines(each), order, len(self.shape)).read() for each in (x, weights)
+                indexed_along(slices(each), order, len(self.shape)).read() for each in (x, weights)
             )
         self.skips_nan = skips_nan and KIND[x.dtype] in "fc"
         self.count: Any = (self.sorted == self.sorted).sum(-1) if self.skips_nan else self.length
 
     def at(self, index: Any) -> Array:
-        """For indices that broadcast against the result, clipped to each line's numbers."""
+        """Gather at indices that broadcast against the result, clipped to each slice's count."""
         if type(index) is int:
             return self.sorted[..., index]
         index = ufuncs.maximum(ufuncs.minimum(index, self.count - 1), 0)[..., None]
-        lines = self.sorted[(None,) * (index.ndim - self.sorted.ndim)]
-        return places_along(lines, index, lines.ndim - 1).read()[..., 0]
+        slices = self.sorted[(None,) * (index.ndim - self.sorted.ndim)]
+        return indexed_along(slices, index, slices.ndim - 1).read()[..., 0]
 
-    def weighted_place(self, fraction: Array) -> Array:
+    def weighted_index(self, fraction: Array) -> Array:
         """The index of the first element at which the running weight reaches a fraction of the total."""
         weights = as_dtype(self.weights, default_float(fraction._engine))
         if self.skips_nan:
@@ -108,7 +102,7 @@ class _Lines:
         share = as_dtype(running / total[..., None], fraction.dtype)
         return ((share < fraction[..., None]) | (share == 0)).sum(-1)
 
-    def finished(self, result: Array) -> Array:
+    def propagate_nan(self, result: Array) -> Array:
         if KIND[self.sorted.dtype] in "fc" and not self.skips_nan:
             last = self.sorted[..., -1]
             return choose_where(last != last, last, result, result.dtype)
@@ -116,14 +110,14 @@ class _Lines:
 
 
 def _median(x: Array, axis: Axes, out: Array | None, keepdims: bool, skips_nan: bool) -> Array:
-    lines, dtype = _Lines(x, axis, keepdims, skips_nan), inexact_dtype(x)
-    if not lines.length:
-        return into(out, filled(x._engine, lines.shape, math.nan, dtype))
-    count, work = lines.count, working_dtype(dtype)
-    low, high = as_dtype(lines.at((count - 1) // 2), work), as_dtype(lines.at(count // 2), work)
+    slices, dtype = _SortedSlices(x, axis, keepdims, skips_nan), inexact_dtype(x)
+    if not slices.length:
+        return into(out, filled(x._engine, slices.shape, math.nan, dtype))
+    count, work = slices.count, working_dtype(dtype)
+    low, high = as_dtype(slices.at((count - 1) // 2), work), as_dtype(slices.at(count // 2), work)
     # Adding the middle element to itself could overflow.
     middle = choose_where(low == high, low, (low + high) / 2, dtype)
-    return into(out, lines.finished(middle))
+    return into(out, slices.propagate_nan(middle))
 
 
 def median(
@@ -144,7 +138,7 @@ def nanmedian(
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Array:
-    """median(), without NaN."""
+    """The median, ignoring NaN."""
     return _median(as_array(a), axis, out, keepdims, skips_nan=True)
 
 
@@ -159,11 +153,11 @@ def _quantile(
     skips_nan: bool,
 ) -> Array:
     engine = engine_of(a, q, weights)
-    x, fine = as_array(a, engine), default_float(engine)
+    x, default = as_array(a, engine), default_float(engine)
     if KIND[x.dtype] == "c":
         raise TypeError("a must be an array of real numbers")
-    if method not in _INTERPOLATED and method not in _PICKED:
-        raise ValueError(f"{method!r} is not a valid method. Use one of: {[*_INTERPOLATED, *_PICKED]}")
+    if method not in _INTERPOLATED and method not in _DISCRETE:
+        raise ValueError(f"{method!r} is not a valid method. Use one of: {[*_INTERPOLATED, *_DISCRETE]}")
     given = q if type(q) is Array else np.asarray(q)
     if not ((given >= 0) & (given <= scale)).all():
         raise ValueError(f"{'Quantiles' if scale == 1 else 'Percentiles'} must be in the range [0, {scale}]")
@@ -173,29 +167,31 @@ def _quantile(
         if method != "inverted_cdf":
             raise ValueError(f"only the method 'inverted_cdf' takes weights; got {method!r}")
         weights = broadcast_to(aligned_weights(as_array(weights, engine), x, axis), x.shape)
-    lines = _Lines(x, axis, keepdims, skips_nan, weights)
-    fraction = as_array(given.astype(fine), engine) / scale
-    fraction = lying_along(fraction, 0, fraction.ndim + len(lines.shape))
+    slices = _SortedSlices(x, axis, keepdims, skips_nan, weights)
+    fraction = as_array(given.astype(default), engine) / scale
+    fraction = align_axes(fraction, 0, fraction.ndim + len(slices.shape))
     dtype = inexact_dtype(x)
     if type(q) not in (int, float):
         dtype = common_dtype(engine, x, given.dtype.type(0) * 1.0)
-    if not lines.length:
+    if not slices.length:
         if not skips_nan:
             raise IndexError("there is no quantile of an empty array")
-        return filled(engine, (*given.shape, *lines.shape), math.nan, dtype)
-    count = as_dtype(lines.count, fine) if lines.skips_nan else lines.count
+        return filled(engine, (*given.shape, *slices.shape), math.nan, dtype)
+    count = as_dtype(slices.count, default) if slices.skips_nan else slices.count
     if weights is not None:
-        precision = narrowed(given.dtype, engine) if KIND.get(given.dtype) == "f" else fine
-        return lines.finished(lines.at(lines.weighted_place(as_dtype(fraction, precision))))
-    if method in _PICKED:
-        return lines.finished(lines.at(cast(_PICKED[method](count, fraction), INT64)))
-    place = _INTERPOLATED[method](count, fraction)
-    below, work = ufuncs.floor(place), working_dtype(dtype)
-    index, share = cast(below, INT64), as_dtype(place - below, work)
-    low, high = as_dtype(lines.at(index), work), as_dtype(lines.at(index + 1), work)
-    # From the nearer end, so that each end is met exactly.
+        precision = narrowed(given.dtype, engine) if KIND.get(given.dtype) == "f" else default
+        return slices.propagate_nan(slices.at(slices.weighted_index(as_dtype(fraction, precision))))
+    if method in _DISCRETE:
+        return slices.propagate_nan(slices.at(cast(_DISCRETE[method](count, fraction), INT64)))
+    position = _INTERPOLATED[method](count, fraction)
+    below, work = ufuncs.floor(position), working_dtype(dtype)
+    index, share = cast(below, INT64), as_dtype(position - below, work)
+    low, high = as_dtype(slices.at(index), work), as_dtype(slices.at(index + 1), work)
+    # Interpolate from the nearer end, so that the result is exact at both.
     span = high - low
-    return lines.finished(choose_where(share < 0.5, low + span * share, high - span * (1 - share), dtype))
+    return slices.propagate_nan(
+        choose_where(share < 0.5, low + span * share, high - span * (1 - share), dtype)
+    )
 
 
 def _public(name: str, scale: int, skips_nan: bool) -> Callable[..., Array]:

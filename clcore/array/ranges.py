@@ -9,12 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._support.operands import (
+from clcore.array._indexing.positions import coordinates_of, index_range, true_indices
+from clcore.array._support.dtype_rules import (
     BOOL,
     INT64,
     KIND,
-    ArrayLike,
     DTypeLike,
+    as_scalar,
+    common_dtype,
+    default_float,
+    narrowed,
+    working_dtype,
+)
+from clcore.array._support.operands import (
+    ArrayLike,
     Shape,
     ShapeLike,
     as_array,
@@ -22,18 +30,10 @@ from clcore.array._support.operands import (
     as_dtype,
     as_number,
     as_operand,
-    as_scalar,
     as_shape,
-    choose_where,
-    common_dtype,
-    default_float,
     engine_of,
-    filled,
-    narrowed,
-    storable,
-    working_dtype,
 )
-from clcore.array._support.positions import coordinates_of, counting, true_places
+from clcore.array._support.results import check_size, choose_where, filled
 from clcore.array.control import DeviceLike
 from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.errors import HostOnlyError
@@ -42,12 +42,12 @@ from clcore.array.core.primitives import cast, iota
 from clcore.array.core.ufunc import ufunc
 from clcore.array.creation import asarray, device_of, engine_and_dtype, ones, zeros
 from clcore.array.views import (
+    align_axes,
     broadcast_to,
     dense_strides,
     diagonal,
     diagonal_view,
     is_fortran,
-    lying_along,
     moveaxis,
     ravel,
     reshape,
@@ -74,7 +74,7 @@ def arange(
     device: DeviceLike = None,
     like: Any = None,
 ) -> Array:
-    """Evenly spaced values from `start` up to, but without, `stop`."""
+    """Evenly spaced values from `start` up to, but not including, `stop`."""
     engine = _engine(device, like, start, stop, step)
     if stop is None and start is None:
         raise TypeError("arange() requires stop to be specified.")
@@ -97,12 +97,14 @@ def arange(
     if KIND[dtype] in "biu":
         origin, delta = int(first.item()), int(second.item()) - int(first.item())
         if delta == 1 and abs(origin) < 1 << 62:
-            return storable(as_dtype(counting(engine, count, origin), dtype))
+            return check_size(as_dtype(index_range(engine, count, origin), dtype))
         wrapped = np.array([origin % (1 << 64), delta % (1 << 64)], np.uint64).view(INT64)
-        return storable(as_dtype(counting(engine, count) * wrapped[1] + wrapped[0], dtype))
+        return check_size(as_dtype(index_range(engine, count) * wrapped[1] + wrapped[0], dtype))
     work = working_dtype(dtype)
     low = work.type(first)
-    return storable(as_dtype(cast(counting(engine, count), work) * (work.type(second) - low) + low, dtype))
+    return check_size(
+        as_dtype(cast(index_range(engine, count), work) * (work.type(second) - low) + low, dtype)
+    )
 
 
 def linspace(
@@ -126,7 +128,7 @@ def linspace(
     span: Any = high - low  # type: ignore[operator]
     intervals = num - 1 if endpoint else num
     step = span / intervals if intervals > 0 else math.nan
-    index = lying_along(counting(engine, num), 0, span.ndim + 1)
+    index = align_axes(index_range(engine, num), 0, span.ndim + 1)
     result = cast(index, work)
     if intervals > 0 and type(step) is not Array and step == 0:  # The step may have underflowed.
         result = result / intervals * span + low
@@ -137,7 +139,7 @@ def linspace(
     if dtype is not None:
         dtype = engine.dtype(dtype)
         result = as_dtype(ufunc("floor", 1)(result) if KIND[dtype] in "iu" else result, dtype)
-    result = storable(moveaxis(result, 0, axis) if axis else result)
+    result = check_size(moveaxis(result, 0, axis) if axis else result)
     return (result, step) if retstep else result
 
 
@@ -179,13 +181,13 @@ def geomspace(
         raise ValueError("Geometric sequence cannot include zero")
     sign, log10 = ufunc("sign", 1)(low), ufunc("log10", 1)
     result = logspace(log10(low / sign), log10(high / sign), num, endpoint) * sign
-    index = lying_along(counting(engine, num), 0, result.ndim)
+    index = align_axes(index_range(engine, num), 0, result.ndim)
     result = choose_where(index == 0, low, choose_where(index == (num - 1 if endpoint else -1), high, result))
     return asarray(moveaxis(result, 0, axis), dtype)
 
 
-def _above_diagonal(engine: Engine, rows: int, columns: int | None) -> Array:
-    """Each element's column less its row."""
+def _diagonal_numbers(engine: Engine, rows: int, columns: int | None) -> Array:
+    """Return each element's column minus its row."""
     return iota(engine, as_shape((rows, rows if columns is None else columns)), (-1, 1))
 
 
@@ -201,7 +203,7 @@ def eye(
 ) -> Array:
     """A matrix with ones on the k-th diagonal."""
     engine, dtype = engine_and_dtype(device_of(like, device), dtype)
-    result = storable(as_dtype(_above_diagonal(engine, N, M) == operator.index(k), dtype))
+    result = check_size(as_dtype(_diagonal_numbers(engine, N, M) == operator.index(k), dtype))
     return asarray(result, order="F") if is_fortran(order) else result
 
 
@@ -221,13 +223,13 @@ def tri(
 ) -> Array:
     """A matrix with ones on and below the k-th diagonal."""
     engine, dtype = engine_and_dtype(device_of(like, device), dtype)
-    return storable(as_dtype(_above_diagonal(engine, N, M) <= operator.index(k), dtype))
+    return check_size(as_dtype(_diagonal_numbers(engine, N, M) <= operator.index(k), dtype))
 
 
 def _diagonals_of(x: Array) -> Array:
     if not x.ndim:
         raise ValueError("a triangle needs an array with at least one axis")
-    return _above_diagonal(x._engine, x.shape[-2:][0], x.shape[-1])
+    return _diagonal_numbers(x._engine, x.shape[-2:][0], x.shape[-1])
 
 
 def tril(m: ArrayLike, k: int = 0) -> Array:
@@ -251,7 +253,7 @@ def diag(v: ArrayLike, k: int = 0) -> Array:
         raise ValueError("Input must be 1- or 2-d.")
     size = len(x) + abs(k)
     if not k:
-        return storable(choose_where(_above_diagonal(x._engine, size, size) == 0, x, 0, x.dtype))
+        return check_size(choose_where(_diagonal_numbers(x._engine, size, size) == 0, x, 0, x.dtype))
     result = zeros((size, size), x.dtype, device=x.device)
     diagonal_view(result, k, 0, 1, writeable=True)[...] = x
     return result
@@ -267,7 +269,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
     x = as_array(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
-    is_first = counting(x._engine, len(x) if N is None else N) == 0
+    is_first = index_range(x._engine, len(x) if N is None else N) == 0
     powers = choose_where(is_first, 1, x[:, None], common_dtype(x._engine, x, np.int64(0))).cumprod(1)
     return powers if increasing else powers[:, ::-1].copy()
 
@@ -287,7 +289,7 @@ def meshgrid(
         for vector, axis in zip(vectors, axes, strict=True)
     ]
     grids = grids if sparse else [broadcast_to(grid, shape) for grid in grids]
-    return tuple(storable(grid).copy() if copy else grid for grid in grids)
+    return tuple(check_size(grid).copy() if copy else grid for grid in grids)
 
 
 def indices(
@@ -308,7 +310,7 @@ def fromfunction(
     like: Any = None,
     **options: Any,
 ) -> Any:
-    """A function of one array for each axis, which holds every element's index along it."""
+    """Call a function with one index array for each axis of `shape`, and return its result."""
     device = device_of(like, device)
     dtype = engine_and_dtype(device, dtype)[1]
     vectors = [arange(extent, dtype=dtype, device=device) for extent in as_shape(shape)]
@@ -316,7 +318,7 @@ def fromfunction(
 
 
 def range_of(key: slice) -> Array:
-    """A slice as in mgrid: an imaginary step is a number of points, with the end among them."""
+    """Expand a slice as mgrid does. An imaginary step is a number of points, and includes the end."""
     start = 0 if key.start is None else key.start
     if isinstance(key.step, complex):
         return as_array(linspace(start, key.stop, int(abs(key.step))))
@@ -324,6 +326,8 @@ def range_of(key: slice) -> Array:
 
 
 class _Grid:
+    """Index it with slices to get coordinate arrays: mgrid gives dense ones, and ogrid broadcastable ones."""
+
     def __init__(self, sparse: bool) -> None:
         self._sparse = sparse
 
@@ -344,7 +348,7 @@ def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     vectors = as_arrays(*args)
     if any(vector.ndim != 1 for vector in vectors):
         raise ValueError("Cross index must be 1 dimensional")
-    vectors = [true_places(x) if x.dtype == BOOL else x if x.size else cast(x, INT64) for x in vectors]
+    vectors = [true_indices(x) if x.dtype == BOOL else x if x.size else cast(x, INT64) for x in vectors]
     return meshgrid(*vectors, copy=False, sparse=True, indexing="ij")
 
 
@@ -390,7 +394,7 @@ def mask_indices(n: int, mask_func: Callable[[Array, Any], Any], k: Any = 0) -> 
     return as_array(mask_func(ones((n, n), INT64), k)).nonzero()
 
 
-def _indexable(dims: ShapeLike) -> Shape:
+def _checked_dims(dims: ShapeLike) -> Shape:
     shape = as_shape(dims)
     if min(shape, default=0) < 0 or math.prod(shape) >= 1 << 63:
         raise ValueError(f"invalid dims {shape}: none may be negative, and their product must be below 2**63")
@@ -404,28 +408,32 @@ def _integers(x: Array) -> Array:
 
 
 def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[Array, ...]:
-    """From places among all the elements of a shape to an index for each axis."""
-    flat, shape, way = _integers(as_array(indices)), _indexable(shape), -1 if is_fortran(order) else 1
+    """Convert flat indices into an index array for each axis of `shape`."""
+    flat, shape, direction = (
+        _integers(as_array(indices)),
+        _checked_dims(shape),
+        -1 if is_fortran(order) else 1,
+    )
     if flat.ndim and not shape:
         raise ValueError("a 0-d array has no index for each of several places")
     if ((flat < 0) | (flat >= math.prod(shape))).any():
         raise ValueError(f"an index is out of bounds for an array with size {math.prod(shape)}")
-    return tuple(coordinates_of(flat, shape[::way])[::way]) if shape else ()
+    return tuple(coordinates_of(flat, shape[::direction])[::direction]) if shape else ()
 
 
 def ravel_multi_index(
     multi_index: Sequence[ArrayLike], dims: ShapeLike, mode: str | Sequence[str] = "raise", order: str = "C"
 ) -> Array:
-    """From an index for each axis of a shape to places among all its elements."""
-    shape, way = _indexable(dims), -1 if is_fortran(order) else 1
+    """Convert an index array for each axis of `dims` into flat indices."""
+    shape, direction = _checked_dims(dims), -1 if is_fortran(order) else 1
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
     if len(multi_index) != len(shape) or not set(modes) <= {"raise", "wrap", "clip"}:
         raise ValueError(f"need {len(shape)} index arrays, and modes 'raise', 'wrap' or 'clip'")
-    parts, strides = [], dense_strides(shape[::way])[::way]
-    for x, extent, stride, way_out in zip(as_arrays(*multi_index), shape, strides, modes, strict=True):
+    parts, strides = [], dense_strides(shape[::direction])[::direction]
+    for x, extent, stride, axis_mode in zip(as_arrays(*multi_index), shape, strides, modes, strict=True):
         index = _integers(x)
-        if way_out != "raise" and extent:
-            index = index % extent if way_out == "wrap" else index.clip(0, extent - 1)
+        if axis_mode != "raise" and extent:
+            index = index % extent if axis_mode == "wrap" else index.clip(0, extent - 1)
         elif ((index < 0) | (index >= extent)).any():
             raise ValueError("invalid entry in coordinates array")
         parts.append(index * stride)

@@ -1,4 +1,4 @@
-"""Reductions and running results over axes: what the graph's "reduce" and "scan" give directly."""
+"""Reductions and cumulative sums and products, which are the graph's "reduce" and "scan" ops."""
 
 from __future__ import annotations
 
@@ -8,35 +8,26 @@ from typing import Any, NamedTuple
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from clcore.array._support.operands import (
+from clcore.array._support.dtype_rules import (
     BOOL,
     FLOAT32,
     HALVES,
     INT64,
     KIND,
     UINT64,
-    ArrayLike,
-    Axes,
     DType,
     DTypeLike,
-    Shape,
-    as_array,
-    as_dtype,
-    as_operand,
     as_scalar,
-    as_shape,
     check_cast,
-    checked_out,
-    choose_where,
     common_dtype,
-    filled,
-    into,
     working_dtype,
 )
+from clcore.array._support.operands import ArrayLike, Axes, Shape, as_array, as_dtype, as_operand, as_shape
+from clcore.array._support.results import checked_out, choose_where, filled, into
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, assign, cast, iota, record
 from clcore.array.core.ufunc import ufunc
-from clcore.array.views import MAX_RANK, along, broadcast_to, is_only_axis, ravel, reshape
+from clcore.array.views import MAX_RANK, broadcast_to, is_only_axis, on_axis, ravel, reshape
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
@@ -54,8 +45,8 @@ class Layout(NamedTuple):
     domain: Shape
     strides: Shape | None  # None if the array is that view already.
     reduced: int
-    shape: Shape  # Of the result.
-    terms: int  # Elements for each of the result's.
+    shape: Shape  # The result's shape.
+    terms: int  # How many elements are combined into each element of the result.
 
 
 @lru_cache(1024, typed=True)
@@ -218,7 +209,7 @@ amax, amin = max, min
 
 
 def ptp(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    """The greatest element less the least."""
+    """The range of the elements, which is the maximum minus the minimum."""
     x = as_array(a)
     return into(out, max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims))
 
@@ -301,8 +292,8 @@ def _cumulative(
     axis = (axis or 0) % result.ndim
     shape = tuple(extent + (place == axis) for place, extent in enumerate(result.shape))
     longer = allocate(x._engine, shape, result.dtype)
-    along(longer, axis, slice(1))[...] = _IDENTITIES[op]
-    assign(along(longer, axis, slice(1, None)), result)
+    on_axis(longer, axis, slice(1))[...] = _IDENTITIES[op]
+    assign(on_axis(longer, axis, slice(1, None)), result)
     return into(out, longer)
 
 

@@ -7,23 +7,19 @@ from typing import Any, overload
 
 import numpy as np
 
-from clcore.array._support.composites import end_block
+from clcore.array._indexing.positions import coordinates_of, gather, true_indices
+from clcore.array._support.composites import limit_fusion
+from clcore.array._support.dtype_rules import BOOL, INT64, KIND, common_dtype
 from clcore.array._support.operands import (
-    BOOL,
-    INT64,
-    KIND,
     ArrayLike,
     as_array,
     as_arrays,
     as_dtype,
     as_operand,
-    choose_where,
-    common_dtype,
     engine_of,
-    filled,
     promoted,
 )
-from clcore.array._support.positions import coordinates_of, picked, true_places
+from clcore.array._support.results import choose_where, filled
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, assign, cast, record
 from clcore.array.indexing import take
@@ -34,12 +30,12 @@ _ABSENT = object()
 
 
 def flatnonzero(a: ArrayLike) -> Array:
-    """The places in C order of the elements that are true. Waits for their number."""
-    return true_places(as_dtype(as_array(a), BOOL))
+    """The flat indices of the nonzero elements. This waits for the device to count them."""
+    return true_indices(as_dtype(as_array(a), BOOL))
 
 
 def nonzero(a: ArrayLike) -> tuple[Array, ...]:
-    """For each axis, the indices of the elements that are true. Waits for their number."""
+    """For each axis, the indices of the nonzero elements. This waits for the device to count them."""
     x = as_array(a)
     if not x.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d(scalar).nonzero().")
@@ -72,14 +68,14 @@ def where(condition: ArrayLike, x: ArrayLike = _ABSENT, y: ArrayLike = _ABSENT, 
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
-    """At each place, the choice of the first condition that is true there."""
+    """At each position, the element of the first choice whose condition is true there, or else `default`."""
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("select needs as many choices as conditions, and at least one")
     engine = engine_of(*condlist, *choicelist)
     *choices, result = (as_operand(each, engine) for each in (*choicelist, default))
     dtype = common_dtype(engine, *choices, result)
     for done, (condition, choice) in enumerate(reversed(list(zip(condlist, choices, strict=True)))):
-        end_block(result, done)
+        limit_fusion(result, done)
         mask = as_array(condition, engine)
         if mask.dtype != BOOL:
             raise TypeError(f"a condition must be boolean; got {mask.dtype}")
@@ -90,7 +86,7 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
 def piecewise(
     x: ArrayLike, condlist: Any, funclist: Sequence[Callable[..., Any] | float], *args: Any, **kw: Any
 ) -> Array:
-    """Each function of the elements for which its condition is true. One more function takes the rest."""
+    """Apply each function to the elements that meet its condition. An extra function gets the rest."""
     x = as_array(x)
     masks = as_dtype(as_array(condlist, x._engine), BOOL)
     masks = masks[None] if masks.ndim <= x.ndim else masks
@@ -106,7 +102,7 @@ def piecewise(
 
 
 def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None) -> Array:
-    """Where each value would go in a sorted vector: before its equals, or after them."""
+    """The indices at which to insert values in a sorted vector, on that `side` of any equal elements."""
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
     table, values = promoted(a, v)
@@ -135,7 +131,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
         return searchsorted(edges, x, side)
     # The first edge that differs from the start gives the direction. As in NumPy, NaN counts as a fall.
     start, earlier, later = edges[0, ...], edges[:-1], edges[1:]
-    turn = picked(later, (later != start).argmax())
+    turn = gather(later, (later != start).argmax())
     rises = start <= turn
     is_broken = choose_where(rises, later < earlier, later > earlier).any()
     direction = int(choose_where(is_broken, 0, choose_where(rises, 1, -1)))

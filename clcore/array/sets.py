@@ -1,22 +1,14 @@
-"""Distinct elements and membership, by sorting. A result whose length depends on the data waits for it."""
+"""Distinct elements and membership, by sorting. These wait for the device if a length depends on data."""
 
 from __future__ import annotations
 
 import math
 from typing import Any, NamedTuple
 
-from clcore.array._support.operands import (
-    BOOL,
-    INT64,
-    KIND,
-    ArrayLike,
-    as_array,
-    as_arrays,
-    choose_where,
-    filled,
-    promoted,
-)
-from clcore.array._support.positions import compacted, counting, picked, remapped, true_places
+from clcore.array._indexing.positions import compacted, gather, gather_axes, index_range, true_indices
+from clcore.array._support.dtype_rules import BOOL, INT64, KIND
+from clcore.array._support.operands import ArrayLike, as_array, as_arrays, promoted
+from clcore.array._support.results import choose_where, filled
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, scatter
 from clcore.array.manipulation import concatenate
@@ -52,8 +44,8 @@ class UniqueInverseResult(NamedTuple):
 
 def _starts_of_runs(ordered: Array, equal_nan: bool) -> Array:
     """Marks each element, or each row, that differs from the one before."""
-    place = counting(ordered._engine, len(ordered))
-    previous = remapped(ordered, {0: (place - 1).clip(0)})
+    place = index_range(ordered._engine, len(ordered))
+    previous = gather_axes(ordered, {0: (place - 1).clip(0)})
     differs = ordered != previous
     if ordered.ndim > 1:
         differs = differs.any(1)
@@ -72,9 +64,9 @@ def unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """The distinct elements, or slices along an axis, in order.
+    """The sorted distinct elements, or distinct slices along an axis.
 
-    On request also where each first occurs, which of them each element is, and how often each occurs.
+    The `return_` options add the first index of each, the indices that rebuild the input, and the counts.
     """
     x = as_array(ar)
     slices = reshape(x, -1) if axis is None else moveaxis(x, axis, 0)
@@ -83,25 +75,24 @@ def unique(
     if items.ndim == 1 and not (return_index or return_inverse):
         ordered = sort(items)
     else:
-        order = (
-            (argsort(items) if items.ndim == 1 else lexsort(items.T[::-1]))
-            if x.size
-            else counting(engine, count)
-        )
-        ordered = remapped(items, {0: order})
+        if x.size:
+            order = argsort(items) if items.ndim == 1 else lexsort(items.T[::-1])
+        else:
+            order = index_range(engine, count)
+        ordered = gather_axes(items, {0: order})
     is_start = _starts_of_runs(ordered, equal_nan)
-    starts = true_places(is_start)
-    values = reshape(remapped(ordered, {0: starts}), (len(starts), *slices.shape[1:]))
+    starts = true_indices(is_start)
+    values = reshape(gather_axes(ordered, {0: starts}), (len(starts), *slices.shape[1:]))
     results = [values if not axis else moveaxis(values, 0, axis)]
     if return_index:
-        results.append(picked(order, starts))
+        results.append(gather(order, starts))
     if return_inverse:
         inverse = allocate(engine, (count,), INT64)
         scatter(inverse, (count,), order, is_start.cumsum() - 1)
         results.append(reshape(inverse, x.shape) if axis is None else inverse)
     if return_counts:
-        following = counting(engine, len(starts), 1)
-        ends = picked(starts, following.clip(None, len(starts) - 1))
+        following = index_range(engine, len(starts), 1)
+        ends = gather(starts, following.clip(None, len(starts) - 1))
         results.append(choose_where(following < len(starts), ends, count) - starts)
     return tuple(results) if len(results) > 1 else results[0]
 
@@ -118,12 +109,12 @@ def unique_counts(x: ArrayLike) -> UniqueCountsResult:
 
 
 def unique_inverse(x: ArrayLike) -> UniqueInverseResult:
-    """unique_values(), and which of them each element is."""
+    """The distinct elements, and the indices into them that rebuild the input."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
 def unique_all(x: ArrayLike) -> UniqueAllResult:
-    """unique_values(), where each first occurs, which of them each element is, and how often each occurs."""
+    """The distinct elements, their first indices, the indices that rebuild the input, and the counts."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
@@ -135,7 +126,7 @@ def isin(
     *,
     kind: str | None = None,
 ) -> Array:
-    """Whether each element is among some others."""
+    """Whether each element occurs in `test_elements`."""
     if kind not in (None, "sort", "table"):
         raise ValueError(f"kind must be None, 'sort' or 'table'; got {kind!r}")
     x, candidates = as_arrays(element, test_elements)
@@ -150,7 +141,7 @@ def isin(
         is_exact = KIND[x.dtype] in "iu" and KIND[candidates.dtype] in "iu"
         keys, table = (x.astype(candidates.dtype), candidates) if is_exact else promoted(x, candidates)
         table = sort(table)
-        found = picked(table, searchsorted(table, keys).clip(None, len(table) - 1)) == x
+        found = gather(table, searchsorted(table, keys).clip(None, len(table) - 1)) == x
     return ~found if invert else found
 
 
@@ -163,14 +154,14 @@ def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
 def intersect1d(
     ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
-    """The distinct elements of both arrays, in order. On request also where each first occurs in them."""
+    """The sorted distinct elements that are in both arrays, and optionally their first indices in each."""
     first, second = promoted(ar1, ar2)
     if not return_indices:
         values = unique(first)
         return compacted(isin(values, second), values)[0]
     (values, places), (others, other_places) = unique(first, True), unique(second, True)
     shared, places = compacted(isin(values, others), values, places)
-    return shared, places, picked(other_places, searchsorted(others, shared))
+    return shared, places, gather(other_places, searchsorted(others, shared))
 
 
 def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:

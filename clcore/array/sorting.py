@@ -6,20 +6,10 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from clcore.array._support.operands import (
-    COMPLEX64,
-    COMPLEX128,
-    INT64,
-    KIND,
-    PARTS,
-    ArrayLike,
-    as_array,
-    as_arrays,
-    as_shape,
-    filled,
-    narrowed,
-)
-from clcore.array._support.positions import places_along
+from clcore.array._indexing.positions import indexed_along
+from clcore.array._support.dtype_rules import COMPLEX64, COMPLEX128, INT64, KIND, PARTS, narrowed
+from clcore.array._support.operands import ArrayLike, as_array, as_arrays, as_shape
+from clcore.array._support.results import filled
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, record
 from clcore.array.views import is_only_axis, moveaxis, reshape
@@ -53,7 +43,7 @@ def sort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
-    """A copy that is sorted along an axis. With None, all the elements."""
+    """A copy that is sorted stably along an axis, with NaN last. With `axis=None` it is flattened first."""
     return _ordered("sort", as_array(a), axis, kind, order, descending)
 
 
@@ -66,7 +56,7 @@ def argsort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
-    """The indices along an axis that sort() takes its elements from."""
+    """The indices that sort the array stably along an axis."""
     return _ordered("argsort", as_array(a), axis, kind, order, descending)
 
 
@@ -115,5 +105,5 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
     order = argsort(columns[0], axis)
     axis = normalize_axis_index(axis, order.ndim)
     for column in columns[1:]:
-        order = places_along(order, argsort(places_along(column, order, axis).read(), axis), axis).read()
+        order = indexed_along(order, argsort(indexed_along(column, order, axis).read(), axis), axis).read()
     return order

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias, overload
 import numpy as np
 
 import clcore.array as xp
-from clcore.array._support.operands import into
-from clcore.array._support.precision import wide_dtype
+from clcore.array._support.dtype_rules import wide_dtype
+from clcore.array._support.results import into
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
@@ -140,7 +140,7 @@ def logsumexp(
 def logsumexp(
     a: Any, axis: _Axes = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
 ) -> Array | tuple[Array, Array]:
-    """log(sum(b * exp(a))), without overflow. With `return_sign`, of the sum's magnitude, and its sign."""
+    """log(sum(b * exp(a))), without overflow. `return_sign` gives log(abs(sum)) and the sum's sign."""
     (a, *weights), dtype = _floats("logsumexp", *((a,) if b is None else (a, b)))
     if weights:
         a = xp.where(weights[0] == 0, -np.inf, a)

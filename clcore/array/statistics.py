@@ -7,30 +7,25 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array import ufuncs
-from clcore.array._support.operands import (
+from clcore.array._support.dtype_rules import (
     INT64,
     KIND,
     PARTS,
-    ArrayLike,
-    Axes,
     DType,
     DTypeLike,
-    as_array,
-    as_arrays,
-    as_dtype,
     common_dtype,
-    complex_from,
     default_float,
     inexact_dtype,
-    into,
-    part_of,
+    real_dtype,
     working_dtype,
 )
+from clcore.array._support.operands import ArrayLike, Axes, as_array, as_arrays, as_dtype
+from clcore.array._support.results import complex_from, into, part_of
 from clcore.array.core.ndarray import Array
 from clcore.array.elementwise import clip
 from clcore.array.manipulation import concatenate
 from clcore.array.reductions import as_mask, layout_of, reduce_axes, reduce_fully
-from clcore.array.views import atleast_2d, broadcast_to, diagonal, reshape, squeeze, with_axes
+from clcore.array.views import atleast_2d, broadcast_to, diagonal, permute_axes, reshape, squeeze
 
 __all__ = ["average", "corrcoef", "cov", "mean", "std", "var"]
 
@@ -42,11 +37,11 @@ def squared_magnitude(x: Array) -> Array:
 
 
 def _count(x: Array, axis: Axes, keepdims: bool, where: ArrayLike, dtype: DType) -> Any:
-    """How many elements go into each of the result's, in a form that does not widen `dtype`."""
+    """Count the elements of each reduction, as a value that does not promote `dtype`."""
     if where is True:
         return layout_of(x, axis, keepdims).terms
     count = reduce_axes("add", as_mask(where, x), axis, keepdims, INT64)
-    return as_dtype(count, PARTS.get(dtype, dtype))
+    return as_dtype(count, real_dtype(dtype))
 
 
 def _divided(total: Array, count: Any) -> Array:
@@ -85,7 +80,7 @@ def _variance(
     center: ArrayLike,
     correction: float | None,
 ) -> tuple[Array, DType]:
-    """In the working dtype, with the dtype that it is to be rounded to."""
+    """Return the variance in the working dtype, and the dtype to round it to."""
     if correction is not None and ddof:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     wanted = inexact_dtype(x) if dtype is None else x._engine.dtype(dtype)
@@ -94,9 +89,9 @@ def _variance(
         work = common_dtype(x._engine, work.type(0), 1j)
     x = as_dtype(x, work)
     squares = squared_magnitude(x - (_mean(x, axis, work, True, where) if center is None else center))
-    total = reduce_fully("add", squares, axis, PARTS.get(work, work), None, keepdims, None, where)
+    total = reduce_fully("add", squares, axis, real_dtype(work), None, keepdims, None, where)
     freedom = _count(x, axis, keepdims, where, work) - float(ddof if correction is None else correction)
-    return total / (max(freedom, 0) if where is True else clip(freedom, 0)), PARTS.get(wanted, wanted)
+    return total / (max(freedom, 0) if where is True else clip(freedom, 0)), real_dtype(wanted)
 
 
 def var(
@@ -111,7 +106,7 @@ def var(
     mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
-    """The sum of squared distances from the mean, over their number less `ddof` (or `correction`)."""
+    """The variance: the sum of squared deviations from the mean, divided by N - `ddof` (or `correction`)."""
     return into(out, as_dtype(*_variance(as_array(a), axis, dtype, ddof, keepdims, where, mean, correction)))
 
 
@@ -127,7 +122,7 @@ def std(
     mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
-    """The square root of var()."""
+    """The standard deviation, which is the square root of var()."""
     variance, dtype = _variance(as_array(a), axis, dtype, ddof, keepdims, where, mean, correction)
     return into(out, as_dtype(ufuncs.sqrt(variance), dtype))
 
@@ -141,7 +136,7 @@ def aligned_weights(w: Array, x: Array, axis: Axes) -> Array:
     axes = normalize_axis_tuple(axis, x.ndim)
     if w.shape != tuple(x.shape[place] for place in axes):
         raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
-    w = with_axes(w, sorted(range(w.ndim), key=axes.__getitem__))
+    w = permute_axes(w, sorted(range(w.ndim), key=axes.__getitem__))
     return reshape(w, [extent if place in axes else 1 for place, extent in enumerate(x.shape)])
 
 
@@ -153,7 +148,7 @@ def average(
     *,
     keepdims: bool = False,
 ) -> Any:
-    """The weighted mean. On request also the sum of the weights."""
+    """The weighted mean. With `returned`, a tuple of that and the sum of the weights."""
     if weights is None:
         x = as_array(a)
         result = mean(x, axis, keepdims=keepdims)
@@ -170,7 +165,7 @@ def average(
 
 
 def _weights(given: ArrayLike, name: str, rows: Array) -> Array:
-    weights = as_dtype(as_array(given, rows._engine), PARTS.get(rows.dtype, rows.dtype))
+    weights = as_dtype(as_array(given, rows._engine), real_dtype(rows.dtype))
     if weights.shape != rows.shape[1:]:
         raise RuntimeError(f"{name} must have shape {rows.shape[1:]}; got {weights.shape}")
     if (weights < 0).any():
@@ -208,11 +203,11 @@ def cov(
         rows = weighted = rows - mean(rows, 1, keepdims=True)
         freedom: Any = max(rows.shape[1] - ddof, 0)
     else:
-        trust: Any = 1 if aweights is None else _weights(aweights, "aweights", rows)
-        weights = trust if fweights is None else _weights(fweights, "fweights", rows) * trust
+        reliability: Any = 1 if aweights is None else _weights(aweights, "aweights", rows)
+        weights = reliability if fweights is None else _weights(fweights, "fweights", rows) * reliability
         total = weights.sum()
         rows = rows - (rows * weights).sum(1, keepdims=True) / total
-        weighted, freedom = rows * weights, clip(total - ddof * (weights * trust).sum() / total, 0)
+        weighted, freedom = rows * weights, clip(total - ddof * (weights * reliability).sum() / total, 0)
     return squeeze(_divided(rows @ weighted.T.conj(), freedom))[()]
 
 

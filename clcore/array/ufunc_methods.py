@@ -9,33 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from clcore.array._support.advanced_index import Key, is_array
-from clcore.array._support.operands import (
-    BOOL,
-    KIND,
-    UINT64,
-    ArrayLike,
-    Axes,
-    DType,
-    DTypeLike,
-    as_array,
-    as_arrays,
-    as_dtype,
-    choose_where,
-    filled,
-    into,
-)
-from clcore.array._support.updates import is_parallel, update_in_order
+from clcore.array._indexing.advanced import Key, is_array
+from clcore.array._indexing.updates import is_parallel, update_in_order
+from clcore.array._support.dtype_rules import BOOL, KIND, UINT64, DType, DTypeLike
+from clcore.array._support.operands import ArrayLike, Axes, as_array, as_arrays, as_dtype
+from clcore.array._support.results import choose_where, filled, into
 from clcore.array.control import eager_setting
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.formulas import formula_of
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, cast, constant, evaluate
 from clcore.array.core.ufunc import Ufunc
-from clcore.array.host_functions import hosted
-from clcore.array.indexing import checked_target, fitted, parts_of, warn_of_lost_parts
+from clcore.array.host_functions import host_function
+from clcore.array.indexing import checked_target, fit_rank, parts_of, warn_of_lost_parts
 from clcore.array.reductions import as_mask, layout_of, reduce_fully, reduced_last, scan, sum_dtype
-from clcore.array.views import lying_along, moveaxis, reshape
+from clcore.array.views import align_axes, moveaxis, reshape
 from clcore.schedule.kernels.scatter.ordered import Formula
 
 _REDUCE_OPS = {
@@ -159,7 +147,7 @@ def outer(function: Ufunc, first: ArrayLike, second: ArrayLike, /, **options: An
     """The result for every pair of elements."""
     _binary(function, "outer product")
     a, b = as_arrays(first, second)
-    return function(lying_along(a, 0, a.ndim + b.ndim), b, **options)
+    return function(align_axes(a, 0, a.ndim + b.ndim), b, **options)
 
 
 def _formula(function: Ufunc, a: Array, others: list[Array]) -> Formula:
@@ -176,19 +164,16 @@ def _formula(function: Ufunc, a: Array, others: list[Array]) -> Formula:
     return _FORMULAS[key]
 
 
-def _atomic_op(name: str, a: Array, result: DType, is_wide: bool) -> str | None:
-    """The combining op of a parallel scatter that does this ufunc's work, if one does."""
+def _atomic_op(name: str, a: Array, result: DType, is_parallel_update: bool) -> str | None:
+    """Return the op with which an atomic scatter can do this ufunc's work, or None."""
     kind, is_same_kind = KIND[a.dtype], KIND[result].replace("u", "i") == KIND[a.dtype].replace("u", "i")
     if a.itemsize < 4 or not is_same_kind:
         return None
     if name in ("add", "subtract"):
         # The order of a float sum shows in its rounding. Only a GPU gains enough to give up NumPy's order.
-        return "add" if kind in "iu" or is_wide else None
-    return (
-        name
-        if name in ("maximum", "minimum") and (kind == "f" or (kind != "c" and result == a.dtype))
-        else None
-    )
+        return "add" if kind in "iu" or is_parallel_update else None
+    is_exact = kind == "f" or (kind != "c" and result == a.dtype)
+    return name if name in ("maximum", "minimum") and is_exact else None
 
 
 def at(function: Ufunc, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
@@ -209,18 +194,18 @@ def at(function: Ufunc, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
     # This call is never evaluated. It checks the operands, and gives the dtype.
     sample = function(filled(a._engine, (), 0, a.dtype), *others)
     warn_of_lost_parts(sample, a.dtype)
-    places = Key(a, parts).select().places
-    value = fitted(others[0] if others else filled(a._engine, (), 0, a.dtype), places.shape)
-    if op := _atomic_op(name, a, sample.dtype, is_parallel(places)):
+    selected = Key(a, parts).select().selected
+    value = fit_rank(others[0] if others else filled(a._engine, (), 0, a.dtype), selected.shape)
+    if op := _atomic_op(name, a, sample.dtype, is_parallel(selected)):
         value = as_dtype(value, a.dtype)
-        places.write(-value if name == "subtract" else value, combine=op)
+        selected.write(-value if name == "subtract" else value, combine=op)
     else:
-        update_in_order(places, value, _formula(function, a, others))
+        update_in_order(selected, value, _formula(function, a, others))
 
 
 def reduceat(function: Ufunc, *arguments: Any, **options: Any) -> Any:
     """Combine the elements between some indices, on the host."""
-    return hosted(getattr(np, function.__name__).reduceat, "reduceat")(*arguments, **options)
+    return host_function(getattr(np, function.__name__).reduceat, "reduceat")(*arguments, **options)
 
 
 def _signature(function: Ufunc) -> inspect.Signature:

@@ -1,4 +1,4 @@
-"""The ufuncs, under NumPy's names and the standard's. _support/ufunc_calls.py maps them to graph ops."""
+"""The ufuncs, under NumPy's names and the standard's. _ufunc_calls.py maps them to graph ops."""
 
 import typing as _typing
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clcore.array._support.dtype_rules import DType, DTypeLike
 from clcore.array._support.operands import (
     ArrayLike,
     Axes,
-    DType,
-    DTypeLike,
     Shape,
     as_array,
     as_arrays,
@@ -41,20 +40,20 @@ _REQUIREMENTS = {
 }  # fmt: skip
 
 
-def _described(a: ArrayLike) -> Any:
-    """Something with a shape and a dtype, without a needless upload."""
+def _metadata(a: ArrayLike) -> Any:
+    """Return an object that has the shape and dtype of `a`, without uploading it."""
     return a if type(a) is Array else np.asarray(a) if nested_array(a) is None else as_array(a)
 
 
-def stand_in(a: ArrayLike) -> NDArray[Any]:
+def dummy_like(a: ArrayLike) -> NDArray[Any]:
     """A NumPy array with the same shape and dtype, which takes no memory."""
-    x = _described(a)
+    x = _metadata(a)
     return np.broadcast_to(np.zeros((), x.dtype), x.shape)
 
 
 def shape(a: ArrayLike) -> Shape:
     """The length of each axis."""
-    return tuple(_described(a).shape)
+    return tuple(_metadata(a).shape)
 
 
 def ndim(a: ArrayLike) -> int:
@@ -64,7 +63,7 @@ def ndim(a: ArrayLike) -> int:
 
 def size(a: ArrayLike, axis: Axes = None) -> int:
     """The number of elements, in all or along some axes."""
-    return np.size(stand_in(a), axis)  # type: ignore[arg-type]
+    return np.size(dummy_like(a), axis)  # type: ignore[arg-type]
 
 
 def isscalar(element: Any) -> bool:
@@ -74,7 +73,7 @@ def isscalar(element: Any) -> bool:
 
 def iscomplexobj(x: ArrayLike) -> bool:
     """Whether the dtype is complex."""
-    return bool(_described(x).dtype.kind == "c")
+    return bool(_metadata(x).dtype.kind == "c")
 
 
 def isrealobj(x: ArrayLike) -> bool:
@@ -89,17 +88,17 @@ def isfortran(a: Array) -> bool:
 
 def common_type(*arrays: ArrayLike) -> Any:
     """The floating-point or complex scalar type that holds all these arrays. Integers count as float64."""
-    return np.common_type(*map(stand_in, arrays))
+    return np.common_type(*map(dummy_like, arrays))
 
 
 def min_scalar_type(a: ArrayLike, /) -> DType:
     """The smallest dtype that holds a number. For an array with axes, its own dtype."""
-    x = _described(a)
-    return np.min_scalar_type(stand_in(x) if x.ndim else as_number(x))
+    x = _metadata(a)
+    return np.min_scalar_type(dummy_like(x) if x.ndim else as_number(x))
 
 
 def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike = None, order: str | None = None) -> Array:
-    """asarray(), but it raises ValueError for NaN or an infinity. Waits."""
+    """asarray(), but it waits for the device, and raises ValueError for NaN or an infinity."""
     x = asarray(a, dtype, order)
     if not isfinite(x).all():
         raise ValueError("the array must not contain infinities or NaN")
@@ -123,12 +122,12 @@ def require(a: ArrayLike, dtype: DTypeLike = None, requirements: Any = None, *, 
 def allclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
 ) -> bool:
-    """Whether isclose() holds everywhere. Waits."""
+    """Whether isclose() is true for every element. This waits for the device."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
-    """Whether the shapes and all elements are equal. Waits."""
+    """Whether the shapes and all elements are equal. This waits for the device."""
     if a1 is None or a2 is None:
         return a1 is a2
     x, y = as_arrays(a1, a2)
@@ -136,7 +135,7 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
 
 
 def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
-    """Whether the shapes broadcast and all elements are equal. Waits."""
+    """Whether the shapes broadcast and all elements are equal. This waits for the device."""
     x, y = as_arrays(a1, a2)
     try:
         common_shape(x.shape, y.shape)
@@ -145,7 +144,7 @@ def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
     return bool((x == y).all())
 
 
-class _Footprint:
+class _MemoryLayout:
     """An array's layout at a made-up address, for NumPy's overlap tests, which never read the memory."""
 
     def __init__(self, x: Array) -> None:
@@ -164,7 +163,7 @@ def _overlap(compare: Any, a: Any, b: Any, max_work: int | None) -> bool:
     if type(a) is not Array or type(b) is not Array:
         return bool(type(a) is not Array and type(b) is not Array and compare(a, b))
     is_same_storage = (a if a.base is None else a.base) is (b if b.base is None else b.base)
-    return is_same_storage and bool(compare(np.asarray(_Footprint(a)), np.asarray(_Footprint(b))))
+    return is_same_storage and bool(compare(np.asarray(_MemoryLayout(a)), np.asarray(_MemoryLayout(b))))
 
 
 def shares_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
@@ -173,5 +172,5 @@ def shares_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
 
 
 def may_share_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
-    """Whether the stretches of memory that two arrays span overlap."""
+    """Whether the address ranges of two arrays overlap."""
     return _overlap(np.may_share_memory, a, b, max_work)

@@ -1,4 +1,4 @@
-"""Functions that only change how an array's memory is seen."""
+"""Functions that return views, by changing only an array's shape, strides and offset."""
 
 from __future__ import annotations
 
@@ -10,19 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from clcore.array._support.dtype_rules import PARTS, DTypeLike
 from clcore.array._support.operands import (
-    PARTS,
     ArrayLike,
     Axes,
-    DTypeLike,
     Shape,
     ShapeLike,
     as_array,
     as_arrays,
     as_shape,
     common_shape,
-    part_of,
 )
+from clcore.array._support.results import part_of
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, constant
 
@@ -37,6 +36,7 @@ MAX_RANK = 32
 
 
 def dense_strides(shape: Sequence[int]) -> Shape:
+    """Return NumPy's C-order strides, in elements. Unlike the planner's, they are never 0."""
     strides, step = [], 1
     for extent in reversed(shape):
         strides.append(step)
@@ -44,7 +44,7 @@ def dense_strides(shape: Sequence[int]) -> Shape:
     return tuple(reversed(strides))
 
 
-def with_axes(x: Array, axes: Sequence[int]) -> Array:
+def permute_axes(x: Array, axes: Sequence[int]) -> Array:
     """The view with these axes in this order. Any that is left out must have one element."""
     shape, strides = x.shape, x._strides
     return x._view([shape[axis] for axis in axes], [strides[axis] for axis in axes], x._offset)
@@ -55,21 +55,26 @@ def is_only_axis(x: Array, axis: Axes) -> bool:
     return not x.ndim and isinstance(axis, int | np.integer) and axis in (0, -1)
 
 
-def along(x: Array, axis: int, key: Any) -> Array:
-    """x[key] on one axis, which is not negative."""
+def on_axis(x: Array, axis: int, key: Any) -> Array:
+    """Index one non-negative axis with `key`."""
     return x[(*[slice(None)] * axis, key)]
 
 
-def lying_along(x: Array, axis: int, rank: int) -> Array:
-    """An array whose axes begin at `axis` when it is broadcast to `rank` axes."""
+def align_axes(x: Array, axis: int, rank: int) -> Array:
+    """Append axes of length 1, so that x's axes start at `axis` when it is broadcast to `rank` axes."""
     return x[(..., *[None] * (rank - axis - x.ndim))]
 
 
-def restrided(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
-    """The strides that give the same elements in C order under a new shape, if any do."""
+def with_rank(x: Array, rank: int) -> Array:
+    """Return a view with leading axes of length 1 added, so that it has at least `rank` axes."""
+    return x[(*[None] * (rank - x.ndim), ...)]
+
+
+def reshape_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
+    """Return the strides with which a reshape is a view, or None if it needs a copy."""
     if 0 in shape:
         return dense_strides(new_shape)
-    runs: list[tuple[int, int]] = []  # Evenly spaced stretches: their lengths and steps.
+    runs: list[tuple[int, int]] = []  # The length and step of each evenly spaced run.
     for extent, stride in zip(shape, strides, strict=True):
         if extent != 1:
             joins = runs and runs[-1][1] == extent * stride
@@ -93,7 +98,7 @@ def _reshaped(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, Shape
     new_shape = tuple(size // known if extent < 0 and known else extent for extent in wanted)
     if math.prod(new_shape) != size or min(new_shape, default=0) < 0:
         raise ValueError(f"cannot reshape array of size {size} into shape {wanted}")
-    return new_shape, restrided(shape, strides, new_shape)
+    return new_shape, reshape_strides(shape, strides, new_shape)
 
 
 def is_fortran(order: str | None, like: Array | None = None) -> bool:
@@ -138,7 +143,7 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
     """The elements on one axis: a view if they are contiguous, or else a copy."""
     x = as_array(a)
     if order in ("K", "k"):
-        x = with_axes(x, _memory_order(x))
+        x = permute_axes(x, _memory_order(x))
     elif is_fortran(order, x):
         x = transpose(x)
     x = x if x._is_dense else cast(x, x.dtype)
@@ -153,7 +158,7 @@ def transpose(a: ArrayLike, axes: Axes = None) -> Array:
     order = as_shape(axes)
     if len(order) != x.ndim:
         raise ValueError("axes don't match array")
-    return with_axes(x, normalize_axis_tuple(order, x.ndim))
+    return permute_axes(x, normalize_axis_tuple(order, x.ndim))
 
 
 permute_dims = transpose
@@ -165,7 +170,7 @@ def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     order = list(range(x.ndim))
     first, second = normalize_axis_index(axis1, x.ndim), normalize_axis_index(axis2, x.ndim)
     order[first], order[second] = second, first
-    return with_axes(x, order)
+    return permute_axes(x, order)
 
 
 def matrix_transpose(x: ArrayLike, /) -> Array:
@@ -185,7 +190,7 @@ def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Seque
         raise ValueError("`source` and `destination` arguments must have the same number of elements")
     moved = dict(zip(places, sources, strict=True))
     rest = (axis for axis in range(x.ndim) if axis not in sources)
-    return with_axes(x, [moved[place] if place in moved else next(rest) for place in range(x.ndim)])
+    return permute_axes(x, [moved[place] if place in moved else next(rest) for place in range(x.ndim)])
 
 
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
@@ -212,7 +217,7 @@ def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
     axes = ones if axis is None else set(normalize_axis_tuple(axis, x.ndim))
     if not axes <= ones:
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    return with_axes(x, [place for place in range(x.ndim) if place not in axes])
+    return permute_axes(x, [place for place in range(x.ndim) if place not in axes])
 
 
 def flip(m: ArrayLike, axis: Axes = None) -> Array:
@@ -223,17 +228,17 @@ def flip(m: ArrayLike, axis: Axes = None) -> Array:
 
 
 def fliplr(m: ArrayLike) -> Array:
-    """flip(m, 1)."""
+    """A view with the order of the columns reversed."""
     return flip(m, 1)
 
 
 def flipud(m: ArrayLike) -> Array:
-    """flip(m, 0)."""
+    """A view with the order of the rows reversed."""
     return flip(m, 0)
 
 
 def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
-    """A view that is turned k times by a right angle, from the first of the axes towards the second."""
+    """A view that is rotated k times by 90 degrees, from the first of the axes towards the second."""
     x = as_array(m)
     first, second = normalize_axis_tuple(axes, x.ndim)
     x = flip(x, [(), (second,), (first, second), (first,)][k % 4])
@@ -295,7 +300,7 @@ class broadcast:
 
 
 def _at_least(arrays: Iterable[ArrayLike], keys: Sequence[Any]) -> Any:
-    """`keys` has the index for each rank that is too low."""
+    """`keys[n]` is the index that adds the missing axes to an array of rank n."""
     results = tuple(x[keys[x.ndim]] if x.ndim < len(keys) else x for x in as_arrays(*arrays))
     return results[0] if len(results) == 1 else results
 
@@ -357,7 +362,7 @@ def imag(val: ArrayLike) -> Array:
     return broadcast_to(constant(x._engine, (), x.dtype.type(0)), x.shape)
 
 
-def reinterpreted(x: Array, dtype: DTypeLike) -> Array:
+def view_as_dtype(x: Array, dtype: DTypeLike) -> Array:
     """The same bytes as another dtype. If its size differs, so does the length of the last axis."""
     old, new = x.itemsize, x._engine.dtype(dtype).itemsize
     if old == new:

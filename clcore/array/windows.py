@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from clcore.array import ufuncs
-from clcore.array._support.operands import KIND, ArrayLike, as_array, as_dtype, inexact_dtype, working_dtype
+from clcore.array._support.dtype_rules import KIND, inexact_dtype, working_dtype
+from clcore.array._support.operands import ArrayLike, as_array, as_dtype
 from clcore.array.control import DeviceLike
 from clcore.array.core.ndarray import Array
 from clcore.array.ranges import arange
@@ -15,13 +16,13 @@ __all__ = ["bartlett", "blackman", "hamming", "hanning", "i0", "kaiser"]
 _BESSEL_POINTS = 128
 
 
-def _places(count: int, device: DeviceLike) -> Array:
-    """Evenly spaced from -1 to 1, and exactly symmetric. A single one is 0."""
+def _positions(count: int, device: DeviceLike) -> Array:
+    """Return points that are evenly spaced from -1 to 1 and exactly symmetric. A single point is 0."""
     return arange(1 - count, max(count, 1 - count), 2, device=device) / max(count - 1, 1)
 
 
 def _cosines(count: int, device: DeviceLike, constant: float, *weights: float) -> Array:
-    angles = _places(count, device) * math.pi
+    angles = _positions(count, device) * math.pi
     terms = [weight * ufuncs.cos(angles * order) for order, weight in enumerate(weights, 1)]
     return sum(terms[1:], terms[0] + constant)
 
@@ -43,13 +44,13 @@ def blackman(M: int, *, device: DeviceLike = None) -> Array:
 
 def bartlett(M: int, *, device: DeviceLike = None) -> Array:
     """The triangular window of M points, which is 0 at both ends."""
-    return 1 - abs(_places(M, device))
+    return 1 - abs(_positions(M, device))
 
 
 def kaiser(M: int, beta: float, *, device: DeviceLike = None) -> Array:
     """The Kaiser window of M points. A larger `beta` makes it narrower."""
-    places = _places(M, device)
-    return i0(beta * ufuncs.sqrt(1 - places * places)) / i0(as_array(beta, places._engine))
+    positions = _positions(M, device)
+    return i0(beta * ufuncs.sqrt(1 - positions * positions)) / i0(as_array(beta, positions._engine))
 
 
 def i0(x: ArrayLike) -> Array:
@@ -61,8 +62,7 @@ def i0(x: ArrayLike) -> Array:
     size = abs(as_dtype(x, working_dtype(dtype)))
     # It is the mean of exp(x cos t) over t. The integrand is periodic, so the midpoint rule is exact to
     # rounding for every x whose result is finite. exp(x) is taken out, which leaves cos t - 1 = -2 sin²(t/2).
-    halves = (arange(_BESSEL_POINTS, dtype=size.dtype, device=x.device) + 0.5) * (
-        math.pi / 2 / _BESSEL_POINTS
-    )
+    midpoints = arange(_BESSEL_POINTS, dtype=size.dtype, device=x.device) + 0.5
+    halves = midpoints * (math.pi / 2 / _BESSEL_POINTS)
     scaled = ufuncs.exp(ufuncs.minimum(size, 1000)[..., None] * (-2 * ufuncs.sin(halves) ** 2)).mean(-1)
     return as_dtype(scaled * ufuncs.exp(size), dtype)

@@ -6,7 +6,7 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
-from clcore.array._support import updates
+from clcore.array._indexing import updates
 from clcore.array.core.errors import HostOnlyError
 from tests.array.comparing import agree, needs_float64, refuse
 

@@ -151,6 +151,6 @@ def test_a_bug_of_ours_is_not_hidden_by_the_host(call, monkeypatch):
 
     monkeypatch.setattr("clcore.array.sorting.record", bug)
     monkeypatch.setattr("clcore.array.core.hooks.slow_paths.resolve", bug)
-    monkeypatch.setattr("clcore.array._support.ufunc_calls.as_operand", bug)
+    monkeypatch.setattr("clcore.array._ufunc_calls.as_operand", bug)
     with pytest.raises(TypeError, match="NoneType"):
         call(xp.asarray([2, 1], "uint16"))

@@ -1,4 +1,4 @@
-"""Elementwise work that takes more than one op. A ufunc's case is given NumPy's dtypes, then the operands."""
+"""Ufuncs that take several graph ops. Each function is given the resolved dtypes, then the operands."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._support.operands import (
+from clcore.array._support.dtype_rules import (
     BOOL,
     FLOAT16,
     INT32,
@@ -16,13 +16,11 @@ from clcore.array._support.operands import (
     KIND,
     UINT64,
     DType,
-    as_dtype,
     as_scalar,
-    choose_where,
-    compute,
-    filled,
     working_dtype,
 )
+from clcore.array._support.operands import as_dtype
+from clcore.array._support.results import choose_where, compute, filled
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, evaluate
 from clcore.array.core.ufunc import ufunc
@@ -30,7 +28,7 @@ from clcore.array.core.ufunc import ufunc
 _sqrt, _reciprocal, _square = ufunc("sqrt", 1), ufunc("reciprocal", 1), ufunc("square", 1)
 
 
-def end_block(value: Any, steps: int, block: int = 4) -> None:
+def limit_fusion(value: Any, steps: int, block: int = 4) -> None:
     """Evaluate a loop's running value after every `block` steps.
 
     Otherwise the whole loop would be fused, and each number of steps would build a kernel of its own.
@@ -40,7 +38,7 @@ def end_block(value: Any, steps: int, block: int = 4) -> None:
 
 
 def _root_base(x: Array) -> Array:
-    """pow() takes -0.0 and -inf as positive, which sqrt() does not."""
+    """Make -0.0 and -inf positive, as pow() does and sqrt() does not."""
     return choose_where(x == -math.inf, math.inf, x + 0.0, x.dtype)
 
 
@@ -48,7 +46,7 @@ def _times_root(x: Array) -> Array:
     return x * _sqrt(x)
 
 
-# NumPy has the first five too. The others are within 3 ulps, where OpenCL allows pow() 16.
+# NumPy has the first five shortcuts too. The others are within 3 ulps, and OpenCL allows pow() 16.
 _POWERS: dict[float, Callable[[Array], Array]] = {
     0: lambda x: filled(x._engine, x.shape, 1, x.dtype),
     1: lambda x: +x,

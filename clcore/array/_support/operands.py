@@ -1,4 +1,4 @@
-"""From what users pass to what the core takes: arrays, dtypes, shapes and `out`."""
+"""Converts what users pass into what the core takes: arrays, numbers and shapes."""
 
 from __future__ import annotations
 
@@ -8,66 +8,25 @@ from functools import cache, lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
-from clcore.array.core.engine import Engine, all_dtypes, engine_for
-from clcore.array.core.errors import HostOnlyError
+from clcore.array._support.dtype_rules import KIND, WEAK_TYPES, DType, DTypeLike, common_dtype, narrowed
+from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, assign, cast, constant, record
-from clcore.runtime.errors import OutOfMemoryError
+from clcore.array.core.primitives import allocate, assign, cast, constant
 
 ArrayLike: TypeAlias = Any
-DTypeLike: TypeAlias = Any
 ShapeLike: TypeAlias = Any
-DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
 
-BOOL: DType = np.dtype("bool")
-INT32: DType = np.dtype("int32")
-INT64: DType = np.dtype("int64")
-UINT64: DType = np.dtype("uint64")
-FLOAT16: DType = np.dtype("float16")
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
-FLOAT32: DType = np.dtype("float32")
-FLOAT64: DType = np.dtype("float64")
-COMPLEX64: DType = np.dtype("complex64")
-COMPLEX128: DType = np.dtype("complex128")
-
-# NumPy's own `kind` calls bfloat16 "V".
-KIND: dict[DType, str] = {dtype: "f" if dtype == BFLOAT16 else dtype.kind for dtype in all_dtypes()}
-PARTS: dict[DType, DType] = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
-HALVES = frozenset({FLOAT16, BFLOAT16})
-SINGLES: dict[DType, DType] = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
-
-_WEAK = (int, float, complex)
 _PLAIN = frozenset({Array, np.ndarray, bool, int, float, str, type, type(None)})
-_NUMBERS = frozenset({bool, *_WEAK, *(dtype.type for dtype in KIND), np.longlong, np.ulonglong})
-
-
-def narrowed(dtype: DType, engine: Engine) -> DType:
-    """A dtype that nobody asked for by name, in the precision that the device has."""
-    return dtype if engine.float64 else SINGLES.get(dtype, dtype)
-
-
-def default_float(engine: Engine) -> DType:
-    return FLOAT64 if engine.float64 else FLOAT32
-
-
-def inexact_dtype(x: Array) -> DType:
-    """The dtype of a mean."""
-    return x.dtype if KIND[x.dtype] in "fc" else default_float(x._engine)
-
-
-def working_dtype(dtype: DType) -> DType:
-    """What a result of several steps is computed in, so that it is rounded to 16 bits only once."""
-    return FLOAT32 if dtype in HALVES else dtype
+_NUMBERS = frozenset({bool, *WEAK_TYPES, *(dtype.type for dtype in KIND), np.longlong, np.ulonglong})
 
 
 def engine_of(*values: Any) -> Engine:
-    """That of the first Array, or the default."""
+    """Return the engine of the first Array among the values, or else the default engine."""
     for value in values:
         if type(value) is Array:
             return value._engine
@@ -76,7 +35,7 @@ def engine_of(*values: Any) -> Engine:
 
 @cache
 def has_own_protocols(kind: type) -> bool:
-    """Whether a type of array means more to NumPy than its elements, by labels, a mask or units, say."""
+    """Whether an array type carries more than elements, such as labels, a mask or units."""
     if issubclass(kind, np.ndarray):
         return kind is not np.ndarray and kind is not np.memmap
     return kind is not Array and (hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__"))
@@ -87,7 +46,7 @@ def is_labelled(value: object) -> bool:
 
 
 def has_labels(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
-    """Whether a call has such an operand, also in a sequence, as concatenate() takes them."""
+    """Whether a call has a labelled operand, even inside a sequence such as concatenate() takes."""
     for value in (*arguments, *options.values()) if options else arguments:
         kind = type(value)
         if kind in _PLAIN:
@@ -98,7 +57,7 @@ def has_labels(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
 
 
 def nested_array(value: Any) -> Array | None:
-    """An Array inside nested lists and tuples, if there is one."""
+    """Return an Array that is inside nested lists and tuples, or None."""
     level = value if isinstance(value, list | tuple) else ()
     for _ in range(64):  # A list may hold itself.
         types = set(map(type, level))
@@ -111,7 +70,7 @@ def nested_array(value: Any) -> Array | None:
 
 
 def from_host(value: Any, engine: Engine | None, dtype: DTypeLike = None) -> Array:
-    """A new array from anything but an Array. Those inside lists stay on their device."""
+    """Make a new array from anything but an Array. Arrays inside a list stay on their device."""
     if hasattr(value, "_as_array"):  # Array.flat
         return from_host([value._as_array()], engine, dtype)[0]
     inner = nested_array(value)
@@ -144,13 +103,13 @@ def as_array(value: ArrayLike, engine: Engine | None = None) -> Array:
 
 
 def as_arrays(*values: ArrayLike) -> list[Array]:
-    """Host data goes to the device of the first Array."""
+    """Convert the values to arrays. Host data goes to the device of the first Array."""
     engine = engine_of(*values)
     return [value if type(value) is Array else from_host(value, engine) for value in values]
 
 
 def as_operand(value: ArrayLike, engine: Engine) -> Any:
-    """An Array or a number. Python's numbers stay as they are, since they take the other operand's dtype."""
+    """Return an Array or a number. Python numbers are kept, since they take the other operand's dtype."""
     return value if type(value) is Array or type(value) in _NUMBERS else from_host(value, engine)
 
 
@@ -159,14 +118,8 @@ def as_dtype(x: Array, dtype: DType) -> Array:
 
 
 def as_number(value: Any) -> Any:
-    """A parameter that decides a shape, and so is needed on the host."""
+    """Read a parameter to the host if it is an Array, because it decides a shape."""
     return value.dtype.type(value.item()) if type(value) is Array else value
-
-
-def as_scalar(value: Any, dtype: DType) -> np.generic:
-    """Raises OverflowError for a Python integer that an integer dtype cannot hold."""
-    scalar: np.generic = dtype.type(float(value) if dtype is BFLOAT16 else value)
-    return scalar
 
 
 def as_shape(shape: ShapeLike) -> Shape:
@@ -178,25 +131,8 @@ def as_shape(shape: ShapeLike) -> Shape:
     return tuple(map(operator.index, shape))
 
 
-def kind_of(operand: Any) -> Any:
-    """An operand's dtype, or its type if it is a Python number that has none."""
-    kind = type(operand)
-    return kind if kind in _WEAK else BOOL if kind is bool else operand.dtype
-
-
-@cache
-def _promoted(float64: bool, kinds: frozenset[Any]) -> DType:
-    dtype = np.result_type(*[kind(0) if isinstance(kind, type) else kind for kind in kinds])
-    return dtype if float64 else SINGLES.get(dtype, dtype)
-
-
-def common_dtype(engine: Engine, *operands: Any) -> DType:
-    """NumPy's promotion of arrays and numbers."""
-    return _promoted(engine.float64, frozenset(map(kind_of, operands)))
-
-
 def promoted(*values: ArrayLike) -> list[Array]:
-    """Arrays of one dtype."""
+    """Convert the values to arrays of their common dtype."""
     arrays = as_arrays(*values)
     dtype = common_dtype(arrays[0]._engine, *arrays)
     return [as_dtype(each, dtype) for each in arrays]
@@ -213,79 +149,6 @@ def common_shape(*shapes: Shape) -> Shape:
                 listed = " ".join(map(str, shapes))
                 raise ValueError(f"operands could not be broadcast together with shapes {listed}")
     return tuple(result)
-
-
-def compute(op: str, result: DType, operands: Sequence[Any], dtypes: Sequence[DType]) -> Array:
-    """Record an elementwise op of the graph on at least one Array, with each operand in the dtype given."""
-    shape: Shape = ()
-    inputs: list[Any] = []
-    for value, dtype in zip(operands, dtypes):  # noqa: B905
-        if type(value) is Array:
-            array, own = value, value.shape
-            if own != shape:
-                shape = common_shape(shape, own) if shape else own
-            inputs.append(value if value.dtype is dtype else as_dtype(value, dtype))
-        else:
-            inputs.append(as_scalar(value, dtype))
-    return record(array._engine, op, result, shape, inputs)
-
-
-def choose_where(condition: Array, chosen: Any, otherwise: Any, dtype: DType | None = None) -> Array:
-    """where(), for operands that are Arrays or numbers."""
-    dtype = common_dtype(condition._engine, chosen, otherwise) if dtype is None else dtype
-    return compute("select", dtype, (condition, chosen, otherwise), (BOOL, dtype, dtype))
-
-
-def part_of(z: Array, part: str) -> Array:
-    """The "real" or "imag" part as a value, which unlike a view leaves `z` pending."""
-    return record(z._engine, part, PARTS.get(z.dtype, z.dtype), z.shape, (z,))
-
-
-def complex_from(real: Array, imag: Array) -> Array:
-    dtype = COMPLEX128 if real.dtype == FLOAT64 else COMPLEX64
-    return compute("complex", dtype, (real, imag), (PARTS[dtype], PARTS[dtype]))
-
-
-def filled(engine: Engine, shape: Shape, value: Any, dtype: DType) -> Array:
-    """A computed result that is the same everywhere."""
-    result = constant(engine, shape, as_scalar(value, dtype))
-    result._is_scalar = not shape
-    return result
-
-
-def storable(x: Array) -> Array:
-    """Refuse a new array that could never be stored, on the line that asks for it."""
-    if x.nbytes > x._engine.max_bytes:
-        raise OutOfMemoryError(
-            f"cannot make an array of {x.nbytes} bytes: the device's limit for one is {x._engine.max_bytes}"
-        )
-    return x
-
-
-def checked_out(out: Any) -> Array:
-    if type(out) is tuple and len(out) == 1:
-        out = out[0]
-    if type(out) is not Array:
-        error = HostOnlyError if isinstance(out, np.ndarray) else TypeError
-        raise error(f"out must be a clcore Array; got {type(out).__name__}")
-    return out
-
-
-def check_cast(source: DType, target: DType, casting: Any, what: str = "array data") -> None:
-    if not np.can_cast(source, target, casting):
-        raise TypeError(f"cannot cast {what} from {source} to {target} with casting rule {casting!r}")
-
-
-def into(out: Any, result: Array, casting: str = "unsafe") -> Array:
-    """The result, by way of `out` if there is one."""
-    if out is None:
-        return result
-    target = checked_out(out)
-    if target.shape != result.shape:
-        raise ValueError(f"out has shape {target.shape}, but the result has shape {result.shape}")
-    check_cast(result.dtype, target.dtype, casting, "the result")
-    assign(target, result)
-    return target
 
 
 def device_or_host(engine: Engine, host: Any) -> Any:

@@ -12,8 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
-from clcore.array._support.operands import default_float, into
-from clcore.array._support.precision import real_dtype, wide_dtype
+from clcore.array._support.dtype_rules import default_float, real_dtype, wide_dtype
+from clcore.array._support.results import into
 from clcore.array.core.engine import engine_for
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, iota
@@ -44,7 +44,7 @@ _Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 _Ints: TypeAlias = Sequence[int] | None
 _Out: TypeAlias = Array | None
 
-# The power of the length that divides the forward transform. The inverse has the rest.
+# The forward transform is divided by n ** power, and the inverse by n ** (1 - power).
 _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 
 
@@ -55,7 +55,7 @@ def _power(norm: _Norm, inverse: bool) -> float:
 
 
 def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, real: bool = False) -> Array:
-    """Along one axis. With `real`, the signal is real: the input going forward, the result going back."""
+    """Transform one axis. `real` means a real input for a forward transform, or a real inverse."""
     x = xp.asarray(x)
     axis = normalize_axis_index(axis, x.ndim)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
@@ -74,9 +74,8 @@ def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, re
     x, scale = transforms.resized(x.astype(dtype, copy=False).reshape(outer, length, inner), count), n**-power
     if not real:
         return transforms.complex_to_complex(x, inverse, scale).reshape(shape)
-    return (
-        transforms.complex_to_real(x, n, scale) if inverse else transforms.real_to_complex(x, scale)
-    ).reshape(shape)
+    result = transforms.complex_to_real(x, n, scale) if inverse else transforms.real_to_complex(x, scale)
+    return result.reshape(shape)
 
 
 def _transform_axes(x: Any, s: _Ints, axes: _Ints, norm: _Norm, inverse: bool, real: bool = False) -> Array:

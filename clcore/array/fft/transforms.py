@@ -1,4 +1,4 @@
-"""Transforms along the middle axis of a non-empty array of three, in terms of the graph's ops."""
+"""Transforms along the middle axis of a non-empty 3-D array, in terms of the graph's ops."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import clcore.array as xp
-from clcore.array._support.operands import choose_where, complex_from, part_of, storable
-from clcore.array._support.precision import real_dtype
+from clcore.array._support.dtype_rules import real_dtype
+from clcore.array._support.results import check_size, choose_where, complex_from, part_of
 from clcore.array.core.engine import Engine
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
@@ -38,7 +38,7 @@ def _to_length(op: str, x: Array, count: int, other: Array | np.generic, attribu
     """Record one of the ops that change the length of the middle axis."""
     (outer, length, inner), strides = x.shape, x._strides
     spread = x._view((outer, count, inner, length), (strides[0], 0, strides[2], strides[1]), x._offset)
-    return storable(record(x._engine, op, x.dtype, spread.shape, (spread, other), 1, attribute))
+    return check_size(record(x._engine, op, x.dtype, spread.shape, (spread, other), 1, attribute))
 
 
 def resized(x: Array, n: int) -> Array:
@@ -50,12 +50,12 @@ def resized(x: Array, n: int) -> Array:
 
 
 def _smooth(x: Array, inverse: bool, scale: float) -> Array:
-    """The transform of a smooth length. A real array has a fourth axis, for the two parts of each number."""
+    """Transform a length that has only small prime factors. A real input has a fourth axis of (re, im)."""
     engine, dtype = x._engine, np.result_type(x.dtype, np.complex64)
     wanted = _tables_for(engine.planner.machine, dtype.itemsize // 2, x.shape[:3], inverse)
     inputs = [x if x._is_dense else x.copy(), real_dtype(dtype).type(scale)]
     inputs += [_short_table(engine, dtype, *table) for table in wanted]
-    return storable(record(engine, "fft", dtype, x.shape, inputs, x.ndim - 3, inverse))
+    return check_size(record(engine, "fft", dtype, x.shape, inputs, x.ndim - 3, inverse))
 
 
 def complex_to_complex(x: Array, inverse: bool, scale: float) -> Array:
@@ -76,16 +76,15 @@ def _untangled(x: Array, half: int, inverse: bool) -> Array:
 
 
 def _is_first(like: Array, count: int) -> Array:
-    """A mask of so many rows that picks the first."""
+    """Return a column of `count` bools, of which only the first is true."""
     return xp.equal(iota(like._engine, (count, 1), (1, 0)), 0)
 
 
 def real_to_complex(x: Array, scale: float) -> Array:
     (outer, n, inner), half = x.shape, x.shape[1] // 2
     if n % 2:
-        result = complex_to_complex(x.astype(np.result_type(x.dtype, np.complex64)), False, scale)[
-            :, : half + 1
-        ]
+        signal = x.astype(np.result_type(x.dtype, np.complex64))
+        result = complex_to_complex(signal, False, scale)[:, : half + 1]
         if is_smooth(n):
             return result.copy()
         # The chirps leave a rounding error in the imaginary part of frequency 0, which must have none.

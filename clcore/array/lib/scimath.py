@@ -1,27 +1,17 @@
-"""Functions whose result is complex if any element lies outside their real domain. Each waits to find out."""
+"""Functions that give complex results if any element is outside the real domain. They wait to find out."""
 
 from __future__ import annotations
 
 from clcore.array import ufuncs
-from clcore.array._support.operands import (
-    COMPLEX64,
-    COMPLEX128,
-    FLOAT32,
-    KIND,
-    ArrayLike,
-    as_array,
-    as_arrays,
-    as_dtype,
-    inexact_dtype,
-    narrowed,
-)
+from clcore.array._support.dtype_rules import COMPLEX64, COMPLEX128, FLOAT32, KIND, inexact_dtype, narrowed
+from clcore.array._support.operands import ArrayLike, as_array, as_arrays, as_dtype
 from clcore.array.core.ndarray import Array
 
 __all__ = ["arccos", "arcsin", "arctanh", "log", "log2", "log10", "logn", "power", "sqrt"]
 
 
 def _widened(value: ArrayLike, *, unit: bool = False) -> Array:
-    """As complex numbers if one is negative or, with `unit`, if one has a magnitude above 1."""
+    """Convert to complex if an element is negative or, with `unit`, has a magnitude above 1."""
     x = as_array(value)
     if KIND[x.dtype] == "c" or not (abs(x) > 1 if unit else x < 0).any():
         return x

@@ -1,4 +1,4 @@
-"""Linear algebra on stacks of matrices. What comes from lapack.py runs on the host, and nothing else."""
+"""Linear algebra on stacks of matrices. Only the SVD, QR and eigenvalue routines run on the host."""
 
 from numpy.linalg import LinAlgError
 

@@ -1,4 +1,4 @@
-"""What follows from LU and Cholesky factors, on the device."""
+"""The functions that use LU and Cholesky factorisations, which run on the device."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 import clcore.array as xp
-from clcore.array._support.operands import as_arrays, as_dtype, filled
-from clcore.array._support.precision import real_dtype, wide_dtype
+from clcore.array._support.dtype_rules import real_dtype, wide_dtype
+from clcore.array._support.operands import as_arrays, as_dtype
+from clcore.array._support.results import filled
 from clcore.array.core.exchange import download
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, record, run_results
@@ -22,12 +23,12 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-def _check(status: Array, complaint: str) -> None:
+def _check(status: Array, message: str) -> None:
     """Wait for a factorisation, and raise if it failed for any matrix."""
     failed = np.flatnonzero(download(status) & FAILED)
     if failed.size:
         index = tuple(map(int, np.unravel_index(failed[0], status.shape)))
-        raise LinAlgError(f"{complaint}, at index {index} of the stack" if index else complaint)
+        raise LinAlgError(f"{message}, at index {index} of the stack" if index else message)
 
 
 def _eliminated(a: Array, b: Array) -> list[Array]:
@@ -73,7 +74,7 @@ def inv(a: Any) -> Array:
 
 
 def unchecked_inverse(a: Array) -> tuple[Array, Array]:
-    """For square matrices, not empty: inv(), and which are singular and so have none. Does not wait."""
+    """Return the inverses of non-empty square matrices, and a mask of the singular ones, without waiting."""
     inverse, status = _eliminated(a, _identity_like(a))
     return inverse, status & FAILED != 0
 

@@ -8,8 +8,8 @@ import numpy as np
 
 import clcore.array as xp
 from clcore.array._protocols.host_copies import implicit_copy
+from clcore.array._support.dtype_rules import wide_dtype
 from clcore.array._support.operands import as_arrays
-from clcore.array._support.precision import wide_dtype
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices

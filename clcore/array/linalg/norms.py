@@ -8,15 +8,8 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array import ufuncs
-from clcore.array._support.operands import (
-    PARTS,
-    ArrayLike,
-    Axes,
-    as_array,
-    as_dtype,
-    inexact_dtype,
-    working_dtype,
-)
+from clcore.array._support.dtype_rules import PARTS, inexact_dtype, real_dtype, working_dtype
+from clcore.array._support.operands import ArrayLike, Axes, as_array, as_dtype
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.lapack import svdvals
 from clcore.array.statistics import squared_magnitude
@@ -35,7 +28,7 @@ def _of_vectors(x: Array, order: Any, axis: Axes, keepdims: bool) -> Array:
     if order == -math.inf:
         return abs(x).min(axis, keepdims=keepdims)
     if order == 0:
-        return (x != 0).sum(axis, PARTS.get(x.dtype, x.dtype), keepdims=keepdims)
+        return (x != 0).sum(axis, real_dtype(x.dtype), keepdims=keepdims)
     if order == 1:
         return abs(x).sum(axis, keepdims=keepdims)
     return (abs(x) ** float(order)).sum(axis, keepdims=keepdims) ** (1 / float(order))

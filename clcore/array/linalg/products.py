@@ -12,7 +12,8 @@ from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
-from clcore.array._support.operands import as_arrays, into
+from clcore.array._support.operands import as_arrays
+from clcore.array._support.results import into
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices
 from clcore.array.linalg.factored import inv, solve, unchecked_inverse

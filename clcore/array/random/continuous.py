@@ -13,7 +13,16 @@ from numpy.typing import DTypeLike
 import clcore.array as xp
 from clcore.array._protocols.host_copies import implicit_copy
 from clcore.array.core.ndarray import Array
-from clcore.array.random.draws import Draws, Out, Size, anywhere, check_option, checked, filled, result_shape
+from clcore.array.random.draws import (
+    Draws,
+    Out,
+    Size,
+    anywhere,
+    check_option,
+    checked,
+    result_shape,
+    write_out,
+)
 
 
 class Continuous(Draws):
@@ -148,14 +157,12 @@ class Continuous(Draws):
         """Gamma, with that shape and scale 1."""
         shape = checked("shape", shape, "at least 0")
         size, dtype = self._layout(size, dtype, out, shape)
-        return filled(out, self._gamma(self._placed(shape, dtype), size))
+        return write_out(out, self._gamma(self._as_input(shape, dtype), size))
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Size = None) -> Array:
         """Gamma, with mean shape * scale and variance shape * scale ** 2."""
-        shape, scale = (
-            self._parameter("shape", shape, "at least 0"),
-            self._parameter("scale", scale, "at least 0"),
-        )
+        shape = self._parameter("shape", shape, "at least 0")
+        scale = self._parameter("scale", scale, "at least 0")
         return xp.multiply(self._gamma(shape, result_shape(size, shape, scale)), scale)
 
     def beta(self, a: Any, b: Any, size: Size = None) -> Array:
@@ -166,7 +173,7 @@ class Continuous(Draws):
         if all(isinstance(each, Array) or anywhere(each < tiny) for each in (a, b)):
             lift = tiny / np.minimum(np.maximum(a, b), tiny)
             a, b = a * lift, b * lift
-        a, b = self._placed(a, self._float()), self._placed(b, self._float())
+        a, b = self._as_input(a, self._float()), self._as_input(b, self._float())
         return xp.special.expit(self._log_gamma(a, shape) - self._log_gamma(b, shape))
 
     def dirichlet(self, alpha: Any, size: Size = None) -> Array:

@@ -23,10 +23,11 @@ def _wrapped(bound: Any) -> Any:
     return bound.astype("uint64") if isinstance(bound, Array) else np.uint64(bound % (1 << 64))
 
 
-def _shared_out(counts: Array, weights: Array, split: Callable[[Array, Array], Array]) -> Array:
-    """Counts shared among the outcomes on the last axis of `weights`, in log2(outcomes) steps.
+def _distribute(counts: Array, weights: Array, split: Callable[[Array, Array], Array]) -> Array:
+    """Distribute counts among the outcomes on the last axis of `weights`, in log2(outcomes) steps.
 
-    Each step halves every run of outcomes. split(counts, weights of both halves) draws the first's counts.
+    Each step splits every run of outcomes in two. split(counts, weights of both halves) draws the counts of
+    the first half.
     """
     shape, (*stack, outcomes) = counts.shape, weights.shape
     levels, counts = (outcomes - 1).bit_length(), counts[..., None]
@@ -90,7 +91,7 @@ class Discrete(Continuous):
     def logseries(self, p: Any, size: Size = None) -> Array:
         """Integers k from 1, with probabilities proportional to p ** k / k."""
         (p,) = self._precise(checked("p", p, "at least 0 and below 1"))
-        shape, log_rest = result_shape(size, p), self._placed(np.log1p(-p), self._float())
+        shape, log_rest = result_shape(size, p), self._as_input(np.log1p(-p), self._float())
         # It is geometric, with a chance of success of (1 - p) ** uniform (Kemp, 1981).
         z = self.random(shape) * log_rest
         return self._trials(-xp.where(z < -1, xp.log1p(-xp.exp(z)), xp.log(-xp.expm1(z))), shape)
@@ -98,7 +99,7 @@ class Discrete(Continuous):
     def zipf(self, a: Any, size: Size = None) -> Array:
         """Integers k from 1 that fit in int64, with probabilities proportional to k ** -a."""
         (a,) = self._precise(checked("a", a, "above 1"))
-        excess = self._placed(np.minimum(a - 1, 1024), self._float())  # Beyond that, every draw is 1.
+        excess = self._as_input(np.minimum(a - 1, 1024), self._float())  # Beyond that, every draw is 1.
         return self._draw("zipf", "int64", result_shape(size, excess), excess)
 
     def poisson(self, lam: Any = 1.0, size: Size = None) -> Array:
@@ -119,7 +120,7 @@ class Discrete(Continuous):
             odds = (1 - p) / p
             if anywhere(odds * (n + 10 * n**0.5) > 9.2e18):
                 raise ValueError("n is too large or p too small: the counts would not fit in int64")
-        mean = self._gamma(self._placed(n, dtype), shape) * self._placed(odds, dtype)
+        mean = self._gamma(self._as_input(n, dtype), shape) * self._as_input(odds, dtype)
         return self._draw("poisson", "int64", shape, xp.minimum(mean, 9.2e18))
 
     def multinomial(self, n: Any, pvals: Any, size: Size = None) -> Array:
@@ -136,7 +137,7 @@ class Discrete(Continuous):
             return self._draw("binomial", "int64", counts.shape, counts, share)
 
         counts = xp.full(result_shape(size, n, rest[..., 0]), self._array(n))
-        return _shared_out(counts, xp.concatenate([p[..., :-1], xp.maximum(rest, 0)], -1), split)
+        return _distribute(counts, xp.concatenate([p[..., :-1], xp.maximum(rest, 0)], -1), split)
 
     def _hypergeometric(self, shape: tuple[int, ...], good: Any, bad: Any, taken: Any) -> Array:
         return self._draw("hypergeometric", "int64", shape, good, bad, taken, self._float().type(0))
@@ -175,4 +176,4 @@ class Discrete(Continuous):
             return self._hypergeometric(counts.shape, halves[..., 0], halves[..., 1], counts)
 
         counts = xp.full(result_shape(size), self._array(np.int64(int(taken))))
-        return _shared_out(counts, self._placed(colors, np.dtype("int64")), split)
+        return _distribute(counts, self._as_input(colors, np.dtype("int64")), split)

@@ -11,18 +11,19 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import clcore.array as xp
-from clcore.array._support.operands import default_float
+from clcore.array._support.dtype_rules import default_float
 from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.exchange import download, upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import iota, record
 from clcore.array.random.bits import Philox, reserve
+from clcore.array.views import dense_strides
 
 Size: TypeAlias = int | Sequence[int] | None
 Out: TypeAlias = Array | NDArray[Any] | None
 
 # Where a parameter is out of range. As in NumPy, NaN is let through unless the result is an integer.
-_FAULTS: dict[str, Callable[[Any], Any]] = {
+_OUT_OF_RANGE: dict[str, Callable[[Any], Any]] = {
     "a number": lambda x: False,
     "at least 0": lambda x: x < 0,
     "above 0": lambda x: x <= 0,
@@ -41,12 +42,12 @@ def anywhere(condition: Any) -> bool:
 
 
 def checked(name: str, value: Any, rule: str = "a number") -> Any:
-    """The Array itself or else NumPy's array, in the precision that it was given in."""
+    """Check a parameter against a rule. Return it as an Array or a NumPy array, in its own precision."""
     value = value if isinstance(value, Array) else np.asarray(value)
     if value.dtype.kind in "cSU":
         raise TypeError(f"{name} must be real; got {value.dtype}")
     with np.errstate(over="ignore"):  # A bound may not fit in float16.
-        if anywhere(_FAULTS[rule](value)):
+        if anywhere(_OUT_OF_RANGE[rule](value)):
             raise ValueError(f"{name} must be {rule}")
     return value
 
@@ -61,7 +62,7 @@ def check_out(out: Out) -> None:
         raise TypeError(f"out must be a clcore or NumPy array; got {type(out).__name__}")
 
 
-def filled(out: Any, values: Any) -> Array:
+def write_out(out: Any, values: Any) -> Array:
     """`out` with the values written to it, or the values if there is no `out`."""
     if out is not None:
         out[...] = download(values) if isinstance(out, np.ndarray) and isinstance(values, Array) else values
@@ -88,7 +89,7 @@ class Draws:
 
     def _draw(self, op: str, dtype: DTypeLike, shape: tuple[int, ...], *parameters: Any) -> Array:
         """A pending array of one of the ops in schedule/math/sampling.py."""
-        engine, strides = self._engine, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        engine, strides = self._engine, dense_strides(shape)
         with reserve(self.bit_generator, math.prod(shape)) as (key, position):
             inputs: list[Any] = [iota(engine, shape, strides, position), np.uint64(key), *parameters]
             return record(engine, f"random_{op}", dtype, shape, inputs)
@@ -102,8 +103,8 @@ class Draws:
     def _array(self, x: Any) -> Array:
         return x if isinstance(x, Array) else xp.asarray(x, device=self._engine.device)
 
-    def _placed(self, value: Any, dtype: np.dtype[Any]) -> Any:
-        """An Array, or a NumPy scalar, which becomes a kernel's argument."""
+    def _as_input(self, value: Any, dtype: np.dtype[Any]) -> Any:
+        """Convert a parameter to an Array, or to a NumPy scalar that becomes a kernel argument."""
         if isinstance(value, Array):
             return value.astype(dtype, copy=False)
         host = np.asarray(value).astype(dtype)
@@ -112,12 +113,12 @@ class Draws:
     def _parameter(
         self, name: str, value: Any, rule: str = "a number", dtype: DTypeLike | None = None
     ) -> Any:
-        return self._placed(checked(name, value, rule), self._float() if dtype is None else np.dtype(dtype))
+        return self._as_input(checked(name, value, rule), self._float() if dtype is None else np.dtype(dtype))
 
     def _precise(self, *values: Any) -> list[Any]:
         """Floats for arithmetic on parameters. Unless one is an Array, they stay on the host, in float64."""
         if any(isinstance(value, Array) for value in values):
-            return [self._placed(value, self._float()) for value in values]
+            return [self._as_input(value, self._float()) for value in values]
         return [value.astype(np.float64) for value in values]
 
     def _layout(
@@ -135,4 +136,4 @@ class Draws:
 
     def _standard(self, op: str, size: Size, dtype: DTypeLike | None = None, out: Out = None) -> Array:
         shape, dtype = self._layout(size, dtype, out)
-        return filled(out, self._draw(f"{op}{8 * dtype.itemsize}", dtype, shape))
+        return write_out(out, self._draw(f"{op}{8 * dtype.itemsize}", dtype, shape))

@@ -14,12 +14,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import clcore.array as xp
-from clcore.array._support.operands import KIND, nested_array
+from clcore.array._support.dtype_rules import KIND
+from clcore.array._support.operands import nested_array
 from clcore.array.core.exchange import download
 from clcore.array.core.ndarray import Array
 from clcore.array.random.bits import Philox, bit_generator_of
 from clcore.array.random.discrete import Discrete
-from clcore.array.random.draws import Out, Size, check_out, filled, result_shape
+from clcore.array.random.draws import Out, Size, check_out, result_shape, write_out
 
 
 def _is_integer(x: Any) -> bool:
@@ -45,11 +46,8 @@ class Generator(Discrete):
         self._device = device
 
     def __repr__(self) -> str:
-        keys = (
-            ""
-            if isinstance(self.bit_generator, Philox)
-            else f", keyed by {type(self.bit_generator).__name__}"
-        )
+        source = self.bit_generator
+        keys = "" if isinstance(source, Philox) else f", keyed by {type(source).__name__}"
         return f"{type(self).__name__}(Philox4x32-10{keys})"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,11 +91,11 @@ class Generator(Discrete):
         if out is not None and not np.can_cast(x.dtype, out.dtype):
             raise TypeError(f"cannot safely cast {x.dtype} to the dtype of out, {out.dtype}")
         if axis is None:
-            return filled(out, _take(x.reshape(-1), self._order((x.size,)), 0).reshape(x.shape))
+            return write_out(out, _take(x.reshape(-1), self._order((x.size,)), 0).reshape(x.shape))
         order = self._order(x.shape, axis)
         if isinstance(x, Array):
-            return filled(out, xp.take_along_axis(x, order, axis=axis))
-        return filled(out, np.take_along_axis(x, download(order), axis))
+            return write_out(out, xp.take_along_axis(x, order, axis=axis))
+        return write_out(out, np.take_along_axis(x, download(order), axis))
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """permutation(), in place. For a sequence or array on the host, the order is read back."""
@@ -145,7 +143,7 @@ class Generator(Discrete):
     def _weighted(self, given: Any, population: int, shape: tuple[int, ...], replace: bool) -> Array:
         if given.shape != (population,):
             raise ValueError(f"p must have shape ({population},); got {given.shape}")
-        p, count = self._placed(given, self._float()), math.prod(shape)
+        p, count = self._as_input(given, self._float()), math.prod(shape)
         slack = math.sqrt(np.finfo(np.float32 if given.itemsize < 8 else p.dtype).eps)
         if not xp.all(p >= 0) & (abs(xp.sum(p) - 1) <= slack):
             raise ValueError("probabilities must be at least 0 and sum to 1")
@@ -155,5 +153,5 @@ class Generator(Discrete):
             return xp.searchsorted(ends, self._draw("below", "uint64", shape, ends[-1]), side="right")
         if count > int(xp.count_nonzero(p)):
             raise ValueError("p has fewer non-zero entries than the size of the sample")
-        # The order in which exponential clocks with rates p ring is that of drawing one by one.
+        # Sorting exponential variates with rates p gives the same order as drawing one by one.
         return xp.argsort(self.standard_exponential(population) / p)[:count].reshape(shape).copy()

@@ -16,7 +16,7 @@ from clcore.array.random.generator import Generator
 class RandomState(Generator):
     """A Generator that has NumPy's older names too. A seed gives the values of default_rng(seed)."""
 
-    # NumPy's RandomState takes larger urns than its Generator, and uniform()'s bounds in either order.
+    # NumPy's RandomState allows larger counts in hypergeometric(), and uniform()'s bounds in any order.
     _urn_limit = 10**18
     _width_rule = "a number"
 

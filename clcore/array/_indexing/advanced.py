@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcore.array._support.operands import BOOL, INT64, KIND, Shape, as_array, common_shape, nested_array
-from clcore.array._support.positions import (
-    Places,
+from clcore.array._indexing.positions import (
+    IndexedView,
     checked_index,
     coordinates_of,
-    counting,
-    places_in,
-    true_places,
+    index_range,
+    indexed_view,
+    true_indices,
 )
+from clcore.array._support.dtype_rules import BOOL, INT64, KIND
+from clcore.array._support.operands import Shape, as_array, common_shape, nested_array
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
-from clcore.array.views import broadcast_to, dense_strides, lying_along, restrided
+from clcore.array.views import align_axes, broadcast_to, dense_strides, reshape_strides
 
 _ALL = slice(None)
 _VALID = (
@@ -29,7 +30,7 @@ _VALID = (
 
 
 def as_index(part: Any, x: Array) -> Any:
-    """One part of a key, as a basic index, or as an array of integers or booleans, on the host or not."""
+    """Convert one part of a key to a basic index, or to a host or device array of integers or bools."""
     if part is None or part is Ellipsis or type(part) in (int, slice):
         return part
     if type(part) is not Array and not isinstance(part, np.ndarray):
@@ -51,7 +52,7 @@ def is_array(part: Any) -> bool:
 
 
 def in_range(index: Any, extent: int, axis: int, x: Array) -> Array:
-    """Integers as a checked int64 Array. Those from the host are checked there, which avoids a wait."""
+    """Check indices, and return them as an int64 Array. Host indices are checked there, with no wait."""
     if type(index) is Array:
         return checked_index(index, extent, axis)
     index = index.astype(INT64)
@@ -76,22 +77,22 @@ class Selection(NamedTuple):
     that no array indexes. `may_repeat` is false if no element can be selected twice.
     """
 
-    places: Places
+    selected: IndexedView
     terms: list[Term]
     indexed: Shape
     start: int
     may_repeat: bool
 
     def combined_index(self) -> tuple[Array, int]:
-        """The index arrays as one, which broadcasts to the result, and a bound above its values."""
+        """Combine the index arrays into one that broadcasts to the result. Also return its upper bound."""
         extents = [term.extent for term in self.terms]
         parts = [term.indices * step for term, step in zip(self.terms, dense_strides(extents), strict=True)]
         index = broadcast_to(sum(parts[1:], parts[0]), self.indexed)
-        return lying_along(index, self.start, len(self.places.shape)), math.prod(extents)
+        return align_axes(index, self.start, len(self.selected.shape)), math.prod(extents)
 
 
 class Key:
-    """A key, split into a basic view that keeps the indexed axes, and what indexes each."""
+    """A key, split into a basic view that keeps the indexed axes, and the arrays that index them."""
 
     def __init__(self, x: Array, parts: list[Any]) -> None:
         used = [part.ndim if _is_mask(part) else int(part is not None and part is not ...) for part in parts]
@@ -102,8 +103,8 @@ class Key:
                 f"too many indices for array: array is {x.ndim}-dimensional, but {sum(used)} were indexed"
             )
         basic: list[Any] = []
-        self.arrays: list[tuple[Any, int, int]] = []  # Each with its first axis in the view, and in `x`.
-        self.axes: list[int] = []  # Those of the view that are indexed.
+        self.arrays: list[tuple[Any, int, int]] = []  # Each has its first axis in the view and in `x`.
+        self.axes: list[int] = []  # The view's axes that are indexed.
         numbers, axis = [], 0
         for number, (part, count) in enumerate(zip(parts, used, strict=True)):
             first = len(basic)
@@ -160,8 +161,8 @@ class Key:
         shape[self.start : self.start] = indexed
         strides[self.start : self.start] = [0] * len(indexed)
         trailing = (..., *[None] * (len(rest) - self.start))
-        places = places_in(view, tuple(shape), strides, [(t.indices[trailing], t.stride) for t in terms])
-        return Selection(places, terms, indexed, self.start, may_repeat)
+        selected = indexed_view(view, tuple(shape), strides, [(t.indices[trailing], t.stride) for t in terms])
+        return Selection(selected, terms, indexed, self.start, may_repeat)
 
 
 def _is_mask(part: Any) -> bool:
@@ -182,7 +183,7 @@ def _is_known_distinct(index: Any, extent: int) -> bool:
 
 
 def _basic_parts(part: Any, extents: Shape, axis: int) -> list[Any]:
-    """What stands for an integer or an array in the basic key."""
+    """Return the slices that replace an integer or an array in the basic key."""
     if type(part) is int:
         if not -extents[0] <= part < extents[0]:
             raise IndexError(f"index {part} is out of bounds for axis {axis} with size {extents[0]}")
@@ -200,13 +201,13 @@ def _basic_parts(part: Any, extents: Shape, axis: int) -> list[Any]:
 
 def _mask_terms(mask: Any, view: Array, first: int) -> list[Term]:
     if mask.ndim == 0:
-        return [Term(counting(view._engine, int(bool(mask))), 1, 0)]
+        return [Term(index_range(view._engine, int(bool(mask))), 1, 0)]
     if _is_sparse_on_host(mask):
         flat = upload(view._engine, np.flatnonzero(mask).astype(INT64))
     else:
-        flat = true_places(as_array(mask, view._engine))
+        flat = true_indices(as_array(mask, view._engine))
     strides = view._strides[first : first + mask.ndim]
-    merged = restrided(mask.shape, strides, (mask.size,))
+    merged = reshape_strides(mask.shape, strides, (mask.size,))
     if merged is not None:
         return [Term(flat, mask.size, merged[0])]
     return list(map(Term, coordinates_of(flat, mask.shape), mask.shape, strides))

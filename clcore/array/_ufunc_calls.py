@@ -1,4 +1,4 @@
-"""What a ufunc does with each kind of operand. NumPy decides the dtypes. The compiled core calls these."""
+"""The general path of a ufunc call, which the compiled core falls back on. NumPy decides the dtypes."""
 
 from __future__ import annotations
 
@@ -8,40 +8,39 @@ from typing import Any
 
 import numpy as np
 
+from clcore.array._indexing.updates import where_mask, write_where
 from clcore.array._support import composites
-from clcore.array._support.operands import (
+from clcore.array._support.dtype_rules import (
     BOOL,
     INT64,
     KIND,
     SINGLES,
     DType,
+    as_scalar,
+    check_cast,
+    narrowed,
+    promotion_type,
+)
+from clcore.array._support.operands import (
     as_array,
     as_dtype,
     as_operand,
-    as_scalar,
-    check_cast,
-    checked_out,
-    choose_where,
     common_shape,
     engine_of,
-    filled,
-    kind_of,
-    narrowed,
     nested_array,
 )
-from clcore.array._support.updates import where_mask, write_where
+from clcore.array._support.results import checked_out, choose_where, filled
 from clcore.array.core.engine import Engine
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign
 from clcore.array.core.ufunc import Ufunc
 from clcore.array.indexing import checked_target
-from clcore.array.ufunc_methods import OPTIONS, ufunc_method
+from clcore.array.ufunc_methods import OPTIONS
 from clcore.array.views import is_fortran
 
-__all__ = ["apply_generally", "apply_out_of_range", "deliver", "resolve", "ufunc_method"]
-
-# A graph op, or a function of the resolved dtypes and the operands. A ufunc that is not here is its own op.
-_WORK: dict[str, str | Callable[..., Array]] = {
+# Each ufunc's graph op, or a function of the resolved dtypes and the operands. A ufunc that is not listed is
+# the op of its own name.
+_IMPLEMENTATIONS: dict[str, str | Callable[..., Array]] = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "absolute": "abs",
     "fabs": "abs",
@@ -58,18 +57,18 @@ _WORK: dict[str, str | Callable[..., Array]] = {
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")
 
 
-def _model(name: str) -> np.ufunc:
+def _numpy_ufunc(name: str) -> np.ufunc:
     """NumPy's ufunc, which decides the dtypes."""
     model: np.ufunc = getattr(np, name)
     return model
 
 
 def resolve(name: str, kinds: tuple[Any, ...], float64: bool) -> tuple[Any, tuple[DType, ...]]:
-    """The op or function for operands of these dtypes or Python types; the dtypes of inputs and output."""
-    dtypes = _model(name).resolve_dtypes((*kinds, None))
+    """Return the op or function for operands of these types, and the dtypes of its inputs and output."""
+    dtypes = _numpy_ufunc(name).resolve_dtypes((*kinds, None))
     if not float64:
         dtypes = tuple(SINGLES.get(dtype, dtype) for dtype in dtypes)
-    work = _WORK.get(name, name)
+    work = _IMPLEMENTATIONS.get(name, name)
     if name.startswith("logical_"):
         dtypes = (BOOL,) * len(dtypes)
     elif name in _COMPARISONS and dtypes[0] != dtypes[1]:
@@ -84,7 +83,7 @@ def resolve(name: str, kinds: tuple[Any, ...], float64: bool) -> tuple[Any, tupl
 def deliver(
     function: Ufunc, result: Array, out: Array | None, casting: str = "same_kind", mask: Array | None = None
 ) -> Array:
-    """The result, by way of `out` if there is one. With a mask, only where that is true."""
+    """Write the result to `out` if there is one, and return it. A mask selects the elements to write."""
     if out is None:
         return result if mask is None else choose_where(mask, result, 0, result.dtype)
     check_cast(result.dtype, out.dtype, casting, f"ufunc {function.__name__!r} output")
@@ -131,7 +130,7 @@ def _fixed_dtypes(
 
 
 def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, options: dict[str, Any]) -> Array:
-    """A call with host data, with no Array at all, or with options."""
+    """Handle a call that has host data, no Array at all, or options."""
     name, count = function.__name__, function.nin
     if len(operands) == count + 1 and out is None:
         operands, out = operands[:count], operands[count]
@@ -150,10 +149,10 @@ def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, option
     fixed = _fixed_dtypes(function, options, engine)
     if not has_array or fixed or casting != "same_kind":
         wanted = {"signature": fixed} if fixed else {}
-        kinds = [kind_of(each) for each in values]
+        kinds = [promotion_type(each) for each in values]
         if all(isinstance(kind, type) for kind in kinds) and (not fixed or name in _COMPARISONS):
             kinds = [np.dtype(kind) for kind in kinds]
-        resolved = _model(name).resolve_dtypes((*kinds, None), casting=casting, **wanted)  # type: ignore[arg-type]
+        resolved = _numpy_ufunc(name).resolve_dtypes((*kinds, None), casting=casting, **wanted)  # type: ignore[arg-type]
         for index, each in enumerate(values):
             target = narrowed(resolved[index], engine)
             if type(each) is Array:
@@ -175,13 +174,13 @@ def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, option
 def apply_out_of_range(
     function: Ufunc, operands: tuple[Any, ...], dtypes: tuple[DType, ...], out: Array | None
 ) -> Array:
-    """A call with a number that its dtype cannot hold as it is."""
+    """Handle a call with a Python number that does not fit the resolved dtype."""
     place = 1 if type(operands[0]) is Array else 0
     array, number, dtype = operands[1 - place], operands[place], dtypes[place]
     if function.__name__ in _COMPARISONS and KIND[dtype] in "iu":
         # The number lies beyond every element, so the answer is the same for all of them.
         sign = 1 if number > 0 else -1
-        truth = _model(function.__name__)(*((0, sign) if place else (sign, 0)))
+        truth = _numpy_ufunc(function.__name__)(*((0, sign) if place else (sign, 0)))
         return deliver(function, filled(array._engine, array.shape, truth, BOOL), out)
     scalar = as_scalar(number, dtype)
     return function(*((array, scalar) if place else (scalar, array)), out=out)

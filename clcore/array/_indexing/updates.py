@@ -9,15 +9,16 @@ import math
 
 import numpy as np
 
-from clcore.array._support.operands import BOOL, INT64, ArrayLike, as_dtype, check_cast, from_host
-from clcore.array._support.positions import Places, counter_dtype, numbered, picked, places_in
+from clcore.array._indexing.positions import IndexedView, counter_dtype, flat_indices, gather, indexed_view
+from clcore.array._support.dtype_rules import BOOL, INT64, check_cast
+from clcore.array._support.operands import ArrayLike, as_dtype, from_host
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, cast, record, scatter
 from clcore.array.core.writes import blend
 from clcore.array.views import broadcast_to, reshape
 from clcore.schedule.kernels.scatter.ordered import Formula, InOrder
 
-# Up to this many updates, one work-item making them in turn is quicker than the launches of a parallel way.
+# Up to this many updates, one work-item in a loop is faster than the parallel method's launches.
 _FEW_ON_GPU, _FEW_ON_CPU = 128, 1 << 16
 _LARGE_BYTES, _LONG_ROW = 1 << 20, 64
 _SMALL_TABLE = 1 << 12  # In entries.
@@ -38,7 +39,7 @@ def write_where(x: Array, mask: Array, value: Array) -> None:
         x, value = x._view(x.shape, x._strides, x._offset, np.uint8), cast(value, np.uint8)
     # Blending rewrites every element, at full speed. A scatter touches only the selected ones.
     if _selects_rows(x, mask, value) or not blend(x, mask, value):
-        places_in(x, x.shape, x._strides, []).write(value, mask)
+        indexed_view(x, x.shape, x._strides, []).write(value, mask)
 
 
 def _selects_rows(x: Array, mask: Array, value: Array) -> bool:
@@ -53,40 +54,40 @@ def _selects_rows(x: Array, mask: Array, value: Array) -> bool:
     )
 
 
-def is_parallel(places: Places) -> bool:
+def is_parallel(selected: IndexedView) -> bool:
     """Whether these are too many updates to leave to one work-item, which on a GPU is slow."""
-    return places.memory._engine.planner.machine.is_gpu and math.prod(places.shape) > _FEW_ON_GPU
+    return selected.memory._engine.planner.machine.is_gpu and math.prod(selected.shape) > _FEW_ON_GPU
 
 
-def update_in_order(places: Places, value: Array, formula: Formula = ()) -> None:
+def update_in_order(selected: IndexedView, value: Array, formula: Formula = ()) -> None:
     """Replace each element by a formula of it and the value, once for each time that it is selected."""
-    memory, shape, position = places
-    if not is_parallel(places):
+    memory, shape, position = selected
+    if not is_parallel(selected):
         scatter(memory, shape, position, value, combine=InOrder(formula))
         return
     # A stable sort brings the updates of each element together, and keeps their order.
     position = reshape(broadcast_to(position, shape), -1)
-    keys = as_dtype(position, counter_dtype(places.span))
+    keys = as_dtype(position, counter_dtype(selected.span))
     order = record(memory._engine, "argsort", INT64, keys.shape, (keys,), 0, False)
-    value = reshape(value, 1) if value.size == 1 else picked(reshape(broadcast_to(value, shape), -1), order)
-    position = as_dtype(picked(keys, order), INT64)
+    value = reshape(value, 1) if value.size == 1 else gather(reshape(broadcast_to(value, shape), -1), order)
+    position = as_dtype(gather(keys, order), INT64)
     scatter(memory, order.shape, position, value, combine=InOrder(formula, is_grouped=True))
 
 
-def write_in_order(places: Places, value: Array, index: Array, bound: int) -> None:
-    """Store values so that, of several for one element, the last remains.
+def write_in_order(selected: IndexedView, value: Array, index: Array, bound: int) -> None:
+    """Store values so that the last one wins where an element is selected more than once.
 
-    `index` broadcasts to the places, lies in range(bound), and is equal where they repeat along its axes.
+    `index` broadcasts to the selection, lies in range(bound), and repeats where the selected element does.
     """
-    count, engine = math.prod(places.shape), index._engine
+    count, engine = math.prod(selected.shape), index._engine
     few = _FEW_ON_GPU if engine.planner.machine.is_gpu else _FEW_ON_CPU
     if count <= few or bound > max(4 * count, _SMALL_TABLE):
-        update_in_order(places, value)
+        update_in_order(selected, value)
         return
     # A table finds the last occurrence of each index. Only the entries that are used need a first value.
     dtype = counter_dtype(index.size)
-    table = Places(allocate(engine, (bound,), dtype), index.shape, index)
-    occurrence = as_dtype(numbered(engine, index.shape), dtype)
+    table = IndexedView(allocate(engine, (bound,), dtype), index.shape, index)
+    occurrence = as_dtype(flat_indices(engine, index.shape), dtype)
     scatter(table.memory, index.shape, index, dtype.type(-1))
     table.write(occurrence, combine="maximum")
-    places.write(value, table.read() == occurrence)
+    selected.write(value, table.read() == occurrence)

@@ -1,0 +1,1 @@
+"""Gathers, scatters and advanced indexing, which the public functions share. Nothing here is public."""
