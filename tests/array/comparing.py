@@ -1,10 +1,11 @@
 """Runs lines of NumPy code twice, with `np` as NumPy and as clcore.array, and compares what they give.
 
 A line is an expression, perhaps after statements that end in "; ". Each line gets fresh copies of the inputs.
-All lines of a table are evaluated together, since a program costs far more to build than a kernel in it.
+By default all lines of a table are evaluated together, since a program costs far more to build than a kernel
+in it. conftest.py adds a thorough variant of each such test, which reads every result as soon as it is made.
 
-On a device without float64, inputs and expected results are rounded to single precision, and a line that asks
-for float64 by name may be refused. Lines that count an input's bytes are left out there.
+On a device without float64, inputs and expected results are rounded to single precision. Lines that name
+float64 or depend on an input's size in bytes cannot run there. Their test checks the rest, and then skips.
 """
 
 import builtins
@@ -41,11 +42,14 @@ INPUTS = {
     "e": np.zeros((3, 0)),
 }
 
-# By the driver's word and not clcore's, so that no fault of clcore's can relax a test.
+# This comes from the driver and not from clcore's summary, so that a bug there cannot relax a test.
 HAS_FLOAT64 = "cl_khr_fp64" in cl.default_device().extensions
 DEFAULT_FLOAT = "float64" if HAS_FLOAT64 else "float32"
 REFUSAL = "has no double precision"
 needs_float64 = pytest.mark.skipif(not HAS_FLOAT64, reason="it needs double precision")
+
+one_by_one = False  # Whether each result is evaluated by itself, as in a user's program.
+left_out = []  # The current test's lines that this device cannot run.
 
 _SINGLES = {"float64": "float32", "complex128": "complex64"}
 _NAMES_A_DOUBLE = re.compile(r"""float64|complex128|double|["'](f8|c16|d|D)["']|\b(float|complex)\b(?!\()""")
@@ -84,6 +88,7 @@ def _run(line, module, inputs):
 def _lines(table):
     lines = [line.strip() for line in (table.splitlines() if isinstance(table, str) else table)]
     assert any(lines)
+    left_out.extend(line for line in lines if not HAS_FLOAT64 and _COUNTS_BYTES.search(line))
     return [line for line in lines if line and (HAS_FLOAT64 or not _COUNTS_BYTES.search(line))]
 
 
@@ -119,22 +124,31 @@ def _compare(actual, expected, ulps):
         np.testing.assert_array_equal(np.signbit(actual.real) & is_zero, np.signbit(expected.real) & is_zero)
 
 
-def agree(table, ulps=0, **inputs):
-    """Every line gives NumPy's dtypes, shapes and values: exactly, or to ulps * eps * (1 + abs(value))."""
-    cases, failures = [], []
-    for line in _lines(table):
+def _failures(lines, ulps, inputs):
+    cases = []
+    for line in lines:
         expected = _run(line, np, inputs)
         try:
             cases.append((line, _run(line, xp, inputs), expected))
         except Exception as error:
-            if HAS_FLOAT64 or not (_NAMES_A_DOUBLE.search(line) and REFUSAL in str(error)):
-                failures.append(f"{line}\n    {error!r}")
-    xp.evaluate(*[x for _, actual, _ in cases for x in _leaves(actual) if isinstance(x, xp.Array)])
+            if not HAS_FLOAT64 and _NAMES_A_DOUBLE.search(line) and REFUSAL in str(error):
+                left_out.append(line)
+            else:
+                yield f"{line}\n    {error!r}"
+    if not one_by_one:
+        xp.evaluate(*[x for _, actual, _ in cases for x in _leaves(actual) if isinstance(x, xp.Array)])
     for line, actual, expected in cases:
         try:
             _compare(actual, expected, ulps)
         except (AssertionError, ValueError) as error:
-            failures.append(f"{line}\n    {error}")
+            yield f"{line}\n    {error}"
+
+
+def agree(table, ulps=0, **inputs):
+    """Every line gives NumPy's dtypes, shapes and values: exactly, or to ulps * eps * (1 + abs(value))."""
+    lines = _lines(table)
+    batches = [[line] for line in lines] if one_by_one else [lines]
+    failures = [failure for batch in batches for failure in _failures(batch, ulps, inputs)]
     if failures:
         pytest.fail("\n".join(failures), pytrace=False)
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.array import comparing
 from tests.array.comparing import HAS_FLOAT64, REFUSAL
 
 TESTS = Path(__file__).parents[1]
@@ -15,12 +16,28 @@ def _is_refused_input(error):
     return REFUSAL in str(error) and [frame.name for frame in frames[last + 1 : last + 2]] == ["asarray"]
 
 
+def pytest_generate_tests(metafunc):
+    """A test that calls agree() gets a thorough variant, in which nothing is evaluated in a batch."""
+    if "agree" in metafunc.function.__code__.co_names:
+        variants = ["together", pytest.param("one_by_one", marks=pytest.mark.thorough)]
+        metafunc.parametrize("table_evaluation", variants, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def table_evaluation(request, monkeypatch):
+    monkeypatch.setattr(comparing, "one_by_one", getattr(request, "param", None) == "one_by_one")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
-    """On a device without float64, a test whose input has it is skipped."""
+    """On a device without float64, skip a test whose input has it, or that had to leave out some lines."""
+    comparing.left_out.clear()
     try:
-        return (yield)
+        result = yield
     except TypeError as error:
         if HAS_FLOAT64 or not _is_refused_input(error):
             raise
-    pytest.skip("its input is in double precision")
+        pytest.skip("its input is in double precision")
+    if lines := comparing.left_out:
+        pytest.skip(f"the rest passed, but {len(lines)} line(s) need double precision, such as: {lines[0]}")
+    return result

@@ -1,15 +1,32 @@
 """Arrays of more than 2**32 elements. They take about 13 GB of the device's memory."""
 
 import numpy as np
+import psutil
 import pytest
+from distributed.system import memory_limit
 
 import clcore.array as xp
 
 SIZE = 2**32 + 1000
+NEEDED = 14 << 30
+
+
+@pytest.fixture
+def enough_memory(device):
+    """A CPU device uses the host's memory, of which a container may be allowed only a part."""
+    available = device.global_mem_size
+    if not device.summary.is_gpu:
+        used = psutil.Process().memory_info().rss
+        available = min(available, psutil.virtual_memory().available, memory_limit() - used)
+    if available < NEEDED or device.max_mem_alloc_size < SIZE:
+        pytest.skip(
+            f"it needs {NEEDED >> 30} GiB, with over 4 GiB in one buffer; the device has "
+            f"{available / 2**30:.1f} GiB, with {device.max_mem_alloc_size / 2**30:.1f} GiB in one"
+        )
 
 
 @pytest.mark.thorough
-def test_positions_beyond_32_bits():
+def test_positions_beyond_32_bits(enough_memory):
     x = (xp.arange(SIZE) % 251).astype("uint8")
     xp.evaluate(x)
     last = np.arange(SIZE - 2000, SIZE) % 251

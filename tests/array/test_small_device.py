@@ -1,9 +1,8 @@
-"""Arrays on the OpenCL 1.2 device that tests/faulty poses as: no fp64, groups of 64, 8 KiB of local memory.
+"""Arrays on the OpenCL 1.2 device that tests/faulty emulates: no fp64, groups of 64, 8 KiB of local memory.
 
 The library refuses a launch beyond those limits and a build that names `double`, and aborts at a newer call.
+`python -m tests.faulty [--gpu] pytest tests/array` runs the other array tests there, as CI does with --gpu.
 """
-
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,22 +52,14 @@ def check_factorisations():
         test_linalg.check_factorisations(shape, dtype)
 
 
-@pytest.mark.parametrize("pose", ["gpu", pytest.param("cpu", marks=pytest.mark.thorough)])
-def test_each_family_of_kernels_keeps_to_the_limits(run_python, faulty_driver, pose):
+@pytest.mark.parametrize("kind", ["gpu", pytest.param("cpu", marks=pytest.mark.thorough)])
+def test_each_family_of_kernels_keeps_to_the_limits(run_python, faulty_driver, kind):
     script = "from tests.array import test_small_device as here; here.check_each_family_of_kernels()"
-    run_python(script, timeout=300, **faulty_driver, FAULTY_POSE=pose)
+    run_python(script, timeout=300, **faulty_driver, FAULTY_POSE=kind)
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("pose", ["gpu", "cpu"])
-def test_large_factorisations_keep_to_the_limits(run_python, faulty_driver, pose):
+@pytest.mark.parametrize("kind", ["gpu", "cpu"])
+def test_large_factorisations_keep_to_the_limits(run_python, faulty_driver, kind):
     script = "from tests.array import test_small_device as here; here.check_factorisations()"
-    run_python(script, timeout=300, **faulty_driver, FAULTY_POSE=pose)
-
-
-@pytest.mark.thorough
-@pytest.mark.parametrize("pose", ["gpu", "cpu"])
-def test_the_other_array_tests_pass_there(run_python, faulty_driver, pose):
-    arguments = [str(Path(__file__).parent), f"--ignore={__file__}", "-q", "--tb=short"]
-    script = f"import pytest, sys; sys.exit(pytest.main({arguments}))"
-    print(run_python(script, timeout=3600, **faulty_driver, FAULTY_POSE=pose).stdout)
+    run_python(script, timeout=300, **faulty_driver, FAULTY_POSE=kind)

@@ -32,7 +32,8 @@ PARTS: dict[DType, DType] = {np.dtype(name): part.numpy for name, part in ir_dty
 HALVES = frozenset(dtype.numpy for dtype in ir_dtypes.DTYPES if dtype.is_half)
 SINGLES: dict[DType, DType] = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
-WEAK_TYPES = (int, float, complex)  # A Python number takes its precision from the other operand.
+# A Python number takes its precision from the other operand.
+WEAK_TYPES: tuple[type, ...] = (int, float, complex)
 
 
 def narrowed(dtype: DType, engine: Engine) -> DType:

@@ -1,4 +1,4 @@
-"""The extensions on devices unlike the suite's own: without double precision, and simulated."""
+"""fft, linalg, random and special on a device without double precision, and under Oclgrind."""
 
 import dataclasses
 import sys
@@ -51,7 +51,7 @@ def transforms_and_factors():
 
 @pytest.mark.oclgrind
 def test_kernels_run_clean(tmp_path):
-    assert findings(transforms_and_factors, tmp_path, "tests.array.test_extensions") == ""
+    assert findings(transforms_and_factors, tmp_path, "tests.array.test_subpackages_on_other_devices") == ""
 
 
 if __name__ == "__main__":
