@@ -59,8 +59,7 @@ lint: $(VENV)/.built $(VENV)/.extra-lint
 	$(BIN)/mypy
 	@echo stubtest; $(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist \
 		$(subst /,.,$(basename $(filter %.pyx,$(CYTHON_SOURCES))))
-	$(BIN)/lint-imports --no-logo
-	! grep -E 'clcore\.(ir|codegen|schedule|compiler|array|interop)\b' $(filter clcore/runtime/%,$(CYTHON_SOURCES))  # It reads no Cython.
+	$(BIN)/python .ci/check_imports.py
 
 docs: $(VENV)/.built $(VENV)/.extra-docs
 	$(BIN)/python -m mkdocs build --strict
