@@ -62,7 +62,8 @@ lint: $(VENV)/.built $(VENV)/.extra-lint
 	$(BIN)/python .ci/check_imports.py
 
 docs: $(VENV)/.built $(VENV)/.extra-docs
-	$(BIN)/python -m mkdocs build --strict
+	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning --conf-dir docs/site \
+		--doctree-dir build/doctrees docs build/manual
 
 bench: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-bench
 	@for script in $$(grep -l __main__ benchmarks/*.py); do \
@@ -70,7 +71,7 @@ bench: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-bench
 	done
 
 clean:
-	rm -rf build dist *.egg-info $(VENV)/.built
+	rm -rf build dist docs/reference *.egg-info $(VENV)/.built
 	find clcore -name '*.so' -delete
 
 $(BIN)/python:
