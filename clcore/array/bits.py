@@ -12,6 +12,7 @@ from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
 from clcore.array.padding import pad
 from clcore.array.views import align_axes, on_axis, reshape
+from clcore.schedule.sizes import ceil_div
 
 __all__ = ["packbits", "unpackbits"]
 
@@ -37,7 +38,7 @@ def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
     if KIND[x.dtype] not in "biu":
         raise TypeError(f"packbits takes integers or booleans; got {x.dtype}")
     x, axis, shifts = _bit_layout(x != 0, axis, bitorder)
-    count = -(-x.shape[axis] // 8)
+    count = ceil_div(x.shape[axis], 8)
     bits = reshape(_pad_to(x, axis, 8 * count), (*x.shape[:axis], count, 8, *x.shape[axis + 1 :]))
     return (bits << shifts).sum(axis + 1, np.uint8)
 

@@ -38,6 +38,7 @@ from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign, cast, evaluate, iota
 from clcore.array.views import align_axes, broadcast_to, diagonal_view, reshape, reshape_strides
+from clcore.schedule.sizes import ceil_div
 
 __all__ = [
     "choose", "compress", "copyto", "extract", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
@@ -213,7 +214,7 @@ def cycled(values: Array, count: int) -> Array:
         return values[:count]
     if not len(values):
         raise ValueError("cannot repeat an empty array of values")
-    return reshape(broadcast_to(values, (-(-count // len(values)), len(values))), -1)[:count]
+    return reshape(broadcast_to(values, (ceil_div(count, len(values)), len(values))), -1)[:count]
 
 
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:

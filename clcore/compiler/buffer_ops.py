@@ -12,6 +12,7 @@ from clcore.compiler.build import compile
 from clcore.ir.dtypes import MAX_LANES, DTypeLike, Number
 from clcore.runtime.memory import Buffer
 from clcore.runtime.queue import Queue
+from clcore.schedule.sizes import ceil_div
 
 if TYPE_CHECKING:
     from clcore.runtime.event import Event
@@ -82,7 +83,7 @@ def _launch(
     lanes = min((16 if device.is_gpu else 64) // dtype.itemsize, MAX_LANES)
     group = min(_group_size(each.summary) for each in queue.context.devices)
     kernel = compile(queue.context, _kernel(name, dtype, lanes, group, device.is_gpu))
-    groups = -(-count // (lanes * group))
+    groups = ceil_div(count, lanes * group)
     launched: Event | None = kernel(
         queue, groups * group, group, *buffers.values(), *scalars, count, **options
     )

@@ -55,11 +55,11 @@ def check_factorisations():
 @pytest.mark.parametrize("kind", ["gpu", pytest.param("cpu", marks=pytest.mark.thorough)])
 def test_each_family_of_kernels_keeps_to_the_limits(run_python, faulty_driver, kind):
     script = "from tests.array import test_small_device as here; here.check_each_family_of_kernels()"
-    run_python(script, timeout=300, **faulty_driver, FAULTY_POSE=kind)
+    run_python(script, timeout=300, **faulty_driver, FAULTY_DEVICE=kind)
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["gpu", "cpu"])
 def test_large_factorisations_keep_to_the_limits(run_python, faulty_driver, kind):
     script = "from tests.array import test_small_device as here; here.check_factorisations()"
-    run_python(script, timeout=300, **faulty_driver, FAULTY_POSE=kind)
+    run_python(script, timeout=300, **faulty_driver, FAULTY_DEVICE=kind)

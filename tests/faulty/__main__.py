@@ -10,5 +10,5 @@ if not command:
     sys.exit(faulty.__doc__)
 with tempfile.TemporaryDirectory() as folder:
     sys.exit(
-        subprocess.run(command, env={**os.environ, **faulty.build(folder), "FAULTY_POSE": kind}).returncode
+        subprocess.run(command, env={**os.environ, **faulty.build(folder), "FAULTY_DEVICE": kind}).returncode
     )

@@ -37,7 +37,7 @@ int faulty_writes_early;
 NOUNS(BALANCE)
 
 __attribute__((constructor)) static void open_driver(void) {
-    const char *path = getenv("FAULTY_DRIVER"), *kind = getenv("FAULTY_POSE");
+    const char *path = getenv("FAULTY_DRIVER"), *kind = getenv("FAULTY_DEVICE");
     void *library = path ? dlopen(path, RTLD_NOW) : NULL;
     void *(*find)(const char *) = library ? dlsym(library, "clGetExtensionFunctionAddress") : NULL;
     list_platforms = find ? find("clIcdGetPlatformIDsKHR") : NULL;

@@ -131,4 +131,4 @@ def test_on_opencl_1_2_newer_features_are_refused_by_name(run):
             array[0] += 1
         assert fetch(queue, total).sum() == 385
     """
-    run(script, FAULTY_POSE="gpu")
+    run(script, FAULTY_DEVICE="gpu")

@@ -15,6 +15,7 @@ from clcore.array.core.exchange import download
 from clcore.array.core.ndarray import Array
 from clcore.array.random.continuous import Continuous
 from clcore.array.random.draws import Size, anywhere, check_option, checked, result_shape
+from clcore.schedule.sizes import ceil_div
 
 _COUNT = "at least 0 and fit in int64"
 
@@ -76,7 +77,7 @@ class Discrete(Continuous):
         """Random bytes, on the host."""
         if operator.index(length) < 0:
             raise ValueError(f"length must be at least 0; got {length}")
-        return download(self._draw("bits", "uint64", (-(-length // 8),))).tobytes()[:length]
+        return download(self._draw("bits", "uint64", (ceil_div(length, 8),))).tobytes()[:length]
 
     def geometric(self, p: Any, size: Size = None) -> Array:
         """The number of trials up to and including the first success. It stops at the largest int64."""
