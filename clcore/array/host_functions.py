@@ -37,7 +37,6 @@ busday_count = host_function(np.busday_count, "busday_count")
 busday_offset = host_function(np.busday_offset, "busday_offset")
 datetime_as_string = host_function(np.datetime_as_string, "datetime_as_string")
 fromregex = host_function(np.fromregex, "fromregex")
-fromstring = host_function(np.fromstring, "fromstring")
 is_busday = host_function(np.is_busday, "is_busday")
 isnat = host_function(np.isnat, "isnat")
 poly = host_function(np.poly, "poly")
@@ -50,6 +49,11 @@ polyint = host_function(np.polyint, "polyint")
 polymul = host_function(np.polymul, "polymul")
 polysub = host_function(np.polysub, "polysub")
 roots = host_function(np.roots, "roots")
+
+
+def fromstring(string: Any, dtype: Any = float, count: int = -1, *, sep: str, like: Any = None) -> Any:
+    """The numbers in a text, parsed on the host by NumPy's fromstring()."""
+    return on_host(np.fromstring, "numpy.fromstring", (string, dtype, count), {"sep": sep}, engine_of(like))
 
 
 def nditer(op: Any, flags: Any = None, op_flags: Any = None, *arguments: Any, **options: Any) -> Any:

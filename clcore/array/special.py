@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
@@ -83,6 +84,10 @@ def _function(name: str, count: int, meaning: str, op: str | None = None) -> Cal
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = meaning
+    function.__signature__ = Signature(  # type: ignore[attr-defined]
+        [Parameter(each, Parameter.POSITIONAL_ONLY) for each in "xy"[:count]]
+        + [Parameter("out", Parameter.POSITIONAL_OR_KEYWORD, default=None)]
+    )
     return function
 
 

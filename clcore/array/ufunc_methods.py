@@ -203,9 +203,13 @@ def at(function: Ufunc, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
         update_in_order(selected, value, _formula(function, a, others))
 
 
-def reduceat(function: Ufunc, *arguments: Any, **options: Any) -> Any:
+def reduceat(
+    function: Ufunc, array: ArrayLike, indices: Any, axis: int = 0, dtype: DTypeLike = None, out: Any = None
+) -> Any:
     """Combine the elements between some indices, on the host."""
-    return host_function(getattr(np, function.__name__).reduceat, "reduceat")(*arguments, **options)
+    return host_function(getattr(np, function.__name__).reduceat, "reduceat")(
+        array, indices, axis, dtype, out=out
+    )
 
 
 def _signature(function: Ufunc) -> inspect.Signature:

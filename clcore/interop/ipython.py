@@ -31,6 +31,8 @@ _parser.add_argument("--program", metavar="NAME", help="a variable to define for
 
 
 def load_ipython_extension(shell: Any) -> None:
+    """Register the `%%opencl` cell magic. IPython calls this for `%load_ext clcore`."""
+
     def opencl(line: str, cell: str) -> None:
         chosen, options = _parser.parse_known_args(shlex.split(line))
         if chosen.program is not None and not chosen.program.isidentifier():

@@ -33,7 +33,7 @@ class RandomState(Generator):
         self.bit_generator.state = state
 
     def rand(self, *shape: int) -> Array:
-        """Uniform in [0, 1)."""
+        """Uniform in [0, 1), with the shape given as separate arguments."""
         return self.random(shape)
 
     def randn(self, *shape: int) -> Array:
