@@ -9,8 +9,17 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
-    for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 }
+INTERNALS = [
+    f"docs/{name}.md" for name in re.findall(r"\w+", PAGES["docs/index.md"].partition("Internals")[2])
+]
+SOURCES = [
+    f"/{path.relative_to(ROOT).as_posix()}"
+    for folder in ("clcore", "docs", "include", "tests")
+    for path in (ROOT / folder).rglob("*.*")
+    if path.suffix in (".py", ".pyx", ".h", ".json")
+]
 FENCE = re.compile(r"^ *```(?P<language>\w*)[^\n]*\n(?P<code>.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 
@@ -47,6 +56,22 @@ def test_the_python_of_a_page_runs(page, run_python, tmp_path):
         os.chdir({str(tmp_path)!r})
         exec(compile({script!r}, {str(ROOT / page)!r}, "exec"))
     """)
+
+
+@pytest.mark.parametrize("page", INTERNALS)
+def test_the_source_files_that_a_page_names_exist(page):
+    """A name may leave out its first folders. One page names a file for the reader to add."""
+    names = re.findall(r"`([\w./]+(?:\.pyx?|/))`", FENCE.sub("", PAGES[page]))
+    assert names
+    missing = [name for name in names if not any(f"/{name}" in path for path in SOURCES)]
+    assert missing == (["clcore/schedule/kernels/decay.py"] if page == "docs/extending.md" else [])
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES if f"]({page})" not in PAGES["README.md"]] == [
+        "README.md",
+        "docs/index.md",
+    ]
 
 
 @pytest.mark.parametrize("page", PAGES)
