@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._indexing.updates import where_mask, write_where
+from clcore.array._indexing.updates import write_where
 from clcore.array._support import composites
 from clcore.array._support.dtype_rules import (
     BOOL,
@@ -28,6 +28,7 @@ from clcore.array._support.operands import (
     common_shape,
     engine_of,
     nested_array,
+    where_mask,
 )
 from clcore.array._support.results import checked_out, choose_where, filled
 from clcore.array.core.engine import Engine

@@ -20,7 +20,7 @@ from clcore.array._indexing.positions import (
     indexed_flat,
     true_indices,
 )
-from clcore.array._indexing.updates import where_mask, write_in_order, write_where
+from clcore.array._indexing.updates import write_in_order, write_where
 from clcore.array._support.composites import limit_fusion
 from clcore.array._support.dtype_rules import BOOL, INT64, KIND, SINGLES, check_cast, common_dtype
 from clcore.array._support.operands import (
@@ -32,6 +32,7 @@ from clcore.array._support.operands import (
     as_operand,
     common_shape,
     from_host,
+    where_mask,
 )
 from clcore.array._support.results import choose_where, into
 from clcore.array.core.errors import HostOnlyError

@@ -18,11 +18,19 @@ from clcore.array._support.dtype_rules import (
     DType,
     DTypeLike,
     as_scalar,
-    check_cast,
     common_dtype,
     working_dtype,
 )
-from clcore.array._support.operands import ArrayLike, Axes, Shape, as_array, as_dtype, as_operand, as_shape
+from clcore.array._support.operands import (
+    ArrayLike,
+    Axes,
+    Shape,
+    as_array,
+    as_dtype,
+    as_operand,
+    as_shape,
+    where_mask,
+)
 from clcore.array._support.results import checked_out, choose_where, filled, into
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, assign, cast, iota, record
@@ -114,9 +122,7 @@ def reduce_axes(op: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> 
 
 def as_mask(where: ArrayLike, x: Array) -> Array:
     """A `where` argument, in the shape of the array that it selects from."""
-    mask = as_array(where, x._engine)
-    check_cast(mask.dtype, BOOL, "safe", "`where`")
-    return broadcast_to(mask, x.shape)
+    return broadcast_to(where_mask(where, x), x.shape)
 
 
 def reduce_fully(

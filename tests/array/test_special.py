@@ -99,8 +99,13 @@ def test_dtypes_and_operands():
     np.testing.assert_array_equal(xp.to_numpy(half), special.erf([0.5, 2]).astype("float16"), strict=True)
     assert xp.special.gammaln(xp.arange(3)).dtype == xp.special.ndtr(0.5).dtype == DEFAULT_FLOAT
     assert xp.special.xlogy(xp.ones((3, 1), dtype="float32"), [1.0, 2.0]).shape == (3, 2)
-    with pytest.raises(TypeError, match=r"erf\(\) takes real numbers; got complex64"):
-        xp.special.erf(xp.zeros(2, dtype="complex64"))
+    z = np.complex64([0, 1 + 2j])  # Only SciPy, on the host, takes these.
+    np.testing.assert_array_equal(xp.to_numpy(xp.special.erf(xp.asarray(z))), special.erf(z), strict=True)
+    with (
+        xp.forbid_host_copies(),
+        pytest.raises(TypeError, match=r"erf\(\) takes real numbers; got complex64"),
+    ):
+        xp.special.erf(xp.asarray(z))
     with pytest.raises(TypeError, match="takes 2 arguments; got 1"):
         xp.special.xlogy(half)
 

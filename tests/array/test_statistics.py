@@ -13,6 +13,7 @@ def test_sums_and_products():
         b.sum(), u8.sum(), i8.sum(dtype="int8"), h.sum(), z.sum(), b.sum(dtype=bool), m.prod(0), i8[3:].prod()
         e.sum(1), e.sum(0), e.prod(), v.sum(initial=5)
         v.sum(where=b), m.sum(0, out=v[:5]), np.count_nonzero(k, 1)
+        i[:3].sum(where=[1, 0, 2]), i.sum(where=1), np.nansum(odd[3:6], where=[1, 0, 1])
         """,
         ulps=8,
     )

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from clcore.array._indexing.positions import IndexedView, counter_dtype, flat_indices, gather, indexed_view
-from clcore.array._support.dtype_rules import BOOL, INT64, check_cast
-from clcore.array._support.operands import ArrayLike, as_dtype, from_host
+from clcore.array._support.dtype_rules import BOOL, INT64
+from clcore.array._support.operands import as_dtype
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, cast, record, scatter
 from clcore.array.core.writes import blend
@@ -22,13 +22,6 @@ from clcore.schedule.kernels.scatter.ordered import Formula, InOrder
 _FEW_ON_GPU, _FEW_ON_CPU = 128, 1 << 16
 _LARGE_BYTES, _LONG_ROW = 1 << 20, 64
 _SMALL_TABLE = 1 << 12  # In entries.
-
-
-def where_mask(where: ArrayLike, x: Array) -> Array:
-    """A `where` argument as a boolean array on the device of `x`. Only lists and numbers are converted."""
-    if type(where) is Array or isinstance(where, np.ndarray):
-        check_cast(where.dtype, BOOL, "safe", "`where`")
-    return where if type(where) is Array else from_host(where, x._engine, BOOL)
 
 
 def write_where(x: Array, mask: Array, value: Array) -> None:

@@ -10,7 +10,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from clcore.array._support.dtype_rules import KIND, WEAK_TYPES, DType, DTypeLike, common_dtype, narrowed
+from clcore.array._support.dtype_rules import (
+    BOOL,
+    KIND,
+    WEAK_TYPES,
+    DType,
+    DTypeLike,
+    check_cast,
+    common_dtype,
+    narrowed,
+)
 from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
@@ -111,6 +120,13 @@ def as_arrays(*values: ArrayLike) -> list[Array]:
 def as_operand(value: ArrayLike, engine: Engine) -> Any:
     """Return an Array or a number. Python numbers are kept, since they take the other operand's dtype."""
     return value if type(value) is Array or type(value) in _NUMBERS else from_host(value, engine)
+
+
+def where_mask(where: ArrayLike, x: Array) -> Array:
+    """A `where` argument as a boolean array on the device of `x`. Only lists and numbers are converted."""
+    if type(where) is Array or isinstance(where, np.ndarray):
+        check_cast(where.dtype, BOOL, "safe", "`where`")
+    return where if type(where) is Array else from_host(where, x._engine, BOOL)
 
 
 def as_dtype(x: Array, dtype: DType) -> Array:
