@@ -27,7 +27,9 @@ def enough_memory(device):
 
 @pytest.mark.thorough
 def test_positions_beyond_32_bits(enough_memory):
-    x = (xp.arange(SIZE) % 251).astype("uint8")
+    # arange(SIZE) would be refused unless the device allowed 32 GiB in one buffer.
+    positions = xp.arange(0, SIZE, SIZE // 8)[:, None] + xp.arange(SIZE // 8)
+    x = (positions % 251).astype("uint8").reshape(-1)
     xp.evaluate(x)
     last = np.arange(SIZE - 2000, SIZE) % 251
     np.testing.assert_array_equal(x[-2000:], last)
