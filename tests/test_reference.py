@@ -71,6 +71,7 @@ def test_an_entry_shows_its_signature_its_docstring_and_its_other_names():
     page = reference.markdown_of("ufuncs")
     assert "{py:function} power(x1, x2, /, out=None, *, " in page
     assert "\nx1 \\*\\* x2. An integer" in page
+    assert "{py:method} sum(axis=None, " in reference.markdown_of("ndarray")
     assert "\nAlso named: `pow`.\n" in page
     assert " Queue(context, device=None, *, profiling=False, out_of_order=False)\n" in reference.markdown_of(
         "opencl"

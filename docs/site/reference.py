@@ -7,10 +7,11 @@ import re
 import sys
 from importlib import import_module
 from pathlib import Path
-from types import MethodDescriptorType, WrapperDescriptorType
+from types import MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import NamedTuple
 
 import clcore.array as xp
+from clcore import ir
 from clcore.runtime.info.query import Query
 
 # Each page under reference/, with its title, its modules and the guide that explains them.
@@ -59,6 +60,7 @@ FIRST = (
     "Evaluation and devices",
     "Functions",
 )  # Other headings follow these, by name.
+MADE_BY_A_BUILDER = (ir.Array, ir.Kernel, ir.Value, ir.Variable)
 UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 
@@ -78,17 +80,25 @@ def is_ufunc(value):
     return isinstance(value, type(xp.add))
 
 
+def member(cls, name):
+    """Some of Array's methods are functions of the namespace, whose first parameter is not called self."""
+    found = inspect.getattr_static(cls, name)
+    return (
+        MethodType(found, object()) if cls is xp.Array and inspect.isfunction(found) else getattr(cls, name)
+    )
+
+
 def members_of(cls):
     """The public attributes that a class or one of our bases defines, and __call__."""
     if cls is xp.ufunc:  # Only its instances have these.
         return tuple(Entry(name, getattr(xp.add, name)) for name in UFUNC_METHODS)
     names = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
     public = sorted(name for name in names if name[0] != "_" or name == "__call__")
-    return () if isinstance(cls, enum.EnumType) else tuple(Entry(name, getattr(cls, name)) for name in public)
+    return () if isinstance(cls, enum.EnumType) else tuple(Entry(name, member(cls, name)) for name in public)
 
 
 def entries_of(module_name):
-    """A module's own functions and classes. One with several names is listed once, under its __name__."""
+    """A module's own classes, and then its functions. One with several names is listed once."""
     module, names = import_module(module_name), {}
     for name in sorted(module.__all__, key=str.lower):
         # A name that is not yet in the array namespace is NumPy's own.
@@ -102,7 +112,7 @@ def entries_of(module_name):
         name = own if (own := getattr(value, "__name__", None)) in known else known[0]
         members = members_of(value) if isinstance(value, type) else ()
         entries.append(Entry(name, value, tuple(each for each in known if each != name), members))
-    return sorted(entries, key=lambda entry: entry.name.lower())
+    return sorted(entries, key=lambda entry: (not isinstance(entry.value, type), entry.name.lower()))
 
 
 def heading_of(page, value):
@@ -179,7 +189,7 @@ def as_source(default):
 
 def parameters_of(value):
     """The parameters as a `def` spells them, without annotations. None for what users do not call."""
-    if not callable(value) or isinstance(value, enum.EnumType):
+    if not callable(value) or isinstance(value, enum.EnumType) or value in MADE_BY_A_BUILDER:
         return None
     if isinstance(value, type) and not sys.modules[value.__module__].__file__.endswith(".py"):
         return split_docstring(value)[0] or parameters_in_stub(value, "__init__", "__new__")
@@ -219,17 +229,17 @@ def describe(entry, module, is_member=False):
     meanings = {name: attribute_docstring(value) for name, value in attributes.items() if name not in queries}
     lines += [f"- `{name}`: {' '.join(prose(text).split())}" for name, text in meanings.items() if text]
     listings = {
-        "Also named": entry.aliases,
         "Members": entry.value.__members__ if isinstance(entry.value, enum.EnumType) else (),
         "Other attributes" if any(meanings.values()) else "Attributes": [
             name for name, text in meanings.items() if not text
         ],
         "[Info queries](../devices.md#info-queries)": queries,
+        "Also named": entry.aliases,
     }
     for title, names in listings.items():
         lines += ["", f"{title}: {', '.join(f'`{name}`' for name in names)}."] if names else []
-    for member in entry.members:
-        lines += ["", *describe(member, module, is_member=True)] if callable(member.value) else []
+    for each in entry.members:
+        lines += ["", *describe(each, module, is_member=True)] if callable(each.value) else []
     return [*lines, fence, ""]
 
 
