@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -59,13 +60,13 @@ def updates_in_place(other: object) -> bool:
 
 
 def compare_with_object(array: Array, other: object, is_equal: bool) -> Any:
-    """`==` or `!=` with an operand that is no number and no array of NumPy's or ours."""
+    """`==` or `!=` with an operand that is no number and no array of numbers."""
     kind = type(other)
-    if is_labelled(other) or hasattr(kind, "__array__") or hasattr(kind, "__array_priority__"):
+    if is_labelled(other) or kind is indexing.FlatView:
         return NotImplemented
     if other is None or kind in (str, bytes) or kind.__eq__ is object.__eq__:
         return creation.full_like(array, not is_equal, bool)[()]
-    function = np.equal if is_equal else np.not_equal
+    function = operator.eq if is_equal else operator.ne
     return on_host(function, f"comparing with {kind.__name__}", (array, other), {}, array._engine)
 
 

@@ -38,6 +38,7 @@ from clcore.array._support.results import choose_where, into
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign, cast, evaluate, iota
+from clcore.array.core.snapshots import forget
 from clcore.array.views import align_axes, broadcast_to, diagonal_view, reshape, reshape_strides
 from clcore.schedule.sizes import ceil_div
 
@@ -279,6 +280,8 @@ def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayL
     dtype = value.dtype if hasattr(value, "dtype") else common_dtype(x._engine, x, value)
     check_cast(dtype, x.dtype, casting)
     if where is True:
+        if type(src) is np.ndarray:
+            forget(x, src)
         x[...] = value
         return
     mask = where_mask(where, x)

@@ -10,7 +10,9 @@ import numpy as np
 
 import clcore.array as xp
 from clcore.array._support.dtype_rules import wide_dtype
+from clcore.array._support.operands import as_array
 from clcore.array._support.results import into
+from clcore.array.core.engine import engine_for
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
@@ -53,7 +55,7 @@ def _floats(name: str, *operands: Any) -> tuple[list[Any], np.dtype[Any]]:
     is_number = [type(x) in (bool, int, float) for x in operands]
     is_weak = is_number if not all(is_number) else [False] * len(operands)
     values = [
-        x if weak or isinstance(x, Array) else xp.asarray(x, device=device)
+        x if weak or isinstance(x, Array) else as_array(x, engine_for(device))
         for x, weak in zip(operands, is_weak, strict=True)
     ]
     arrays = [x for x in values if isinstance(x, Array)]

@@ -122,6 +122,11 @@ def test_options_of_ufuncs_with_two_results():
     """)
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="NumPy has dropped them")
+def test_cross_products_in_a_plane():
+    agree("np.cross(m[:, :2], m[:, 2:]), np.cross(m[:, 2:], m[:, :2]), np.cross(m[:, :2], m[:, 3:])")
+
+
 def test_options_of_products():
     agree(
         """
@@ -130,7 +135,6 @@ def test_options_of_products():
         np.matmul(s, s, out=np.zeros((2, 4, 4), s.dtype)), np.matmul(s * 3, s, dtype=int, casting='unsafe')
         np.vecdot(m, m, axis=0, keepdims=True), np.vecdot(m, m.T, axes=[0, 1]), np.vecdot(m, m, keepdims=True)
         np.matvec(m, v[:4], axes=[(1, 0), 0, 0]), np.vecmat(z[:4], m, dtype='c8')
-        np.cross(m[:, :2], m[:, 2:]), np.cross(m[:, 2:], m[:, :2]), np.cross(m[:, :2], m[:, 3:])
         np.linalg.multi_dot([s, s, s], out=s * 0)
         """,
         ulps=16,

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy
 import pandas as pd
 import pytest
+import scipy.sparse
 import scipy.special
 import xarray as xr
 
@@ -48,6 +49,12 @@ numpy.sum(np.arange(3), where=masked > 0)
 np.ma.masked_less(np.arange(3), 1)
 np.linalg.inv(matrix)
 np.arange(2.) @ matrix
+matrix * np.arange(4.).reshape(2, 2)
+np.arange(4.).reshape(2, 2) * matrix
+(np.eye(2) != scipy.sparse.csr_array(matrix)).tolist()
+np.arange(2) == numpy.array(["a", "b"])
+np.linalg.norm(np.array([Fraction(3), 4]))
+np.fft.fftshift(["a", "b"])
 np.sqrt(grid).mean("x")
 np.hypot(grid, grid.T)
 np.sum(grid, axis=0)
@@ -127,7 +134,7 @@ def test_only_asarray_and_array_strip_labels():
 
 def test_a_mask_is_never_ignored():
     with pytest.raises(TypeError, match="ignore the mask"):
-        xp.sort(numpy.ma.array([1, 2], mask=[0, 1]), descending=True)
+        xp.fft.fftfreq(numpy.ma.array(2, mask=True), dtype="float32")
 
 
 def test_host_data_are_refused_where_a_device_is_asked_for(device):

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.linalg import lapack
+from sklearn.preprocessing import normalize, scale
 
 import clcore as cl
 import clcore.array as xp
@@ -98,7 +100,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize(("dtype", "size"), [("int8", 35), ("int64", 64), ("float32", 100_003)])
+@pytest.mark.parametrize(("dtype", "size"), [("int8", 35), ("int64", 64), ("float32", 2_200_003)])
 def test_any_change_to_a_dropped_copy_is_reported(change, dtype, size):
     a = xp.asarray(np.arange(size).astype(dtype))
     with reports_a_lost_write():
@@ -126,6 +128,10 @@ def test_a_change_that_loses_nothing_is_not_reported():
         copy = np.asarray(a)
         copy += 1
         a[...] = copy
+        copy = np.asarray(a)
+        copy[1, 1] = 0
+        np.copyto(a, copy)
+        a[1, 1] = 8
         del copy
         gc.collect()
     assert not caught
@@ -135,11 +141,48 @@ def test_a_change_that_loses_nothing_is_not_reported():
 def test_a_copy_that_stays_unchanged_ends_up_reported_rather_than_taken_back():
     out = np.zeros_like(xp.asarray(HOST))
     copy = np.asarray(out)
-    for _ in range(20):
+    for _ in range(1100):
         out.tolist()
     copy[0] = 1
     with reports_a_lost_write():
         del copy
+
+
+def test_an_output_that_has_been_filled_is_an_ordinary_array():
+    out = np.empty_like(xp.asarray(HOST))
+    np.asarray(out)[...] = HOST
+    with reports_a_lost_write():
+        np.asarray(out)[...] = 0
+    assert out.tolist() == HOST.tolist()
+
+
+@pytest.mark.parametrize("function", [scale, normalize, np.random.default_rng(0).permutation])
+def test_a_library_that_copies_its_input_first_leaves_it_alone(function):
+    a, ones = xp.asarray(HOST), np.ones_like(xp.asarray(HOST))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        function(a), function(ones)
+    assert not caught
+    assert (a.tolist(), ones.tolist()) == (HOST.tolist(), np.ones_like(HOST).tolist())
+
+
+def test_an_output_can_be_filled_piece_by_piece_from_several_threads():
+    out = xp.empty((100, 3), "int32")
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda row: np.asarray(out[row]).fill(row), range(100)))
+    assert out.tolist() == [[row] * 3 for row in range(100)]
+
+
+def test_lapack_does_not_overwrite_an_operand():
+    b = np.ones_like(xp.asarray(HOST[0]))
+    with reports_a_lost_write():
+        lapack.sgesv(np.eye(6, dtype="float32") * 2, b)
+    assert b.tolist() == [1] * 6
+
+
+def test_a_copy_that_is_never_dropped_is_reported_at_exit(run_python):
+    script = "import numpy, clcore.array as xp; a = xp.asarray([1, 2]); copy = numpy.asarray(a); copy[0] = 5"
+    assert run_python(script).stderr.count("UserWarning") == 1
 
 
 def test_numpy_shuffles_an_array_in_place():

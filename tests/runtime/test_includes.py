@@ -133,3 +133,12 @@ def test_a_program_with_unchanged_headers_is_cached(context, queue, tmp_path, mo
     caplog.set_level("DEBUG", "clcore.source")
     assert [value(queue, cl.Program.from_file(context, tmp_path / "main.cl")) for _ in range(2)] == [1, 1]
     assert [message.split()[0] for message in caplog.messages] == ["building", "loaded"]
+
+
+def test_the_main_files_folder_is_searched_by_every_header(queue, tmp_path):
+    files = {"a.h": "#define A 1", "b.h": "#define B 2", "sub/c.h": "#define C 4"}
+    files["sub/all.h"] = '#include "b.h"\n#include "sub/c.h"'
+    files["main.cl"] = '#include <a.h>\n#include "sub/all.h"\n#define V (A + B + C + D)' + STORE
+    write(tmp_path, files)
+    program = cl.Program.from_file(queue.context, tmp_path / "main.cl", options=["-DI=1", "-DD=(9 -I)"])
+    assert value(queue, program) == 15

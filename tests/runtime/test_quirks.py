@@ -24,7 +24,7 @@ CHECK = """
 
 @pytest.fixture
 def run(run_opened, faulty_driver):
-    return lambda script: run_opened(CHECK + script, **faulty_driver, FAULTY_NVIDIA=1)
+    return lambda script, emulates=1: run_opened(CHECK + script, **faulty_driver, FAULTY_NVIDIA=emulates)
 
 
 def test_each_flag_is_set_for_some_driver_and_an_unknown_one_has_none():
@@ -36,8 +36,9 @@ def test_each_flag_is_set_for_some_driver_and_an_unknown_one_has_none():
     assert quirks_of("rusticl", "OpenCL 3.0") == Quirks()
 
 
-def test_the_compilers_faults(run):
-    run("""
+def test_the_compilers_faults(run, device):
+    run(
+        """
         folder = pathlib.Path(tempfile.mkdtemp())
         (folder / "idle.h").write_text("__kernel __attribute__((vec_type_hint(int4))) void idle( void ) {}")
         PUT = "typedef short small; kernel void put(global int *o, small a) { *o = a; }"
@@ -60,7 +61,9 @@ def test_the_compilers_faults(run):
 
         check("argument_info_needs_parameters", bare_kernels)
         check("ignores_line_directives", lines)
-    """)
+    """,
+        None if device.platform.name == "NVIDIA CUDA" else 1,
+    )  # The real driver would count the emulation's line.
 
 
 def test_migrations(run):

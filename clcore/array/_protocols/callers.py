@@ -10,7 +10,6 @@ from __future__ import annotations
 import sys
 import warnings
 from types import FrameType
-from typing import Any
 
 import numpy as np
 
@@ -68,13 +67,3 @@ def _depth_outside(frame: FrameType | None, package: str) -> int:
     while frame is not None and _module_of(frame).startswith(package):
         frame, depth = frame.f_back, depth + 1
     return depth
-
-
-def array_interface(array: Any) -> dict[str, Any]:
-    """Array.__array_interface__, for callers that only describe an array by it. NumPy must use __array__.
-
-    Pillow's Image.fromarray() reads the pixels with tobytes() when it is given strides.
-    """
-    if not _module_of(sys._getframe(1)).startswith(("PIL.", "skimage.morphology.footprints")):
-        raise AttributeError("a device array has no __array_interface__, as it has no memory on the host")
-    return {"version": 3, "shape": array.shape, "typestr": array.dtype.str, "strides": array.strides}

@@ -15,7 +15,7 @@ from clcore.array.core.ndarray import Array
 from clcore.array.core.snapshots import snapshot
 
 # These fill arrays through numpy.asarray(), as with `output=`. What they write is always taken back.
-_WRITING_LIBRARIES = ("scipy.", "skimage.")
+_WRITING_LIBRARIES = ("scipy.ndimage.", "skimage.")
 
 
 def as_numpy(array: Array, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
@@ -25,23 +25,15 @@ def as_numpy(array: Array, dtype: DTypeLike | None, copy: bool | None) -> NDArra
     check_allowed(array, "converting to NumPy")
     if copy or array._is_scalar or not (dtype is None or np.dtype(dtype) == array.dtype):
         return np.asarray(download(array), dtype)
-    return snapshot(array, calling_module(sys._getframe(1)).startswith(_WRITING_LIBRARIES))
+    # f2py names a dtype, and uses the copy as scratch memory. That must not reach a blank array.
+    return snapshot(array, calling_module(sys._getframe(1)).startswith(_WRITING_LIBRARIES), dtype is None)
 
 
-def buffer_for(array: Array, is_typed: bool, is_memoryview: bool, is_writable: bool) -> NDArray[Any]:
-    """The copy that stands for an array in the buffer protocol, as for Cython's typed memoryviews.
-
-    NumPy asks for a memoryview before it tries __array__, which would then never learn of `dtype` and `copy`.
-    So only callers that need a memoryview get one: scikit-image's fused functions, and bytearray().
-    """
-    caller = sys._getframe(1)
-    is_skimage = str(caller.f_globals.get("__name__")).startswith("skimage.")
-    is_bytes = array.dtype == np.uint8 and "bytearray" in caller.f_code.co_names
-    if not is_typed or (is_memoryview and not (is_skimage or is_bytes)):
-        raise TypeError("a device array has no memory on the host; use its tobytes(), or to_numpy()")
+def buffer_for(array: Array, is_writable: bool) -> NDArray[Any]:
+    """The copy that stands for an array in the buffer protocol, as for Cython's typed memoryviews."""
     check_allowed(array, "a buffer on the host")
     if array._is_scalar:
         return download(array)
-    host = snapshot(array, is_writable or is_skimage)
+    host = snapshot(array, is_writable or calling_module(sys._getframe(1)).startswith(_WRITING_LIBRARIES))
     host.flags.writeable = array._writeable
     return host

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from inspect import Parameter
+from itertools import permutations, starmap
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from clcore.array._protocols.host_copies import copies_are_forbidden
 from clcore.array._support.operands import has_labels, is_labelled
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
+from clcore.array.core.snapshots import is_copy_of
 
 Function = Callable[..., Any]
 Call = tuple[list[Any], dict[str, Any]]
@@ -96,6 +98,8 @@ def apply_function(
         return NotImplemented
     if function in _DESCRIPTIVE or (function is np.zeros_like and needs_host_scratch(sys._getframe())):
         return function(*replace(arguments, Array, _stand_in), **replace(options, Array, _stand_in))
+    if function is np.may_share_memory and any(starmap(is_copy_of, permutations(arguments, 2))):
+        return True  # The caller, such as scikit-learn, then makes a copy of its own before it writes.
     translation = _translation(function)
     call = translation.translate(arguments, options) if translation else None
     if translation and call and not has_labels(arguments, options):

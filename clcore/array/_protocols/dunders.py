@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from clcore.array import pickling
 from clcore.array._protocols import conversion, dispatch, dlpack
-from clcore.array._protocols.callers import array_interface
 from clcore.array._protocols.tokens import token_of
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
@@ -22,8 +21,6 @@ class Protocols:
 
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return conversion.as_numpy(self, dtype, copy)
-
-    __array_interface__ = property(array_interface)
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
         return dispatch.apply_ufunc(self, ufunc, method, inputs, options)

@@ -5,13 +5,16 @@ from cpython.buffer cimport PyBUF_FORMAT, PyBUF_FULL_RO, PyBUF_WRITABLE, PyObjec
 from cpython.mem cimport PyMem_Malloc
 from cpython.object cimport Py_EQ, Py_NE
 
+from clcore.array.core.engine cimport DTYPES
 from clcore.array.core.nodes cimport CAST_OP, Node, pending_node, scalar_node
 from clcore.array.core.slicing cimport basic_view
 from clcore.array.core.strided cimport Strided, copy_of, link_scalar, storage
 from clcore.array.core.ufunc cimport Ufunc, kind_of
 from clcore.array.core.writes cimport assign_array, check_writeable, store
 
-from numpy import generic, ndarray
+import sys
+
+from numpy import generic, matrix, ndarray
 
 from clcore.array.core.exchange import kernel_argument
 from clcore.array.core.hooks import Methods, slow_paths
@@ -53,6 +56,25 @@ cdef tuple NUMPY_ONLY_MODULES = (
 cdef tuple HOST_OPERANDS = (ndarray, generic, list, tuple, range, int, float, complex)
 
 
+cdef bint is_called_from(tuple prefixes) except -1:
+    """Whether the name of the module whose Python code is running starts with one of these."""
+    cdef void *names = PyEval_GetGlobals()
+    module = None if names == NULL else (<dict>names).get("__name__")
+    return type(module) is str and module.startswith(prefixes)
+
+
+cdef bint needs_memoryview(Strided array) except -1:
+    """NumPy asks for a memoryview before it tries __array__, which would then never hear of dtype and copy.
+
+    So only callers that cannot do without one get one: scikit-image's fused functions, and a bytearray.
+    """
+    if is_called_from(("skimage.",)):
+        return True
+    return (
+        DTYPES[array.code].char == "B" and PyEval_GetGlobals() != NULL
+        and not {"bytearray", "extend"}.isdisjoint(sys._getframe().f_code.co_names))
+
+
 cdef inline bint is_operand(value) except -1:
     """Other types, such as Dask's arrays, get their turn at the operator."""
     return kind_of(value) >= 0 or isinstance(value, HOST_OPERANDS)
@@ -76,6 +98,10 @@ cdef inline object forward(Ufunc function, Strided self, other):
 
 cdef inline object reflected(Ufunc function, Strided self, other):
     return function.apply(other, self, None) if is_operand(other) else NotImplemented
+
+
+cdef inline bint is_text(value) except -1:
+    return isinstance(value, (ndarray, generic)) and value.dtype.kind in "SUT"
 
 
 cdef inline object in_place(Ufunc function, Strided self, other):
@@ -111,14 +137,19 @@ cdef class Array(Strided, Methods):
 
     @property
     def __class__(self):
-        cdef void *names = PyEval_GetGlobals()
-        module = None if names == NULL else (<dict>names).get("__name__")
-        is_listed = type(module) is str and module.startswith(NUMPY_ONLY_MODULES)
-        return slow_paths.apparent_type(self) if is_listed else Array
+        return slow_paths.apparent_type(self) if is_called_from(NUMPY_ONLY_MODULES) else Array
+
+    @property
+    def __array_interface__(self):
+        """Only for callers that describe an array by it. Given strides, Pillow reads it with tobytes()."""
+        if not is_called_from(("PIL.", "skimage.morphology.footprints")):
+            raise AttributeError("a device array has no __array_interface__, as it has no memory on the host")
+        return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
 
     def __getbuffer__(self, Py_buffer *buffer, int flags):
-        host = slow_paths.buffer_for(
-            self, flags & PyBUF_FORMAT != 0, flags == PyBUF_FULL_RO, flags & PyBUF_WRITABLE != 0)
+        if not flags & PyBUF_FORMAT or (flags == PyBUF_FULL_RO and not needs_memoryview(self)):
+            raise TypeError("a device array has no memory on the host; use its tobytes(), or to_numpy()")
+        host = slow_paths.buffer_for(self, flags & PyBUF_WRITABLE != 0)
         clcore_clear_exporter(buffer)  # The copy takes the place of this array as the exporter.
         PyObject_GetBuffer(host, buffer, flags)
 
@@ -170,8 +201,9 @@ cdef class Array(Strided, Methods):
         return kernel_argument(self, queue, writes)
 
     def __richcmp__(self, other, int op):
-        if (op == Py_EQ or op == Py_NE) and not self._is_scalar and not is_operand(other):
-            return slow_paths.compare_with_object(self, other, op == Py_EQ)
+        if (op == Py_EQ or op == Py_NE) and kind_of(other) < 0 and not self._is_scalar:
+            if not is_operand(other) or is_text(other):
+                return slow_paths.compare_with_object(self, other, op == Py_EQ)
         return forward(COMPARISONS[op], self, other)
 
     def __neg__(self):
@@ -208,6 +240,8 @@ cdef class Array(Strided, Methods):
         return NotImplemented if is_repetition(self, other) else forward(MULTIPLY, self, other)
 
     def __rmul__(self, other):
+        if kind_of(other) < 0 and isinstance(other, matrix):  # Its * is the matrix product.
+            return other * self.__array__(copy=True)
         return NotImplemented if is_repetition(self, other) else reflected(MULTIPLY, self, other)
 
     def __imul__(self, other):

@@ -58,7 +58,7 @@ cdef inline bint is_complete(Node node) noexcept:
 
 cdef inline bint is_shared_temporary(Node node) noexcept:
     """Whether a pending node is of some size, and is read more than once, though its array has gone."""
-    return (node.nbytes >= SMALL_ORPHANS // 16 and not node.owned and node.op != BUFFER_OP
+    return (node.nbytes >= <size_t>SMALL_ORPHANS // 16 and not node.owned and node.op != BUFFER_OP
             and node.readers != NULL and node.readers.next != NULL)
 
 

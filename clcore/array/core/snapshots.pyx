@@ -12,11 +12,12 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+from clcore.array.core.checksum cimport checksum_of
 from clcore.array.core.engine cimport DTYPES
 from clcore.array.core.strided cimport Strided, holder, storage, take_back_host_writes
 from clcore.array.core.writes cimport assign_array
 
-import sys
+import atexit
 import threading
 import warnings
 from weakref import ref
@@ -24,10 +25,6 @@ from weakref import ref
 import numpy as np
 
 from clcore.array.core.exchange import download, download_into, upload
-
-
-cdef extern from "clcore_checksum.h":
-    uint64_t clcore_checksum(const char *data, size_t nbytes) nogil
 
 
 cdef extern from *:
@@ -61,16 +58,20 @@ cdef const char *HANDLER = "mem_handler"  # The name that NumPy asks of an alloc
 cdef PyDataMem_Handler *usual = <PyDataMem_Handler *>PyCapsule_GetPointer(
     <object>PyDataMem_DefaultHandler, HANDLER)
 
-# Each use of an array costs a pass over the copies that it takes back. A copy that this many uses in a row
-# have found unchanged is evidently an input, and from then on a change to it is only reported.
-cdef int MOST_IDLE_CHECKS = 8
+# Each use of an array costs a pass over the copies that it takes back. A copy that many uses in a row have
+# found unchanged is evidently an input, and from then on a change to it is only reported.
+cdef enum:
+    FEWEST_IDLE_CHECKS = 8
+    MOST_IDLE_CHECKS = 1024
+    IDLE_BYTES = 64 << 20  # What the checks of one small copy may read in all.
+cdef set live = set()  # The copies that NumPy still has.
 cdef object lock = threading.RLock()
 
 
 @cython.final
 @cython.no_gc
 cdef class Snapshot:
-    """One copy on the host. Its memory may outlive the NumPy array, until its changes have been taken back."""
+    """One copy on the host. Its memory outlives the NumPy array until its changes have been taken back."""
 
     cdef PyDataMem_Handler handler
     cdef char *data
@@ -87,7 +88,10 @@ cdef class Snapshot:
             usual.allocator.free(usual.allocator.ctx, self.data, self.nbytes)
 
     cdef bint has_changed(self) noexcept:
-        return clcore_checksum(self.data, self.nbytes) != self.checksum
+        return checksum_of(self.data, self.nbytes) != self.checksum
+
+    cdef void renew_checks(self) noexcept:
+        self.checks_left = <int>min(FEWEST_IDLE_CHECKS + IDLE_BYTES // (self.nbytes + 1), MOST_IDLE_CHECKS)
 
     cdef object values(self):
         """A new NumPy array with what the memory holds now."""
@@ -96,12 +100,16 @@ cdef class Snapshot:
         return host
 
     cdef void on_drop(self) noexcept:
+        if self not in live:
+            return
+        live.remove(self)
         cdef Strided owner = None if self.owner is None else self.owner()
         if owner is None or not self.has_changed():
             self.owner = None
             if self.checks_left and owner is not None and owner._host_copies is not None:
                 (<Snapshots>owner._host_copies).discard(self, owner)
-        elif not self.checks_left and not sys.is_finalizing():
+        elif not self.checks_left:
+            self.owner = None
             warnings.warn(
                 f"a NumPy copy of a clcore array of shape {self.view[0]} was changed and then dropped, so "
                 "the array did not change. numpy.asarray() of a device array is a copy: assign it back with "
@@ -118,7 +126,7 @@ cdef class Snapshot:
             np.copyto(merged, values, where=values.view(raw) != self.original.view(raw))
             self.original = values
         assign_array(target, upload(storage(owner).engine, merged))
-        self.checksum = clcore_checksum(<char *>PyArray_DATA(<PyArrayObject *>values), self.nbytes)
+        self.checksum = checksum_of(<char *>PyArray_DATA(<PyArrayObject *>values), self.nbytes)
         return 0
 
 
@@ -136,14 +144,15 @@ cdef class Snapshots:
 
     cdef int update(self, Snapshot copy, bint will_write) except -1:
         cdef Strided owner = None if copy.owner is None else copy.owner()
-        cdef bint was_dropped = copy.is_dropped, was_blank
+        cdef bint was_dropped = copy.is_dropped
         if owner is None:
             return 0
         if copy.has_changed():
-            was_blank = owner._is_blank
             self.keep_originals(copy)
+            stays_blank = owner._is_blank and copy.nbytes < owner.nbytes  # It is being filled piece by piece.
             copy.take_back(owner)
-            owner._is_blank, copy.checks_left = was_blank, MOST_IDLE_CHECKS
+            owner._is_blank = stays_blank
+            copy.renew_checks()
         elif not copy.is_dropped:
             copy.checks_left -= 1
         if was_dropped or not copy.checks_left:
@@ -207,8 +216,11 @@ cdef void drop_capsule(capsule) noexcept:
     Py_DECREF(snapshot_in(capsule))
 
 
-def snapshot(Strided array not None, bint takes_back):
-    """A new NumPy array with the values. Changes to it are taken back by the array, or else reported."""
+def snapshot(Strided array not None, bint takes_back, bint if_blank=False):
+    """A new NumPy array with the values. Changes to it are taken back by the array, or else reported.
+
+    With `if_blank`, they are taken back if the array is still waiting to be filled.
+    """
     cdef Snapshot copy = Snapshot.__new__(Snapshot)
     cdef Strided owner = holder(array)
     cdef Snapshots watched
@@ -224,10 +236,15 @@ def snapshot(Strided array not None, bint takes_back):
         PyDataMem_SetHandler(previous)
     download_into(array, host)
     copy.data, copy.nbytes = <char *>PyArray_DATA(<PyArrayObject *>host), host.nbytes
-    copy.checksum = clcore_checksum(copy.data, copy.nbytes)
+    copy.checksum = checksum_of(copy.data, copy.nbytes)
     copy.owner = ref(owner)
-    if (takes_back or owner._is_blank) and array._writeable and owner._writeable:
-        copy.checks_left = MOST_IDLE_CHECKS
+    live.add(copy)
+    if not (takes_back or owner._is_blank or owner._host_copies) or not array._writeable & owner._writeable:
+        return host
+    with lock:
+        if not (takes_back or (if_blank and owner._is_blank)):
+            return host
+        copy.renew_checks()
         watched = Snapshots.__new__(Snapshots)
         watched.copies = []
         if owner._host_copies is None:
@@ -237,20 +254,39 @@ def snapshot(Strided array not None, bint takes_back):
     return host
 
 
+@atexit.register
+def report_at_exit():
+    """A copy in a global variable is dropped too late for a warning."""
+    for copy in list(live):
+        (<Snapshot>copy).on_drop()
+
+
 def take_back(Strided array not None):
     """Bring in the changes to an array's copies now, and not only at its next use."""
     take_back_host_writes(array, False)
 
 
-def forget(Strided array not None, host):
-    """The user assigns a NumPy array to a device array. If it is that array's copy, nothing is lost."""
-    cdef Snapshot copy
+cdef Snapshot copy_behind(host, Strided array):
+    """The watched copy of an array's storage that a NumPy array is, or is a view of, or else None."""
     cdef PyObject *capsule = NULL
+    cdef PyDataMem_Handler *handler
     host = host if host.base is None else host.base
     if type(host) is np.ndarray:
         capsule = PyArray_HANDLER(<PyArrayObject *>host)
-    if capsule != NULL and (
-            <PyDataMem_Handler *>PyCapsule_GetPointer(<object>capsule, HANDLER)).allocator.free == release:
-        copy = snapshot_in(<object>capsule)
-        if not copy.checks_left and copy.owner is not None and copy.owner() is holder(array):
-            copy.owner = None
+    if capsule == NULL:
+        return None
+    handler = <PyDataMem_Handler *>PyCapsule_GetPointer(<object>capsule, HANDLER)
+    cdef Snapshot copy = <Snapshot>handler.allocator.ctx if handler.allocator.free == release else None
+    return copy if copy is not None and copy.owner is not None and copy.owner() is holder(array) else None
+
+
+def is_copy_of(host, array):
+    """Whether the one is NumPy's watched copy of the other, and so stands for it."""
+    return type(host) is np.ndarray and isinstance(array, Strided) and copy_behind(host, array) is not None
+
+
+def forget(Strided array not None, host):
+    """The user assigns a NumPy array to a device array. If it is that array's copy, nothing is lost."""
+    cdef Snapshot copy = copy_behind(host, array)
+    if copy is not None and not copy.checks_left:
+        copy.owner = None

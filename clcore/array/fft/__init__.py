@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 import clcore.array as xp
 from clcore.array._support.dtype_rules import default_float, real_dtype, wide_dtype
+from clcore.array._support.operands import as_array
 from clcore.array._support.results import into
 from clcore.array.core.engine import engine_for
 from clcore.array.core.ndarray import Array
@@ -56,7 +57,7 @@ def _power(norm: _Norm, inverse: bool) -> float:
 
 def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, real: bool = False) -> Array:
     """Transform one axis. `real` means a real input for a forward transform, or a real inverse."""
-    x = xp.asarray(x)
+    x = as_array(x)
     axis = normalize_axis_index(axis, x.ndim)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     n = operator.index(n) if n is not None else 2 * (length - 1) if real and inverse else length
@@ -79,7 +80,7 @@ def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, re
 
 
 def _transform_axes(x: Any, s: _Ints, axes: _Ints, norm: _Norm, inverse: bool, real: bool = False) -> Array:
-    array, power = xp.asarray(x), _power(norm, inverse)
+    array, power = as_array(x), _power(norm, inverse)
     if axes is None:
         axes = range(array.ndim) if s is None else range(-len(s), 0)
     axes = [normalize_axis_index(axis, array.ndim) for axis in axes]
@@ -120,7 +121,7 @@ def irfft(a: Any, n: int | None = None, axis: int = -1, norm: _Norm = "backward"
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: _Out = None) -> Array:
     """The real spectrum of a signal with Hermitian symmetry, from its first half."""
     return into(
-        out, _transform(xp.conj(xp.asarray(a)), n, axis, _power(norm, False), True, real=True), "same_kind"
+        out, _transform(xp.conj(as_array(a)), n, axis, _power(norm, False), True, real=True), "same_kind"
     )
 
 
@@ -201,7 +202,7 @@ def rfftfreq(n: int, d: float = 1.0, device: Any = None, *, dtype: DTypeLike | N
 
 
 def _shift(x: Any, axes: int | _Ints, direction: int) -> Array:
-    array = xp.asarray(x)
+    array = as_array(x)
     chosen = range(array.ndim) if axes is None else np.atleast_1d(axes).tolist()
     shifts = [direction * (array.shape[normalize_axis_index(axis, array.ndim)] // 2) for axis in chosen]
     return xp.roll(array, tuple(shifts), axis=tuple(chosen)) if shifts else array.copy()

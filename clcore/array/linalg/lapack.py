@@ -9,7 +9,7 @@ import numpy as np
 import clcore.array as xp
 from clcore.array._protocols.host_copies import implicit_copy
 from clcore.array._support.dtype_rules import wide_dtype
-from clcore.array._support.operands import as_arrays
+from clcore.array._support.operands import as_array, as_arrays
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices
@@ -133,7 +133,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     """How many singular values exceed tol, or rtol times the largest. The default is pinv()'s."""
     if tol is not None and rtol is not None:
         raise ValueError("give tol or rtol, not both")
-    array = xp.asarray(A)
+    array = as_array(A)
     if array.ndim < 2:
         return xp.any(array != 0).astype("int64")
     if array.size == 0:

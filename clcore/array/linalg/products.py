@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
-from clcore.array._support.operands import as_arrays
+from clcore.array._support.operands import as_array, as_arrays
 from clcore.array._support.results import into
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices
@@ -107,7 +107,7 @@ def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Array:
 
 def tensorinv(a: Any, ind: int = 2) -> Array:
     """The inverse under tensordot(), of a tensor whose first `ind` axes count as its rows."""
-    tensor = xp.asarray(a)
+    tensor = as_array(a)
     if ind <= 0:
         raise ValueError(f"ind must be positive; got {ind}")
     rows, columns = tensor.shape[:ind], tensor.shape[ind:]

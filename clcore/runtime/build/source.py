@@ -14,7 +14,7 @@ StrPath = str | os.PathLike[str]
 Options = str | Iterable[StrPath]
 
 # Where another option starts within one item of a list. A macro's value or a path may hold other spaces.
-_NEXT_OPTION = re.compile(r"""("[^"]*")|\s+(?=-(?:[DIU]|[gw]\b|W[a-z]|O\d|(?:cl|nv|f[a-z]+)-))""")
+_NEXT_OPTION = re.compile(r"""("[^"]*"|\([^()]*\))|\s+(?=-(?:[DIU]|[gw]\b|W[a-z]|O\d|(?:cl|nv|f[a-z]+)-))""")
 _READS_FILES = ("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "@")
 
 
@@ -137,11 +137,10 @@ def _with_headers(source: Source, path: Path | None, own_folders: list[Path]) ->
 
     if not headers.names_in(source.body):
         return source
-    if path is not None and path.is_file() and _can_be_included(path.absolute()):
-        source = source._replace(file=path.absolute())
-    elif path is not None:
+    if path is not None:  # The file's folder is searched first, also by the headers that it includes.
         own_folders = [path.absolute().parent, *own_folders]
-        source = source._replace(folders=(own_folders[0], *source.folders))
+        file = path.absolute() if path.is_file() and _can_be_included(path.absolute()) else None
+        source = source._replace(file=file, folders=(own_folders[0], *source.folders))
     found = headers.scan(source.body, source.file, source.folders)
 
     # Drivers look in the current folder first. To put `include_dirs` ahead of it, name the file in full.
