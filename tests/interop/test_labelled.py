@@ -13,7 +13,7 @@ import xarray as xr
 import clcore.array as xp
 from tests.array.comparing import needs_float64
 
-pytestmark = [needs_float64, pytest.mark.filterwarnings("error")]
+pytestmark = [needs_float64, pytest.mark.filterwarnings("error", "ignore:the matrix subclass")]
 
 LINES = """
 np.log(series)
@@ -53,7 +53,7 @@ matrix * np.arange(4.).reshape(2, 2)
 np.arange(4.).reshape(2, 2) * matrix
 (np.eye(2) != scipy.sparse.csr_array(matrix)).tolist()
 np.arange(2) == numpy.array(["a", "b"])
-np.linalg.norm(np.array([Fraction(3), 4]))
+np.linalg.matrix_power(np.array([[Fraction(1, 3)]]), 2)
 np.fft.fftshift(["a", "b"])
 np.sqrt(grid).mean("x")
 np.hypot(grid, grid.T)

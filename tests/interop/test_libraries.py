@@ -37,3 +37,17 @@ def test_the_results_match_numpys(name, process):
     assert pairs
     for found, expected in pairs:
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9, strict=True)
+
+
+def test_scipy_needs_its_coefficients_on_the_device_too(run_python):
+    script = """
+        import numpy as np, pytest, clcore.array as xp
+        from scipy import signal
+
+        x, taps = np.arange(50, dtype="float32"), signal.firwin(5, 0.1).astype("float32")
+        with pytest.raises(TypeError, match="Multiple namespaces"):
+            signal.fftconvolve(xp.asarray(x), taps)
+        found = signal.fftconvolve(xp.asarray(x), xp.asarray(taps))
+        np.testing.assert_allclose(xp.to_numpy(found), signal.fftconvolve(x, taps), atol=1e-4)
+    """
+    run_python(script, SCIPY_ARRAY_API=1)

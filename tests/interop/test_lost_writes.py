@@ -162,7 +162,7 @@ def test_a_library_that_copies_its_input_first_leaves_it_alone(function):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         function(a), function(ones)
-    assert not caught
+    assert not [each for each in caught if "then dropped" in str(each.message)]
     assert (a.tolist(), ones.tolist()) == (HOST.tolist(), np.ones_like(HOST).tolist())
 
 

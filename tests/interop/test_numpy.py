@@ -190,6 +190,17 @@ def test_forbidding_reaches_every_thread_and_spares_explicit_copies():
     np.asarray(a)
 
 
+def test_forbidding_ends_with_the_last_of_two_threads_blocks():
+    a, first, second = xp.asarray(HOST), xp.forbid_host_copies(), xp.forbid_host_copies()
+    with ThreadPoolExecutor(1) as thread:
+        with first:
+            thread.submit(second.__enter__).result()
+        with pytest.raises(RuntimeError):
+            np.asarray(a)
+        thread.submit(second.__exit__, None, None, None).result()
+    assert (np.asarray(a) == HOST).all()
+
+
 def test_a_setting_forbids_them_from_the_start(run_python):
     script = "import numpy, clcore.array as xp; numpy.asarray(xp.asarray([1]))"
     assert (

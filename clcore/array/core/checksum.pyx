@@ -17,7 +17,7 @@ cdef extern from *:
     """
     #include <string.h>
     #ifdef __GNUC__
-    typedef uint64_t clcore_words __attribute__((vector_size(32)));
+    typedef uint64_t clcore_words __attribute__((vector_size(32), aligned(1), may_alias));
     #else
     typedef uint64_t clcore_words;
     #endif
@@ -25,17 +25,17 @@ cdef extern from *:
     /* A step of a xorshift generator, plus the next word. It is one-to-one in each, so a change to a single
        word always shows. The shifts make the result depend on the order of the words. */
     #define CLCORE_MIX(state, word) (state ^= state << 7, state = (state ^ state >> 9) + (word))
-    #define CLCORE_READ(lane) (memcpy(&word, data + at + lane * sizeof word, sizeof word), word)
+    #define CLCORE_READ(lane) ((const clcore_words *)(data + at))[lane]
 
     #if defined(__GNUC__) && defined(__x86_64__) && defined(__GLIBC__)
     __attribute__((target_clones("avx2", "default")))
     #endif
     static uint64_t clcore_checksum(const char *data, size_t nbytes) {
-        clcore_words a = {0}, b = {0}, c = {0}, d = {0}, word;  /* Four chains keep the processor busy. */
-        uint64_t lanes[4 * sizeof word / 8], total = 0;
+        clcore_words a = {0}, b = {0}, c = {0}, d = {0};  /* Four chains keep the processor busy. */
+        uint64_t lanes[4 * sizeof a / 8], total = 0;
         size_t at, lane;
         a += 0x9E3779B97F4A7C15u, b += a + a, c += b + a, d += c + b;
-        for (at = 0; at + 4 * sizeof word <= nbytes; at += 4 * sizeof word) {
+        for (at = 0; at + 4 * sizeof a <= nbytes; at += 4 * sizeof a) {
             CLCORE_MIX(a, CLCORE_READ(0)), CLCORE_MIX(b, CLCORE_READ(1));
             CLCORE_MIX(c, CLCORE_READ(2)), CLCORE_MIX(d, CLCORE_READ(3));
         }
@@ -78,10 +78,10 @@ cdef uint64_t checksum_of(const char *data, size_t nbytes) noexcept:
     cdef uint64_t total = 0
     if count < 2:
         return clcore_checksum(data, nbytes)
+    cdef size_t size = nbytes // count // 128 * 128
     for index in reversed(range(count)):
         shares[index] = Share(
-            data + nbytes // count * index, nbytes // count + (nbytes % count if index == count - 1 else 0),
-            0, NULL)
+            data + size * index, size if index + 1 < count else nbytes - size * index, 0, NULL)
         if index:
             shares[index].busy = <PyThread_type_lock>PyThread_allocate_lock()
         if shares[index].busy != NULL:
