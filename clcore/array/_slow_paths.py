@@ -14,7 +14,7 @@ from clcore.array import _ufunc_calls, creation, indexing, ufunc_methods
 from clcore.array._protocols import callers, conversion
 from clcore.array._protocols.deferral import deferring
 from clcore.array._protocols.host_calls import on_host
-from clcore.array._support.operands import is_labelled
+from clcore.array.core.foreign import is_labelled
 from clcore.array.core.hooks import slow_paths
 from clcore.array.core.ndarray import Array
 from clcore.array.core.ufunc import Ufunc

@@ -84,7 +84,9 @@ def member(cls, name):
     """Some of Array's methods are functions of the namespace, whose first parameter is not called self."""
     found = inspect.getattr_static(cls, name)
     return (
-        MethodType(found, object()) if cls is xp.Array and inspect.isfunction(found) else getattr(cls, name)
+        MethodType(found, object())
+        if cls is xp.Array and inspect.isfunction(inspect.unwrap(found))
+        else getattr(cls, name)
     )
 
 

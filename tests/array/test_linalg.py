@@ -160,7 +160,7 @@ def test_a_singular_matrix_has_an_infinite_condition_number(order):
 def test_operands_take_numpys_keywords(module):
     for name in getattr(xp, module).__all__:
         ours, theirs = (getattr(getattr(each, module), name) for each in (xp, np))
-        if inspect.isfunction(ours):
+        if inspect.isroutine(ours):
             first = next(iter(inspect.signature(theirs).parameters.values()))
             if first.kind is first.POSITIONAL_OR_KEYWORD:
                 inspect.signature(ours).bind_partial(**{first.name: None})

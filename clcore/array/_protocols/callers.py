@@ -13,6 +13,7 @@ from types import FrameType
 
 import numpy as np
 
+from clcore.array.core.foreign import calling_module
 from clcore.array.core.ndarray import Array
 
 # The functions of pandas that would take a mask for a list of labels, unless it passes for a NumPy array.
@@ -23,13 +24,6 @@ _PANDAS_INFERENCE = ("convert", "sanitize_array")
 
 def _module_of(frame: FrameType | None) -> str:
     return "" if frame is None else str(frame.f_globals.get("__name__"))
-
-
-def calling_module(frame: FrameType | None) -> str:
-    """The module that a frame works for. NumPy's code and ours only pass a request on."""
-    while frame is not None and _module_of(frame).startswith(("numpy.", "clcore.")):
-        frame = frame.f_back
-    return _module_of(frame)
 
 
 def apparent_type(array: Array) -> type:
@@ -50,15 +44,15 @@ def apparent_type(array: Array) -> type:
             )
         return np.ndarray if array.ndim and function in _PANDAS_MASK_CHECKS else Array
     if module == "abc" or function == "isscalar":  # These ask on behalf of their callers.
-        module = calling_module(frame.f_back)
+        module = calling_module(2)
     if array._is_scalar and module.startswith(("skimage.", "matplotlib.")):
         return array.dtype.type
     return np.ndarray if module.startswith(("skimage.", "scipy.ndimage.")) else Array
 
 
-def needs_host_scratch(frame: FrameType) -> bool:
+def needs_host_scratch() -> bool:
     """Whether numpy.zeros_like() is making an output for ndimage.label(), which needs a NumPy array."""
-    return calling_module(frame) == "skimage.morphology.misc"
+    return calling_module() == "skimage.morphology.misc"
 
 
 def _depth_outside(frame: FrameType | None, package: str) -> int:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clcore.array._protocols.callers import calling_module
 from clcore.array._protocols.host_copies import check_allowed
 from clcore.array.core.exchange import download
+from clcore.array.core.foreign import calling_module
 from clcore.array.core.ndarray import Array
 from clcore.array.core.snapshots import snapshot
 
@@ -18,7 +17,7 @@ from clcore.array.core.snapshots import snapshot
 _WRITING_LIBRARIES = ("scipy.ndimage.", "skimage.")
 
 
-def as_numpy(array: Array, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
+def as_numpy(array: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
     """The copy for numpy.asarray() and numpy.array(). It is watched where NumPy would have made no copy."""
     if copy is False:
         raise ValueError("an array on an OpenCL device reaches NumPy only as a copy, but copy=False")
@@ -26,7 +25,7 @@ def as_numpy(array: Array, dtype: DTypeLike | None, copy: bool | None) -> NDArra
     if copy or array._is_scalar or not (dtype is None or np.dtype(dtype) == array.dtype):
         return np.asarray(download(array), dtype)
     # f2py names a dtype, and uses the copy as scratch memory. That must not reach a blank array.
-    return snapshot(array, calling_module(sys._getframe(1)).startswith(_WRITING_LIBRARIES), dtype is None)
+    return snapshot(array, calling_module().startswith(_WRITING_LIBRARIES), dtype is None)
 
 
 def buffer_for(array: Array, is_writable: bool) -> NDArray[Any]:
@@ -34,6 +33,6 @@ def buffer_for(array: Array, is_writable: bool) -> NDArray[Any]:
     check_allowed(array, "a buffer on the host")
     if array._is_scalar:
         return download(array)
-    host = snapshot(array, is_writable or calling_module(sys._getframe(1)).startswith(_WRITING_LIBRARIES))
+    host = snapshot(array, is_writable or calling_module().startswith(_WRITING_LIBRARIES))
     host.flags.writeable = array._writeable
     return host

@@ -18,8 +18,8 @@ import numpy as np
 from clcore.array._protocols import dispatch
 from clcore.array._protocols.host_calls import on_host
 from clcore.array._protocols.host_copies import copies_are_forbidden
-from clcore.array._support.operands import engine_of, has_labels
-from clcore.array.core.errors import HostOnlyError
+from clcore.array._support.operands import engine_of
+from clcore.array.core.foreign import with_fallbacks
 
 Function = Callable[..., Any]
 
@@ -47,23 +47,21 @@ def deferring(ours: Function, find_theirs: Callable[[], Function | None], strips
         engine = engine_of(*arguments, *options.values())
         return on_host(theirs, f"{theirs.__name__}()", arguments, options, engine)
 
-    def function(*arguments: Any, **options: Any) -> Any:
-        if not strips and has_labels(arguments, options):
-            if (result := defer(arguments, options)) is not NotImplemented:
-                return result
-            if any(isinstance(each, np.ndarray) and np.ma.is_masked(each) for each in arguments):
-                raise TypeError("NumPy has no such call, and a device would ignore the mask; use filled()")
-        try:
-            return ours(*arguments, **options)
-        except HostOnlyError:
-            # An iterator or an open file may be used up by now, so it cannot be read again.
-            if copies_are_forbidden() or any(isinstance(each, Iterator) for each in arguments):
-                raise
-            if (result := defer(arguments, options)) is NotImplemented:
-                raise
+    def if_labelled(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        result = defer(arguments, options)
+        if result is NotImplemented and any(
+            isinstance(each, np.ndarray) and np.ma.is_masked(each) for each in arguments
+        ):
+            raise TypeError("NumPy has no such call, and a device would ignore the mask; use filled()")
         return result
 
-    return update_wrapper(function, ours)
+    def if_host_only(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        # An iterator or an open file may be used up by now, so it cannot be read again.
+        if copies_are_forbidden() or any(isinstance(each, Iterator) for each in arguments):
+            return NotImplemented
+        return defer(arguments, options)
+
+    return update_wrapper(with_fallbacks(ours, None if strips else if_labelled, if_host_only), ours)
 
 
 def _finder(module: str, name: str) -> Callable[[], Function | None]:

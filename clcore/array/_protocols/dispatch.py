@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from clcore.array._protocols.callers import needs_host_scratch
 from clcore.array._protocols.host_calls import on_host, replace
 from clcore.array._protocols.host_copies import copies_are_forbidden
-from clcore.array._support.operands import has_labels, is_labelled
 from clcore.array.core.errors import HostOnlyError
+from clcore.array.core.foreign import has_labels, is_labelled
 from clcore.array.core.ndarray import Array
 from clcore.array.core.snapshots import is_copy_of
 
@@ -96,7 +96,7 @@ def apply_function(
     """Array.__array_function__."""
     if not all(issubclass(each, (Array, np.ndarray)) for each in types):
         return NotImplemented
-    if function in _DESCRIPTIVE or (function is np.zeros_like and needs_host_scratch(sys._getframe())):
+    if function in _DESCRIPTIVE or (function is np.zeros_like and needs_host_scratch()):
         return function(*replace(arguments, Array, _stand_in), **replace(options, Array, _stand_in))
     if function is np.may_share_memory and any(starmap(is_copy_of, permutations(arguments, 2))):
         return True  # The caller, such as scikit-learn, then makes a copy of its own before it writes.

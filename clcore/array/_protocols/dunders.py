@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
 from clcore.array import pickling
 from clcore.array._protocols import conversion, dispatch, dlpack
@@ -19,8 +18,7 @@ class Protocols:
     __slots__ = ()
     __array_priority__ = 1.0  # Among chunks of mixed types, Dask follows the highest. NumPy's is 0.
 
-    def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return conversion.as_numpy(self, dtype, copy)
+    __array__ = conversion.as_numpy
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
         return dispatch.apply_ufunc(self, ufunc, method, inputs, options)

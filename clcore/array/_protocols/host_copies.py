@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcore.array._support.operands import is_labelled
 from clcore.array._support.settings import Setting
 from clcore.array.core.exchange import download
+from clcore.array.core.foreign import is_labelled
 from clcore.array.core.ndarray import Array
 
 _forbidden = Setting(os.environ.get("CLCORE_FORBID_HOST_COPIES", "") not in ("", "0"))

@@ -1,6 +1,5 @@
 """From pending nodes to launches: when a graph is evaluated, and in what pieces."""
 
-from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.pythread cimport PyThread_get_thread_ident
 
 from clcore.array.core cimport engine as settings
@@ -36,16 +35,15 @@ cdef bint try_run(Engine engine, Walker walker) except -1:
     for number in range(walker.count):
         if (<Node>walker.slots[number].node).queue_uses is not None:
             await_other_queues(<Node>walker.slots[number].node)
-    key = PyBytes_FromStringAndSize(<char *>walker.words, walker.length * sizeof(Py_ssize_t))
     if engine.plans is None:
         engine.plans = PlanCache()
     cdef PlanCache plans = <PlanCache>engine.plans
-    cdef Binding binding = <Binding>plans.exact.get(key)
+    cdef Binding binding = plans.find(walker)
     if binding is None:
         family = plans.family(engine, walker)
         if family.cuts is not None and run_in_pieces(engine, walker, family.cuts):
             return False
-        binding = plans.bind(engine, walker, family, key)
+        binding = plans.bind(engine, walker, family)
     try:
         binding.executable.run(engine, walker.slots, binding.values)
     except OutOfMemoryError:
@@ -203,15 +201,8 @@ cdef int keep_within_bounds(Node node) except -1:
 
 cdef bint is_too_large(Node node) except -1:
     cdef Walker walker = fresh_walker(node.engine)
-    cdef size_t largest = 0
-    cdef Py_ssize_t number
-    cdef Node each
-    walker.walk(node)
+    cdef size_t largest = walker.measure(node)
     node.weight = walker.count
-    for number in range(walker.count):
-        each = <Node>walker.slots[number].node
-        if each.op == BUFFER_OP:
-            largest = max(largest, each.nbytes)
     cdef Py_ssize_t limit = USUAL_NODES * (1 + (largest >= LARGE_BYTES))
     if node.nbytes > max(largest, <size_t>1 << 20):
         limit = limit + USUAL_NODES if node.nbytes <= node.engine.max_bytes else 4 * USUAL_NODES

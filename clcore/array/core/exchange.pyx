@@ -5,6 +5,7 @@ from clcore.array.core.evaluation cimport await_other_queues, evaluate_node
 from clcore.array.core.nodes cimport Node, buffer_node
 from clcore.array.core.strided cimport (
     Strided,
+    as_tuple,
     copy_of,
     dense_array,
     empty_array,
@@ -44,11 +45,7 @@ def upload(Engine engine not None, host):
 
 def download(Strided array not None):
     """A new NumPy array with the values. Waits for them."""
-    return download_into(array, np.empty(array.shape, DTYPES[array.code]))
-
-
-def download_into(Strided array not None, host):
-    """Fill a NumPy array in C order, of the same shape and dtype, and give it back."""
+    host = np.empty(as_tuple(array.rank, array.extents), DTYPES[array.code])
     if size_of(array) == 0:
         return host
     take_back_host_writes(array, False)

@@ -6,6 +6,7 @@ from cpython.mem cimport PyMem_Malloc
 from cpython.object cimport Py_EQ, Py_NE
 
 from clcore.array.core.engine cimport DTYPES
+from clcore.array.core.foreign cimport calling_module, is_called_from
 from clcore.array.core.nodes cimport CAST_OP, Node, pending_node, scalar_node
 from clcore.array.core.slicing cimport basic_view
 from clcore.array.core.strided cimport Strided, copy_of, link_scalar, storage
@@ -50,17 +51,9 @@ cdef Ufunc SQUARE = ufunc("square", 1)
 # In the order of Py_LT to Py_GE.
 cdef tuple COMPARISONS = tuple([
     ufunc(name, 2) for name in ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")])
-# To these an array may pass for one of NumPy's. The last two ask for others. See _protocols/callers.py.
-cdef tuple NUMPY_ONLY_MODULES = (
-    "skimage.", "scipy.ndimage.", "matplotlib.", "pandas.", "abc", "numpy._core.numeric")
+# To these an array may pass for one of NumPy's. See _protocols/callers.py.
+cdef tuple NUMPY_ONLY_MODULES = ("skimage.", "scipy.ndimage.", "matplotlib.", "pandas.")
 cdef tuple HOST_OPERANDS = (ndarray, generic, list, tuple, range, int, float, complex)
-
-
-cdef bint is_called_from(tuple prefixes) except -1:
-    """Whether the name of the module whose Python code is running starts with one of these."""
-    cdef void *names = PyEval_GetGlobals()
-    module = None if names == NULL else (<dict>names).get("__name__")
-    return type(module) is str and module.startswith(prefixes)
 
 
 cdef bint needs_memoryview(Strided array) except -1:
@@ -137,7 +130,11 @@ cdef class Array(Strided, Methods):
 
     @property
     def __class__(self):
-        return slow_paths.apparent_type(self) if is_called_from(NUMPY_ONLY_MODULES) else Array
+        if is_called_from(NUMPY_ONLY_MODULES) or (
+                is_called_from(("abc", "numpy._core.numeric"))  # These ask on behalf of their callers.
+                and calling_module(1).startswith(NUMPY_ONLY_MODULES)):
+            return slow_paths.apparent_type(self)
+        return Array
 
     @property
     def __array_interface__(self):

@@ -9,7 +9,7 @@ from clcore.array.core.walker cimport Walker
 @cython.no_gc
 cdef class Binding:
     cdef Executable executable
-    cdef bytes values
+    cdef bytes key, values
 
 
 @cython.final
@@ -25,6 +25,7 @@ cdef class PlanCache:
     cdef unsigned long long state
 
     cdef Py_ssize_t random_index(self, Py_ssize_t count) noexcept
-    cdef int insert(self, dict table, list keys, bytes key, value) except -1
+    cdef int insert(self, dict table, list keys, key, value) except -1
+    cdef Binding find(self, Walker walker)
     cdef Family family(self, Engine engine, Walker walker)
-    cdef Binding bind(self, Engine engine, Walker walker, Family family, bytes key)
+    cdef Binding bind(self, Engine engine, Walker walker, Family family)

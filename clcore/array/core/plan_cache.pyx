@@ -6,6 +6,8 @@ Every plan is made in the same way, so what the cache happens to hold never chan
 """
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.string cimport memcmp
 
 cdef enum:
     MOST_KEYS = 4096
@@ -33,7 +35,7 @@ cdef class PlanCache:
         self.state = self.state * 6364136223846793005ULL + 1
         return (self.state >> 33) % count
 
-    cdef int insert(self, dict table, list keys, bytes key, value) except -1:
+    cdef int insert(self, dict table, list keys, key, value) except -1:
         cdef Py_ssize_t index
         if len(keys) < MOST_KEYS:
             keys.append(key)
@@ -44,6 +46,14 @@ cdef class PlanCache:
         table[key] = value
         return 0
 
+    cdef Binding find(self, Walker walker):
+        """The binding for the walker's exact key, or None. Of two keys with one digest, the later is kept."""
+        cdef Binding binding = <Binding>self.exact.get(walker.digest())
+        cdef Py_ssize_t nbytes = walker.length * sizeof(Py_ssize_t)
+        if binding is None or len(binding.key) != nbytes:
+            return None
+        return None if memcmp(PyBytes_AS_STRING(binding.key), walker.words, nbytes) else binding
+
     cdef Family family(self, Engine engine, Walker walker):
         key = walker.structure()
         cdef Family family = <Family>self.families.get(key)
@@ -53,11 +63,12 @@ cdef class PlanCache:
             self.insert(self.families, self.family_keys, key, family)
         return family
 
-    cdef Binding bind(self, Engine engine, Walker walker, Family family, bytes key):
+    cdef Binding bind(self, Engine engine, Walker walker, Family family):
         """The binding for a graph whose family has just been looked up. It is kept under the exact key."""
         cdef Binding binding = Binding.__new__(Binding)
         cdef list executables = family.executables
         cdef Py_ssize_t index
+        binding.key = PyBytes_FromStringAndSize(<char *>walker.words, walker.length * sizeof(Py_ssize_t))
         for index in range(len(executables)):
             binding.executable = <Executable>executables[index]
             binding.values = binding.executable.formulas.evaluate(walker.sizes)
@@ -72,5 +83,5 @@ cdef class PlanCache:
                 if len(executables) == MOST_EXECUTABLES:
                     del executables[self.random_index(MOST_EXECUTABLES)]
                 executables.insert(0, binding.executable)
-        self.insert(self.exact, self.exact_keys, key, binding)
+        self.insert(self.exact, self.exact_keys, walker.digest(), binding)
         return binding

@@ -38,9 +38,9 @@ from clcore.schedule import graph as graphs
 cdef Node start(Engine engine, str op, attribute, dtype, domain, int reduced, int room):
     cdef Py_ssize_t[MAX_RANK] extents
     cdef int rank = parse_shape(domain, extents)
-    if not 0 <= reduced <= rank or (0 in domain and 0 not in domain[:rank - reduced]):
+    cdef bint is_empty = checked_bytes(rank, extents, BOOL_CODE) == 0
+    if not 0 <= reduced <= rank or (is_empty and 0 not in domain[:rank - reduced]):
         raise ValueError(f"{op} cannot reduce the last {reduced} axes of {domain}")
-    checked_bytes(rank, extents, BOOL_CODE)
     return pending_node(
         engine, operation_id(op, attribute), engine.code_of(dtype), rank, rank - reduced, extents, room)
 
@@ -69,10 +69,11 @@ cdef Node linked(Engine engine, str op, attribute, dtype, tuple domain, int redu
     cdef tuple names = row.inputs
     if len(inputs) != len(names) and not (len(inputs) >= len(names) - 1 >= 0 and names[-1].startswith("*")):
         raise TypeError(f"{op} takes the inputs ({', '.join(names)}); got {len(inputs)}")
-    direct = row.direct or ()
+    direct = row.direct
+    cdef Py_ssize_t index, first_direct = direct.start, end_direct = direct.stop
     cdef Node node = start(engine, op, attribute, dtype, domain, reduced, len(inputs))
     for index, value in enumerate(inputs):
-        if index in direct and isinstance(value, Strided):
+        if first_direct <= index < end_direct and isinstance(value, Strided):
             take_back_host_writes(value, False)
             evaluate_node(storage(value))
             link_start(node, storage(value), value)

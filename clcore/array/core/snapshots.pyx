@@ -1,6 +1,6 @@
 """The copies that numpy.asarray() makes of an array, watched so that a write to one is never lost unnoticed.
 
-Code that is written for NumPy takes such a copy for the array itself. So each copy gets its memory from an
+Code that is written for NumPy takes such a copy for the array itself. So each copy's memory is handed to an
 allocator of ours, which hears when NumPy drops it, and a checksum tells whether it was changed. A change then
 either goes back to the device before the array's next use, or is reported in a warning.
 """
@@ -14,7 +14,7 @@ from libc.string cimport memcpy
 
 from clcore.array.core.checksum cimport checksum_of
 from clcore.array.core.engine cimport DTYPES
-from clcore.array.core.strided cimport Strided, holder, storage, take_back_host_writes
+from clcore.array.core.strided cimport Strided, as_tuple, holder, storage, take_back_host_writes
 from clcore.array.core.writes cimport assign_array
 
 import atexit
@@ -24,7 +24,7 @@ from weakref import ref
 
 import numpy as np
 
-from clcore.array.core.exchange import download, download_into, upload
+from clcore.array.core.exchange import download, upload
 
 
 cdef extern from *:
@@ -45,18 +45,18 @@ cdef extern from *:
 
     ctypedef struct PyArrayObject
 
+    ctypedef struct PyArrayObject_fields:
+        PyObject *mem_handler
+
     int PyArray_ImportNumPyAPI() except -1
     void *PyArray_DATA(PyArrayObject *array)
     PyObject *PyArray_HANDLER(PyArrayObject *array)
-    object PyDataMem_SetHandler(object handler)
-    PyObject *PyDataMem_DefaultHandler
+    size_t PyArray_NBYTES(PyArrayObject *array)
     void PyErr_Fetch(PyObject **kind, PyObject **value, PyObject **traceback)
     void PyErr_Restore(PyObject *kind, PyObject *value, PyObject *traceback)
 
 PyArray_ImportNumPyAPI()
 cdef const char *HANDLER = "mem_handler"  # The name that NumPy asks of an allocator's capsule.
-cdef PyDataMem_Handler *usual = <PyDataMem_Handler *>PyCapsule_GetPointer(
-    <object>PyDataMem_DefaultHandler, HANDLER)
 
 # Each use of an array costs a pass over the copies that it takes back. A copy that many uses in a row have
 # found unchanged is evidently an input, and from then on a change to it is only reported.
@@ -74,6 +74,8 @@ cdef class Snapshot:
     """One copy on the host. Its memory outlives the NumPy array until its changes have been taken back."""
 
     cdef PyDataMem_Handler handler
+    cdef object first_handler  # The capsule of the allocator that gave the memory. Ours passes calls to it.
+    cdef PyDataMemAllocator *first
     cdef char *data
     cdef size_t nbytes
     cdef uint64_t checksum
@@ -85,13 +87,14 @@ cdef class Snapshot:
 
     def __dealloc__(self):
         if self.data != NULL:
-            usual.allocator.free(usual.allocator.ctx, self.data, self.nbytes)
+            self.first.free(self.first.ctx, self.data, self.nbytes)
 
     cdef bint has_changed(self) noexcept:
         return checksum_of(self.data, self.nbytes) != self.checksum
 
     cdef void renew_checks(self) noexcept:
-        self.checks_left = <int>min(FEWEST_IDLE_CHECKS + IDLE_BYTES // (self.nbytes + 1), MOST_IDLE_CHECKS)
+        cdef size_t checks = FEWEST_IDLE_CHECKS + IDLE_BYTES // (self.nbytes + 1)
+        self.checks_left = <int>min(checks, <size_t>MOST_IDLE_CHECKS)
 
     cdef object values(self):
         """A new NumPy array with what the memory holds now."""
@@ -182,18 +185,18 @@ cdef class Snapshots:
 
 
 cdef void *allocate(void *context, size_t size) noexcept:
-    return usual.allocator.malloc(usual.allocator.ctx, size)
+    return (<Snapshot>context).first.malloc((<Snapshot>context).first.ctx, size)
 
 
 cdef void *allocate_zeros(void *context, size_t count, size_t itemsize) noexcept:
-    return usual.allocator.calloc(usual.allocator.ctx, count, itemsize)
+    return (<Snapshot>context).first.calloc((<Snapshot>context).first.ctx, count, itemsize)
 
 
 cdef void *reallocate(void *context, void *data, size_t size) noexcept:
     cdef Snapshot copy = <Snapshot>context
     if data == copy.data:  # A resized copy no longer stands for the array.
         copy.owner, copy.data = None, NULL
-    return usual.allocator.realloc(usual.allocator.ctx, data, size)
+    return copy.first.realloc(copy.first.ctx, data, size)
 
 
 cdef void release(void *context, void *data, size_t size) noexcept:
@@ -201,7 +204,7 @@ cdef void release(void *context, void *data, size_t size) noexcept:
     cdef PyObject *value
     cdef PyObject *traceback
     if data != (<Snapshot>context).data:
-        usual.allocator.free(usual.allocator.ctx, data, size)
+        (<Snapshot>context).first.free((<Snapshot>context).first.ctx, data, size)
         return
     PyErr_Fetch(&kind, &value, &traceback)  # An exception that is on its way up may be what drops the copy.
     (<Snapshot>context).on_drop()
@@ -224,18 +227,22 @@ def snapshot(Strided array not None, bint takes_back, bint if_blank=False):
     cdef Snapshot copy = Snapshot.__new__(Snapshot)
     cdef Strided owner = holder(array)
     cdef Snapshots watched
-    copy.view = array.shape, array._strides, array._offset, DTYPES[array.code]
-    copy.handler = usual[0]
+    dtype = DTYPES[array.code]
+    copy.view = as_tuple(array.rank, array.extents), as_tuple(array.rank, array.steps), array._offset, dtype
+    host = download(array)
+    # Setting NumPy's current allocator for one array would cost more than all the rest of a small copy.
+    cdef PyArrayObject_fields *fields = <PyArrayObject_fields *>host
+    copy.first_handler = <object>fields.mem_handler
+    cdef PyDataMem_Handler *first = <PyDataMem_Handler *>PyCapsule_GetPointer(copy.first_handler, HANDLER)
+    copy.handler, copy.first = first[0], &first.allocator
     copy.handler.allocator = PyDataMemAllocator(<void *>copy, allocate, allocate_zeros, reallocate, release)
     capsule = PyCapsule_New(&copy.handler, HANDLER, drop_capsule)
     Py_INCREF(copy)
-    previous = PyDataMem_SetHandler(capsule)
-    try:
-        host = np.empty(copy.view[0], copy.view[3])
-    finally:
-        PyDataMem_SetHandler(previous)
-    download_into(array, host)
-    copy.data, copy.nbytes = <char *>PyArray_DATA(<PyArrayObject *>host), host.nbytes
+    Py_INCREF(capsule)
+    fields.mem_handler = <PyObject *>capsule
+    Py_DECREF(copy.first_handler)
+    copy.data = <char *>PyArray_DATA(<PyArrayObject *>host)
+    copy.nbytes = PyArray_NBYTES(<PyArrayObject *>host)
     copy.checksum = checksum_of(copy.data, copy.nbytes)
     copy.owner = ref(owner)
     live.add(copy)

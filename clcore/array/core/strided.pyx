@@ -3,6 +3,8 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyTypeObject
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK
 from clcore.array.core.evaluation cimport evaluate_node, keep_within_bounds, take_buffer
@@ -135,20 +137,39 @@ cdef class Strided:
         if len(strides) != rank:
             raise ValueError(f"strides {strides} do not match shape {shape}")
         cdef bint is_empty = checked_bytes(rank, extents, view.code) == 0
-        lowest = highest = <object>offset
         for axis in range(rank):
             view.extents[axis], view.steps[axis] = extents[axis], strides[axis]
-            reach = (<object>extents[axis] - 1) * view.steps[axis]
-            lowest, highest = lowest + min(reach, 0), highest + max(reach, 0)
-        if not is_empty and (lowest < 0 or (highest + 1) * ITEMSIZES[view.code] > node.nbytes):
+        if not is_empty and not fits(view, offset, node.nbytes // ITEMSIZES[view.code]):
             raise ValueError(f"shape {shape}, strides {strides} and offset {offset} reach outside the array")
         view._offset = 0 if is_empty else offset
         view._writeable &= writeable
         return view
 
 
+cdef bint fits(Strided view, Py_ssize_t offset, Py_ssize_t count) noexcept:
+    """Whether a view that is not empty stays within `count` elements. No step here can overflow."""
+    cdef size_t[2] room = [<size_t>count - 1 - <size_t>offset, offset]  # After the first element, and before.
+    cdef size_t steps, step
+    cdef bint is_backward
+    cdef int axis
+    for axis in range(view.rank):
+        steps, step, is_backward = view.extents[axis] - 1, view.steps[axis], view.steps[axis] < 0
+        if is_backward:
+            step = 0 - step
+        if steps and step > room[is_backward] // steps:
+            return False
+        room[is_backward] -= steps * step
+    return 0 <= offset < count
+
+
 cdef tuple as_tuple(int rank, const Py_ssize_t *values):
-    return tuple([values[axis] for axis in range(rank)])
+    cdef tuple numbers = PyTuple_New(rank)
+    cdef int axis
+    for axis in range(rank):
+        number = <object>values[axis]
+        Py_INCREF(number)
+        PyTuple_SET_ITEM(numbers, axis, number)
+    return numbers
 
 
 cdef int parse_shape(shape, Py_ssize_t *extents) except -1:

@@ -33,6 +33,8 @@ cdef class Walker:
     cdef inline Py_ssize_t leaf(self, const Link *link) noexcept
     cdef int emit(self, Node node) except -1
     cdef int walk(self, Node root) except -1
+    cdef size_t measure(self, Node node) except? 0
+    cdef size_t digest(self) noexcept
     cdef int add_output(self, Node node) except -1
     cdef bytes structure(self)
     cdef object decode(self)

@@ -120,6 +120,32 @@ cdef class Walker:
                 depth += 1
         return 0
 
+    cdef size_t measure(self, Node node) except? 0:
+        """Count the nodes that walk() would, but write no key. Gives the bytes of the largest buffer."""
+        cdef size_t largest = 0
+        cdef const Link *link
+        cdef int index
+        for index in range(node.count):
+            link = &node.links[index]
+            if (<Node>link.source).op <= INDEX_OP:
+                self.reserve(3, self.count + 1)
+                self.leaf(link)
+                if (<Node>link.source).op == BUFFER_OP:
+                    largest = max(largest, (<Node>link.source).nbytes)
+            elif (<Node>link.source).mark != self.mark:
+                largest = max(largest, self.measure(<Node>link.source))
+        self.reserve(3, self.count + 1)
+        node.mark, node.number = self.mark, self.begin(node, node.dtype, 0, 0)
+        return largest
+
+    cdef size_t digest(self) noexcept:
+        """A hash of the key, which costs a fraction of Python's hash of bytes."""
+        cdef unsigned long long state = 0
+        cdef Py_ssize_t index
+        for index in range(self.length):
+            state = ((state << 23 | state >> 41) + <size_t>self.words[index] + 1) * 0x9E3779B97F4A7C15ULL
+        return state >> 4
+
     cdef int add_output(self, Node node) except -1:
         self.reserve(2, 0)
         self.put(-1)

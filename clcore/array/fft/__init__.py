@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,13 +13,22 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
-from clcore.array._support.dtype_rules import default_float, real_dtype, wide_dtype
-from clcore.array._support.operands import as_array
+from clcore.array._support.dtype_rules import (
+    COMPLEX64,
+    COMPLEX128,
+    KIND,
+    PARTS,
+    DType,
+    default_float,
+    working_dtype,
+)
+from clcore.array._support.operands import Shape, as_array, as_dtype
 from clcore.array._support.results import into
 from clcore.array.core.engine import engine_for
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, iota
 from clcore.array.fft import transforms
+from clcore.array.views import reshape
 
 __all__ = [
     "fft",
@@ -55,28 +65,42 @@ def _power(norm: _Norm, inverse: bool) -> float:
     return 1 - _POWERS[norm] if inverse else _POWERS[norm]
 
 
+@lru_cache(256)
+def _layout(
+    shape: Shape, given: DType, float64: bool, n: int | None, axis: int, inverse: bool, real: bool
+) -> tuple[int, Shape, int, DType, Shape, DType]:
+    """The transform's length; the input as three axes, the length and dtype it needs; and the result's."""
+    before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    n = n if n is not None else 2 * (length - 1) if real and inverse else length
+    if n < 1:
+        raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
+    if real and not inverse and given.kind == "c":
+        raise TypeError(f"a real transform cannot take {given}; use fft(), or pass the real part")
+    if KIND[given] in "fc":
+        spectral = np.result_type(working_dtype(given), COMPLEX64)
+    else:
+        spectral = COMPLEX128 if float64 else COMPLEX64
+    # The length and dtype of the signal, then of its spectrum.
+    sides = [(n, PARTS[spectral]), (n // 2 + 1, spectral)] if real else [(n, spectral)] * 2
+    (count, dtype), (result_count, result_dtype) = sides[::-1] if inverse else sides
+    lines = math.prod(before), length, math.prod(after)
+    return n, lines, count, dtype, (*before, result_count, *after), result_dtype
+
+
 def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, real: bool = False) -> Array:
     """Transform one axis. `real` means a real input for a forward transform, or a real inverse."""
     x = as_array(x)
-    axis = normalize_axis_index(axis, x.ndim)
-    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    n = operator.index(n) if n is not None else 2 * (length - 1) if real and inverse else length
-    if n < 1:
-        raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
-    if real and not inverse and x.dtype.kind == "c":
-        raise TypeError(f"a real transform cannot take {x.dtype}; use fft(), or pass the real part")
-    spectral = np.result_type(wide_dtype(x), np.complex64)
-    # The length and dtype of the signal, then of its spectrum.
-    sides = [(n, real_dtype(spectral)), (n // 2 + 1, spectral)] if real else [(n, spectral)] * 2
-    (count, dtype), (result_count, result_dtype) = sides[::-1] if inverse else sides
-    shape, outer, inner = (*before, result_count, *after), math.prod(before), math.prod(after)
+    n, axis = None if n is None else operator.index(n), normalize_axis_index(axis, x.ndim)
+    n, lines, count, dtype, shape, result_dtype = _layout(
+        x.shape, x.dtype, x._engine.float64, n, axis, inverse, real
+    )
     if 0 in shape:
         return allocate(x._engine, shape, result_dtype)
-    x, scale = transforms.resized(x.astype(dtype, copy=False).reshape(outer, length, inner), count), n**-power
+    x, scale = transforms.resized(reshape(as_dtype(x, dtype), lines), count), n**-power
     if not real:
-        return transforms.complex_to_complex(x, inverse, scale).reshape(shape)
+        return reshape(transforms.complex_to_complex(x, inverse, scale), shape)
     result = transforms.complex_to_real(x, n, scale) if inverse else transforms.real_to_complex(x, scale)
-    return result.reshape(shape)
+    return reshape(result, shape)
 
 
 def _transform_axes(x: Any, s: _Ints, axes: _Ints, norm: _Norm, inverse: bool, real: bool = False) -> Array:

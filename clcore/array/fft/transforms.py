@@ -10,13 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 import clcore.array as xp
-from clcore.array._support.dtype_rules import real_dtype
+from clcore.array._support.dtype_rules import PARTS, DType, real_dtype
+from clcore.array._support.operands import Shape
 from clcore.array._support.results import check_size, choose_where, complex_from, part_of
 from clcore.array.core.engine import Engine
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import constant, iota, record
+from clcore.array.views import reshape
 from clcore.schedule.kernels.fft import is_smooth, next_smooth, tables, tables_for
+
+_COMPLEX = {part: dtype for dtype, part in PARTS.items()}
 
 
 def _table(engine: Engine, dtype: Any, make: Callable[..., NDArray[Any]], *arguments: Any) -> Array:
@@ -26,12 +30,18 @@ def _table(engine: Engine, dtype: Any, make: Callable[..., NDArray[Any]], *argum
 
 _short_table = lru_cache(256)(_table)
 _long_table = lru_cache(16)(_table)  # These grow in step with the length.
-_tables_for = lru_cache(256)(tables_for)
+_is_smooth, _next_smooth = lru_cache(256)(is_smooth), lru_cache(256)(next_smooth)
+
+
+@lru_cache(64)
+def _tables(engine: Engine, dtype: DType, shape: Shape, inverse: bool) -> list[Array]:
+    wanted = tables_for(engine.planner.machine, dtype.itemsize // 2, shape, inverse)
+    return [_short_table(engine, dtype, *table) for table in wanted]
 
 
 def forget_tables() -> None:
-    _short_table.cache_clear()
-    _long_table.cache_clear()
+    for cache in (_short_table, _long_table, _tables):
+        cache.cache_clear()
 
 
 def _to_length(op: str, x: Array, count: int, other: Array | np.generic, attribute: object = None) -> Array:
@@ -51,19 +61,18 @@ def resized(x: Array, n: int) -> Array:
 
 def _smooth(x: Array, inverse: bool, scale: float) -> Array:
     """Transform a length that has only small prime factors. A real input has a fourth axis of (re, im)."""
-    engine, dtype = x._engine, np.result_type(x.dtype, np.complex64)
-    wanted = _tables_for(engine.planner.machine, dtype.itemsize // 2, x.shape[:3], inverse)
-    inputs = [x if x._is_dense else x.copy(), real_dtype(dtype).type(scale)]
-    inputs += [_short_table(engine, dtype, *table) for table in wanted]
+    engine, dtype = x._engine, _COMPLEX.get(x.dtype, x.dtype)
+    inputs = [x if x._is_dense else x.copy(), PARTS[dtype].type(scale)]
+    inputs += _tables(engine, dtype, x.shape[:3], inverse)
     return check_size(record(engine, "fft", dtype, x.shape, inputs, x.ndim - 3, inverse))
 
 
 def complex_to_complex(x: Array, inverse: bool, scale: float) -> Array:
     n = x.shape[1]
-    if is_smooth(n):
+    if _is_smooth(n):
         return _smooth(x, inverse, scale)
     # Bluestein's algorithm: as 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp.
-    m = next_smooth(2 * n - 1)
+    m = _next_smooth(2 * n - 1)
     chirp = _long_table(x._engine, x.dtype, tables.chirp, n, inverse)[:, None]
     response = _long_table(x._engine, x.dtype, tables.chirp_spectrum, n, m, inverse)[:, None]
     return _smooth(_smooth(resized(x * chirp, m), False, 1.0) * response, True, scale)[:, :n] * chirp
@@ -83,15 +92,15 @@ def _is_first(like: Array, count: int) -> Array:
 def real_to_complex(x: Array, scale: float) -> Array:
     (outer, n, inner), half = x.shape, x.shape[1] // 2
     if n % 2:
-        signal = x.astype(np.result_type(x.dtype, np.complex64))
+        signal = x.astype(_COMPLEX[x.dtype])
         result = complex_to_complex(signal, False, scale)[:, : half + 1]
-        if is_smooth(n):
+        if _is_smooth(n):
             return result.copy()
         # The chirps leave a rounding error in the imaginary part of frequency 0, which must have none.
         return choose_where(_is_first(x, half + 1), part_of(result, "real"), result)
     # The samples are taken in pairs, as complex numbers.
-    if inner == 1 and is_smooth(half):
-        packed = _smooth(x.reshape(outer, half, 1, 2), False, scale / 2)
+    if inner == 1 and _is_smooth(half):
+        packed = _smooth(reshape(x, (outer, half, 1, 2)), False, scale / 2)
     else:
         packed = complex_to_complex(complex_from(x[:, ::2], x[:, 1::2]), False, scale / 2)
     return _untangled(packed, half, False)
