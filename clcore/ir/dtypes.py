@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -50,6 +50,15 @@ SIGNED = {8: INT8, 16: INT16, 32: INT32, 64: INT64}
 KIND_NAMES = {"b": "bool", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 MAX_LANES = 16
 
+
+class FloatFormat(NamedTuple):
+    integer: DType  # The signed integer of the same size.
+    fraction_bits: int
+    bias: int
+
+
+FLOAT_FORMATS = {"float32": FloatFormat(INT32, 23, 127), "float64": FloatFormat(INT64, 52, 1023)}
+
 # The IR has no complex dtypes. A kernel holds a complex number as its real and imaginary parts.
 PARTS = {"complex64": FLOAT32, "complex128": FLOAT64}
 ITEMSIZES = {str(dtype): dtype.itemsize for dtype in DTYPES} | {z: 2 * x.itemsize for z, x in PARTS.items()}
@@ -75,6 +84,10 @@ def part_dtype(dtype: str) -> DType:
 
 def part_count(dtype: str) -> int:
     return 2 if dtype in PARTS else 1
+
+
+def part_dtypes(dtype: str) -> list[DType]:
+    return [part_dtype(dtype)] * part_count(dtype)
 
 
 def widened(dtype: str) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from clcore.ir.dtypes import PARTS, part_count
 from clcore.schedule.costs import cost_of
 from clcore.schedule.plans import Argument, Memory, Offset, Plan, Scalar, View
+from clcore.schedule.sizes import merge_axes
 
 ADDRESSED = frozenset({"load", "store", "index", "gather", "search"})
 COUNTER = -1  # The slot of an index that counts from 0, and belongs to no leaf.
@@ -36,6 +37,18 @@ class Term(NamedTuple):
     inputs: tuple[int, ...] = ()  # Earlier terms.
     entry: int = 0
     attribute: Hashable = None
+
+
+def needed_terms(terms: Sequence[Term], wanted: Iterable[int], known: Iterable[int] = ()) -> list[int]:
+    """The terms that must be evaluated to get from the known ones to the wanted ones, in order."""
+    pending, seen, needed = list(wanted), set(known), []
+    while pending:
+        number = pending.pop()
+        if number not in seen:
+            seen.add(number)
+            needed.append(number)
+            pending += terms[number].inputs
+    return sorted(needed)
 
 
 class Access(NamedTuple):
@@ -150,7 +163,8 @@ class FusedLoop(NamedTuple):
     def collapsed(self) -> FusedLoop:
         """The same loop with adjacent axes merged. It keeps at least one axis, and one of its row if any."""
         first_row = len(self.shape) - self.row_rank
-        kept, row = self._merged(range(first_row)), self._merged(range(first_row, len(self.shape)))
+        axes = [(n, tuple([view.strides[at] for view in self.views])) for at, n in enumerate(self.shape)]
+        kept, row = merge_axes(axes[:first_row]), merge_axes(axes[first_row:])
         # An axis of one element takes the commonest strides, so that it needs no kernel of its own.
         if not kept:
             kept = [(1, (0 if self.row_rank else 1,) * len(self.views))]
@@ -167,33 +181,15 @@ class FusedLoop(NamedTuple):
 
     def _inside_reductions(self) -> set[int]:
         """The entries of the loads that reductions read."""
-        inside: set[int] = set()
-        for number, term in reversed(list(enumerate(self.terms))):
-            if term.op == "reduce" or number in inside:
-                inside.update(term.inputs)
+        operands = [source for term in self.terms if term.op == "reduce" for source in term.inputs]
+        inside = needed_terms(self.terms, operands)
         return {self.terms[number].entry for number in inside if self.terms[number].op in ("load", "index")}
-
-    def _merged(self, axes: range) -> list[tuple[int, tuple[int, ...]]]:
-        """Each remaining axis, as its extent and every view's stride."""
-        merged: list[tuple[int, tuple[int, ...]]] = []
-        for axis in axes:
-            extent = self.shape[axis]
-            if extent > 1:
-                strides = tuple([view.strides[axis] for view in self.views])
-                if merged and merged[-1][1] == tuple([stride * extent for stride in strides]):
-                    extent *= merged.pop()[0]
-                merged.append((extent, strides))
-        return merged
 
     def pruned(self) -> FusedLoop:
         """The same loop without the terms, views and scalars that the results do not need."""
-        live = set(self.results)
-        for number in range(len(self.terms) - 1, -1, -1):
-            if number in live:
-                live.update(self.terms[number].inputs)
         moved: dict[int, int] = {}
         terms, views, scalars = [], [], []
-        for number in sorted(live):
+        for number in needed_terms(self.terms, self.results):
             op, dtype, inputs, entry, attribute = self.terms[number]
             if op in ADDRESSED:
                 views.append(self.views[entry])

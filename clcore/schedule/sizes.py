@@ -6,7 +6,7 @@ the functions of `math` pin a size to one value. The functions here do neither.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 from typing import cast
 
@@ -70,3 +70,14 @@ def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
         strides.append(step if extent > 1 else 0)
         step *= extent
     return tuple(reversed(strides))
+
+
+def merge_axes(axes: Iterable[tuple[int, tuple[int, ...]]]) -> list[tuple[int, tuple[int, ...]]]:
+    """Drop axes of one element, and join neighbours where all strides allow. Each is (extent, strides)."""
+    merged: list[tuple[int, tuple[int, ...]]] = []
+    for extent, strides in axes:
+        if extent > 1:
+            if merged and merged[-1][1] == tuple([stride * extent for stride in strides]):
+                extent = merged.pop()[0] * extent
+            merged.append((extent, strides))
+    return merged

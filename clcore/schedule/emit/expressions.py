@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from clcore import ir
 from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.monoids import fold
-from clcore.schedule.expression import Expression, Term
+from clcore.schedule.expression import Expression, Term, needed_terms
 from clcore.schedule.math import elements
 from clcore.schedule.math.elements import Complex, Element
 
@@ -61,21 +61,10 @@ class ExpressionEmitter:
 
     def emit(self, wanted: Sequence[int], point: Point, known: dict[int, Element]) -> list[Element]:
         """Some terms, adding them and all they need to `known`. One that all lanes share has one lane."""
-        for number in self.missing(wanted, known):
+        for number in needed_terms(self.terms, wanted, known):
             term = self.terms[number]
             known[number] = self._emit(term, [known[source] for source in term.inputs], point)
         return [known[number] for number in wanted]
-
-    def missing(self, wanted: Iterable[int], known: Iterable[int]) -> list[int]:
-        """The terms that must be evaluated to get from the known ones to the wanted ones, in order."""
-        pending, seen, needed = list(wanted), set(known), []
-        while pending:
-            number = pending.pop()
-            if number not in seen:
-                seen.add(number)
-                needed.append(number)
-                pending += self.terms[number].inputs
-        return sorted(needed)
 
     def _emit(self, term: Term, inputs: list[Element], point: Point) -> Element:
         match term.op:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from clcore import ir
-from clcore.schedule.emit.monoids import State, select_state
+from clcore.schedule.emit.monoids import PartArrays, State, select_state
 
 _FAN = 4
 
@@ -28,23 +28,16 @@ def group_scan(
     A team is a run of `team` work-items, a power of two. It takes under 1.5 states of local memory for each
     work-item, and at least one barrier unless the team is one work-item.
     """
-    item, before = build.local_id(), list(identity)
+    item, before, lanes = build.local_id(), list(identity), state[0].lanes
     block = 1  # Each run of `block` work-items holds its total in `state`.
     while block < team:
         fan = min(_FAN, team // block)
-        shared = [build.local("totals", part.dtype, group // block * part.lanes) for part in state]
+        shared = PartArrays(build.local, "totals", [part.dtype for part in state], group // block * lanes)
         number = item // block
         with build.when(item % block == 0):
-            for array, part in zip(shared, state, strict=True):
-                array.store(number * part.lanes, part, aligned=True)
+            shared.store(number * lanes, state, aligned=True)
         build.barrier("local")
-        totals = [
-            [
-                array.load((number // fan * fan + sibling) * part.lanes, part.lanes, aligned=True)
-                for array, part in zip(shared, state, strict=True)
-            ]
-            for sibling in range(fan)
-        ]
+        totals = [shared.load((number // fan * fan + at) * lanes, lanes, aligned=True) for at in range(fan)]
         earlier = list(identity)
         for sibling in range(1, fan):
             earlier = select_state(number % fan >= sibling, reduce(combine, totals[:sibling]), earlier)

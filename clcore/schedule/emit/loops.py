@@ -10,10 +10,15 @@ from clcore import ir
 from clcore.schedule.plans import Machine
 from clcore.schedule.sizes import ceil_div, maximum, minimum
 
-COUNT = (1, 1 << 48)  # The bounds of a size.
+MAX_COUNT = 1 << 48
 _MAX_EXTENT = 1 << 60
 _MAX_NARROW = (1 << 31) - 1
 WORK_PER_ITEM = 1 << 20  # In additions: about ten microseconds, the least that repays waking a CPU's thread.
+
+
+def declare_counts(build: ir.Builder, names: Sequence[str], most: int = MAX_COUNT) -> list[ir.Value]:
+    """An int64 parameter for each name, promised to be from 1 to `most`."""
+    return [build.scalar(name, "int64", bounds=(1, most)) for name in names]
 
 
 def declare_extent(build: ir.Builder, name: str, narrow: bool = False) -> ir.Value:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-import numpy as np
-
 from clcore import ir
-from clcore.ir.dtypes import part_count, part_dtype, widened
+from clcore.ir.dtypes import FLOAT_FORMATS, part_count, part_dtype, part_dtypes, widened
 from clcore.schedule.expression import Term
 from clcore.schedule.math import elements
 from clcore.schedule.math.elements import Element
@@ -77,7 +75,7 @@ class Monoid:
     def dtypes(self) -> list[ir.DType]:
         """The dtype of each value in a state."""
         extra = "int64" if self.scaled else self.position
-        return [self.part] * part_count(self.dtype) + ([ir.as_dtype(extra)] if extra else [])
+        return part_dtypes(widened(self.dtype)) + ([ir.as_dtype(extra)] if extra else [])
 
     @property
     def can_overflow(self) -> bool:
@@ -140,8 +138,8 @@ def _normalized(parts: State, exponent: ir.Operand = 0) -> State:
     and NaNs keep their value under any scale.
     """
     dtype = parts[0].dtype
-    digits, bias = np.finfo(dtype.numpy).nmant, np.finfo(dtype.numpy).maxexp - 1
-    fields = [part.bitcast(f"int{dtype.bits}") >> digits & 2 * bias + 1 for part in parts]
+    integer, digits, bias = FLOAT_FORMATS[dtype]
+    fields = [part.bitcast(integer) >> digits & 2 * bias + 1 for part in parts]
     field = ir.minimum(ir.maximum(fields[0], fields[-1]), 2 * bias - 1)
     scale = (2 * bias - field << digits).bitcast(dtype)
     return [*(part * scale for part in parts), (field - bias).astype("int64") + exponent]
@@ -163,7 +161,7 @@ def fold(build: ir.Builder, term: Term, dtype: str, operands: Sequence[Element])
 class Running:
     """Values that a loop carries, such as a state."""
 
-    def __init__(self, build: ir.Builder, start: State, name: str = "running") -> None:
+    def __init__(self, build: ir.Builder, start: Iterable[ir.Value], name: str = "running") -> None:
         self.variables = [build.variable(part, name=name) for part in start]
 
     @property
@@ -174,6 +172,20 @@ class Running:
     def value(self, state: Sequence[ir.Value]) -> None:
         for variable, part in zip(self.variables, state, strict=True):
             variable.value = part
+
+
+class PartArrays:
+    """An array for each part of a state or an element. `declare` is a builder's `register` or `local`."""
+
+    def __init__(self, declare: Callable[..., ir.Array], name: str, dtypes: Sequence[str], size: int) -> None:
+        self.arrays = [declare(name, dtype, size) for dtype in dtypes]
+
+    def load(self, at: ir.Value, lanes: int = 1, *, aligned: bool = False) -> State:
+        return [array.load(at, lanes, aligned=aligned) for array in self.arrays]
+
+    def store(self, at: ir.Value, state: Sequence[ir.Value], *, aligned: bool = False) -> None:
+        for array, part in zip(self.arrays, state, strict=True):
+            array.store(at, part, aligned=aligned)
 
 
 class Accumulator:

@@ -59,6 +59,14 @@ def _is_zero(z: Complex) -> ir.Value:
 # Arithmetic and order
 
 
+def add(a: Complex, b: Complex) -> Complex:
+    return Complex(a.re + b.re, a.im + b.im)
+
+
+def subtract(a: Complex, b: Complex) -> Complex:
+    return Complex(a.re - b.re, a.im - b.im)
+
+
 def _multiply(a: Complex, b: Complex) -> Complex:
     return Complex(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
 
@@ -262,8 +270,8 @@ def _turned(function: Callable[[Complex], Complex]) -> Callable[[Complex], Compl
 
 
 COMPLEX: dict[str, Callable[..., ir.Value | Complex]] = {
-    "add": lambda a, b: Complex(a.re + b.re, a.im + b.im),
-    "subtract": lambda a, b: Complex(a.re - b.re, a.im - b.im),
+    "add": add,
+    "subtract": subtract,
     "multiply": _multiply,
     "divide": _divide,
     "negative": lambda z: Complex(-z.re, -z.im),

@@ -9,23 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import NamedTuple
 
 from clcore import ir
+from clcore.ir.dtypes import FLOAT_FORMATS
 from clcore.schedule.math.complexes import constant
 
 _LN2 = sum(Fraction(2, (2 * k + 1) * 3 ** (2 * k + 1)) for k in range(40))  # 2 atanh(1/3)
 
-
-class _Format(NamedTuple):
-    integer: str
-    fraction_bits: int
-    bias: int
-    exp_degree: int  # Of Taylor series that reach full precision on the reduced ranges.
-    log_terms: int
-
-
-_FORMATS = {"float32": _Format("int32", 23, 127, 7, 4), "float64": _Format("int64", 52, 1023, 13, 10)}
+# The lengths of the Taylor series that reach full precision on the reduced ranges.
+_EXP_DEGREES, _LOG_TERMS = {"float32": 7, "float64": 13}, {"float32": 4, "float64": 10}
 
 
 def _two_parts(number: Fraction | int, bits: int) -> tuple[float, float]:
@@ -36,7 +28,7 @@ def _two_parts(number: Fraction | int, bits: int) -> tuple[float, float]:
 
 def _ln2(x: ir.Value) -> tuple[float, float]:
     """The first part is short enough that its product with any exponent is exact."""
-    return _two_parts(_LN2, _FORMATS[x.dtype].fraction_bits - 11)
+    return _two_parts(_LN2, FLOAT_FORMATS[x.dtype].fraction_bits - 11)
 
 
 def _polynomial(x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
@@ -48,17 +40,17 @@ def _polynomial(x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
 
 def _rounder(x: ir.Value) -> ir.Value:
     """Adding this rounds to a whole number, which can then be read from the low bits."""
-    return constant(x, 1.5 * 2.0 ** _FORMATS[x.dtype].fraction_bits)
+    return constant(x, 1.5 * 2.0 ** FLOAT_FORMATS[x.dtype].fraction_bits)
 
 
 def _power_of_two(n: ir.Value, dtype: str) -> ir.Value:
-    form = _FORMATS[dtype]
+    form = FLOAT_FORMATS[dtype]
     return ((n + form.bias) << form.fraction_bits).bitcast(dtype)
 
 
 def _nearest(x: ir.Value, scale: float) -> tuple[ir.Value, ir.Value]:
     """x * scale rounded, as a float and as an integer."""
-    integer, rounder = _FORMATS[x.dtype].integer, _rounder(x)
+    integer, rounder = FLOAT_FORMATS[x.dtype].integer, _rounder(x)
     shifted = ir.multiply_add(x, scale, rounder)
     return shifted - rounder, shifted.bitcast(integer) - rounder.bitcast(integer)
 
@@ -71,7 +63,7 @@ def _reduced(x: ir.Value) -> tuple[ir.Value, ir.Value]:
 
 def _exp_series(r: ir.Value, first: int) -> ir.Value:
     """The Taylor series of e**r from the term in r**first on, divided by that power."""
-    return _polynomial(r, [1 / math.factorial(k) for k in range(first, _FORMATS[r.dtype].exp_degree + 1)])
+    return _polynomial(r, [1 / math.factorial(k) for k in range(first, _EXP_DEGREES[r.dtype] + 1)])
 
 
 def _scaled(x: ir.Value, n: ir.Value) -> ir.Value:
@@ -81,7 +73,7 @@ def _scaled(x: ir.Value, n: ir.Value) -> ir.Value:
 
 def _in_range(x: ir.Value, unit: float, function: Callable[[ir.Value], ir.Value]) -> ir.Value:
     """An exponential that doubles with each `unit` of x, called only where its exponent stays small."""
-    form = _FORMATS[x.dtype]
+    form = FLOAT_FORMATS[x.dtype]
     # Underflow is slow on some CPUs, and masked softmax is full of -inf.
     vanishes, highest = x < -(form.bias + form.fraction_bits + 1) * unit, (form.bias + 2) * unit
     return ir.select(vanishes, 0, function(ir.select(vanishes, 0, ir.select(x > highest, highest, x))))
@@ -96,7 +88,7 @@ def exp(x: ir.Value) -> ir.Value:
 
 
 def expm1(x: ir.Value) -> ir.Value:
-    highest = (_FORMATS[x.dtype].bias + 1.25) * math.log(2)
+    highest = (FLOAT_FORMATS[x.dtype].bias + 1.25) * math.log(2)
     r, n = _reduced(ir.select(x > highest, highest, ir.select(x < -40, -40, x)))
     # Half of 2**n (e**r - 1) + (2**n - 1), since 2**n itself may overflow. Halving would spoil a subnormal x.
     half, series = _power_of_two(n - 1, x.dtype), ir.multiply_add(r * r, _exp_series(r, 2), r)
@@ -110,7 +102,7 @@ def tanh(x: ir.Value) -> ir.Value:
 
 def _decomposed(x: ir.Value) -> tuple[ir.Value, ir.Value]:
     """f and k such that a positive x is (1 + f) * 2**k, with 1 + f between the roots of 1/2 and 2."""
-    form, rounder = _FORMATS[x.dtype], _rounder(x)
+    form, rounder = FLOAT_FORMATS[x.dtype], _rounder(x)
     is_subnormal = x < 2.0 ** (1 - form.bias)
     bits = (x * ir.select(is_subnormal, 2.0**form.fraction_bits, constant(x, 1))).bitcast(form.integer)
     k = (bits - constant(x, math.sqrt(0.5)).bitcast(form.integer)) >> form.fraction_bits
@@ -121,9 +113,7 @@ def _decomposed(x: ir.Value) -> tuple[ir.Value, ir.Value]:
 
 def _atanh_series(square: ir.Value, first: int, extra: int = 0) -> ir.Value:
     """The series of 2 atanh(s) from the term in s**(2 first + 1) on, divided by that power."""
-    return _polynomial(
-        square, [2 / (2 * k + 1) for k in range(first, _FORMATS[square.dtype].log_terms + extra + 1)]
-    )
+    return _polynomial(square, [2 / (2 * k + 1) for k in range(first, _LOG_TERMS[square.dtype] + extra + 1)])
 
 
 def _log_rest(f: ir.Value) -> ir.Value:
@@ -173,7 +163,7 @@ def _long_log(x: ir.Value) -> tuple[ir.Value, ir.Value]:
     s_low = ir.multiply_add(-s, divisor_low, ir.multiply_add(-s, divisor, f)) * inverse
     square, square_low = _product(s, s)
     cube, cube_low = _product(square, s)
-    factor, factor_low = _two_parts(Fraction(2, 3), _FORMATS[x.dtype].fraction_bits)
+    factor, factor_low = _two_parts(Fraction(2, 3), FLOAT_FORMATS[x.dtype].fraction_bits)
     term, term_low = _product(cube, factor)
     rest = ir.multiply_add(cube, ir.multiply_add(square, _atanh_series(square, 2, 2), factor_low), term_low)
     rest = ir.multiply_add(ir.multiply_add(square_low, s, cube_low), factor, rest)

@@ -16,11 +16,11 @@ from contextlib import contextmanager
 from functools import partial
 
 from clcore import ir
+from clcore.ir.dtypes import FLOAT_FORMATS
 from clcore.schedule.math.special import polynomial
 
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
-_FRACTION_BITS = {32: 23, 64: 52}
 _MANY = 10  # The least mean for which the rejection methods hold.
 
 
@@ -53,14 +53,14 @@ def _numbers(block: Sequence[ir.Value], bits: int) -> list[ir.Value]:
 def _uniform(number: ir.Value) -> ir.Value:
     """In [0, 1), with as many bits as the float of that size has."""
     bits = number.dtype.bits
-    kept = _FRACTION_BITS[bits] + 1
+    kept = FLOAT_FORMATS[f"float{bits}"].fraction_bits + 1
     return (number >> bits - kept).astype(f"int{bits}").astype(f"float{bits}") * 2.0**-kept
 
 
 def _log(x: ir.Value) -> ir.Value:
     """Of a positive, normal number: x = m * 2 ** e with m near 1, and log(m) = 2 atanh((m - 1) / (m + 1))."""
-    bits, fraction = x.dtype.bits, _FRACTION_BITS[x.dtype.bits]
-    raw, least = x.bitcast(f"int{bits}"), x._builder._coerce(math.sqrt(0.5), x.dtype).bitcast(f"int{bits}")
+    bits, (integer, fraction, _) = x.dtype.bits, FLOAT_FORMATS[x.dtype]
+    raw, least = x.bitcast(integer), x._builder._coerce(math.sqrt(0.5), x.dtype).bitcast(integer)
     exponent = (raw - least) >> fraction
     m = (raw - (exponent << fraction)).bitcast(x.dtype)
     s = (m - 1) / (m + 1)
@@ -77,7 +77,7 @@ def _exponential(number: ir.Value) -> ir.Value:
 def _normal(block: Sequence[ir.Value], bits: int) -> ir.Value:
     """Box and Muller's. The sine of half a turn about 0 is distributed as that of a whole turn."""
     radial, angular, *_ = _numbers(block, bits)
-    turns = _uniform(angular) - 0.5 + 2.0 ** -(_FRACTION_BITS[bits] + 2)
+    turns = _uniform(angular) - 0.5 + 2.0 ** -(FLOAT_FORMATS[f"float{bits}"].fraction_bits + 2)
     taylor = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(bits // 8 + 3)]
     return ir.sqrt(2 * _exponential(radial)) * (turns * polynomial(turns * turns, taylor))
 
@@ -122,10 +122,8 @@ class _Stream:
         c, bits = 1 / ir.sqrt(9 * d), self.dtype.bits
         with self.repeat((shape >= 1) & (shape < math.inf)) as pending:
             is_open = pending.value
-            x, slack = (
-                _normal(self.block(is_open), bits),
-                _exponential(_numbers(self.block(is_open), bits)[0]),
-            )
+            x = _normal(self.block(is_open), bits)
+            slack = _exponential(_numbers(self.block(is_open), bits)[0])
             t = c * x
             cube = (1 + t) * (1 + t) * (1 + t)
             # x^2 / 2 + d (1 - cube + log(cube)), whose terms cancel up to t^3: hence a series for small t.
@@ -153,10 +151,8 @@ class _Stream:
         count = self.variable(0, self.dtype)
         with self.repeat(wanted) as pending:
             is_open = pending.value
-            left, chance = (
-                self.variable(self.uniforms(is_open)[0], self.dtype),
-                self.variable(first, self.dtype),
-            )
+            left = self.variable(self.uniforms(is_open)[0], self.dtype)
+            chance = self.variable(first, self.dtype)
             count.value = ir.select(is_open, 0, count.value)
             with self.repeat(is_open & (left.value >= first)) as going:
                 k = count.value + going.value.astype(self.dtype)

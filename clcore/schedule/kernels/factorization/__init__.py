@@ -111,10 +111,8 @@ class _Matrices:
     def _adjoint(self, block: View, rows: int, columns: int) -> View:
         if part_count(self.dtype) == 2:
             terms = Terms((self.count, rows, columns))
-            conjugate, block = (
-                terms.apply("conj", terms.load(block)),
-                self.plan.scratch_view(self.dtype, terms.shape),
-            )
+            conjugate = terms.apply("conj", terms.load(block))
+            block = self.plan.scratch_view(self.dtype, terms.shape)
             schedule_map(self.plan, terms.stored(conjugate, block))
         return block._replace(strides=(block.strides[0], block.strides[2], block.strides[1]))
 

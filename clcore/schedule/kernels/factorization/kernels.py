@@ -13,16 +13,14 @@ from dataclasses import dataclass
 
 from clcore import ir
 from clcore.ir.dtypes import part_count, part_dtype
+from clcore.schedule.emit.loops import declare_counts
+from clcore.schedule.emit.monoids import Running
 from clcore.schedule.math import elements
 from clcore.schedule.math.elements import Element, join, parts
 
 ODD_SWAPS, FAILED = 1, 2
 
 _MAX_EXTENT, _MAX_COUNT = 1 << 30, 1 << 40
-
-
-def _select(condition: ir.Value, a: Element, b: Element) -> Element:
-    return join([ir.select(condition, *pair) for pair in zip(parts(a), parts(b), strict=True)])
 
 
 class _Stack:
@@ -32,9 +30,7 @@ class _Stack:
         self.build, self.parts = build, part_count(dtype)
         self.numbers = build.buffer("matrices", part_dtype(dtype), readonly=readonly, restrict=True)
         self.rows, self.pitch = self.extent("rows"), self.extent("pitch")
-        self.count, self.chunk = (
-            build.scalar(name, "int64", bounds=(1, _MAX_COUNT)) for name in ("count", "chunk")
-        )
+        self.count, self.chunk = declare_counts(build, ["count", "chunk"], _MAX_COUNT)
         self.origin = build.const(0)
 
     def extent(self, name: str) -> ir.Value:
@@ -177,10 +173,8 @@ class _Team:
 
     def lu_column(self, j: ir.Value) -> None:
         build, stack = self.build, self.stack
-        largest, place = (
-            build.variable(-1, stack.numbers.dtype, name="largest"),
-            build.variable(j, name="place"),
-        )
+        largest = build.variable(-1, stack.numbers.dtype, name="largest")
+        place = build.variable(j, name="place")
         with self.share(j, stack.rows) as row:
             value = self._eliminated(row, j, j)
             stack.store(row, j, value)
@@ -253,7 +247,7 @@ class Substitution:
                     lambda t: (elements.broadcast(stack.load(row, t), lanes), stack.load(t, column, lanes)),
                 )
                 quotient = elements.apply("divide", [value, elements.broadcast(stack.load(row, row), lanes)])
-                stack.store(row, column, _select(is_backward, quotient, value))
+                stack.store(row, column, elements.apply("select", [is_backward, quotient, value]))
 
         per_matrix = ir.assume((last - first + (lanes - 1)) // lanes, 1, _MAX_EXTENT)
         with stack.tasks(build.global_id(0)) as task:
@@ -295,19 +289,16 @@ class Determinant:
         with stack.tasks(build.global_id(0)) as matrix:
             stack.choose(matrix)
             parity = (1 - 2 * (status[matrix] & ODD_SWAPS)).astype(real)
-            sign = [build.variable(part) for part in parts(elements.cast(parity, self.dtype))]
+            sign = Running(build, parts(elements.cast(parity, self.dtype)), "var")
             fraction, exponent = build.variable(1, real), build.variable(0, "int32")
             with build.loop(stack.rows, unroll=False) as j:
                 pivot = stack.load(j, j)
-                turned = elements.apply(
-                    "multiply", [join([x.value for x in sign]), elements.apply("sign", [pivot])]
-                )
-                for variable, part in zip(sign, parts(turned), strict=True):
-                    variable.value = part
+                turned = elements.apply("multiply", [join(sign.value), elements.apply("sign", [pivot])])
+                sign.value = parts(turned)
                 factor, power = split(elements.real(elements.apply("abs", [pivot])))
                 fraction.value, carry = split(fraction.value * factor)
                 exponent.value += power + carry
-            for at, variable in enumerate(sign):
+            for at, variable in enumerate(sign.variables):
                 signs[matrix * stack.parts + at] = variable.value + 0.0  # Never -0.0.
                 values[matrix * stack.parts + at] = ir.ldexp(
                     variable.value * fraction.value + 0.0, exponent.value

@@ -15,7 +15,7 @@ from clcore.schedule.kernels.fft import tables
 from clcore.schedule.kernels.fft.butterflies import MAX_POINTS, RADICES, RADIX_BITS
 from clcore.schedule.kernels.fft.cpu import EXTRA_ROWS, CpuPass
 from clcore.schedule.kernels.fft.gpu import Fixed, GpuPass
-from clcore.schedule.kernels.heuristics import SMALL_ON_GPU
+from clcore.schedule.kernels.heuristics import SMALL_ON_GPU, group_size
 from clcore.schedule.kernels.maps import schedule_map
 from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, Scalar, View
 from clcore.schedule.sizes import ceil_div, dense_strides, floor_power, size_class
@@ -99,9 +99,7 @@ def schedule_fft(plan: Plan, number: int, x: View, scale: View, roots: View, *ot
         source, x = FusedLoop.of(x, node.domain), plan.scratch_view(x.dtype, node.domain)
         schedule_map(plan, source.stored_to(x).collapsed())
     itemsize, is_fixed = ITEMSIZES[dtype], machine.is_gpu and size >= SMALL_ON_GPU
-    widest = (
-        floor_power(min(machine.max_work_group_size, 256)) if machine.is_gpu else _lanes(machine, itemsize)
-    )
+    widest = group_size(machine) if machine.is_gpu else _lanes(machine, itemsize)
     chosen = plan.choose(
         f"fft {node.dtype} {'x'.join([size_class(extent) for extent in node.shape])}",
         FftSchedule(widest, 4),
@@ -120,16 +118,8 @@ def schedule_fft(plan: Plan, number: int, x: View, scale: View, roots: View, *ot
         target = plan.result_view(number) if is_last else plan.scratch_view(node.dtype, node.shape)
         arguments: list[Argument] = [Memory(x.slot), Offset(x.slot, x.offset), part_count(x.dtype)]
         arguments += [Memory(view.slot) for view in (target, twiddles, order, roots)]
-        arguments += [
-            points,
-            digits,
-            columns,
-            *widths,
-            inner,
-            done,
-            n // (done * points),
-            tables.root_bits(n),
-        ]
+        arguments += [points, digits, columns, *widths, inner, done]
+        arguments += [n // (done * points), tables.root_bits(n)]
         arguments.append(Scalar(scale.slot) if is_last else 1.0)
         if machine.is_gpu:
             # A small problem takes narrow tiles, to reach more of the device.

@@ -6,20 +6,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from clcore import ir
-from clcore.schedule.math.complexes import Complex
+from clcore.schedule.math.complexes import Complex, add, subtract
 
 RADICES = (8, 4, 2, 3, 5, 7)  # The radices in a kernel that serves every length.
 RADIX_BITS = 4  # Such a kernel is given its stages as the digits of one number, the first lowest.
 MAX_POINTS = 4096
 MAX_COUNT = 1 << 40
-
-
-def add(a: Complex, b: Complex) -> Complex:
-    return Complex(a.re + b.re, a.im + b.im)
-
-
-def subtract(a: Complex, b: Complex) -> Complex:
-    return Complex(a.re - b.re, a.im - b.im)
 
 
 def multiply(a: Complex, b: Complex) -> Complex:
@@ -60,11 +52,8 @@ def dft(x: Sequence[Complex]) -> list[Complex]:
             even = _add_scaled(even, sums[t], math.cos(angle))
             odd = _add_scaled(odd, differences[t], math.sin(angle)) if t else odd
         turned = Complex(odd.im, -odd.re)
-        result[0], result[k], result[-k] = (
-            add(result[0], sums[k - 1]),
-            add(even, turned),
-            subtract(even, turned),
-        )
+        result[0] = add(result[0], sums[k - 1])
+        result[k], result[-k] = add(even, turned), subtract(even, turned)
     return result
 
 
@@ -127,10 +116,8 @@ class Pass:
     def root(self, number: ir.Value) -> Complex:
         """The table has the first few roots less 1, so that their error is negligible, then coarse roots."""
         count = 1 << self._root_bits
-        fine, coarse = (
-            load(self._roots, number & count - 1),
-            load(self._roots, count + (number >> self._root_bits)),
-        )
+        fine = load(self._roots, number & count - 1)
+        coarse = load(self._roots, count + (number >> self._root_bits))
         return add(coarse, multiply(coarse, fine))
 
     def stages(self, after: Callable[[], None] = lambda: None) -> Iterator[tuple[int, ir.Value]]:

@@ -9,9 +9,10 @@ import math
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.ir.dtypes import ITEMSIZES, part_count, part_dtype
+from clcore.ir.dtypes import ITEMSIZES, part_dtypes
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
 from clcore.schedule.emit.loops import Divisors, Sweep, bounded, declare_extent, share, vectors_then_rest
+from clcore.schedule.emit.monoids import PartArrays
 from clcore.schedule.expression import Expression, FusedLoop
 from clcore.schedule.kernels import heuristics
 from clcore.schedule.kernels.heuristics import cpu_lanes, group_size, problem_name
@@ -55,50 +56,40 @@ class TiledMap:
         return f"map over {self.expression.rank} axes, {self.schedule}: {self.expression}"
 
     def build(self) -> ir.Kernel:
-        expression, schedule = self.expression, self.schedule
-        build = ir.Builder("tiled_map", local_size=schedule.group)
-        emitter = ExpressionEmitter(build, expression)
-        height, width = (declare_extent(build, name, expression.narrow) for name in ("height", "width"))
+        return _TiledMap(self).build.finish()
+
+
+class _TiledMap:
+    def __init__(self, spec: TiledMap) -> None:
+        self.expression, self.schedule = expression, schedule = spec.expression, spec.schedule
+        self.build = build = ir.Builder("tiled_map", local_size=schedule.group)
+        self.emitter = ExpressionEmitter(build, expression)
+        self.extents = [declare_extent(build, name, expression.narrow) for name in ("height", "width")]
         unravel = Divisors(build, expression.rank, expression.narrow).unravel
+        declare = build.local if expression.is_gpu else build.register
         # A GPU's tile has an odd pitch, so that a column's elements lie in different banks.
-        declare, size = (
-            (build.local, schedule.rows + 1) if expression.is_gpu else (build.register, schedule.rows)
-        )
-        tiles = {
-            number: [
-                declare("tile", part_dtype(dtype), size * schedule.columns) for _ in range(part_count(dtype))
-            ]
-            for number in self.staged
-            for dtype in [expression.terms[number].dtype]
+        size = (schedule.rows + expression.is_gpu) * schedule.columns
+        self.tiles = {
+            number: PartArrays(declare, "tile", part_dtypes(expression.terms[number].dtype), size)
+            for number in spec.staged
         }
         if expression.is_gpu:
-            self._on_gpu(
-                emitter, tiles, unravel(bounded(build.group_id(0), expression.narrow)), height, width
-            )
+            self._on_gpu(unravel(bounded(build.group_id(0), expression.narrow)))
         else:
             with build.loop(*share(build, 0, declare_extent(build, "tiles")), unroll=False) as tile:
-                self._on_cpu(emitter, tiles, unravel(tile), height, width)
-        return build.finish()
+                self._on_cpu(unravel(tile))
 
-    def _on_cpu(
-        self,
-        emitter: ExpressionEmitter,
-        tiles: dict[int, list[ir.Array]],
-        tile: list[ir.Value],
-        height: ir.Value,
-        width: ir.Value,
-    ) -> None:
-        build, rows, columns, lanes = (
-            emitter.build,
-            self.schedule.rows,
-            self.schedule.columns,
-            self.schedule.lanes,
-        )
+    def _staged(self, at: ir.Value, lanes: int = 1) -> dict[int, Element]:
+        return {number: elements.join(tile.load(at, lanes)) for number, tile in self.tiles.items()}
+
+    def _on_cpu(self, tile: list[ir.Value]) -> None:
+        build, emitter, (height, width) = self.build, self.emitter, self.extents
+        rows, columns, lanes = self.schedule.rows, self.schedule.columns, self.schedule.lanes
         outer, top, left = tile[:-2], tile[-2] * rows, tile[-1] * columns
         bottom, right = ir.minimum(top + rows, height), ir.minimum(left + columns, width)
         # A tile at the edge stages a whole one that ends there, so that no square is ragged.
         first_row, first_column = bottom - rows, right - columns
-        for number, arrays in tiles.items():
+        for number, staging in self.tiles.items():
             with (
                 build.loop(0, columns, lanes, unroll=False) as x,
                 build.loop(0, rows, lanes, unroll=False) as y,
@@ -107,36 +98,21 @@ class TiledMap:
                     Point([*outer, first_row + y, first_column + x + at], lanes, -2) for at in range(lanes)
                 ]
                 loaded = [elements.parts(emitter.load(emitter.terms[number], point)) for point in points]
-                for array, vectors in zip(arrays, zip(*loaded, strict=True), strict=True):
+                for array, vectors in zip(staging.arrays, zip(*loaded, strict=True), strict=True):
                     for at, vector in enumerate(_transposed(list(vectors))):
                         array.store((y + at) * columns + x, vector)
 
         with build.loop(top, bottom, unroll=False) as row:
 
             def compute(column: ir.Value, count: int) -> None:
-                at = (row - first_row) * columns + (column - first_column)
-                known = {
-                    number: elements.join([x.load(at, count) for x in arrays])
-                    for number, arrays in tiles.items()
-                }
+                known = self._staged((row - first_row) * columns + (column - first_column), count)
                 emitter.emit(self.expression.results, Point([*outer, row, column], count), known)
 
             vectors_then_rest(build, left, right, lanes, compute)
 
-    def _on_gpu(
-        self,
-        emitter: ExpressionEmitter,
-        tiles: dict[int, list[ir.Array]],
-        tile: list[ir.Value],
-        height: ir.Value,
-        width: ir.Value,
-    ) -> None:
-        build, rows, columns, group = (
-            emitter.build,
-            self.schedule.rows,
-            self.schedule.columns,
-            self.schedule.group,
-        )
+    def _on_gpu(self, tile: list[ir.Value]) -> None:
+        build, emitter, (height, width) = self.build, self.emitter, self.extents
+        rows, columns, group = self.schedule.rows, self.schedule.columns, self.schedule.group
         outer, item, steps = tile[:-2], build.local_id(0), rows * columns // group
         top, left = (bounded(at, self.expression.narrow) for at in (tile[-2] * rows, tile[-1] * columns))
 
@@ -146,18 +122,14 @@ class TiledMap:
             Point([*outer, ir.minimum(top + y, height - 1), ir.minimum(left + x, width - 1)])
             for y, x in places
         ]
-        for number, arrays in tiles.items():
-            loaded: list[Element] = [emitter.load(emitter.terms[number], point) for point in points]
+        for number, staging in self.tiles.items():
+            loaded = [emitter.load(emitter.terms[number], point) for point in points]
             for (y, x), element in zip(places, loaded, strict=True):
-                for array, part in zip(arrays, elements.parts(element), strict=True):
-                    array[x * (rows + 1) + y] = part
+                staging.store(x * (rows + 1) + y, elements.parts(element))
         build.barrier("local")
         with build.loop(steps, unroll=steps if len(emitter.terms) <= 8 else min(steps, 4)) as step:
             y, x = item // columns + step * (group // columns), item % columns
-            known = {
-                number: elements.join([array[x * (rows + 1) + y] for array in arrays])
-                for number, arrays in tiles.items()
-            }
+            known = self._staged(x * (rows + 1) + y)
             point = Point([*outer, top + y, left + x], where=(top + y < height) & (left + x < width))
             emitter.emit(self.expression.results, point, known)
 

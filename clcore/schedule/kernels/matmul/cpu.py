@@ -13,9 +13,10 @@ from dataclasses import dataclass, replace
 
 from clcore import ir
 from clcore.ir.dtypes import part_count
+from clcore.schedule.emit.loops import declare_counts
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
-from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
+from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.plans import Machine, Memory, Plan
@@ -64,10 +65,8 @@ class _Kernel:
         self.panels, self.totals = (
             build.buffer(name, numbers.sum_dtype(self.dtype), restrict=True) for name in ("panels", "totals")
         )
-        block_rows, block_columns = (
-            build.scalar(name, "int64", bounds=(1, _MAX_BLOCK)) for name in ("block_rows", "block_columns")
-        )
-        kept_rows = build.scalar("kept_rows", "int64", bounds=(1, _MAX_BLOCK))
+        names = "block_rows", "block_columns", "kept_rows"
+        block_rows, block_columns, kept_rows = declare_counts(build, names, _MAX_BLOCK)
         self.writer = Writer(build, operands, spec.output)
         # The padding keeps the strip's rows in different sets of the cache.
         self.pitch = blocks.depth + blocks.lanes
@@ -290,10 +289,5 @@ def schedule_on_cpu(plan: Plan, problem: Problem, destination: Destination) -> N
     line = workers * split.ways * columns * part_count(problem.dtype)
     dtype = numbers.sum_dtype(problem.dtype)
     scratch = [Memory(plan.scratch(dtype, line * count)) for count in (blocks.depth, kept_rows)]
-    plan.launch(
-        CpuMatmul(Form.of(problem), split.output, replace(blocks, block_rows=0, block_columns=0)),
-        (workers, split.ways),
-        (1, 1),
-        [*operand_arguments(problem), *scratch, rows, columns, kept_rows, *split.arguments],
-    )
-    destination.finish(split)
+    spec = CpuMatmul(Form.of(problem), split.output, replace(blocks, block_rows=0, block_columns=0))
+    destination.launch(spec, problem, split, workers, 1, *scratch, rows, columns, kept_rows)

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 from clcore import ir
 from clcore.ir.dtypes import ITEMSIZES, part_count
+from clcore.schedule.emit.monoids import PartArrays
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.aligning import align, copied_bytes
 from clcore.schedule.kernels.matmul.grid import Grid, fastest, fill_device, locate_tile
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
-from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
+from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import Problem
 from clcore.schedule.plans import Machine, Plan
@@ -81,10 +82,8 @@ class _Stage:
     ) -> None:
         self.build, self.matrix, self.pitch = build, matrix, size + _PAD * matrix.access.along_k
         self.tile_size = tiles.depth * self.pitch
-        self.parts = [
-            build.local(f"{matrix.side}_tiles", numbers.sum_dtype(matrix.dtype), 2 * self.tile_size)
-            for _ in range(part_count(matrix.dtype))
-        ]
+        dtypes = [numbers.sum_dtype(matrix.dtype)] * part_count(matrix.dtype)
+        self.parts = PartArrays(build.local, f"{matrix.side}_tiles", dtypes, 2 * self.tile_size)
         self.current = build.variable(0, "int32", name=f"{matrix.side}_tile")
         self.lanes = lanes = matrix.access.lanes
         line = (tiles.depth if matrix.access.along_k else size) // lanes
@@ -125,7 +124,7 @@ class _Stage:
         with self.build.when(self.takes_part):
             for outer, k, _, held in self.shares:
                 at = self._place(k * self.pitch + outer)
-                for array, value in zip(self.parts, held.value, strict=True):
+                for array, value in zip(self.parts.arrays, held.value, strict=True):
                     if self.matrix.access.along_k:
                         for lane in range(self.lanes):
                             array[at + lane * self.pitch] = value[lane]
@@ -134,9 +133,7 @@ class _Stage:
 
     def get(self, step: int, first: ir.Value, starts: range, lanes: int) -> list[Number]:
         at = self._place(first) + step * self.pitch
-        return [
-            tuple(array.load(at + start, lanes, aligned=True) for array in self.parts) for start in starts
-        ]
+        return [self.parts.load(at + start, lanes, aligned=True) for start in starts]
 
 
 @dataclass(frozen=True)
@@ -248,10 +245,5 @@ def schedule_on_gpu(plan: Plan, problem: Problem, destination: Destination) -> N
         tiles = default
     count, splits, _ = grid(tiles)
     split = destination.split(splits, tiles.depth, _run(problem.dtype, tiles), aligned=True)
-    plan.launch(
-        GpuMatmul(Form.of(problem, lanes), split.output, tiles),
-        (count * tiles.items, split.ways),
-        (tiles.items, 1),
-        [*operand_arguments(problem), *split.arguments],
-    )
-    destination.finish(split)
+    spec = GpuMatmul(Form.of(problem, lanes), split.output, tiles)
+    destination.launch(spec, problem, split, count, tiles.items)

@@ -8,7 +8,7 @@ from clcore import ir
 from clcore.ir.memory import load_matrices
 from clcore.schedule.kernels.matmul.aligning import align
 from clcore.schedule.kernels.matmul.grid import Grid, fastest, fill_device, locate_tile
-from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
+from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import Problem
 from clcore.schedule.kernels.matmul.tile_store import STAGING_PITCH, Pair, store_tile
@@ -96,10 +96,8 @@ class MmaMatmul:
         writer = Writer(build, operands, self.output)
         corner = batch, top, left = locate_tile(operands, build.group_id(0), tiles.rows, tiles.columns)
         matrices = operands.matrices(batch)
-        a, b = (
-            _Tile(build, matrices[0], top, tiles.rows, tiles),
-            _Tile(build, matrices[1], left, tiles.columns, tiles),
-        )
+        a = _Tile(build, matrices[0], top, tiles.rows, tiles)
+        b = _Tile(build, matrices[1], left, tiles.columns, tiles)
         size = a.size + b.size
         memory = build.local("tiles", "uint32", max(2 * size, tiles.rows * STAGING_PITCH))
 
@@ -161,10 +159,5 @@ def schedule_mma(plan: Plan, problem: Problem, destination: Destination) -> None
     tiles = plan.choose(problem.name("matmul mma"), default, lambda: _SPEEDS)
     count, splits, _ = grid(tiles)
     split = destination.split(splits, tiles.depth, LANES, aligned=True)
-    plan.launch(
-        MmaMatmul(Form.of(problem, LANES), split.output, tiles),
-        (count * tiles.items, split.ways),
-        (tiles.items, 1),
-        [*operand_arguments(problem), *split.arguments],
-    )
-    destination.finish(split)
+    spec = MmaMatmul(Form.of(problem, LANES), split.output, tiles)
+    destination.launch(spec, problem, split, count, tiles.items)

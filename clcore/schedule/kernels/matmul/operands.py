@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from clcore import ir
 from clcore.ir.dtypes import part_dtype
-from clcore.schedule.emit.loops import unravel
+from clcore.schedule.emit.loops import declare_counts, unravel
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Axes, Problem, extent
@@ -77,15 +77,11 @@ def _index_arguments(axes: Axes, sides: str) -> list[int]:
     return sizes + [getattr(axis, side) for side in sides for axis in axes]
 
 
-def declare_sizes(build: ir.Builder, name: str, count: int) -> list[ir.Value]:
-    return [build.scalar(name, "int64", bounds=(1, MAX_EXTENT)) for _ in range(count)]
-
-
 class Index:
     """One of the four indices, inside a kernel."""
 
     def __init__(self, build: ir.Builder, name: str, rank: int) -> None:
-        self.size, *self._inner_sizes = declare_sizes(build, name, rank)
+        self.size, *self._inner_sizes = declare_counts(build, [name] * rank, MAX_EXTENT)
         self.strides: dict[str, list[ir.Operand]] = {
             side: [build.scalar(f"{side}_{name}_stride", "int64") for _ in range(rank)]
             for side in _STRIDES[name]

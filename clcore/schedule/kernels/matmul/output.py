@@ -8,14 +8,14 @@ from typing import NamedTuple
 from clcore import ir
 from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
-from clcore.schedule.emit.loops import unravel
+from clcore.schedule.emit.loops import declare_counts, unravel
 from clcore.schedule.expression import Expression, FusedLoop, Term
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
-from clcore.schedule.kernels.matmul.operands import Operands, declare_sizes
+from clcore.schedule.kernels.matmul.operands import Operands, operand_arguments
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.math import elements
-from clcore.schedule.plans import Argument, Memory, Plan, View
+from clcore.schedule.plans import Argument, KernelSpec, Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, gcd, minimum, round_up
 
 _SUM_ITEMS = 64
@@ -36,11 +36,11 @@ class Store:
 
     def __init__(self, build: ir.Builder, output: Output) -> None:
         self.build, self.output, self.lanes = build, output, output.lanes
-        self._inner_sizes = [declare_sizes(build, "out_size", rank - 1) for rank in output.ranks]
+        self._sizes = [declare_counts(build, ["out_size"] * (rank - 1), MAX_EXTENT) for rank in output.ranks]
         self._emitter = ExpressionEmitter(build, output.expression)
 
     def store(self, batch: ir.Value, row: ir.Value, column: ir.Value, number: Number) -> None:
-        indices = zip((batch, row, column), self._inner_sizes, strict=True)
+        indices = zip((batch, row, column), self._sizes, strict=True)
         coordinates = [
             coordinate for index, sizes in indices for coordinate in unravel(index, sizes, 2 * MAX_EXTENT)
         ]
@@ -92,9 +92,7 @@ class SumSplits:
     def build(self) -> ir.Kernel:
         build = ir.Builder("matmul_sum", local_size=_SUM_ITEMS if self.output.expression.is_gpu else 1)
         partials = build.buffer("partials", part_dtype(self.dtype), readonly=True, restrict=True)
-        splits, size, m, n = (
-            build.scalar(name, "int64", bounds=(1, MAX_EXTENT)) for name in ("splits", "size", "m", "n")
-        )
+        splits, size, m, n = declare_counts(build, ["splits", "size", "m", "n"], MAX_EXTENT)
         store = Store(build, self.output)
         with build.loop(build.global_id(0), size, build.global_size(0)) as at:
             total = Sum(build, self.dtype)
@@ -113,7 +111,7 @@ class Split(NamedTuple):
 
 
 class Destination:
-    """The planning side. A schedule calls `split`, launches its kernel, and then calls `finish`."""
+    """The planning side. A schedule calls `split`, and then `launch` with a kernel for the split's output."""
 
     def __init__(self, plan: Plan, problem: Problem, target: View, epilogue: FusedLoop) -> None:
         self._plan, self._problem, self._result = plan, problem, epilogue.stored_to(target)
@@ -126,25 +124,28 @@ class Destination:
         count, dtype = ceil_div(k, depth), self._problem.dtype
         fused, groups, partials = self._result, self._problem.kept, None
         if count > 1:
-            dtype, shape = (
-                dtype if part_count(dtype) == 2 else numbers.sum_dtype(dtype),
-                (count * batch, m, n),
-            )
+            dtype = dtype if part_count(dtype) == 2 else numbers.sum_dtype(dtype)
+            shape = count * batch, m, n
             partials = self._plan.scratch_view(dtype, shape)
             fused, groups = unchanged(shape, dtype).stored_to(partials), ((0,), (1,), (2,))
         output, arguments = self._describe(fused, groups, dtype, lanes, aligned)
         return Split(count, depth, output, [depth, *arguments], partials)
 
-    def finish(self, split: Split) -> None:
+    def launch(
+        self, spec: KernelSpec, problem: Problem, split: Split, groups: int, items: int, *own: Argument
+    ) -> None:
+        """Launch `groups` work-groups of `items` for each split, and then sum any partial results."""
+        arguments = [*operand_arguments(problem), *own, *split.arguments]
+        self._plan.launch(spec, (groups * items, split.ways), (items, 1), arguments)
         if split.partials is None:
             return
         batch, m, n, _ = self._problem.sizes
         output, arguments = self._describe(self._result, self._problem.kept, self._problem.dtype, 1, False)
-        items = _SUM_ITEMS if self._plan.machine.is_gpu else 1
+        group = _SUM_ITEMS if self._plan.machine.is_gpu else 1
         self._plan.launch(
             SumSplits(split.partials.dtype, output),
-            [round_up(batch * m * n, items) if items > 1 else 1],
-            [items],
+            [round_up(batch * m * n, group) if group > 1 else 1],
+            [group],
             [Memory(split.partials.slot), split.ways, batch * m * n, m, n, *arguments],
         )
 

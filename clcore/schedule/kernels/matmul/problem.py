@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from clcore.schedule.graph import Node
 from clcore.schedule.plans import View
+from clcore.schedule.sizes import merge_axes
 
 MAX_EXTENT = (1 << 30) - 1  # Each index, with a tile's overhang, fits int32.
 _MAX_AXES = 14  # Their sizes and strides fit in a kernel's arguments, beside an epilogue's.
@@ -30,13 +31,8 @@ def extent(axes: Axes) -> int:
 
 
 def _collapse(axes: Iterable[Axis]) -> Axes:
-    merged: list[Axis] = []
-    for axis in axes:
-        if merged and (merged[-1].a, merged[-1].b) == (axis.a * axis.size, axis.b * axis.size):
-            merged[-1] = axis._replace(size=merged[-1].size * axis.size)
-        else:
-            merged.append(axis)
-    return tuple(merged) or (Axis(1, 0, 0),)
+    merged = merge_axes([(axis.size, (axis.a, axis.b)) for axis in axes])
+    return tuple(Axis(size, *strides) for size, strides in merged) or (Axis(1, 0, 0),)
 
 
 def _kept_axes(node: Node, a: Sequence[int], b: Sequence[int]) -> tuple[tuple[int, ...], ...]:
@@ -84,8 +80,7 @@ class Problem(NamedTuple):
         # The order of a sum is ours to choose, and this one gives the longest runs.
         summed = sorted(axes[len(node.shape) :], key=lambda axis: -abs(axis.a) - abs(axis.b))
         batch_axes, m_axes, n_axes = (_collapse(axes[at] for at in numbers) for numbers in (batch, m, n))
-        k_axes = _collapse(axis for axis in summed if axis.size > 1)
-        return cls(node.dtype, a, b, (batch, m, n), batch_axes, m_axes, n_axes, k_axes)
+        return cls(node.dtype, a, b, (batch, m, n), batch_axes, m_axes, n_axes, _collapse(summed))
 
     @property
     def groups(self) -> tuple[Axes, Axes, Axes, Axes]:

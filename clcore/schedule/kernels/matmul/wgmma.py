@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from clcore import ir
 from clcore.ir.fragments import BLOCK, WGMMA_WIDTH, wgmma_layout
 from clcore.ir.rings import Ring, Tensor
+from clcore.schedule.emit.monoids import Running
 from clcore.schedule.kernels.matmul.aligning import align
 from clcore.schedule.kernels.matmul.grid import Grid, count_tiles, fastest, fill_device, locate_tile
 from clcore.schedule.kernels.matmul.mma import LANES
-from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands, operand_arguments
+from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import Problem
 from clcore.schedule.kernels.matmul.tile_store import STAGING_PITCH, Pair, store_tile
@@ -66,15 +67,13 @@ class _Fetcher:
         self.turn = build.variable(0, "uint32", name="next_turn")
         self.k = build.variable(self.k_range[0].astype("int32"), name="next_k")
         self.tile = build.variable(build.group_id(0).astype("int32"), name="next_tile")
-        self.corner = [build.variable(value, name="next_corner") for value in self._locate()]
+        self.corner = Running(build, self._locate(), "next_corner")
 
     def _tensor(self, matrix: Matrix, scratch: ir.Array, at: ir.Value) -> Tensor:
         batch, side = self.operands.batch, matrix.side
         lines, length = (matrix.outer, matrix.k) if matrix.access.along_k else (matrix.k, matrix.outer)
-        sizes, strides = (
-            (batch.size, lines.size, length.size),
-            (batch.strides[side][0], lines.strides[side][0]),
-        )
+        sizes = batch.size, lines.size, length.size
+        strides = batch.strides[side][0], lines.strides[side][0]
         return Tensor(self.build, matrix.array, self.operands.buffers[side][1], sizes, strides, scratch, at)
 
     def _locate(self) -> list[ir.Value]:
@@ -87,7 +86,7 @@ class _Fetcher:
         build, tiles, (first_k, last_k) = self.build, self.tiles, self.k_range
         count = count_tiles(self.operands, tiles.rows, tiles.columns)
         with build.when(self.tile.value < count):
-            k, (batch, top, left) = self.k.value, (variable.value for variable in self.corner)
+            k, (batch, top, left) = self.k.value, self.corner.value
             starts = [(0, top + at) for at in range(0, tiles.rows, BLOCK)]
             starts += [(1, left + at) for at in range(0, tiles.columns, BLOCK)]
             for block, (side, outer) in enumerate(starts):
@@ -99,8 +98,7 @@ class _Fetcher:
                 self.k.value = first_k.astype("int32")
                 self.tile.value += build.group_count(0).astype("int32")
                 with build.when(self.tile.value < count):
-                    for variable, value in zip(self.corner, self._locate(), strict=True):
-                        variable.value = value
+                    self.corner.value = self._locate()
 
 
 @dataclass(frozen=True)
@@ -126,10 +124,8 @@ class WgmmaMatmul:
 
         team, item = build.local_id(0) // WGMMA_WIDTH, build.local_id(0) % WGMMA_WIDTH
         transposed = not form.a.along_k, not form.b.along_k
-        turn, count = (
-            build.variable(0, "uint32", name="turn"),
-            count_tiles(operands, tiles.rows, tiles.columns),
-        )
+        turn = build.variable(0, "uint32", name="turn")
+        count = count_tiles(operands, tiles.rows, tiles.columns)
         with build.loop(build.group_id(0), count, build.group_count(0), unroll=False) as tile:
             sums = build.register("sums", "float32", tiles.columns // 2)
             for at in range(tiles.columns // 2):
@@ -169,10 +165,5 @@ def schedule_wgmma(plan: Plan, problem: Problem, destination: Destination) -> No
     split = destination.split(splits, BLOCK, LANES, aligned=True)
     groups = count if split.ways > 1 else min(count, plan.machine.compute_units * tiles.resident)
     scratch = plan.scratch("uint64", groups * split.ways * 2 * _TENSOR_WORDS)
-    plan.launch(
-        WgmmaMatmul(Form.of(problem, LANES), split.output, tiles),
-        (groups * tiles.items, split.ways),
-        (tiles.items, 1),
-        [*operand_arguments(problem), Memory(scratch), *split.arguments],
-    )
-    destination.finish(split)
+    spec = WgmmaMatmul(Form.of(problem, LANES), split.output, tiles)
+    destination.launch(spec, problem, split, groups, tiles.items, Memory(scratch))

@@ -10,13 +10,13 @@ from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.costs import cost_of
 from clcore.schedule.emit.loops import WORK_PER_ITEM, Divisors, Sweep
 from clcore.schedule.emit.monoids import POSITIONS, PRODUCT_PARTS, Monoid
-from clcore.schedule.expression import ADDRESSED, FusedLoop, Term
+from clcore.schedule.expression import ADDRESSED, FusedLoop, Term, needed_terms
 from clcore.schedule.kernels import heuristics
 from clcore.schedule.kernels.heuristics import cpu_lanes, gpu_lanes, group_size, problem_name
 from clcore.schedule.kernels.reduce.rows_cpu import BLOCK, CpuRows, CpuRowSchedule
 from clcore.schedule.kernels.reduce.rows_gpu import MASKED, GpuRows, GpuRowSchedule
 from clcore.schedule.plans import Machine, Plan, View
-from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_power
+from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_power, round_up
 
 _BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
 _CACHED = 1 << 16  # The elements that are sure to stay in a CPU core's own cache.
@@ -52,11 +52,10 @@ def _varying(fused: FusedLoop) -> list[bool]:
 
 def _feeding_a_pass(fused: FusedLoop) -> list[int]:
     """The reductions whose results a later pass over the row needs."""
-    varying, needed = _varying(fused), set[int]()
-    for number in range(len(fused.terms) - 1, -1, -1):
-        if varying[number] or number in needed or fused.terms[number].op == "reduce":
-            needed.update(fused.terms[number].inputs)
-    return [number for number in needed if fused.terms[number].op == "reduce"]
+    terms, varying = fused.terms, _varying(fused)
+    in_passes = [term for term, varies in zip(terms, varying, strict=True) if varies or term.op == "reduce"]
+    needed = needed_terms(terms, [source for term in in_passes for source in term.inputs])
+    return [number for number in needed if terms[number].op == "reduce"]
 
 
 def _transposing(fused: FusedLoop) -> list[int]:
@@ -142,7 +141,7 @@ def _has_long_columns(fused: FusedLoop) -> bool:
 
 def _held_steps(steps: int, width: int) -> int:
     each = ceil_div(steps, width)
-    return ceil_power(each) if each <= MASKED else ceil_div(each, MASKED) * MASKED
+    return ceil_power(each) if each <= MASKED else round_up(each, MASKED)
 
 
 def _gpu_schedule(fused: FusedLoop, machine: Machine) -> GpuRowSchedule:
@@ -242,13 +241,8 @@ def _launch_on_cpu(plan: Plan, whole: FusedLoop, fused: FusedLoop, chunk: list[i
 
 
 def _gpu_others(default: GpuRowSchedule) -> Iterator[GpuRowSchedule]:
-    for width in (
-        default.width // 4,
-        default.width // 2,
-        default.width,
-        default.width * 2,
-        default.width * 4,
-    ):
+    for quarters in (1, 2, 4, 8, 16):
+        width = default.width * quarters // 4
         if 1 <= width <= default.group:
             unrolls = [default.unroll * default.width // width] if default.held else [2, 4, 8, 16]
             yield from (
@@ -278,10 +272,8 @@ def _stages(plan: Plan, fused: FusedLoop, parts: int) -> tuple[FusedLoop, FusedL
     """A kernel that stores the partial results of each part of each row, and one that finishes from them."""
     kept, varying = fused.shape[: -fused.row_rank], _varying(fused)
     rows, strides, row_zeros = math.prod(kept), dense_strides(kept), (0,) * fused.row_rank
-    first_terms, first_views = (
-        list(fused.terms),
-        [view._replace(strides=(0, *view.strides)) for view in fused.views],
-    )
+    first_terms = list(fused.terms)
+    first_views = [view._replace(strides=(0, *view.strides)) for view in fused.views]
     first_results = [number for number in fused.results if varying[number]]
     second_views = [view._replace(strides=(*view.strides[: len(kept)], 0)) for view in fused.views]
     loads: list[Term] = []

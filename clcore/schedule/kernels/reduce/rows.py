@@ -11,7 +11,7 @@ from typing import NamedTuple
 from clcore import ir
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
 from clcore.schedule.emit.monoids import Accumulator, Monoid
-from clcore.schedule.expression import Expression
+from clcore.schedule.expression import Expression, needed_terms
 from clcore.schedule.math.elements import Element
 
 
@@ -43,7 +43,7 @@ class Rows:
 
     def prepare(self, each: Pass, point: Point, known: dict[int, Element]) -> None:
         """Evaluate what a pass needs that does not change along the row."""
-        needed = self.emitter.missing(each.operands, known)
+        needed = needed_terms(self.terms, each.operands, known)
         self.emitter.emit([number for number in needed if not self.varying[number]], point, known)
 
     def accumulators(self, each: Pass, lanes: int, is_short: bool = False) -> dict[int, Accumulator]:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clcore import ir
-from clcore.ir.dtypes import part_count, part_dtype
+from clcore.ir.dtypes import part_dtypes
 from clcore.schedule.costs import cost_of
 from clcore.schedule.emit.expressions import Point
 from clcore.schedule.emit.loops import Sweep, bounded, declare_extent, vectors_then_rest
-from clcore.schedule.emit.monoids import Accumulator
-from clcore.schedule.expression import Expression
+from clcore.schedule.emit.monoids import Accumulator, PartArrays
+from clcore.schedule.expression import Expression, needed_terms
 from clcore.schedule.kernels.reduce.rows import Pass, Rows
 from clcore.schedule.math.elements import Element, join, parts
 from clcore.schedule.sizes import floor_power
@@ -52,6 +52,7 @@ class _CpuRows(Rows):
         sweep = Sweep(build, self.kept_rank)
         self.extents = [declare_extent(build, "length") for _ in range(self.row_rank)]
         self.chunk = declare_extent(build, "chunk") if spec.is_split else None
+        self.reductions = [number for each in self.passes for number in each.reductions]
         self.spilled = self._spills()
         if self.schedule.band:
             self._in_bands(sweep)
@@ -63,18 +64,17 @@ class _CpuRows(Rows):
     def _spills(self) -> dict[int, int]:
         """The expensive values that the last pass needs again. Each waits in the memory of some store."""
         *earlier, last = self.passes
-        missing, terms = self.emitter.missing, self.terms
-        reductions = [number for each in self.passes for number in each.reductions]
-        before = {number for each in earlier for number in missing(each.operands, reductions)}
+        terms, reductions = self.terms, self.reductions
+        before = {number for each in earlier for number in needed_terms(terms, each.operands, reductions)}
         loaded = {self.expression.accesses[term.entry].pointer for term in terms if term.op == "load"}
         spilled: dict[int, int] = {}
         for store in last.stores:
             if self.expression.accesses[terms[store].entry].pointer in loaded:
                 continue
-            for number in reversed(missing(last.operands, [*reductions, *spilled])):
+            for number in reversed(needed_terms(terms, last.operands, [*reductions, *spilled])):
                 if number in before and self.varying[number] and terms[number].dtype == terms[store].dtype:
-                    steps = [terms[at] for at in missing([number], reductions) if self.varying[at]]
-                    if sum([cost_of(step.op, step.dtype) for step in steps]) >= 20:
+                    steps = [at for at in needed_terms(terms, [number], reductions) if self.varying[at]]
+                    if self._is_expensive(steps):
                         spilled[number] = store
                         break
         return spilled
@@ -127,26 +127,23 @@ class _CpuRows(Rows):
             ):
                 vectors_then_rest(build, left, ir.minimum(left + strip, rightmost), lanes, visit)
 
+    def _is_expensive(self, numbers: list[int]) -> bool:
+        return sum([cost_of(self.terms[number].op, self.terms[number].dtype) for number in numbers]) >= 20
+
     def _has_expensive_finish(self) -> bool:
-        reductions = [number for each in self.passes for number in each.reductions]
-        steps = [self.terms[number] for number in self.emitter.missing(self.last_stores, reductions)]
-        return sum([cost_of(step.op, step.dtype) for step in steps if step.op != "store"]) >= 20
+        steps = needed_terms(self.terms, self.last_stores, self.reductions)
+        return self._is_expensive([number for number in steps if self.terms[number].op != "store"])
 
     def _in_batches(self, sweep: Sweep) -> None:
         """Reduce some rows one by one, and then do the work that follows in vectors across them."""
         build, lanes = self.build, self.schedule.lanes
         memory = {
-            number: [build.register("results", part_dtype(dtype), _BATCH) for _ in range(part_count(dtype))]
-            for each in self.passes
-            for number in each.reductions
-            for dtype in [self.terms[number].dtype]
+            number: PartArrays(build.register, "results", part_dtypes(self.terms[number].dtype), _BATCH)
+            for number in self.reductions
         }
 
         def finish(row: ir.Value, count: int) -> None:
-            known = {
-                number: join([x.load(row - first, count) for x in arrays])
-                for number, arrays in memory.items()
-            }
+            known = {number: join(arrays.load(row - first, count)) for number, arrays in memory.items()}
             point = Point([*outer, row, *[0] * self.row_rank], count, self.kept_rank - 1)
             self.emitter.emit(self.last_stores, point, known)
 
@@ -155,8 +152,7 @@ class _CpuRows(Rows):
             with build.loop(first, end, unroll=False) as row:
                 _, known = self._reduce([*outer, row], 1)
                 for number, arrays in memory.items():
-                    for array, part in zip(arrays, parts(known[number]), strict=True):
-                        array[row - first] = part
+                    arrays.store(row - first, parts(known[number]))
             vectors_then_rest(build, first, end, lanes, finish)
 
     def _row(self, kept: list[ir.Value], lanes: int) -> None:
@@ -170,7 +166,7 @@ class _CpuRows(Rows):
         saved: list[int] = []
         for each in self.passes:
             self.prepare(each, point, known)
-            needed = self.emitter.missing(each.operands, [*known, *saved])
+            needed = needed_terms(self.terms, each.operands, [*known, *saved])
             saving = [number for number in self.spilled if number in needed]
             self._pass(each, point, bounds, known, saved, saving)
             saved = saved + saving

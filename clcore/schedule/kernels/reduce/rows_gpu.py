@@ -8,7 +8,7 @@ from clcore import ir
 from clcore.schedule.emit.expressions import Point
 from clcore.schedule.emit.loops import Divisors, bounded, declare_extent
 from clcore.schedule.emit.monoids import Accumulator, State
-from clcore.schedule.expression import Expression
+from clcore.schedule.expression import Expression, needed_terms
 from clcore.schedule.kernels.reduce.rows import Pass, Rows
 from clcore.schedule.math.elements import Element
 
@@ -119,7 +119,7 @@ class _GpuRows(Rows):
             points.append(Point([*self.kept, *self.unravel_row(at)], schedule.lanes, axis, True, where))
         for point, values in zip(points, found, strict=True):
             values.update(known)
-            needed = self.emitter.missing(each.operands, values)
+            needed = needed_terms(self.terms, each.operands, values)
             self.emitter.emit([at for at in needed if self.terms[at].op == "load"], point, values)
         for point, values in zip(points, found, strict=True):
             self.emitter.emit(each.operands + each.stores, point, values)

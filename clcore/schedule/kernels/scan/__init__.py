@@ -13,7 +13,7 @@ from clcore.schedule.expression import FusedLoop, Term
 from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scan.kernels import Serial, Stage, Tiles, Vectors
 from clcore.schedule.plans import KernelSpec, Memory, Plan, View
-from clcore.schedule.sizes import ceil_div, isqrt, minimum, size_class
+from clcore.schedule.sizes import ceil_div, isqrt, minimum, round_up, size_class
 
 _SHORT = 32  # A line that one work-item walks alone.
 _MOST_CHUNKS = 1024  # Each chunk reads the totals of all those before it.
@@ -66,15 +66,13 @@ def scan_into(plan: Plan, target: View, source: FusedLoop, op: str, axis: int) -
         layout = _on_gpu(plan, fused, monoid, problem)
     else:
         layout = _on_cpu(plan, fused, monoid, problem)
-    span = (
-        ceil_div(ceil_div(length, max(min(layout.chunks, _MOST_CHUNKS), 1)), layout.quantum) * layout.quantum
-    )
+    span = round_up(ceil_div(length, max(min(layout.chunks, _MOST_CHUNKS), 1)), layout.quantum)
     chunks = ceil_div(length, span)
     expression, arguments = fused.describe(plan)
     count = lines * chunks * len(monoid.dtypes) if chunks > 1 else 1
     arguments += [Memory(plan.scratch(dtype, count)) for dtype in dict.fromkeys(monoid.dtypes)]
     arguments += [*fused.shape[1:-1], lines, length, chunks, span]
-    items = ceil_div(layout.workers * chunks, layout.group) * layout.group
+    items = round_up(layout.workers * chunks, layout.group)
     for is_first in (True, False) if chunks > 1 else (False,):
         plan.launch(layout.spec(Stage(expression, monoid, is_first)), [items], [layout.group], arguments)
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from clcore import ir
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
 from clcore.schedule.emit.group_scan import group_scan
-from clcore.schedule.emit.loops import COUNT, unravel
-from clcore.schedule.emit.monoids import Monoid, Running, State, select_state
+from clcore.schedule.emit.loops import declare_counts, unravel
+from clcore.schedule.emit.monoids import Monoid, PartArrays, Running, State, select_state
 from clcore.schedule.expression import Expression
 from clcore.schedule.math import elements
 
@@ -40,12 +40,9 @@ class _Frame:
             dtype: build.buffer("totals", dtype, readonly=not stage.totals)
             for dtype in dict.fromkeys(self.monoid.dtypes)
         }
-        self.extents = [
-            build.scalar("extent", "int64", bounds=COUNT) for _ in range(stage.expression.rank - 2)
-        ]
-        self.lines, self.length, self.chunks, self.span = (
-            build.scalar(name, "int64", bounds=COUNT) for name in ("lines", "length", "chunks", "span")
-        )
+        self.extents = declare_counts(build, ["extent"] * (stage.expression.rank - 2))
+        self.lines, self.length = declare_counts(build, ["lines", "length"])
+        self.chunks, self.span = declare_counts(build, ["chunks", "span"])
 
     def read(self, point: Point) -> State:
         (element,) = self._emitter.emit(self._expression.results, point, {})
@@ -106,40 +103,35 @@ class Serial:
         chunk, sheet, number = unravel(build.global_id(), [sheets, blocks])
         outer = unravel(sheet, frame.extents[:-1]) if frame.extents else []
         count = ir.minimum((across - number * block + (lanes - 1)) // lanes, self.vectors) if lanes > 1 else 1
-        held = [build.register("running", dtype, block) for dtype in monoid.dtypes]
+        held = PartArrays(build.register, "running", monoid.dtypes, block)
 
         def column(vector: ir.Value) -> ir.Value:
             # The last vector overlaps the one before it, and stores the same values there.
             return ir.minimum(number * block + vector * lanes, across - lanes)
 
-        def hold(vector: ir.Value, state: State) -> None:
-            for array, part in zip(held, state, strict=True):
-                array.store(vector * lanes, part)
-
-        def recall(vector: ir.Value) -> State:
-            return [array.load(vector * lanes, lanes) for array in held]
-
         unroll = True if lanes == 1 else None
         with build.when(chunk < frame.chunks):
             with build.loop(count, unroll=unroll) as vector:
                 line = sheet * across + column(vector)
-                hold(vector, frame.totals_before(line, build.const(0) if self.stage.totals else chunk, lanes))
+                before = frame.totals_before(line, build.const(0) if self.stage.totals else chunk, lanes)
+                held.store(vector * lanes, before)
             with (
                 build.loop(*frame.bounds(chunk), unroll=8 if self.stage.expression.is_gpu else False) as at,
                 build.loop(count, unroll=unroll) as vector,
             ):
                 point = Point([*outer, column(vector), at], lanes, -2)
                 element = frame.read(point)
-                state = monoid.combine(recall(vector), element)
+                state = monoid.combine(held.load(vector * lanes, lanes), element)
                 # (1 + 0j) * z is not z if z is infinite.
                 if monoid.op == "multiply" and len(state) > 1:
                     state = select_state(at == 0, element, state)
-                hold(vector, state)
+                held.store(vector * lanes, state)
                 if not self.stage.totals:
                     frame.write(point, state)
             if self.stage.totals:
                 with build.loop(count, unroll=unroll) as vector:
-                    frame.leave_total(sheet * across + column(vector), chunk, recall(vector))
+                    line = sheet * across + column(vector)
+                    frame.leave_total(line, chunk, held.load(vector * lanes, lanes))
         return build.finish()
 
 

@@ -9,7 +9,7 @@ from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scatter.kernels import Direct, Histogram, Merge, Update, Walk
 from clcore.schedule.kernels.scatter.ordered import InOrder, Ordered
 from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, View
-from clcore.schedule.sizes import ceil_div, size_class
+from clcore.schedule.sizes import ceil_div, round_up, size_class
 
 _LINE = 16  # Elements that surely span a cache line, which two cores must not share.
 _FEW_BINS = 512  # Four copies still fit the first-level cache.
@@ -46,7 +46,7 @@ def _in_order(plan: Plan, combine: InOrder, dtype: str, target: list[Argument], 
     expression, arguments = operands.describe(plan)
     arguments += [*operands.shape[1:], operands.size, *target]
     group = group_size(plan.machine, most=64) if combine.is_grouped else 1
-    items = ceil_div(operands.size, group) * group if combine.is_grouped else 1
+    items = round_up(operands.size, group) if combine.is_grouped else 1
     plan.launch(Ordered(expression, combine, dtype, group), [items], [group], arguments)
 
 
@@ -79,7 +79,7 @@ def _in_walks(
     ways = min(chosen.lanes, 4) if extent <= _FEW_BINS else 1
     partial = Memory(plan.scratch(update.dtype, workers * ways * pitch))
     plan.launch(spec, [workers], [1], [*arguments, partial, pitch, ways])
-    items = ceil_div(extent * update.parts, group) * group
+    items = round_up(extent * update.parts, group)
     plan.launch(Merge(update, group), [items], [group], [*target, partial, extent, pitch, workers * ways])
 
 
@@ -87,10 +87,8 @@ def _in_tiles(
     plan: Plan, update: Update, target: list[Argument], extent: int, operands: FusedLoop, problem: str
 ) -> None:
     machine, count, size = plan.machine, operands.size, extent * update.parts
-    group, capacity = (
-        group_size(machine),
-        min(machine.local_mem_size, _LOCAL_BYTES) // update.part.itemsize,
-    )
+    group = group_size(machine)
+    capacity = min(machine.local_mem_size, _LOCAL_BYTES) // update.part.itemsize
     chosen = plan.choose(
         problem,
         TileSchedule(4, 6),

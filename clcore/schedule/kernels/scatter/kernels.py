@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from clcore import ir
 from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
-from clcore.schedule.emit.loops import COUNT, unravel
+from clcore.schedule.emit.loops import MAX_COUNT, declare_counts, unravel
 from clcore.schedule.emit.monoids import identity
 from clcore.schedule.expression import NARROW_LIMIT, Expression
 from clcore.schedule.math import elements
@@ -75,11 +75,9 @@ class Operands:
 
     def __init__(self, build: ir.Builder, expression: Expression) -> None:
         self.build, self._emitter = build, ExpressionEmitter(build, expression)
-        self.bounds = (1, NARROW_LIMIT) if expression.narrow else COUNT
-        self.extents = [
-            build.scalar("extent", "int64", bounds=self.bounds) for _ in range(expression.rank - 1)
-        ]
-        self.count = build.scalar("count", "int64", bounds=self.bounds)
+        self._most = NARROW_LIMIT if expression.narrow else MAX_COUNT
+        self.extents = declare_counts(build, ["extent"] * (expression.rank - 1), self._most)
+        (self.count,) = declare_counts(build, ["count"], self._most)
         position, _, mask = expression.results
         # Whether the mask selects whole rows, and whether the positions along a row are consecutive.
         self.masks_rows = expression.rank > 1 and not expression.varying([expression.rank - 1])[mask]
@@ -109,7 +107,7 @@ class Operands:
 
     def tile(self, number: ir.Value, group: int, items: int) -> list[_Element]:
         """A work-item's elements of a tile. All are loaded before any is used, so the loads overlap."""
-        first = ir.assume(number * (group * items), 0, self.bounds[1]) + self.build.local_id()
+        first = ir.assume(number * (group * items), 0, self._most) + self.build.local_id()
         places = [first + turn * group for turn in range(items)]
         return [self.at(Point(unravel(at, self.extents), where=at < self.count)) for at in places]
 
@@ -136,7 +134,7 @@ class Walk:
         operands = Operands(build, self.expression)
         target = build.buffer("target", update.part, restrict=True)
         if self.private:
-            pitch, ways = (build.scalar(name, "int64", bounds=COUNT) for name in ("pitch", "ways"))
+            pitch, ways = declare_counts(build, ["pitch", "ways"])
             offset = build.group_id() * ways * pitch
             with build.loop(ways * pitch * update.parts) as at:
                 target[offset * update.parts + at] = update.identity(build)
@@ -174,9 +172,7 @@ class Merge:
         assert update.combine
         target, offset = build.buffer("target", update.part, restrict=True), build.scalar("offset", "int64")
         partial = build.buffer("partial", update.part, readonly=True, restrict=True)
-        extent, pitch, copies = (
-            build.scalar(name, "int64", bounds=COUNT) for name in ("extent", "pitch", "copies")
-        )
+        extent, pitch, copies = declare_counts(build, ["extent", "pitch", "copies"])
         at = build.global_id()
         with build.when(at < extent * update.parts):
             total = build.variable(update.identity(build), name="total")

@@ -11,6 +11,7 @@ from clcore import ir
 from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.expressions import Point
 from clcore.schedule.emit.loops import unravel
+from clcore.schedule.emit.monoids import Running
 from clcore.schedule.expression import Expression
 from clcore.schedule.kernels.scatter.kernels import Operands
 from clcore.schedule.math import elements
@@ -66,15 +67,13 @@ class Ordered:
             with build.when((first == 0) | (at(ir.maximum(first - 1, 0))[0] != own)):
                 # The element stays in registers, since a GPU would wait for memory at each repeat.
                 start = (offset + own) * parts
-                element = [build.variable(target[start + part], name="element") for part in range(parts)]
+                element = Running(build, (target[start + part] for part in range(parts)), "element")
                 with build.loop(first, operands.count, unroll=False) as number:
                     position, value, mask = at(number)
                     build.break_if(position != own)
                     with build.when(mask):
-                        new = self._apply(build, [each.value for each in element], value)
-                        for each, result in zip(element, new, strict=True):
-                            each.value = result
-                for part, each in enumerate(element):
+                        element.value = self._apply(build, element.value, value)
+                for part, each in enumerate(element.variables):
                     target[start + part] = each.value
         return build.finish()
 

@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from clcore import ir
-from clcore.schedule.emit.loops import COUNT, unravel
+from clcore.schedule.emit.loops import declare_counts, unravel
+from clcore.schedule.emit.monoids import PartArrays
 from clcore.schedule.kernels.sort.keys import Destination, Keys, Source, precedes
 
 RANK_CAPACITY = 128
@@ -32,28 +33,26 @@ class RankSort:
         build, keys, lanes = ir.Builder("rank_sort", local_size=1), self.keys, self.lanes
         source = Source.declare(build, keys)
         result = build.buffer("result", "int64" if self.positions else keys.dtype, restrict=True)
-        rows, run = (build.scalar(name, "int64", bounds=COUNT) for name in ("rows", "run"))
+        rows, run = declare_counts(build, ["rows", "run"])
         length = ir.assume(source.length, 1, RANK_CAPACITY)
-        held = [build.register("keys", keys.dtype, RANK_CAPACITY) for _ in range(keys.words)]
+        held = PartArrays(build.register, "keys", [keys.dtype] * keys.words, RANK_CAPACITY)
         ranks = build.register("ranks", keys.dtype, RANK_CAPACITY)
         with build.loop(0, length, lanes) as column:
-            for array in held:
-                array.store(column, build.const(0, keys.dtype, lanes))
+            held.store(column, [build.const(0, keys.dtype, lanes)] * keys.words)
         first = build.group_id() * run
         with build.loop(first, ir.minimum(first + run, rows)) as row:
             with build.loop(length) as column:
                 key = keys.key(keys.load(source.array, source.start(row) + column), source.flip)
-                for array, word in zip(held, key, strict=True):
-                    array[column] = word
+                held.store(column, key)
             with build.loop(0, length, lanes) as column:
-                own = [array.load(column, lanes) for array in held]
+                own = held.load(column, lanes)
                 own.append(column.astype(keys.dtype) + build.const(range(lanes), keys.dtype))
                 rank = build.variable(0, keys.dtype, lanes, name="rank")
                 # Columns must be compared to break a tie only among the vector's own elements.
                 after = ir.minimum(column + lanes, length)
                 for side, (start, stop) in enumerate(pairwise([build.const(0), column, after, length])):
                     with build.loop(start, stop, unroll=False) as other:
-                        rival = [*(array[other] for array in held), other.astype(keys.dtype)]
+                        rival = [*held.load(other), other.astype(keys.dtype)]
                         ahead = [
                             ~precedes(own[:-1], rival[:-1]),
                             precedes(rival, own),
@@ -157,7 +156,7 @@ class SortRows:
         build, keys = ir.Builder("radix_sort", local_size=1), self.keys
         source = Source.declare(build, keys)
         result = build.buffer("result", "int64" if self.positions else keys.dtype, restrict=True)
-        rows, run = (build.scalar(name, "int64", bounds=COUNT) for name in ("rows", "run"))
+        rows, run = declare_counts(build, ["rows", "run"])
         elements = build.buffer("elements", keys.dtype, restrict=True)
         origins = build.buffer("origins", "uint32", restrict=True) if self.positions else None
         length, passes = source.length, len(keys.shifts(self.bits)) // keys.words
@@ -206,7 +205,7 @@ class _Tiles:
         self.step = _Pass(
             build, keys, bits, self.source.flip, build.scalar("shift", "int32", bounds=(0, 127))
         )
-        self.count, self.size = (build.scalar(name, "int64", bounds=COUNT) for name in ("tiles", "size"))
+        self.count, self.size = declare_counts(build, ["tiles", "size"])
 
     def stretch(self, row: ir.Value, tile: ir.Value) -> _Stretch:
         source, begin = self.source, tile * self.size
@@ -252,7 +251,7 @@ class MoveTiles:
         tiles = _Tiles(build, keys, self.bits)
         destination = Destination(build, keys, self.index, self.positions)
         table = build.buffer("table", "uint32", readonly=True, restrict=True)
-        run = build.scalar("run", "int64", bounds=COUNT)
+        (run,) = declare_counts(build, ["run"])
         elements = build.buffer("elements", keys.dtype, restrict=True)
         origins = build.buffer("origins", self.index, restrict=True) if self.positions else None
         row, number = unravel(build.group_id(), [(tiles.count - 1) // run + 1])

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from clcore import ir
 from clcore.schedule.emit.group_scan import add_states, group_scan
-from clcore.schedule.emit.loops import COUNT
+from clcore.schedule.emit.loops import declare_counts
 from clcore.schedule.kernels.sort.keys import Destination, Keys, Source, precedes
 
 MOST_ITEMS = 15  # A work-item counts its elements in 4 bits.
@@ -30,7 +30,7 @@ class BitonicSort:
         build, keys = ir.Builder("bitonic_sort", local_size=self.group), self.keys
         source = Source.declare(build, keys)
         result = build.buffer("result", "int64" if self.positions else keys.dtype, restrict=True)
-        rows = build.scalar("rows", "int64", bounds=COUNT)
+        (rows,) = declare_counts(build, ["rows"])
         levels = build.scalar("levels", "int64", bounds=(0, 15))  # A row is padded to 2 ** levels.
         tile = build.scalar("tile", "int64", bounds=(1, self.capacity))
         shared = [build.local("keys", keys.dtype, self.capacity) for _ in range(keys.words)]
@@ -93,7 +93,7 @@ class _Tile:
     def __init__(self, build: ir.Builder, keys: Keys, tiling: Tiling) -> None:
         source = Source.declare(build, keys)
         shift = build.scalar("shift", "int32", bounds=(0, 127))
-        self.tiles, self.bins = build.scalar("tiles", "int64", bounds=COUNT), 1 << tiling.bits
+        (self.tiles,), self.bins = declare_counts(build, ["tiles"]), 1 << tiling.bits
         self.row, self.number = build.group_id() // self.tiles, build.group_id() % self.tiles
         self.begin, self.row_start = self.number * tiling.size, self.row * source.length
         filled = ir.assume(ir.minimum(source.length - self.begin, tiling.size), 1, tiling.size)

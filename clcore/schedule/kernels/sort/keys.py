@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from clcore import ir
 from clcore.ir.dtypes import encode, part_count, part_dtype
-from clcore.schedule.emit.loops import COUNT
+from clcore.schedule.emit.loops import MAX_COUNT
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Source(NamedTuple):
             build.buffer("source", keys.dtype, readonly=True, restrict=True),
             build.scalar("offset", "int64"),
             build.scalar("pitch", "int64"),
-            build.scalar("length", "int64", bounds=COUNT),
+            build.scalar("length", "int64", bounds=(1, MAX_COUNT)),
             build.scalar("flip", keys.dtype),
         )
 

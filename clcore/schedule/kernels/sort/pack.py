@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from clcore import ir
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
-from clcore.schedule.emit.loops import COUNT, unravel
+from clcore.schedule.emit.loops import declare_counts, unravel
 from clcore.schedule.expression import Expression, FusedLoop
 from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.plans import Plan, View
-from clcore.schedule.sizes import ceil_div
+from clcore.schedule.sizes import round_up
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Pack:
     def build(self) -> ir.Kernel:
         build = ir.Builder("pack", local_size=self.group)
         emitter = ExpressionEmitter(build, self.expression)
-        extents = [build.scalar("extent", "int64", bounds=COUNT) for _ in range(self.expression.rank)]
+        extents = declare_counts(build, ["extent"] * self.expression.rank)
         at = unravel(build.global_id(), extents[1:])
         with build.when(at[0] < extents[0]):
             emitter.results(Point(at))
@@ -42,6 +42,5 @@ def packed(plan: Plan, x: View, shape: Sequence[int]) -> View:
     fused = fused.stored_to(copy).collapsed()
     expression, arguments = fused.describe(plan)
     group = group_size(plan.machine)
-    items = ceil_div(fused.size, group) * group
-    plan.launch(Pack(expression, group), [items], [group], [*arguments, *fused.shape])
+    plan.launch(Pack(expression, group), [round_up(fused.size, group)], [group], [*arguments, *fused.shape])
     return copy._replace(strides=(shape[-1], 1))
