@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clcore import ir
@@ -124,8 +125,9 @@ def _entry(problem: _Problem, candidate: Any) -> _Entry:
 def _search(problem: _Problem, deadline: float, advance: Callable[[], object]) -> Tuned:
     name, planner, trial, default, others = problem
     current = planner.records.choose(name, default, lambda: others)
+    outcome = partial(Tuned, problem=name, offered=len(others))
     if time.monotonic() >= deadline:
-        return Tuned(problem=name, schedule=str(current), speedup=1.0, tried=0, offered=len(others))
+        return outcome(schedule=str(current), speedup=1.0, tried=0)
     standard = _entry(problem, None)._replace(schedule=default)
     expected = trial.results(standard.plan, standard.kernels)
     (once,) = trial.seconds(standard.plan, standard.kernels, 1)
@@ -157,13 +159,7 @@ def _search(problem: _Problem, deadline: float, advance: Callable[[], object]) -
             break
         if trial.agree(trial.results(entry.plan, entry.kernels), expected):
             planner.records.store(name, entry.schedule)
-            return Tuned(
-                problem=name,
-                schedule=str(entry.schedule),
-                speedup=1 / ratio,
-                tried=tried,
-                offered=len(others),
-            )
+            return outcome(schedule=str(entry.schedule), speedup=1 / ratio, tried=tried)
         _log.warning("%s: passed over %s, whose result is not the default's", name, entry.schedule)
     planner.records.remove(name)
-    return Tuned(problem=name, schedule=str(default), speedup=1.0, tried=tried, offered=len(others))
+    return outcome(schedule=str(default), speedup=1.0, tried=tried)

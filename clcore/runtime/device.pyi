@@ -7,12 +7,9 @@ from clcore.runtime.enums import AffinityDomain
 from clcore.runtime.handle import Handle
 from clcore.runtime.info import DeviceInfo
 from clcore.runtime.info.summary import DeviceSummary
-from clcore.runtime.platform import Platform
 
 @disjoint_base
 class Device(Handle, DeviceInfo):
-    @staticmethod
-    def _list(platform: Platform) -> list[Device]: ...
     summary: Final[DeviceSummary]
     def partition(
         self,

@@ -18,7 +18,6 @@ from clcore.runtime.sync.queue_state import QueueBase
 @disjoint_base
 class Queue(QueueBase, QueueInfo):
     _on_host: bool
-    _staging_threshold: int
     def __init__(
         self,
         context: Context,

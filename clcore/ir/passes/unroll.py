@@ -4,16 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from clcore.ir.kernel import (
-    MAX_OPS,
-    OPENERS,
-    Kernel,
-    Op,
-    VerifyError,
-    block_ends,
-    break_targets,
-    renumber,
-)
+from clcore.ir.kernel import MAX_OPS, OPENERS, Kernel, Op, VerifyError, block_ends, break_targets, renumber
 
 
 def _loops_to_unroll(ops: tuple[Op, ...]) -> dict[int, range]:

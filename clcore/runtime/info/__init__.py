@@ -8,24 +8,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from clcore.runtime.enums import (
-    AddressingMode,
-    BinaryType,
-    BuildStatus,
-    CommandType,
-    ExecutionStatus,
-    FilterMode,
-    MemFlags,
-    MemObjectType,
-    QueueProperties,
-)
+from clcore.runtime import enums
 from clcore.runtime.info.device import DeviceInfo as DeviceInfo
 from clcore.runtime.info.device import PlatformInfo as PlatformInfo
 from clcore.runtime.info.query import (
     Handles,
     Query,
     Queryable,
-    as_is,
     boolean,
     image_format,
     named,
@@ -64,7 +53,7 @@ class QueueInfo(Queryable):
     context: Any = Query(0x1090, Handles("Context"))
     device: Any = Query(0x1091, Handles("Device"))
     reference_count = Query(0x1092, unsigned)
-    properties = Query(0x1093, named(QueueProperties))
+    properties = Query(0x1093, named(enums.QueueProperties))
     size = Query(0x1094, unsigned, (2, 0))  # on-device queues only
     device_default: Query[Queue | None] = Query(0x1095, Handles("Queue"), (2, 1))
     properties_array = Query(0x1098, ulongs, (3, 0))
@@ -74,8 +63,8 @@ class MemoryInfo(Queryable):
     __slots__ = ()
     _info_call = "clGetMemObjectInfo"
 
-    type = Query(0x1100, named(MemObjectType))
-    flags = Query(0x1101, named(MemFlags))
+    type = Query(0x1100, named(enums.MemObjectType))
+    flags = Query(0x1101, named(enums.MemFlags))
     size = Query(0x1102, unsigned)
     host_ptr = Query(0x1103, unsigned)
     map_count = Query(0x1104, unsigned)
@@ -121,8 +110,8 @@ class SamplerInfo(Queryable):
     reference_count = Query(0x1150, unsigned)
     context: Any = Query(0x1151, Handles("Context"))
     normalized_coords = Query(0x1152, boolean)
-    addressing_mode = Query(0x1153, named(AddressingMode))
-    filter_mode = Query(0x1154, named(FilterMode))
+    addressing_mode = Query(0x1153, named(enums.AddressingMode))
+    filter_mode = Query(0x1154, named(enums.FilterMode))
     properties = Query(0x1158, ulongs, (3, 0))
 
 
@@ -131,9 +120,9 @@ class EventInfo(Queryable):
     _info_call = "clGetEventInfo"
 
     command_queue: Query[Queue | None] = Query(0x11D0, Handles("Queue"))
-    command_type = Query(0x11D1, named(CommandType))
+    command_type = Query(0x11D1, named(enums.CommandType))
     reference_count = Query(0x11D2, unsigned)
-    status = Query(0x11D3, named(ExecutionStatus, signed=True))
+    status = Query(0x11D3, named(enums.ExecutionStatus, signed=True))
     context: Any = Query(0x11D4, Handles("Context"), (1, 1))
     queued_ns = Query(0x1280, unsigned, call=_PROFILING)
     submit_ns = Query(0x1281, unsigned, call=_PROFILING)
@@ -169,10 +158,10 @@ class BuildInfo(_PerDevice):
     __slots__ = ()
     _info_call = "clGetProgramBuildInfo"
 
-    status = Query(0x1181, named(BuildStatus, signed=True))
+    status = Query(0x1181, named(enums.BuildStatus, signed=True))
     options = Query(0x1182, text)
     log = Query(0x1183, text)
-    binary_type = Query(0x1184, named(BinaryType), (1, 2))
+    binary_type = Query(0x1184, named(enums.BinaryType), (1, 2))
     global_variable_total_size = Query(0x1185, unsigned, (2, 0))
 
 
@@ -211,7 +200,7 @@ class ProgramInfo(Queryable):
     binary_sizes = Query(0x1165, sizes)
     num_kernels = Query(0x1167, unsigned, (1, 2))
     kernel_names = _KernelNames(0x1168, semicolon_list, (1, 2))
-    il = Query(0x1169, as_is, (2, 1))
+    il = Query(0x1169, bytes, (2, 1))
     scope_global_ctors_present = Query(0x116A, boolean, (2, 2))
     scope_global_dtors_present = Query(0x116B, boolean, (2, 2))
 

@@ -4,24 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from clcore.runtime.enums import (
-    AffinityDomain,
-    AtomicCapabilities,
-    CacheType,
-    DeviceEnqueueCapabilities,
-    DeviceType,
-    ExecCapabilities,
-    FpConfig,
-    LocalMemType,
-    QueueProperties,
-    SvmCapabilities,
-)
+from clcore.runtime import enums
 from clcore.runtime.info import query
 from clcore.runtime.info.query import (
     Handles,
     Query,
     Queryable,
-    as_is,
     boolean,
     name_versions,
     named,
@@ -63,7 +51,7 @@ class DeviceInfo(Queryable):
     name = Query(0x102B, text)
     vendor = Query(0x102C, text)
     vendor_id = Query(0x1001, unsigned)
-    type = Query(0x1000, named(DeviceType))
+    type = Query(0x1000, named(enums.DeviceType))
     platform: Query[Platform] = Query(0x1031, Handles("Platform"))
     version = Query(0x102F, text)
     numeric_version = Query(0x105E, query.version, (3, 0), _VERSIONING)
@@ -99,14 +87,14 @@ class DeviceInfo(Queryable):
     work_group_collective_functions_support = Query(0x1068, boolean, (3, 0))
     max_num_sub_groups = Query(0x105C, unsigned, (2, 1))
     sub_group_independent_forward_progress = Query(0x105D, boolean, (2, 1))
-    execution_capabilities = Query(0x1029, named(ExecCapabilities))
+    execution_capabilities = Query(0x1029, named(enums.ExecCapabilities))
     profiling_timer_resolution = Query(0x1025, unsigned)  # ns
     preferred_interop_user_sync = Query(0x1048, boolean, (1, 2))
 
     # Arithmetic
-    half_fp_config = Query(0x1033, named(FpConfig), extension="cl_khr_fp16")
-    single_fp_config = Query(0x101B, named(FpConfig))
-    double_fp_config = Query(0x1032, named(FpConfig), (1, 2), "cl_khr_fp64")
+    half_fp_config = Query(0x1033, named(enums.FpConfig), extension="cl_khr_fp16")
+    single_fp_config = Query(0x101B, named(enums.FpConfig))
+    double_fp_config = Query(0x1032, named(enums.FpConfig), (1, 2), "cl_khr_fp64")
     preferred_vector_width_char = Query(0x1006, unsigned)
     preferred_vector_width_short = Query(0x1007, unsigned)
     preferred_vector_width_int = Query(0x1008, unsigned)
@@ -127,10 +115,10 @@ class DeviceInfo(Queryable):
     endian_little = Query(0x1026, boolean)
     global_mem_size = Query(0x101F, unsigned)
     max_mem_alloc_size = Query(0x1010, unsigned)
-    global_mem_cache_type = Query(0x101C, named(CacheType))
+    global_mem_cache_type = Query(0x101C, named(enums.CacheType))
     global_mem_cache_size = Query(0x101E, unsigned)
     global_mem_cacheline_size = Query(0x101D, unsigned)
-    local_mem_type = Query(0x1022, named(LocalMemType))
+    local_mem_type = Query(0x1022, named(enums.LocalMemType))
     local_mem_size = Query(0x1023, unsigned)
     max_constant_buffer_size = Query(0x1020, unsigned)
     max_constant_args = Query(0x1021, unsigned)
@@ -138,14 +126,14 @@ class DeviceInfo(Queryable):
     min_data_type_align_size = Query(0x101A, unsigned)
     error_correction_support = Query(0x1024, boolean)
     host_unified_memory = Query(0x1035, boolean, (1, 1))
-    svm_capabilities = Query(0x1053, named(SvmCapabilities), (2, 0))
+    svm_capabilities = Query(0x1053, named(enums.SvmCapabilities), (2, 0))
     generic_address_space_support = Query(0x1069, boolean, (3, 0))
     max_global_variable_size = Query(0x104D, unsigned, (2, 0))
     global_variable_preferred_total_size = Query(0x1054, unsigned, (2, 0))
 
     # Atomics
-    atomic_memory_capabilities = Query(0x1063, named(AtomicCapabilities), (3, 0))
-    atomic_fence_capabilities = Query(0x1064, named(AtomicCapabilities), (3, 0))
+    atomic_memory_capabilities = Query(0x1063, named(enums.AtomicCapabilities), (3, 0))
+    atomic_fence_capabilities = Query(0x1064, named(enums.AtomicCapabilities), (3, 0))
     preferred_platform_atomic_alignment = Query(0x1058, unsigned, (2, 0))
     preferred_global_atomic_alignment = Query(0x1059, unsigned, (2, 0))
     preferred_local_atomic_alignment = Query(0x105A, unsigned, (2, 0))
@@ -173,26 +161,26 @@ class DeviceInfo(Queryable):
     pipe_max_packet_size = Query(0x1057, unsigned, (2, 0))
 
     # Queues
-    queue_on_host_properties = Query(0x102A, named(QueueProperties))
-    queue_on_device_properties = Query(0x104E, named(QueueProperties), (2, 0))
+    queue_on_host_properties = Query(0x102A, named(enums.QueueProperties))
+    queue_on_device_properties = Query(0x104E, named(enums.QueueProperties), (2, 0))
     queue_on_device_preferred_size = Query(0x104F, unsigned, (2, 0))
     queue_on_device_max_size = Query(0x1050, unsigned, (2, 0))
     max_on_device_queues = Query(0x1051, unsigned, (2, 0))
     max_on_device_events = Query(0x1052, unsigned, (2, 0))
-    device_enqueue_capabilities = Query(0x1070, named(DeviceEnqueueCapabilities), (3, 0))
+    device_enqueue_capabilities = Query(0x1070, named(enums.DeviceEnqueueCapabilities), (3, 0))
 
     # Sub-devices
     parent_device: Query[Device | None] = Query(0x1042, Handles("Device"), (1, 2))
     partition_max_sub_devices = Query(0x1043, unsigned, (1, 2))
     partition_properties = Query(0x1044, query.partition_properties, (1, 2))
-    partition_affinity_domain = Query(0x1045, named(AffinityDomain), (1, 2))
+    partition_affinity_domain = Query(0x1045, named(enums.AffinityDomain), (1, 2))
     partition_type = Query(0x1046, sizes, (1, 2))
 
     # Khronos extensions
-    uuid = Query(0x106A, as_is, extension="cl_khr_device_uuid")
-    driver_uuid = Query(0x106B, as_is, extension="cl_khr_device_uuid")
+    uuid = Query(0x106A, bytes, extension="cl_khr_device_uuid")
+    driver_uuid = Query(0x106B, bytes, extension="cl_khr_device_uuid")
     luid_valid = Query(0x106C, boolean, extension="cl_khr_device_uuid")
-    luid = Query(0x106D, as_is, extension="cl_khr_device_uuid")
+    luid = Query(0x106D, bytes, extension="cl_khr_device_uuid")
     node_mask = Query(0x106E, unsigned, extension="cl_khr_device_uuid")
     pci_bus_info = Query(0x410F, query.pci_bus_info, extension="cl_khr_pci_bus_info")
     spir_versions = Query(0x40E0, words, extension="cl_khr_spir")

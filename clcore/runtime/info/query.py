@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
 from clcore.runtime.enums import (
     ChannelOrder,
@@ -133,10 +133,6 @@ def all_info(handle: Queryable) -> dict[str, Any]:
     return values
 
 
-def as_is(raw: bytes) -> bytes:
-    return raw
-
-
 def unsigned(raw: bytes) -> int:
     """A cl_uint, cl_ulong, size_t or pointer: the driver's answer has the width."""
     return int.from_bytes(raw, sys.byteorder)
@@ -197,14 +193,11 @@ def pci_bus_info(raw: bytes) -> PciBusInfo:
     return PciBusInfo(*struct.unpack("4I", raw))
 
 
-class Handles:
+class Handles(NamedTuple):
     """The decoder for an answer that is an object (None for a null handle), or a tuple of ``many``."""
 
-    __slots__ = ("kind", "many")
-
-    def __init__(self, kind: str, many: bool = False) -> None:
-        self.kind = kind
-        self.many = many
+    kind: str
+    many: bool = False
 
     def wrap(self, owner: Queryable, raw: bytes) -> Any:
         if self.many:
