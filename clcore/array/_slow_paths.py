@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from clcore.array import _ufunc_calls, creation, indexing, ufunc_methods
-from clcore.array._protocols import callers, conversion
+from clcore.array._protocols import callers
 from clcore.array._protocols.deferral import deferring
 from clcore.array._protocols.host_calls import on_host
+from clcore.array._protocols.host_copies import check_allowed
 from clcore.array.core.foreign import is_labelled
 from clcore.array.core.hooks import slow_paths
 from clcore.array.core.ndarray import Array
@@ -74,8 +75,8 @@ vars(slow_paths).update(
     apparent_type=callers.apparent_type,
     apply_out_of_range=_ufunc_calls.apply_out_of_range,
     as_assigned=indexing.as_assigned,
-    buffer_for=conversion.buffer_for,
     call_ufunc=call_ufunc,
+    check_allowed=check_allowed,
     compare_with_object=compare_with_object,
     deliver=_ufunc_calls.deliver,
     empty=creation.empty,

@@ -8,17 +8,18 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from clcore.array import pickling
-from clcore.array._protocols import conversion, dispatch, dlpack
+from clcore.array._protocols import dispatch, dlpack
 from clcore.array._protocols.tokens import token_of
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
+from clcore.array.core.snapshots import as_numpy
 
 
 class Protocols:
     __slots__ = ()
     __array_priority__ = 1.0  # Among chunks of mixed types, Dask follows the highest. NumPy's is 0.
 
-    __array__ = conversion.as_numpy
+    __array__ = as_numpy
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
         return dispatch.apply_ufunc(self, ufunc, method, inputs, options)

@@ -78,9 +78,16 @@ cdef str module_of(names):
     return module if type(module) is str else ""
 
 
+cdef bint is_within(str module, tuple prefixes) except -1:
+    for prefix in prefixes if module else ():
+        if module[0] == (<str>prefix)[0] and module.startswith(prefix):
+            return True
+    return False
+
+
 cdef bint is_called_from(tuple prefixes) except -1:
     """Whether the name of the module whose Python code is running starts with one of these."""
-    return PyEval_GetGlobals() != NULL and module_of(<object>PyEval_GetGlobals()).startswith(prefixes)
+    return PyEval_GetGlobals() != NULL and is_within(module_of(<object>PyEval_GetGlobals()), prefixes)
 
 
 cpdef str calling_module(int skipped=0):
@@ -94,7 +101,7 @@ cpdef str calling_module(int skipped=0):
     frame = None if PyEval_GetFrame() == NULL else <object>PyEval_GetFrame()
     while frame is not None:
         module = module_of(frame.f_globals)
-        if skipped <= 0 and not module.startswith(("numpy.", "clcore.")):
+        if skipped <= 0 and not is_within(module, ("numpy.", "clcore.")):
             return module
         frame, skipped = frame.f_back, skipped - 1
     return ""

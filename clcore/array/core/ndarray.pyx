@@ -19,7 +19,7 @@ from numpy import generic, matrix, ndarray
 
 from clcore.array.core.exchange import kernel_argument
 from clcore.array.core.hooks import Methods, slow_paths
-from clcore.array.core.snapshots import forget
+from clcore.array.core.snapshots import buffer_for, forget
 from clcore.array.core.strided import set_array_type
 from clcore.array.core.ufunc import ufunc
 
@@ -27,8 +27,14 @@ from clcore.array.core.ufunc import ufunc
 cdef extern from *:
     """
     #define clcore_clear_exporter(buffer) Py_CLEAR((buffer)->obj)
+    /* numpy.asarray() probes for two protocols that an array refuses. Cython's `raise` would build a
+       traceback for each, only for NumPy to discard. The caller of these must own no references. */
+    #define clcore_refuse_attribute(text) return (PyErr_SetString(PyExc_AttributeError, text), NULL)
+    #define clcore_refuse_buffer(text) return (PyErr_SetString(PyExc_TypeError, text), -1)
     """
     void clcore_clear_exporter(Py_buffer *buffer)
+    void clcore_refuse_attribute(const char *text)
+    void clcore_refuse_buffer(const char *text)
     void *PyEval_GetGlobals()
 
 cdef Ufunc ADD = ufunc("add", 2)
@@ -53,6 +59,7 @@ cdef tuple COMPARISONS = tuple([
     ufunc(name, 2) for name in ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")])
 # To these an array may pass for one of NumPy's. See _protocols/callers.py.
 cdef tuple NUMPY_ONLY_MODULES = ("skimage.", "scipy.ndimage.", "matplotlib.", "pandas.")
+cdef int UINT8_CODE = DTYPES.index("uint8")
 cdef tuple HOST_OPERANDS = (ndarray, generic, list, tuple, range, int, float, complex)
 
 
@@ -64,7 +71,7 @@ cdef bint needs_memoryview(Strided array) except -1:
     if is_called_from(("skimage.",)):
         return True
     return (
-        DTYPES[array.code].char == "B" and PyEval_GetGlobals() != NULL
+        array.code == UINT8_CODE and PyEval_GetGlobals() != NULL
         and not {"bytearray", "extend"}.isdisjoint(sys._getframe().f_code.co_names))
 
 
@@ -140,13 +147,14 @@ cdef class Array(Strided, Methods):
     def __array_interface__(self):
         """Only for callers that describe an array by it. Given strides, Pillow reads it with tobytes()."""
         if not is_called_from(("PIL.", "skimage.morphology.footprints")):
-            raise AttributeError("a device array has no __array_interface__, as it has no memory on the host")
+            clcore_refuse_attribute("a device array has no __array_interface__, or any memory on the host")
         return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
 
     def __getbuffer__(self, Py_buffer *buffer, int flags):
         if not flags & PyBUF_FORMAT or (flags == PyBUF_FULL_RO and not needs_memoryview(self)):
-            raise TypeError("a device array has no memory on the host; use its tobytes(), or to_numpy()")
-        host = slow_paths.buffer_for(self, flags & PyBUF_WRITABLE != 0)
+            clcore_clear_exporter(buffer)
+            clcore_refuse_buffer("a device array has no memory on the host; use its tobytes(), or to_numpy()")
+        host = buffer_for(self, flags & PyBUF_WRITABLE != 0)
         clcore_clear_exporter(buffer)  # The copy takes the place of this array as the exporter.
         PyObject_GetBuffer(host, buffer, flags)
 

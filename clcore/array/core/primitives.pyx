@@ -34,6 +34,8 @@ import numpy as np
 from clcore.runtime.errors import OutOfMemoryError
 from clcore.schedule import graph as graphs
 
+cdef dict OPS = graphs.OPS
+
 
 cdef Node start(Engine engine, str op, attribute, dtype, domain, int reduced, int room):
     cdef Py_ssize_t[MAX_RANK] extents
@@ -63,14 +65,16 @@ cdef link_start(Node node, Node source, Strided array):
 
 
 cdef Node linked(Engine engine, str op, attribute, dtype, tuple domain, int reduced, inputs):
-    row = graphs.OPS.get(op)
+    row = OPS.get(op)
     if row is None:
         raise ValueError(f"the graph has no op {op!r}; its table is clcore/schedule/table.py")
     cdef tuple names = row.inputs
     if len(inputs) != len(names) and not (len(inputs) >= len(names) - 1 >= 0 and names[-1].startswith("*")):
         raise TypeError(f"{op} takes the inputs ({', '.join(names)}); got {len(inputs)}")
     direct = row.direct
-    cdef Py_ssize_t index, first_direct = direct.start, end_direct = direct.stop
+    cdef Py_ssize_t index, first_direct = 0, end_direct = 0
+    if direct:
+        first_direct, end_direct = direct.start, direct.stop
     cdef Node node = start(engine, op, attribute, dtype, domain, reduced, len(inputs))
     for index, value in enumerate(inputs):
         if first_direct <= index < end_direct and isinstance(value, Strided):

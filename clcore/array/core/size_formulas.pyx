@@ -1,4 +1,4 @@
-"""Evaluates the formulas of schedule/symbolic.py without Python: a plan's numbers, from a graph's sizes."""
+"""Evaluates the formulas of schedule/symbolic.pyx without Python: a plan's numbers, from a graph's sizes."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize

@@ -14,6 +14,7 @@ from libc.string cimport memcpy
 
 from clcore.array.core.checksum cimport checksum_of
 from clcore.array.core.engine cimport DTYPES
+from clcore.array.core.foreign cimport calling_module
 from clcore.array.core.strided cimport Strided, as_tuple, holder, storage, take_back_host_writes
 from clcore.array.core.writes cimport assign_array
 
@@ -25,6 +26,7 @@ from weakref import ref
 import numpy as np
 
 from clcore.array.core.exchange import download, upload
+from clcore.array.core.hooks import slow_paths
 
 
 cdef extern from *:
@@ -64,6 +66,8 @@ cdef enum:
     FEWEST_IDLE_CHECKS = 8
     MOST_IDLE_CHECKS = 1024
     IDLE_BYTES = 64 << 20  # What the checks of one small copy may read in all.
+# These fill arrays through numpy.asarray(), as with `output=`. What they write is always taken back.
+cdef tuple WRITING_LIBRARIES = ("scipy.ndimage.", "skimage.")
 cdef set live = set()  # The copies that NumPy still has.
 cdef object lock = threading.RLock()
 
@@ -219,7 +223,7 @@ cdef void drop_capsule(capsule) noexcept:
     Py_DECREF(snapshot_in(capsule))
 
 
-def snapshot(Strided array not None, bint takes_back, bint if_blank=False):
+cpdef snapshot(Strided array, bint takes_back, bint if_blank=False):
     """A new NumPy array with the values. Changes to it are taken back by the array, or else reported.
 
     With `if_blank`, they are taken back if the array is still waiting to be filled.
@@ -258,6 +262,27 @@ def snapshot(Strided array not None, bint takes_back, bint if_blank=False):
             owner._host_copies = watched
         watched = <Snapshots>owner._host_copies
         watched.copies = watched.copies + [copy]
+    return host
+
+
+def as_numpy(Strided array not None, dtype=None, copy=None):
+    """The copy for numpy.asarray() and numpy.array(). It is watched where NumPy would have made no copy."""
+    if copy is False:
+        raise ValueError("an array on an OpenCL device reaches NumPy only as a copy, but copy=False")
+    slow_paths.check_allowed(array, "converting to NumPy")
+    if copy or array._is_scalar or not (dtype is None or np.dtype(dtype) == array.dtype):
+        return np.asarray(download(array), dtype)
+    # f2py names a dtype, and uses the copy as scratch memory. That must not reach a blank array.
+    return snapshot(array, calling_module().startswith(WRITING_LIBRARIES), dtype is None)
+
+
+def buffer_for(Strided array not None, bint is_writable):
+    """The copy that stands for an array in the buffer protocol, as for Cython's typed memoryviews."""
+    slow_paths.check_allowed(array, "a buffer on the host")
+    if array._is_scalar:
+        return download(array)
+    host = snapshot(array, is_writable or calling_module().startswith(WRITING_LIBRARIES))
+    host.flags.writeable = array._writeable
     return host
 
 

@@ -28,6 +28,7 @@ cdef class Walker:
     cdef unsigned long long mark
 
     cdef inline int reserve(self, Py_ssize_t words, Py_ssize_t nodes) except -1
+    cdef int grow(self, Py_ssize_t words, Py_ssize_t nodes) except -1
     cdef inline void put(self, Py_ssize_t word) noexcept
     cdef inline Py_ssize_t begin(self, Node node, int dtype, Py_ssize_t offset, Py_ssize_t flag) noexcept
     cdef inline Py_ssize_t leaf(self, const Link *link) noexcept

@@ -10,6 +10,8 @@ from clcore.array.core.nodes cimport BUFFER_OP, INDEX_OP, is_shared_temporary, o
 
 from clcore.schedule import graph as graphs
 
+cdef list DTYPE_NAMES = [dtype.name for dtype in DTYPES]  # NumPy works out a name anew each time.
+
 
 cdef void *enlarged(void *block, Py_ssize_t count, size_t itemsize) except NULL:
     block = PyMem_Realloc(block, count * itemsize)
@@ -35,6 +37,9 @@ cdef class Walker:
         PyMem_Free(self.stack)
 
     cdef inline int reserve(self, Py_ssize_t words, Py_ssize_t nodes) except -1:
+        return self.grow(words, nodes) if self.length + words > self.word_room or nodes > self.room else 0
+
+    cdef int grow(self, Py_ssize_t words, Py_ssize_t nodes) except -1:
         if self.length + words > self.word_room:
             self.words = <Py_ssize_t *>enlarged(self.words, 2 * (self.length + words), sizeof(Py_ssize_t))
             self.sizes = <Py_ssize_t *>enlarged(self.sizes, 2 * (self.length + words), sizeof(Py_ssize_t))
@@ -182,7 +187,7 @@ cdef class Walker:
         while at < self.length and self.words[at] >= 0:
             op, dtype, flag = words[at], words[at + 1], words[at + 2]
             name, attribute = operation(op)
-            dtype = DTYPES[dtype].name
+            dtype = DTYPE_NAMES[dtype]
             at += 3
             if op <= INDEX_OP:
                 nodes.append(graphs.Node(name, dtype, alignment=flag))
