@@ -13,7 +13,7 @@ from clcore.array.core.errors import HostOnlyError
 
 cdef extern from *:
     PyObject *PyEval_GetGlobals()
-    PyObject *PyEval_GetFrame()
+    void *PyEval_GetFrame()
 
 cdef frozenset PLAIN = frozenset({np.ndarray, np.memmap, bool, int, float, str, type, type(None)})
 
