@@ -13,7 +13,8 @@ def _is_refused_input(error):
     """Whether the test itself gave doubles to asarray(). From any other call, a refusal is clcore's fault."""
     frames = traceback.extract_tb(error.__traceback__)
     last = max(at for at, frame in enumerate(frames) if Path(frame.filename).is_relative_to(TESTS))
-    return REFUSAL in str(error) and [frame.name for frame in frames[last + 1 : last + 2]] == ["asarray"]
+    called = [frame.name for frame in frames[last + 1 :] if Path(frame.filename).name != "foreign.pyx"]
+    return REFUSAL in str(error) and called[:1] == ["asarray"]
 
 
 def pytest_generate_tests(metafunc):
