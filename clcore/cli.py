@@ -1,4 +1,4 @@
-"""The `clcore` command: list the devices, build a file, and look after the disk cache."""
+"""The `clcore` command: list and check the devices, build a file, and look after the disk cache."""
 
 import argparse
 import enum
@@ -17,6 +17,7 @@ from clcore.runtime.info import all_info
 
 __all__ = ["main"]
 
+_DEVICE_HELP = "gpu, cpu, PLATFORM:DEVICE numbers, or part of a name"
 # These hold objects, which the listing shows by its nesting.
 _HANDLES = ("platform", "parent_device")
 # What Intel's runtime and NVIDIA's write into every build log.
@@ -40,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has seen enough. Python flushes again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except KeyboardInterrupt:
+        return 130
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
     except (cl.Error, ValueError) as error:
@@ -57,6 +60,17 @@ def _parser() -> argparse.ArgumentParser:
     info.add_argument("--json", action="store_true", help="print every info attribute as JSON")
     info.set_defaults(run=_info)
 
+    check = commands.add_parser("check", help="test a device against NumPy, and write a report")
+    check.add_argument("families", nargs="*", metavar="FAMILY", help="run only these, such as sort or speed")
+    check.add_argument("--device", default="", help=_DEVICE_HELP)
+    check.add_argument(
+        "--report", type=Path, default="clcore-check.txt", metavar="FILE", help="default: %(default)s"
+    )
+    check.add_argument(
+        "--timeout", type=float, default=120, metavar="SECONDS", help="for each check; default: %(default)s"
+    )
+    check.set_defaults(run=_check)
+
     build = commands.add_parser(
         "build",
         help="build OpenCL C, and print its kernels' signatures or its errors",
@@ -65,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument("file", type=Path, metavar="FILE.cl")
     build.add_argument("-I", dest="folders", action="append", metavar="DIR", help="look for includes here")
     build.add_argument("-D", dest="macros", action="append", metavar="NAME[=VALUE]", help="define a macro")
-    build.add_argument("--device", help="gpu, cpu, PLATFORM:DEVICE numbers, or part of a name")
+    build.add_argument("--device", help=_DEVICE_HELP)
     build.set_defaults(run=_build)
 
     disk = commands.add_parser("cache", help="show or clear the disk cache of built programs")
@@ -174,6 +188,12 @@ def _print_rows(rows: dict[str, Any], indent: str) -> None:
 def _size(nbytes: int) -> str:
     power = min(max(nbytes.bit_length() - 1, 0) // 10, 4)
     return f"{round(nbytes / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def _check(options: argparse.Namespace) -> int:
+    from clcore.check import runner  # It imports the array layer, which the other commands do not need.
+
+    return runner.run(options.families, options.device, options.timeout, options.report)
 
 
 def _build(options: argparse.Namespace) -> int:

@@ -3,6 +3,9 @@
 `python -m tests.faulty [--gpu] COMMAND...` runs a command on an emulated device: OpenCL 1.2 with no fp64,
 fp16, images or sub-groups, work-groups of 64 and 8 KiB of local memory. With --gpu it claims to be a GPU.
 With FAULTY_NVIDIA set, the library reports the name of NVIDIA's platform, and has its faults.
+
+FAULTY_WRONG, FAULTY_CRASH and FAULTY_HANG each take part of a kernel's name. A launch of such a kernel leaves
+out a work-group, aborts the process or never returns. A source that holds FAULTY_BUILD's text does not build.
 """
 
 import ctypes

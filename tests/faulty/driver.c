@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "clcore_cl.h"
 
@@ -142,10 +143,19 @@ static cl_int emulated_clEnqueueWriteBuffer(
     return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, host, waits, wait_list, event);
 }
 
+/* Whether a setting is present, and its value is a part of this text. */
+static int is_named(const char *setting, const char *text) {
+    const char *part = getenv(setting);
+    return part && strstr(text, part);
+}
+
 #define NO_DOUBLE(lanes) "#define double" #lanes " this_device_has_no_fp64\n"
 
 static cl_program emulated_clCreateProgramWithSource(
     cl_context context, cl_uint count, const char **texts, const size_t *sizes, cl_int *status) {
+    const char *refused = "#error this compiler refuses the program\n";
+    if (count == 1 && is_named("FAULTY_BUILD", texts[0]))
+        return real.clCreateProgramWithSource(context, 1, &refused, NULL, status);
     if (is_nvidia && count == 1) { /* It ignores #line, and calls the text <kernel>. */
         char *text = strndup(texts[0], sizes ? sizes[0] : strlen(texts[0]));
         for (char *at = text; (at = strstr(at, "#line"));) memcpy(at, "//", 2);
@@ -166,6 +176,16 @@ static cl_program emulated_clCreateProgramWithSource(
 static cl_int emulated_clEnqueueNDRangeKernel(
     cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset, const size_t *total,
     const size_t *group, CLCORE_EVENTS) {
+    char name[256] = "";
+    size_t fewer[3];
+    if (getenv("FAULTY_CRASH") || getenv("FAULTY_HANG") || getenv("FAULTY_WRONG"))
+        real.clGetKernelInfo(kernel, 0x1190, sizeof name, name, NULL);
+    if (is_named("FAULTY_CRASH", name)) abort();
+    while (is_named("FAULTY_HANG", name)) sleep(1);
+    if (is_named("FAULTY_WRONG", name)) { /* The last work-group is left out. */
+        total = memcpy(fewer, total, rank * sizeof *total);
+        fewer[0] -= group ? group[0] : 1;
+    }
     if (faulty_skips_launches) {
         cl_context context;
         real.clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);

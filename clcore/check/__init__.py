@@ -1,0 +1,1 @@
+"""`clcore check`, which tests a device against NumPy. Importing these modules loads no driver."""
