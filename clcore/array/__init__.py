@@ -20,6 +20,7 @@ from clcore.array._protocols.host_copies import to_numpy as to_numpy
 from clcore.array.bits import *
 from clcore.array.calculus import *
 from clcore.array.contractions import *
+from clcore.array.control import allow_narrowing as allow_narrowing
 from clcore.array.control import eager as eager
 from clcore.array.control import evaluate as evaluate
 from clcore.array.control import explain as explain
@@ -28,6 +29,7 @@ from clcore.array.control import get_queue as get_queue
 from clcore.array.control import set_default_device as set_default_device
 from clcore.array.control import synchronize as synchronize
 from clcore.array.core.ndarray import Array as Array
+from clcore.array.core.precision import PrecisionWarning as PrecisionWarning
 from clcore.array.creation import *
 from clcore.array.dtypes import *
 from clcore.array.elementwise import *

@@ -10,11 +10,11 @@ import numpy as np
 
 from clcore.array._indexing.updates import write_where
 from clcore.array._support import composites
+from clcore.array._support.comparisons import COMPARISONS, compare, integers_and_doubles, is_integer
 from clcore.array._support.dtype_rules import (
     BOOL,
     INT64,
     KIND,
-    SINGLES,
     DType,
     as_scalar,
     check_cast,
@@ -33,6 +33,7 @@ from clcore.array._support.operands import (
 from clcore.array._support.results import checked_out, choose_where, filled
 from clcore.array.core.engine import Engine
 from clcore.array.core.ndarray import Array
+from clcore.array.core.precision import SINGLES
 from clcore.array.core.primitives import assign
 from clcore.array.core.ufunc import Ufunc
 from clcore.array.indexing import checked_target
@@ -55,7 +56,6 @@ _IMPLEMENTATIONS: dict[str, str | Callable[..., Array]] = {
     **dict.fromkeys(("deg2rad", "radians"), partial(composites.scaled, np.pi, 180)),
     **dict.fromkeys(("rad2deg", "degrees"), partial(composites.scaled, 180, np.pi)),
 }
-_COMPARISONS = ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")
 
 
 def _numpy_ufunc(name: str) -> np.ufunc:
@@ -68,11 +68,13 @@ def resolve(name: str, kinds: tuple[Any, ...], float64: bool) -> tuple[Any, tupl
     """Return the op or function for operands of these types, and the dtypes of its inputs and output."""
     dtypes = _numpy_ufunc(name).resolve_dtypes((*kinds, None))
     if not float64:
+        if name in COMPARISONS and dtypes[0] in SINGLES and any(map(is_integer, kinds)):
+            return partial(compare, name), dtypes
         dtypes = tuple(SINGLES.get(dtype, dtype) for dtype in dtypes)
     work = _IMPLEMENTATIONS.get(name, name)
     if name.startswith("logical_"):
         dtypes = (BOOL,) * len(dtypes)
-    elif name in _COMPARISONS and dtypes[0] != dtypes[1]:
+    elif name in COMPARISONS and dtypes[0] != dtypes[1]:
         work = partial(composites.compare_across_signs, name)
     elif name == "reciprocal" and KIND[dtypes[0]] in "iu":
         work = composites.integer_reciprocal
@@ -143,7 +145,9 @@ def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, option
     mask, casting = options.get("where", True), options.get("casting", "same_kind")
     wants_array, out = out is Ellipsis, _output(out)
     engine = engine_of(*operands, out, mask, *map(nested_array, operands))
-    values = [as_operand(each, engine) for each in operands]
+    is_exact = not engine.float64 and name in COMPARISONS and options.get("signature") is None
+    pair = integers_and_doubles(engine, *operands) if is_exact else None
+    values = pair or [as_operand(each, engine) for each in operands]
     if Array not in map(type, values):
         values = [as_array(each, engine) if isinstance(each, np.generic) else each for each in values]
     has_array = Array in map(type, values)
@@ -151,21 +155,23 @@ def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, option
     if not has_array or fixed or casting != "same_kind":
         wanted = {"signature": fixed} if fixed else {}
         kinds = [promotion_type(each) for each in values]
-        if all(isinstance(kind, type) for kind in kinds) and (not fixed or name in _COMPARISONS):
+        if all(isinstance(kind, type) for kind in kinds) and (not fixed or name in COMPARISONS):
             kinds = [np.dtype(kind) for kind in kinds]
         resolved = _numpy_ufunc(name).resolve_dtypes((*kinds, None), casting=casting, **wanted)  # type: ignore[arg-type]
         for index, each in enumerate(values):
             target = narrowed(resolved[index], engine)
+            if is_exact and has_array and target != resolved[index]:
+                continue  # Narrowing would round integers before they are compared.
             if type(each) is Array:
                 values[index] = as_dtype(each, target)
             elif has_array or index:
                 values[index] = as_scalar(each, target)
             else:
                 values[index] = filled(engine, (), each, target)
-    if mask is True and casting == "same_kind":
+    if mask is True and casting == "same_kind" and not pair:
         result = function(*values, out=out)
     else:
-        result = function(*values)
+        result = compare(name, *pair) if pair else function(*values)
         result = deliver(function, result, out, casting, None if mask is True else where_mask(mask, result))
     if wants_array:
         result._is_scalar = False
@@ -178,7 +184,7 @@ def apply_out_of_range(
     """Handle a call with a Python number that does not fit the resolved dtype."""
     place = 1 if type(operands[0]) is Array else 0
     array, number, dtype = operands[1 - place], operands[place], dtypes[place]
-    if function.__name__ in _COMPARISONS and KIND[dtype] in "iu":
+    if function.__name__ in COMPARISONS and KIND[dtype] in "iu":
         # The number lies beyond every element, so the answer is the same for all of them.
         sign = 1 if number > 0 else -1
         truth = _numpy_ufunc(function.__name__)(*((0, sign) if place else (sign, 0)))

@@ -1,4 +1,4 @@
-"""Inspecting and controlling when and where arrays are evaluated. Results do not depend on any of it."""
+"""Inspecting and controlling when and where arrays are evaluated, and what stands in for float64."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from clcore.array._support.settings import Setting
+from clcore.array.core import precision
 from clcore.array.core.engine import all_engines, engine_for, set_default_engine, set_eager
 from clcore.array.core.primitives import evaluate, graphs_of
 
@@ -16,13 +17,23 @@ if TYPE_CHECKING:
     from clcore.runtime.pool import Pool
     from clcore.runtime.queue import Queue
 
-__all__ = ["eager", "evaluate", "explain", "get_pool", "get_queue", "set_default_device", "synchronize"]
+__all__ = [
+    "allow_narrowing",
+    "eager",
+    "evaluate",
+    "explain",
+    "get_pool",
+    "get_queue",
+    "set_default_device",
+    "synchronize",
+]
 
 DeviceLike: TypeAlias = "Device | Queue | str | None"
 
 # The compiled core has read CLCORE_EAGER, and set_eager() gives the value that it replaces.
 eager_setting = Setting(set_eager(False), set_eager)
 set_eager(eager_setting.value)
+_narrowing = Setting(precision.is_allowed, precision.set_allowed)
 
 
 def synchronize(device: DeviceLike = None) -> None:
@@ -49,6 +60,17 @@ def eager(enabled: bool = True) -> Iterator[None]:
     `eager(False)` lifts that for a block. Where blocks overlap, the newest one that is still open decides.
     """
     with eager_setting.override(bool(enabled)):
+        yield
+
+
+@contextmanager
+def allow_narrowing(enabled: bool = True) -> Iterator[None]:
+    """Within this block, and in every thread, a device without float64 uses float32 in its place.
+
+    An explicit float64 or complex128 is then no error, and host doubles give no PrecisionWarning. A loss
+    beyond rounding is still reported. A device that has float64 is not affected.
+    """
+    with _narrowing.override(bool(enabled)):
         yield
 
 

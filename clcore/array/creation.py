@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._support.dtype_rules import KIND, DType, DTypeLike, check_cast, default_float
+from clcore.array._support.dtype_rules import KIND, DType, DTypeLike, check_cast, default_float, narrowed
 from clcore.array._support.operands import ArrayLike, Shape, ShapeLike, as_array, as_shape, from_host
 from clcore.array._support.results import check_size
 from clcore.array.control import DeviceLike
 from clcore.array.core.engine import Engine, engine_for
+from clcore.array.core.errors import PrecisionError
 from clcore.array.core.exchange import download, upload
 from clcore.array.core.ndarray import Array
+from clcore.array.core.precision import Origin, is_double, narrow
 from clcore.array.core.primitives import allocate, cast, constant
 from clcore.array.indexing import warn_of_lost_parts
 from clcore.array.views import broadcast_to, is_fortran, transpose
@@ -35,9 +37,22 @@ def device_of(like: Any, device: DeviceLike) -> DeviceLike:
     return like.device if device is None and type(like) is Array else device
 
 
-def numbers_to_device(engine: Engine, host: Any) -> Array:
+def stored_dtype(engine: Engine, dtype: DTypeLike) -> DTypeLike:
+    """Check a dtype that describes raw bytes. Without float64, `float` could mean either of two sizes."""
+    if not engine.float64 and (dtype is None or dtype is float or dtype is complex):
+        double = np.dtype(dtype)
+        raise PrecisionError(
+            f"{engine.queue.device.name} has no double precision, so these bytes could be {double} or "
+            f"{narrowed(double, engine)}; name the dtype that they were written in"
+        )
+    return dtype
+
+
+def numbers_to_device(engine: Engine, host: Any, requested: DTypeLike, origin: Origin = "default") -> Array:
     """What was read from a file or an iterator. Data that are not numbers stay on the host."""
-    return upload(engine, host) if host.dtype.newbyteorder("=") in KIND else host
+    if requested is not None and is_double(host.dtype):
+        engine.dtype(requested)  # This refuses an explicit float64 where the device has none.
+    return upload(engine, narrow(engine, host, origin)) if host.dtype.newbyteorder("=") in KIND else host
 
 
 def _copied(x: Array, dtype: DType, order: str | None) -> Array:
@@ -69,7 +84,7 @@ def asarray(
     if dtype is None and order is None and device is None and not copy:
         return a
     engine = a._engine if device is None else engine_for(device)
-    wanted = engine.dtype(a.dtype if dtype is None else dtype)
+    wanted = narrowed(a.dtype, engine) if dtype is None else engine.dtype(dtype)
     if engine is a._engine and wanted == a.dtype and not copy and _has_order(a, order):
         return a
     if copy is False:
@@ -77,7 +92,7 @@ def asarray(
     warn_of_lost_parts(a, wanted)
     if engine is a._engine:
         x = _copied(a, wanted, order)
-    elif engine.float64 and not a._engine.float64:
+    elif (engine.float64 and not a._engine.float64) or dtype is None:
         x = asarray(upload(engine, download(a)), wanted, order)
     else:
         x = asarray(upload(engine, download(asarray(a, wanted))), None, order)
@@ -126,7 +141,7 @@ def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Array:
 def converted(x: Array, dtype: DTypeLike, order: str, casting: str, copy: bool) -> Array:
     wanted = default_float(x._engine) if dtype is None else x._engine.dtype(dtype)
     if casting != "unsafe":
-        check_cast(x.dtype, wanted, casting)
+        check_cast(x.dtype, wanted if wanted == x.dtype else np.dtype(dtype).newbyteorder("="), casting)
     if not copy and wanted == x.dtype and _has_order(x, order):
         return x
     warn_of_lost_parts(x, wanted)
@@ -204,6 +219,8 @@ def full(
 def _like(a: ArrayLike, dtype: DTypeLike, order: str, shape: ShapeLike, device: DeviceLike) -> dict[str, Any]:
     x = a if type(a) is Array or isinstance(a, np.ndarray) else as_array(a)
     is_here = type(x) is Array
+    if dtype is None and is_double(x.dtype):
+        dtype = float if x.dtype.kind == "f" else complex
     return {
         "shape": x.shape if shape is None else shape,
         "dtype": x.dtype if dtype is None else dtype,
@@ -275,14 +292,16 @@ def frombuffer(
     like: Any = None,
 ) -> Array:
     """A copy of the elements in a buffer on the host."""
-    return upload(engine_for(device_of(like, device)), np.frombuffer(buffer, dtype, count, offset))
+    engine = engine_for(device_of(like, device))
+    return upload(engine, np.frombuffer(buffer, stored_dtype(engine, dtype), count, offset))
 
 
 def fromiter(
     iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, device: DeviceLike = None, like: Any = None
 ) -> Array:
     """An array of the numbers that an iterable gives."""
-    return numbers_to_device(engine_for(device_of(like, device)), np.fromiter(iter, dtype, count))
+    engine = engine_for(device_of(like, device))
+    return numbers_to_device(engine, np.fromiter(iter, dtype, count), dtype)
 
 
 def loadtxt(
@@ -295,5 +314,5 @@ def loadtxt(
 ) -> Array:
     """A text file's numbers, read by NumPy's loadtxt()."""
     engine = engine_for(device_of(like, device))
-    dtype = default_float(engine) if dtype is None else dtype
-    return numbers_to_device(engine, np.loadtxt(fname, dtype, *arguments, **options))
+    dtype = float if dtype is None else dtype
+    return numbers_to_device(engine, np.loadtxt(fname, dtype, *arguments, **options), dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -50,8 +51,10 @@ from numpy import (
 )
 
 from clcore.array._support.dtype_rules import KIND, DType, DTypeLike, narrowed, real_dtype
+from clcore.array.core.engine import engine_for
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
+from clcore.runtime.errors import Error
 
 __all__ = [
     "bfloat16", "bool", "bool_", "can_cast", "cdouble", "complex64", "complex128", "complexfloating",
@@ -74,6 +77,14 @@ _KINDS = {
 
 def _dtype_of(value: Any) -> Any:
     return value.dtype if isinstance(value, Array | np.ndarray) else value
+
+
+def _on_default_device(value: Any) -> Any:
+    """Replace Python's `float` or `complex` by the default device's dtype for it, if there is a device."""
+    if value is float or value is complex:
+        with contextlib.suppress(Error):
+            return engine_for().dtype(value)
+    return value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,7 +113,9 @@ class FloatInfo:
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of an array's. For a complex one, those of its parts."""
-    given = np.dtype(builtins.type(type) if isinstance(type, float | complex) else _dtype_of(type))
+    given = np.dtype(
+        _on_default_device(builtins.type(type) if isinstance(type, float | complex) else _dtype_of(type))
+    )
     part = real_dtype(given)
     if part not in KIND and part.kind in "fc":
         raise HostOnlyError(f"no device has {part}, and Python's numbers cannot hold its limits")
@@ -126,9 +139,10 @@ def can_cast(from_: Any, to: DTypeLike, casting: Any = "safe") -> builtins.bool:
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype that promotion gives."""
-    result = np.result_type(*map(_dtype_of, arrays_and_dtypes))
     array = next((each for each in arrays_and_dtypes if type(each) is Array), None)
-    return result if array is None else narrowed(result, array._engine)
+    if array is None:
+        return np.result_type(*[_on_default_device(_dtype_of(each)) for each in arrays_and_dtypes])
+    return narrowed(np.result_type(*map(_dtype_of, arrays_and_dtypes)), array._engine)
 
 
 def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:

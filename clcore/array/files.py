@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from os import PathLike
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
@@ -10,9 +11,9 @@ import numpy as np
 
 from clcore.array._protocols.host_copies import explicit_copies
 from clcore.array._support.dtype_rules import default_float
-from clcore.array._support.operands import device_or_host
 from clcore.array.core.engine import engine_for
-from clcore.array.creation import device_of, numbers_to_device
+from clcore.array.core.precision import Origin
+from clcore.array.creation import device_of, numbers_to_device, stored_dtype
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -71,8 +72,7 @@ def genfromtxt(
     """
     device = device_of(like, device)
     host = np.genfromtxt(fname, *arguments, **options)
-    is_named = arguments or options.get("dtype") is not None
-    return _to_device(host, device) if is_named else device_or_host(engine_for(device), host)
+    return _to_device(host, device, "default", arguments[0] if arguments else options.get("dtype"))
 
 
 def fromfile(
@@ -87,8 +87,13 @@ def fromfile(
 ) -> Any:
     """Read a file of raw elements, in either byte order. Strings and records stay on the host."""
     device = device_of(like, device)
-    dtype = default_float(engine_for(device)) if dtype is None else dtype
-    return _to_device(np.fromfile(file, dtype, count, sep, offset), device)
+    engine = engine_for(device)
+    if dtype is None and not sep and not engine.float64:
+        dtype = default_float(engine)
+        message = "fromfile() reads float32 by default on this device, but NumPy writes float64; give a dtype"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    host = np.fromfile(file, dtype if sep else stored_dtype(engine, dtype), count, sep, offset)
+    return _to_device(host, device, "default", dtype) if sep else _to_device(host, device)
 
 
 class _Archive(dict[str, Any]):
@@ -131,8 +136,9 @@ def load(
         return _Archive((name, _to_device(host, device)) for name, host in loaded.items())
 
 
-def _to_device(host: NDArray[Any], device: DeviceLike) -> Any:
-    """Unlike device_or_host(), this refuses double precision where the device lacks it."""
+def _to_device(
+    host: NDArray[Any], device: DeviceLike, origin: Origin = "stored", requested: Any = None
+) -> Any:
     if host.dtype == _STORED_BFLOAT16:
         host = host["bfloat16"].astype(np.uint16, copy=False).view(ml_dtypes.bfloat16)
-    return host if hasattr(host, "mask") else numbers_to_device(engine_for(device), host)
+    return host if hasattr(host, "mask") else numbers_to_device(engine_for(device), host, requested, origin)

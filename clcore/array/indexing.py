@@ -22,7 +22,7 @@ from clcore.array._indexing.positions import (
 )
 from clcore.array._indexing.updates import write_in_order, write_where
 from clcore.array._support.composites import limit_fusion
-from clcore.array._support.dtype_rules import BOOL, INT64, KIND, SINGLES, check_cast, common_dtype
+from clcore.array._support.dtype_rules import BOOL, INT64, KIND, check_cast, common_dtype
 from clcore.array._support.operands import (
     ArrayLike,
     Shape,
@@ -37,6 +37,7 @@ from clcore.array._support.operands import (
 from clcore.array._support.results import choose_where, into
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
+from clcore.array.core.precision import SINGLES
 from clcore.array.core.primitives import assign, cast, evaluate, iota
 from clcore.array.core.snapshots import forget
 from clcore.array.views import align_axes, broadcast_to, diagonal_view, reshape, reshape_strides
@@ -67,13 +68,20 @@ def get_advanced(x: Array, key: Any) -> Array:
     return parsed.select().selected.read()
 
 
+def _stands_for(x: Array) -> Any:
+    """Return an array's dtype. Without float64, single precision may stand for `float` or `complex`."""
+    if x._engine.float64 or x.dtype not in SINGLES.values():
+        return x.dtype
+    return float if KIND[x.dtype] == "f" else complex
+
+
 def as_assigned(target: Array, value: Any, is_element: bool = False) -> Array:
     """A value in the dtype of the array that it is assigned to."""
     if type(value) is Array:
         warn_of_lost_parts(value, target.dtype)
         result = as_dtype(value, target.dtype)
     else:
-        result = from_host(value, target._engine, target.dtype)
+        result = from_host(value, target._engine, _stands_for(target))
     if is_element and result.ndim:
         raise ValueError("setting an array element with a sequence.")
     return result
@@ -241,9 +249,7 @@ def _write_flat(x: Array, index: Array, values: Array, may_repeat: bool = True) 
 def _safely_assigned(x: Array, values: ArrayLike) -> Array:
     """The values for putmask() and place(), which convert lists and numbers but refuse a lossy array cast."""
     if is_array(values) and not getattr(values, "_is_scalar", False):
-        # Without double precision, the array may stand for a float64 one.
-        doubles = {} if x._engine.float64 else {single: double for double, single in SINGLES.items()}
-        check_cast(values.dtype, doubles.get(x.dtype, x.dtype), "safe")
+        check_cast(values.dtype, np.dtype(_stands_for(x)), "safe")
     return as_assigned(x, values)
 
 

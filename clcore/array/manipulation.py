@@ -93,7 +93,7 @@ def concatenate(
         if dtype is not None:
             check_cast(piece.dtype, engine.dtype(dtype), casting)
     ends = [0, *itertools.accumulate(piece.shape[axis] for piece in pieces)]
-    dtype = common_dtype(engine, *pieces) if dtype is None else dtype
+    dtype = common_dtype(engine, *pieces) if dtype is None else engine.dtype(dtype)
     result = allocate(engine, (*before, ends[-1], *after), dtype)
     for piece, bounds in zip(pieces, itertools.pairwise(ends), strict=True):
         assign(on_axis(result, axis, slice(*bounds)), piece)

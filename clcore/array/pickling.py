@@ -13,6 +13,7 @@ import numpy as np
 
 from clcore.array.core.engine import engine_for
 from clcore.array.core.exchange import download, upload
+from clcore.array.core.precision import narrow
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -33,8 +34,8 @@ def _rebuild(version: int, *fields: Any) -> Array:
     if version != 1:
         raise ValueError(f"this array was pickled in format {version}, which needs a later clcore")
     name, shape, data = fields
-    engine = engine_for()
-    return upload(engine, _little_endian(np.frombuffer(data, engine.dtype(name))).reshape(shape))
+    engine, host = engine_for(), _little_endian(np.frombuffer(data, name)).reshape(shape)
+    return upload(engine, narrow(engine, host, "stored"))
 
 
 def _little_endian(host: NDArray[Any]) -> NDArray[Any]:

@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from clcore.array._indexing.positions import coordinates_of, gather, true_indices
+from clcore.array._support.comparisons import comparands, is_integer, rounded_toward, whole_numbers
 from clcore.array._support.composites import limit_fusion
 from clcore.array._support.dtype_rules import BOOL, INT64, KIND, common_dtype
 from clcore.array._support.operands import (
@@ -105,7 +106,16 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
     """The indices at which to insert values in a sorted vector, on that `side` of any equal elements."""
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
-    table, values = promoted(a, v)
+    table, values = comparands(a, v)
+    if type(values) is not Array and values.dtype.kind == "f":
+        whole, fits = whole_numbers(values, table.dtype, np.ceil if side == "left" else np.floor)
+        return where(fits, searchsorted(table, whole, side, sorter), np.where(values < 0, 0, table.size))
+    table, values = as_arrays(table, values)
+    if not table._engine.float64 and is_integer(table.dtype) != is_integer(values.dtype):
+        # Rounded in these directions, integers stay on the same side of every float32.
+        sign = 1 if side == "left" else -1
+        table, values = rounded_toward(table, -sign), rounded_toward(values, sign)
+    table, values = promoted(table, values)
     if table.ndim != 1:
         raise ValueError(f"the sorted array must have one axis; got shape {table.shape}")
     if sorter is not None:

@@ -6,8 +6,9 @@ import math
 from typing import Any, NamedTuple
 
 from clcore.array._indexing.positions import compacted, gather, gather_axes, index_range, true_indices
+from clcore.array._support.comparisons import comparands, whole_numbers
 from clcore.array._support.dtype_rules import BOOL, INT64, KIND
-from clcore.array._support.operands import ArrayLike, as_array, as_arrays, promoted
+from clcore.array._support.operands import ArrayLike, as_array, engine_of, promoted
 from clcore.array._support.results import choose_where, filled
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, scatter
@@ -129,7 +130,13 @@ def isin(
     """Whether each element occurs in `test_elements`."""
     if kind not in (None, "sort", "table"):
         raise ValueError(f"kind must be None, 'sort' or 'table'; got {kind!r}")
-    x, candidates = as_arrays(element, test_elements)
+    x, candidates = comparands(element, test_elements)
+    if type(x) is not Array:
+        whole, fits = whole_numbers(x, candidates.dtype)
+        return (isin(whole, candidates) & fits) != bool(invert)  # type: ignore[no-any-return]
+    if type(candidates) is not Array:
+        whole, fits = whole_numbers(candidates, x.dtype)
+        candidates = as_array(whole[fits], x._engine)
     candidates = reshape(candidates, -1)
     if not candidates.size:
         found = filled(x._engine, x.shape, False, BOOL)
@@ -138,7 +145,7 @@ def isin(
     else:
         # In the candidates' own dtype the search is exact even where promotion would round. A value that does
         # not survive the conversion is none of them, which the comparison finds.
-        is_exact = KIND[x.dtype] in "iu" and KIND[candidates.dtype] in "iu"
+        is_exact = KIND[x.dtype] in ("iu" if x._engine.float64 else "iuf") and KIND[candidates.dtype] in "iu"
         keys, table = (x.astype(candidates.dtype), candidates) if is_exact else promoted(x, candidates)
         table = sort(table)
         found = gather(table, searchsorted(table, keys).clip(None, len(table) - 1)) == x
@@ -166,9 +173,9 @@ def intersect1d(
 
 def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
     """The distinct elements of the first array that are not in the second."""
-    first, second = as_arrays(ar1, ar2)
+    first = as_array(ar1, engine_of(ar1, ar2))
     values = reshape(first, -1) if assume_unique else unique(first)
-    return compacted(isin(values, second, invert=True), values)[0]
+    return compacted(isin(values, ar2, invert=True), values)[0]
 
 
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:

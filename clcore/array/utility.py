@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcore.array._support.dtype_rules import DType, DTypeLike
+from clcore.array._support.comparisons import comparands
+from clcore.array._support.dtype_rules import DType, DTypeLike, narrowed
 from clcore.array._support.operands import (
     ArrayLike,
     Axes,
     Shape,
     as_array,
-    as_arrays,
     as_number,
     common_shape,
+    engine_of,
     nested_array,
 )
 from clcore.array.core.ndarray import Array
@@ -87,8 +88,9 @@ def isfortran(a: Array) -> bool:
 
 
 def common_type(*arrays: ArrayLike) -> Any:
-    """The floating-point or complex scalar type that holds all these arrays. Integers count as float64."""
-    return np.common_type(*map(dummy_like, arrays))
+    """The floating-point or complex scalar type that holds all these arrays. Integers count as `float`."""
+    common = np.dtype(np.common_type(*map(dummy_like, arrays)))
+    return (narrowed(common, engine_of(*arrays)) if Array in map(type, arrays) else common).type
 
 
 def min_scalar_type(a: ArrayLike, /) -> DType:
@@ -130,13 +132,13 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     """Whether the shapes and all elements are equal. This waits for the device."""
     if a1 is None or a2 is None:
         return a1 is a2
-    x, y = as_arrays(a1, a2)
+    x, y = comparands(a1, a2)
     return x.shape == y.shape and bool(((x == y) | ((x != x) & (y != y)) if equal_nan else x == y).all())
 
 
 def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
     """Whether the shapes broadcast and all elements are equal. This waits for the device."""
-    x, y = as_arrays(a1, a2)
+    x, y = comparands(a1, a2)
     try:
         common_shape(x.shape, y.shape)
     except ValueError:

@@ -364,6 +364,9 @@ def imag(val: ArrayLike) -> Array:
 
 def view_as_dtype(x: Array, dtype: DTypeLike) -> Array:
     """The same bytes as another dtype. If its size differs, so does the length of the last axis."""
+    # Without float64, these are the default types only for floats: an int64 would come out as two of them.
+    if (dtype is float or dtype is complex) and x.dtype.kind in "fc":
+        dtype = x._engine.dtype(dtype)
     old, new = x.itemsize, x._engine.dtype(dtype).itemsize
     if old == new:
         return x._view(x.shape, x._strides, x._offset, dtype)

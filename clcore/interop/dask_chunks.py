@@ -25,6 +25,8 @@ from clcore.array.random.bits import Philox
 
 def _count(chunk: xp.Array, **options: Any) -> Any:
     """Count the elements of a reduction. Dask concatenates the counts, so they must be clcore arrays too."""
+    if not chunk._engine.float64:
+        options.setdefault("dtype", np.int64)  # Dask's default is float64, and float32 would round a count.
     counts = dispatch.numel_lookup.dispatch(np.ndarray)(chunk, **options)
     return xp.full(
         counts.shape, counts.flat[0] if counts.size else 0, dtype=counts.dtype, device=chunk.device

@@ -52,7 +52,7 @@ one_by_one = False  # Whether each result is evaluated by itself, as in a user's
 left_out = []  # The current test's lines that this device cannot run.
 
 _SINGLES = {"float64": "float32", "complex128": "complex64"}
-_NAMES_A_DOUBLE = re.compile(r"""float64|complex128|double|["'](f8|c16|d|D)["']|\b(float|complex)\b(?!\()""")
+_NAMES_A_DOUBLE = re.compile(r"""float64|complex128|double|["'](f8|c16|d|D)["']""")
 _COUNTS_BYTES = re.compile(r"strides|as_strided|\.view\([^)]|copy=False")
 
 
@@ -81,6 +81,7 @@ def _run(line, module, inputs):
     statements, _, expression = line.rpartition("; ")
     with warnings.catch_warnings(), xp.forbid_host_copies():
         warnings.simplefilter("ignore")
+        warnings.simplefilter("error", xp.PrecisionWarning)
         exec(statements, names, names)
         return eval(expression, names, names)
 

@@ -1,8 +1,11 @@
 import traceback
+import warnings
 from pathlib import Path
 
 import pytest
 
+import clcore.array as xp
+from clcore.array.core import precision
 from tests.array import comparing
 from tests.array.comparing import HAS_FLOAT64, REFUSAL
 
@@ -10,7 +13,7 @@ TESTS = Path(__file__).parents[1]
 
 
 def _is_refused_input(error):
-    """Whether the test itself gave doubles to asarray(). From any other call, a refusal is clcore's fault."""
+    """Whether the test itself gave doubles to asarray(). From any other call, they are clcore's fault."""
     frames = traceback.extract_tb(error.__traceback__)
     last = max(at for at, frame in enumerate(frames) if Path(frame.filename).is_relative_to(TESTS))
     called = [frame.name for frame in frames[last + 1 :] if Path(frame.filename).name != "foreign.pyx"]
@@ -31,11 +34,16 @@ def table_evaluation(request, monkeypatch):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
-    """On a device without float64, skip a test whose input has it, or that had to leave out some lines."""
+    """On a device without float64, skip a test whose input has it, or that had to leave out some lines.
+
+    Narrowing is an error here. It would change what a test checks, and clcore's own doubles must not warn.
+    """
     comparing.left_out.clear()
+    precision._has_warned = False
+    warnings.simplefilter("error", xp.PrecisionWarning)  # pytest restores the filters after each test.
     try:
         result = yield
-    except TypeError as error:
+    except (TypeError, xp.PrecisionWarning) as error:
         if HAS_FLOAT64 or not _is_refused_input(error):
             raise
         pytest.skip("its input is in double precision")

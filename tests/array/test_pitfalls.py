@@ -127,10 +127,10 @@ def test_a_device_without_double_precision(run_python):
         assert "double" not in xp.explain(*results)
         assert x.tolist() == [np.float32(0.1)] * 3
         assert np.polysub(x, [1.0]).dtype == "float32"  # NumPy works this out in float64, on the host.
-        makers = [lambda: xp.asarray(np.ones(3)), lambda: xp.zeros(3, xp.float64), lambda: np.ones(3) + x]
-        for make in makers:
-            with pytest.raises(TypeError, match="no double precision"):
-                make()
+        with pytest.warns(xp.PrecisionWarning):
+            assert (np.ones(3) + x).dtype == "float32"
+        with pytest.raises(TypeError, match="no double precision"):
+            xp.zeros(3, xp.float64)
         """
     )
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from clcore.array.core.engine import Engine, all_dtypes
 from clcore.array.core.ndarray import Array
+from clcore.array.core.precision import SINGLES
 from clcore.ir import dtypes as ir_dtypes
 
 DTypeLike: TypeAlias = Any
@@ -30,7 +31,6 @@ COMPLEX128: DType = np.dtype("complex128")
 KIND: dict[DType, str] = {dtype: "f" if dtype == BFLOAT16 else dtype.kind for dtype in all_dtypes()}
 PARTS: dict[DType, DType] = {np.dtype(name): part.numpy for name, part in ir_dtypes.PARTS.items()}
 HALVES = frozenset(dtype.numpy for dtype in ir_dtypes.DTYPES if dtype.is_half)
-SINGLES: dict[DType, DType] = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
 # A Python number takes its precision from the other operand.
 WEAK_TYPES: tuple[type, ...] = (int, float, complex)

@@ -18,11 +18,11 @@ from clcore.array._support.dtype_rules import (
     DTypeLike,
     check_cast,
     common_dtype,
-    narrowed,
 )
 from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
+from clcore.array.core.precision import is_double, narrow
 from clcore.array.core.primitives import allocate, assign, cast, constant
 
 ArrayLike: TypeAlias = Any
@@ -84,15 +84,24 @@ def from_host(value: Any, engine: Engine | None, dtype: DTypeLike = None) -> Arr
         return from_host([value._as_array()], engine, dtype)[0]
     inner = nested_array(value)
     engine = engine or engine_of(inner)
-    dtype = None if dtype is None else engine.dtype(dtype)
+    wanted = None if dtype is None else engine.dtype(dtype)
     if inner is not None:
-        return _assembled(value, engine, dtype)
-    host = np.asarray(value, dtype)
-    if not engine.float64 and not isinstance(value, np.ndarray):
-        host = host.astype(narrowed(host.dtype, engine), copy=False)
+        return _assembled(value, engine, wanted)
+    if not engine.float64 and (dtype is None or is_double(np.dtype(dtype))):
+        host = np.asarray(value)
+        if dtype is None or (is_double(host.dtype) and np.can_cast(host.dtype, dtype)):
+            value = narrow(engine, host, "literal" if _is_literal(value) else "array")
+    host = np.asarray(value, wanted)
     if host.ndim == 0:
         return constant(engine, (), engine.dtype(host.dtype).type(host[()]))
     return upload(engine, host)
+
+
+def _is_literal(value: Any) -> bool:
+    """Whether host data are a number or lists of numbers, which take the default float with no warning."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, list | tuple) or np.isscalar(value)
 
 
 def _assembled(values: Sequence[Any], engine: Engine, dtype: DType | None) -> Array:
@@ -171,4 +180,4 @@ def device_or_host(engine: Engine, host: Any) -> Any:
     """A NumPy array of numbers goes to the device. Any other stays as it is, such as one of strings."""
     if type(host) is not np.ndarray or host.dtype.newbyteorder("=") not in KIND:
         return host
-    return upload(engine, host.astype(narrowed(host.dtype.newbyteorder("="), engine), copy=False))
+    return upload(engine, narrow(engine, host, "default"))

@@ -13,6 +13,7 @@ import numpy as np
 
 from clcore.array.core.chains import Chains
 from clcore.array.core.errors import HostOnlyError, PrecisionError
+from clcore.array.core.precision import REMEDY, SINGLES, is_double, may_narrow
 from clcore.ir import dtypes
 from clcore.runtime.context import Context
 from clcore.runtime.device import Device
@@ -71,11 +72,17 @@ cdef class Engine:
         if not self.float64 and (code == FLOAT64_CODE or code == COMPLEX128_CODE):
             single = "float32" if code == FLOAT64_CODE else "complex64"
             raise PrecisionError(
-                f"{self.queue.device.name} has no double precision, so no {DTYPES[code]}; use {single}")
+                f"{self.queue.device.name} has no double precision, so no {DTYPES[code]}; use {single}. "
+                f"To get that in its place, {REMEDY}")
         return code
 
     def dtype(self, dtype):
-        """The NumPy dtype for a name or a type. Raises TypeError if this device has none such."""
+        """The dtype that a user's request gets on this device. Raises TypeError if there is none.
+
+        Unlike code_of(), this may narrow a double, so it must not be used to describe existing bytes.
+        """
+        if not self.float64 and is_double(np.dtype(dtype)) and may_narrow(self, dtype):
+            return SINGLES[np.dtype(dtype).newbyteorder("=")]
         return DTYPES[self.code_of(dtype)]
 
     def forget_plans(self):

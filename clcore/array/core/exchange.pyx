@@ -27,6 +27,8 @@ import weakref
 
 import numpy as np
 
+from clcore.array.core.precision import narrow
+
 # Up to this size, copying a host array is cheaper than waiting for the queue to reach it.
 cdef Py_ssize_t SNAPSHOT_BYTES = 64 << 10
 
@@ -34,6 +36,7 @@ cdef Py_ssize_t SNAPSHOT_BYTES = 64 << 10
 def upload(Engine engine not None, host):
     """A new array with a NumPy array's shape, dtype and present values."""
     cdef Py_ssize_t[MAX_RANK] extents
+    host = host if engine.float64 else narrow(engine, host)
     cdef int code = engine.code_of(host.dtype)
     cdef Strided array = empty_array(engine, code, parse_shape(host.shape, extents), extents)
     cdef bint is_small = host.nbytes <= SNAPSHOT_BYTES
