@@ -224,11 +224,12 @@ def _print_log(log: str) -> bool:
 
 
 def _cache(options: argparse.Namespace) -> int:
-    sizes = [stat.st_size for stat in cache.entries().values()]
+    entries = cache.entries()
+    sizes = [stat.st_size for stat in entries.values()]
     if options.action == "clear":
         count = cache.clear()
         print(f"Removed {count} program{'s' * (count != 1)} ({_size(sum(sizes))}) from {cache.folder()}")
     else:
         size = f"{_size(sum(sizes))} of {_size(cache.MAX_BYTES)}"
-        _print_rows({"folder": cache.folder(), "programs": len(sizes), "size": size}, "")
+        _print_rows({"folder": cache.folder(), "programs": cache.count_programs(entries), "size": size}, "")
     return 0

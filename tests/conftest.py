@@ -102,6 +102,12 @@ def gpu_schedules(monkeypatch):
 
 
 @pytest.fixture
+def no_recipes(monkeypatch):
+    """New array kernels are generated. From a warm disk cache they might be loaded from several programs."""
+    monkeypatch.setattr("clcore.compiler.recipes.Recipes.load", lambda *_: {})
+
+
+@pytest.fixture
 def run_python():
     """Run a script in a new process, with settings added to the environment or, given None, taken out."""
 

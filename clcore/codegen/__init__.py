@@ -2,5 +2,8 @@
 
 from clcore.codegen.program import Source, generate, render
 from clcore.codegen.target import Target
+from clcore.ir import fingerprint as _fingerprint
 
 __all__ = ["Source", "Target", "generate", "render"]
+
+_fingerprint.seal(__name__)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from clcore import codegen, ir
@@ -52,7 +52,7 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
     )
 
 
-def _build(context: Context, source: codegen.Source) -> list[Kernel]:
+def build_source(context: Context, source: codegen.Source) -> list[Kernel]:
     # Nobody can act on a warning about generated code, and some drivers print their number on stderr.
     program = Program(context, source.text, options=[*source.options, "-w"])
     kernels = [program.kernel(name) for name in source.names]
@@ -88,14 +88,28 @@ def compile_all(
     kernels = list(kernels)
     for kernel in kernels:
         require_kernel(kernel)
+    return compile_new(context, kernels, target, fast_math)
+
+
+def compile_new(
+    context: Context,
+    kernels: list[ir.Kernel],
+    target: codegen.Target | None,
+    fast_math: bool,
+    on_build: Callable[[codegen.Source, list[Kernel]], None] | None = None,
+) -> list[Kernel]:
+    """`compile_all` without its checks. If there is a new program, `on_build` is given it."""
     built = {kernel: context._kept((kernel, target, fast_math)) for kernel in kernels}
     if missing := [kernel for kernel, found in built.items() if found is None]:
         for kernel in missing:
             _log.debug("%s", kernel)
         source = codegen.generate(missing, target or target_of(*context.devices), fast_math=fast_math)
-        for kernel, launchable in zip(missing, _build(context, source), strict=True):
+        launchables = build_source(context, source)
+        for kernel, launchable in zip(missing, launchables, strict=True):
             built[kernel] = _with_buffer_dtypes(launchable, kernel)
             context._keep((kernel, target, fast_math), launchable)
+        if on_build:
+            on_build(source, launchables)
     return [launchable for kernel in kernels if (launchable := built[kernel]) is not None]
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from clcore import codegen
-from clcore.compiler.build import compile_all, target_of
+from clcore.compiler.build import target_of
+from clcore.compiler.recipes import Recipes
 from clcore.compiler.records import Records
 from clcore.runtime import log
 from clcore.runtime.errors import BuildError
@@ -47,6 +48,7 @@ class Planner:
         facts["vector_bytes"] = max(4 * queue.device.native_vector_width_float, 16)
         self.machine = Machine(**{field.name: facts[field.name] for field in dataclasses.fields(Machine)})
         self.kernels: dict[KernelSpec, Kernel] = {}
+        self.recipes = Recipes(self.context)
         self.records = Records(
             {
                 "platform": summary.platform_name,
@@ -68,8 +70,9 @@ class Planner:
         """The kernel of each launch. Those that are new make one program."""
         specs = [launch.spec for launch in plan.launches]
         if missing := [spec for spec in dict.fromkeys(specs) if spec not in self.kernels]:
-            built = compile_all(self.context, [spec.build() for spec in missing], target=self.target)
-            self.kernels.update(zip(missing, built, strict=True))
+            self.kernels |= self.recipes.load(missing, self.target)
+            if new := {spec: spec.build() for spec in missing if spec not in self.kernels}:
+                self.kernels |= self.recipes.build(new, self.target)
         return [self.kernels[spec] for spec in specs]
 
     def prepare(self, graph: Graph, leaves: Leaves) -> tuple[Plan, list[Kernel], Trace]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from clcore.ir import fingerprint as _fingerprint
 from clcore.ir.builder import Builder
 from clcore.ir.dtypes import DTYPES, DType, as_dtype
 from clcore.ir.fragments import fragment_layout
@@ -62,3 +63,5 @@ if TYPE_CHECKING:
 else:
     globals().update({name: elementwise_function(name) for name in ELEMENTWISE})
     __all__ += list(ELEMENTWISE)
+
+_fingerprint.seal(__name__)

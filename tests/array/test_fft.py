@@ -177,7 +177,7 @@ def test_every_name_and_parameter_of_numpy_s():
 
 
 @pytest.mark.parametrize(("name", "n"), [("fft", 12), ("ifft", 11), ("rfft", 22), ("rfft", 16), ("irfft", 9)])
-def test_a_transform_waits_until_it_is_needed_and_builds_one_program(name, n):
+def test_a_transform_waits_until_it_is_needed_and_builds_one_program(name, n, no_recipes):
     host = signal((3, 12), "float32")
     x = xp.asarray(host)
     result = getattr(xp.fft, name)(x * 2, n)

@@ -162,6 +162,7 @@ def test_the_entries_used_longest_ago_go_when_the_cache_is_over_its_size(folder,
         cache.store(key, ENTRY)
         os.utime(folder / key, (age, age))
     cache.load(keys[0])
+    monkeypatch.setattr(cache, "_CHECK_PERIOD", 32)
     monkeypatch.setattr(cache, "MAX_BYTES", 45 * (folder / keys[0]).stat().st_size)
     for key in keys[40:]:
         cache.store(key, ENTRY)

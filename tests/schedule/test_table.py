@@ -169,7 +169,7 @@ def test_an_op_must_be_in_the_table_and_get_its_inputs():
         record(x._engine, "solve", "float32", (3,), [x])
 
 
-def test_a_determinant_is_lazy_and_a_blocked_inverse_is_one_program():
+def test_a_determinant_is_lazy_and_a_blocked_inverse_is_one_program(no_recipes):
     a = dominant(70, 70)
     assert "LU panel" in xp.explain(xp.linalg.det(a * 2), source=False)
     builds = cl.stats().builds

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from clcore.runtime.info.query import text, unsigned
@@ -61,7 +62,8 @@ class Parameter(NamedTuple):
         return f"{self.type}{'' if self.type.endswith('*') else ' '}{self.name}"
 
 
-def _parameter(name: str, type_name: str, qualifiers: list[str]) -> Parameter:
+@lru_cache(1024)  # Generated kernels share most of their parameters.
+def _parameter(name: str, type_name: str, *qualifiers: str) -> Parameter:
     type_name = re.sub(r"\bunsigned(?:\s+(char|short|int|long))?\b", lambda m: f"u{m[1] or 'int'}", type_name)
     type_name = re.sub(r"\bsigned\s+(?=(?:char|short|int|long)\b)", "", type_name)
     type_name = re.sub(r"\s*\*", " *", type_name.strip())
@@ -108,7 +110,7 @@ def parse_parameters(declarations: str) -> tuple[Parameter, ...]:
             raise ValueError(
                 f"{declaration.strip()!r} is not a parameter such as 'global float *y' or 'int n'"
             )
-        parameters.append(_parameter(match[2], match[1], re.findall(qualifier, pointee)))
+        parameters.append(_parameter(match[2], match[1], *re.findall(qualifier, pointee)))
         if "*" in match[1] and parameters[-1].kind == "struct":
             raise ValueError(f"the pointer {declaration.strip()!r} must be global, constant or local")
     return tuple(parameters)
@@ -129,7 +131,7 @@ def read_parameters(kernel: Kernel) -> tuple[Parameter, ...]:
             "pipe" if bits & _PIPE else None,
             "const" if bits & _CONST and where != "constant" else None,
         ]
-        parameters.append(_parameter(text(name), text(type_name), [word for word in qualifiers if word]))
+        parameters.append(_parameter(text(name), text(type_name), *filter(None, qualifiers)))
     return tuple(parameters)
 
 

@@ -114,10 +114,15 @@ def prepare(
             macros[name] = definition if equals else "1"
     lines = "".join(_define(name, value) for name, value in {**macros, **(defines or {})}.items())
     prepared = Source(body, " ".join(flags), lines, label, tuple(folders))
-    if re.search(r"include|import|embed|(?:\\|\?\?/)\s*\w", body):  # Most sources need no scan.
+    if any(word in body for word in ("include", "import", "embed")) or _may_split_a_word(body):
         prepared = _with_headers(prepared, path, own_folders)
     reads_more = any(flag.startswith(_READS_FILES) for flag in flags) or "__has_" in lines
     return prepared._replace(digest=None) if reads_more else prepared
+
+
+def _may_split_a_word(body: str) -> bool:
+    """Whether a line is continued. A plain search comes first, since it is many times as fast."""
+    return ("\\" in body or "??/" in body) and bool(re.search(r"(?:\\|\?\?/)\s*\w", body))
 
 
 def _define(name: str, value: object) -> str:
