@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from clcore import codegen
 from clcore.compiler.build import target_of
+from clcore.compiler.fitting import Fitter
+from clcore.compiler.machine import machine_of
 from clcore.compiler.recipes import Recipes
 from clcore.compiler.records import Records
 from clcore.runtime import log
 from clcore.runtime.errors import BuildError
 from clcore.schedule.graph import Graph
 from clcore.schedule.planning import schedule
-from clcore.schedule.plans import KernelSpec, Machine, Plan
+from clcore.schedule.plans import Chooser, KernelSpec, Machine, Plan
 from clcore.schedule.symbolic import Trace, replaced
 
 if TYPE_CHECKING:
@@ -42,11 +44,8 @@ class Planner:
         self.target = target_of(*self.context.devices)
         if os.environ.get("CLCORE_PORTABLE", "") not in ("", "0"):
             self.target = dataclasses.replace(self.target, ptx=0)
-        facts = summary._asdict() | dataclasses.asdict(self.target)
-        # Generated kernels have one-dimensional work-groups.
-        facts["max_work_group_size"] = min(facts["max_work_group_size"], facts["max_work_item_sizes"][0])
-        facts["vector_bytes"] = max(4 * queue.device.native_vector_width_float, 16)
-        self.machine = Machine(**{field.name: facts[field.name] for field in dataclasses.fields(Machine)})
+        self.machine = machine_of(queue.device, self.target)
+        self.fitter = Fitter(queue.device)
         self.kernels: dict[KernelSpec, Kernel] = {}
         self.recipes = Recipes(self.context)
         self.records = Records(
@@ -59,12 +58,19 @@ class Planner:
             }
         )
 
-    def plan(self, graph: Graph) -> Plan:
-        """The graph's sizes may be symbolic. Any that a kernel's source depends on is pinned."""
-        plan = Plan(graph, self.machine, self.records.choose)
-        schedule(plan)
-        plan.launches = [launch._replace(spec=replaced(launch.spec)) for launch in plan.launches]
-        return plan
+    def plan(self, graph: Graph, choose: Chooser | None = None) -> Plan:
+        """A plan that avoids the kernels that are known not to fit. It builds nothing.
+
+        The graph's sizes may be symbolic. Any that a kernel's source depends on is pinned.
+        """
+
+        def plan_for(machine: Machine) -> Plan:
+            plan = Plan(graph, machine, choose or self.records.choose)
+            schedule(plan)
+            plan.launches = [launch._replace(spec=replaced(launch.spec)) for launch in plan.launches]
+            return plan
+
+        return self.fitter.search(self.machine, plan_for)
 
     def build(self, plan: Plan) -> list[Kernel]:
         """The kernel of each launch. Those that are new make one program."""
@@ -75,6 +81,15 @@ class Planner:
                 self.kernels |= self.recipes.build(new, self.target)
         return [self.kernels[spec] for spec in specs]
 
+    def fit(self, graph: Graph, choose: Chooser | None = None) -> tuple[Plan, list[Kernel]]:
+        """A plan whose built kernels fit the device, and those kernels."""
+        while True:
+            plan = self.plan(graph, choose)
+            kernels = self.build(plan)
+            news = self.fitter.learn(plan.launches, kernels)
+            if not news or (plan.machine is self.machine and not any(map(any, news))):
+                return plan, kernels
+
     def prepare(self, graph: Graph, leaves: Leaves) -> tuple[Plan, list[Kernel], Trace]:
         """A plan with symbolic sizes, its kernels, and the trace that tells which other sizes it serves.
 
@@ -84,9 +99,8 @@ class Planner:
             observer(self, graph, leaves)
         while True:
             trace = Trace(has_text=bool(self.records or observer))
-            plan = self.plan(trace.graph(graph))
             try:
-                return plan, self.build(plan), trace
+                return *self.fit(trace.graph(graph)), trace
             except BuildError as error:
                 if self.records:
                     _log.warning("a kernel did not build, so going on without tuned schedules: %s", error)

@@ -73,7 +73,7 @@ class Tuner:
                     offers.setdefault(problem, (default, rest))
             return planner.records.choose(problem, default, others)
 
-        schedule(Plan(graph, planner.machine, note))
+        schedule(Plan(graph, planner.plan(graph).machine, note))
         if not offers:
             return
         source = planner.queue
@@ -117,9 +117,7 @@ def _entry(problem: _Problem, candidate: Any) -> _Entry:
         # A graph may contain a problem twice, with different schedules on offer.
         return next((other for other in others() if other == candidate), default)
 
-    plan = Plan(problem.trial.graph, problem.planner.machine, choose)
-    schedule(plan)
-    return _Entry(candidate, plan, problem.planner.build(plan))
+    return _Entry(candidate, *problem.planner.fit(problem.trial.graph, choose))
 
 
 def _search(problem: _Problem, deadline: float, advance: Callable[[], object]) -> Tuned:

@@ -21,15 +21,13 @@ Record = TypeVar("Record")
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
-    """The facts that schedules are chosen from. Each has the name that a DeviceSummary or a Target gives it.
-
-    Sizes of memory are in bytes.
-    """
+    """The facts that schedules are chosen from. Sizes of memory are in bytes."""
 
     is_gpu: bool = False
     compute_units: int = 2
     max_work_group_size: int = 256
-    local_mem_size: int = 32 << 10
+    local_mem_size: int = 32 << 10  # What a kernel's own arrays may take.
+    registers: int | None = None  # The 32-bit words that a GPU's work-item should keep to, if they are few.
     vector_bytes: int = 32  # The width of a CPU's vector registers.
     max_parameter_size: int = 1024
     max_alloc_size: int = 1 << 30
@@ -102,6 +100,17 @@ class View(NamedTuple):
         return self.moved(start * self.strides[axis])._replace(strides=strides)
 
 
+class Chooser(Protocol):
+    """Gives the schedule to use: a small frozen dataclass of ints and bools.
+
+    `problem` names the kernel, dtypes and size class. A tuner answers from records, or tries `others()`.
+    """
+
+    def __call__(
+        self, problem: str, default: Record, others: Callable[[], Iterable[Record]], /
+    ) -> Record: ...
+
+
 def _default(problem: str, default: Record, others: Callable[[], Iterable[Record]]) -> Record:
     return default
 
@@ -112,9 +121,7 @@ class Plan:
 
     graph: Graph
     machine: Machine
-    # choose(problem, default, others) gives the schedule to use: a small frozen dataclass of ints and bools.
-    # `problem` names the kernel, dtypes and size class. A tuner answers from records, or tries `others()`.
-    choose: Callable[[str, Record, Callable[[], Iterable[Record]]], Record] = _default
+    choose: Chooser = _default
     launches: list[Launch] = field(default_factory=list)
     allocations: dict[int, int] = field(default_factory=dict)  # The bytes of each new slot.
 

@@ -45,7 +45,7 @@ PROGRAMS = {
 def planned(monkeypatch):
     """The graphs that the planner is run on."""
     graphs, real = [], Planner.plan
-    monkeypatch.setattr(Planner, "plan", lambda planner, graph: graphs.append(graph) or real(planner, graph))
+    monkeypatch.setattr(Planner, "plan", lambda *given: graphs.append(given[1]) or real(*given))
     engine_for().forget_plans()
     return graphs
 

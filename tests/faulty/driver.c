@@ -31,6 +31,9 @@ cl_event faulty_running;
 _Atomic long faulty_stalls;
 /* As on NVIDIA, a write takes its bytes at once, unless it waits for a user event. */
 int faulty_writes_early;
+/* What the small device's compiler makes of a kernel: its own limit on work-items, the local memory that it
+ * adds, and the required group size with which it spills registers. */
+size_t faulty_kernel_group_size = SMALL_GROUP_SIZE, faulty_added_local_bytes, faulty_spilling_group_size;
 
 /* References that the caller holds, by the noun of their clRetain and clRelease calls. */
 #define NOUNS(X) X(Device) X(Context) X(CommandQueue) X(MemObject) X(Sampler) X(Program) X(Kernel) X(Event) X(SVM)
@@ -123,8 +126,20 @@ static cl_int emulated_clGetDeviceInfo(cl_device_id device, CLCORE_INFO) {
     return real.clGetDeviceInfo(device, code, size, value, needed);
 }
 
+static cl_ulong local_bytes_of(cl_kernel kernel) {
+    cl_ulong bytes = 0;
+    real.clGetKernelWorkGroupInfo(kernel, NULL, 0x11B2, sizeof bytes, &bytes, NULL);
+    return bytes + faulty_added_local_bytes;
+}
+
 static cl_int emulated_clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, CLCORE_INFO) {
-    if (is_small && code == 0x11B0) return ANSWER(size_t, SMALL_GROUP_SIZE);
+    if (is_small && code == 0x11B0) return ANSWER(size_t, faulty_kernel_group_size);
+    if (is_small && code == 0x11B2) return ANSWER(cl_ulong, local_bytes_of(kernel));
+    if (is_small && code == 0x11B4) { /* private memory */
+        size_t required[3] = {0};
+        real.clGetKernelWorkGroupInfo(kernel, device, 0x11B1, sizeof required, required, NULL);
+        return ANSWER(cl_ulong, required[0] && required[0] == faulty_spilling_group_size ? 512 : 0);
+    }
     if (is_small && code == 0x11B3) return ANSWER(size_t, 16); /* the preferred multiple */
     return real.clGetKernelWorkGroupInfo(kernel, device, code, size, value, needed);
 }
@@ -194,14 +209,12 @@ static cl_int emulated_clEnqueueNDRangeKernel(
     }
     if (is_small) {
         size_t items = 1;
-        cl_ulong local_bytes = 0;
         for (cl_uint axis = 0; group && axis < rank; axis++) {
             if (total[axis] % group[axis]) return INVALID_WORK_GROUP_SIZE;
             items *= group[axis];
         }
-        if (items > SMALL_GROUP_SIZE) return INVALID_WORK_GROUP_SIZE;
-        real.clGetKernelWorkGroupInfo(kernel, NULL, 0x11B2, sizeof local_bytes, &local_bytes, NULL);
-        if (local_bytes > SMALL_LOCAL_BYTES) return CL_OUT_OF_RESOURCES;
+        if (items > faulty_kernel_group_size) return INVALID_WORK_GROUP_SIZE;
+        if (local_bytes_of(kernel) > SMALL_LOCAL_BYTES) return CL_OUT_OF_RESOURCES;
     }
     return real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, total, group, waits, wait_list, event);
 }

@@ -5,10 +5,12 @@ A row that is annotated ``Any`` is one that its class overrides with the parent 
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from clcore.runtime import enums
+from clcore.runtime.errors import Error
 from clcore.runtime.info.device import DeviceInfo as DeviceInfo
 from clcore.runtime.info.device import PlatformInfo as PlatformInfo
 from clcore.runtime.info.query import (
@@ -177,6 +179,14 @@ class KernelLimits(_PerDevice):
     preferred_work_group_size_multiple = Query(0x11B3, unsigned, (1, 1))
     private_mem_size = Query(0x11B4, unsigned, (1, 1))
     global_work_size = Query(0x11B5, sizes, (1, 2))  # built-in kernels and custom devices only
+
+    @property
+    def _spill_mem_size(self) -> int:
+        """The bytes of spilled registers, which Intel's driver leaves out of the private memory."""
+        if "cl_intel_required_subgroup_size" in self.device.summary.extensions:
+            with contextlib.suppress(Error):  # Other drivers have the extension without this query.
+                return unsigned(self._query(self._info_call, 0x4109))
+        return 0
 
 
 class _KernelNames(Query[tuple[str, ...]]):

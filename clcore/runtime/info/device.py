@@ -194,3 +194,5 @@ class DeviceInfo(Queryable):
     kernel_exec_timeout_nv = Query(0x4005, boolean, extension=_NVIDIA)
     integrated_memory_nv = Query(0x4006, boolean, extension=_NVIDIA)
     sub_group_sizes_intel = Query(0x4108, sizes, extension="cl_intel_required_subgroup_size")
+    num_eus_per_sub_slice_intel = Query(0x4254, unsigned, extension="cl_intel_device_attribute_query")
+    board_name_amd = Query(0x4038, text, extension="cl_amd_device_attribute_query")

@@ -27,6 +27,8 @@ class Quirks(NamedTuple):
     argument_info_needs_parameters: bool = False
     # The compiler's log ignores #line (compiler).
     ignores_line_directives: bool = False
+    # Kernels run with more work-items and local memory than the queries allow (compiler/fitting).
+    understates_kernel_limits: bool = False
     # A linked program reports its parameters only if the link is also given -cl-kernel-arg-info.
     link_needs_argument_info: bool = False
     # clcore's disk cache would be slower than the driver's own, or the driver needs the source.
@@ -63,6 +65,7 @@ def quirks_of(name: str, version: str) -> Quirks:
             cannot_copy_1d_image_arrays=True,
             argument_info_needs_parameters=True,
             ignores_line_directives=True,
+            understates_kernel_limits=True,
             prefers_source=True,
         )
     if name == "Portable Computing Language":

@@ -18,7 +18,7 @@ from clcore.schedule.kernels.fft.gpu import Fixed, GpuPass
 from clcore.schedule.kernels.heuristics import SMALL_ON_GPU, group_size
 from clcore.schedule.kernels.maps import schedule_map
 from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, Scalar, View
-from clcore.schedule.sizes import ceil_div, dense_strides, floor_power, size_class
+from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_power, size_class
 
 _PRIMES = (7, 5, 3, 2)
 _TILE_BYTES = 32 << 10
@@ -71,22 +71,28 @@ def _capacity(machine: Machine, itemsize: int) -> int:
     return floor_power(min(machine.local_mem_size, _TILE_BYTES) // (2 * itemsize))
 
 
-def _passes(machine: Machine, itemsize: int, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """The radices of each pass. `itemsize` is that of a real number."""
+def _pass_count(machine: Machine, itemsize: int, shape: tuple[int, ...]) -> int:
+    """`itemsize` is that of a real number."""
     (outer, n, inner), capacity = shape, _capacity(machine, itemsize)
     if machine.is_gpu:
-        parts = [n] if inner == 1 and n <= capacity else _split(n, capacity // _LEAST_COLUMNS)
-    else:  # With too few transforms to fill a vector, the columns of two passes fill it.
-        longest = MAX_POINTS if outer * inner >= _lanes(machine, itemsize) else 256
-        parts = [n] if n <= longest else _split(n, MAX_POINTS // 2, 2)
+        return 1 if inner == 1 and n <= capacity else len(_split(n, capacity // _LEAST_COLUMNS))
+    # With too few transforms to fill a vector, the columns of two passes fill it.
+    longest = MAX_POINTS if outer * inner >= _lanes(machine, itemsize) else 256
+    return 1 if n <= longest else len(_split(n, MAX_POINTS // 2, 2))
+
+
+def _passes(machine: Machine, shape: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
+    """The radices of each of so many passes."""
     is_fixed = machine.is_gpu and math.prod(shape) >= SMALL_ON_GPU
-    return [_radices(points, 16 if is_fixed else max(RADICES)) for points in parts]
+    return [
+        _radices(points, 16 if is_fixed else max(RADICES)) for points in _split(shape[1], shape[1], count)
+    ]
 
 
 def tables_for(machine: Machine, itemsize: int, shape: tuple[int, ...], inverse: bool) -> list[Any]:
     """The tables that a node must be given, each as a function and its arguments."""
     wanted: list[Any] = [(tables.split_roots, shape[1], inverse)]
-    for radices in _passes(machine, itemsize, shape):
+    for radices in _passes(machine, shape, _pass_count(machine, itemsize, shape)):
         wanted += [(tables.twiddles, radices), (tables.order, radices, inverse)]
     return wanted
 
@@ -110,7 +116,8 @@ def schedule_fft(plan: Plan, number: int, x: View, scale: View, roots: View, *ot
             if width > 1
         ],
     )
-    width, passes, done = chosen.width, _passes(machine, itemsize, node.shape), 1
+    # The tables fix the passes, even if this plan is for less local memory than they were made for.
+    width, passes, done = chosen.width, _passes(machine, node.shape, len(others) // 2), 1
     for radices, twiddles, order in zip(passes, others[::2], others[1::2], strict=True):
         points = math.prod(radices)
         columns, widths, is_last = size // points, (n // points * inner, done * inner), done * points == n
@@ -123,7 +130,7 @@ def schedule_fft(plan: Plan, number: int, x: View, scale: View, roots: View, *ot
         arguments.append(Scalar(scale.slot) if is_last else 1.0)
         if machine.is_gpu:
             # A small problem takes narrow tiles, to reach more of the device.
-            capacity = _capacity(machine, itemsize)
+            capacity = max(_capacity(machine, itemsize), ceil_power(points))
             wanted = width if is_fixed else max(columns // (2 * machine.compute_units), _LEAST_COLUMNS)
             bits = min(capacity // points, width, wanted).bit_length() - 1
             fixed = Fixed(radices, bits, widths[0] == 1, widths[1] == 1, done == 1) if is_fixed else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from clcore import ir
 from clcore.ir.dtypes import ITEMSIZES
+from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.matmul.operands import (
     Access,
     Form,
@@ -19,7 +20,7 @@ from clcore.schedule.kernels.matmul.problem import Axis, Problem
 from clcore.schedule.plans import Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, round_up
 
-_ITEMS, _LANES, _LINES = 128, 4, 4  # A work-item copies the same lanes of several lines.
+_LANES, _LINES = 4, 4  # A work-item copies the same lanes of several lines.
 _MAX_STRIDE = 1 << 39  # The limit of Hopper's copy engine, in elements.
 _SIDES: tuple[Side, ...] = ("a", "b")
 
@@ -30,12 +31,13 @@ class AlignedCopy:
 
     form: Form
     side: Side
+    group: int
 
     def __str__(self) -> str:
         return f"matmul, {self.form.dtype}: aligned copy of {self.side}"
 
     def build(self) -> ir.Kernel:
-        build = ir.Builder("matmul_align", local_size=_ITEMS)
+        build = ir.Builder("matmul_align", local_size=self.group)
         operands = Operands(build, self.form)
         copy = build.buffer("copy", self.form.dtype, restrict=True)
         pitch = build.scalar("pitch", "int64", bounds=(_LANES, 1 << 30))
@@ -92,10 +94,11 @@ def align(plan: Plan, problem: Problem, lanes: int) -> Problem:
             return getattr(problem, side), strides
         batch, lines, pitch = _copy_shape(problem, side, lanes)
         slot = plan.scratch(problem.dtype, batch * lines * pitch)
+        group = group_size(plan.machine, most=128)
         plan.launch(
-            AlignedCopy(Form.of(problem, _LANES), side),
-            [round_up(batch * ceil_div(lines, _LINES) * pitch // _LANES, _ITEMS)],
-            [_ITEMS],
+            AlignedCopy(Form.of(problem, _LANES), side, group),
+            [round_up(batch * ceil_div(lines, _LINES) * pitch // _LANES, group)],
+            [group],
             [*operand_arguments(problem), Memory(slot), pitch],
         )
         steps = (pitch, 1) if access(problem, side).along_k else (1, pitch)

@@ -22,6 +22,7 @@ from clcore.schedule.kernels.matmul.operands import Form, Matrix, Operands
 from clcore.schedule.kernels.matmul.output import Destination, Output, Writer
 from clcore.schedule.kernels.matmul.problem import Problem
 from clcore.schedule.plans import Machine, Plan
+from clcore.schedule.sizes import ceil_div
 
 _ALIGNING_SIDE = 1536  # From here on, reading whole vectors repays a copy of the operands.
 _PAD = 4  # Elements after each line of a local tile, which spread a transposing store over the banks.
@@ -229,21 +230,40 @@ def _fitting(problem: Problem, machine: Machine) -> Iterator[Tiles]:
             yield tiles
 
 
+def _registers(form: Form, tiles: Tiles) -> int:
+    """About how many 32-bit words a work-item holds: its sums, two steps' factors, and its share of the next
+    slice, with a 64-bit position for each vector of that."""
+    words = numbers.sum_dtype(form.dtype).itemsize * part_count(form.dtype) // 4
+    count = (tiles.item_rows * tiles.item_columns + 2 * (tiles.item_rows + tiles.item_columns)) * words
+    for size, access in ((tiles.rows, form.a), (tiles.columns, form.b)):
+        count += ceil_div(size * tiles.depth, access.lanes * tiles.items) * (access.lanes * words + 2)
+    return count
+
+
+def _light(form: Form, machine: Machine, fitting: list[Tiles]) -> list[Tiles]:
+    """The tiles that keep to the machine's registers, or else the one that comes nearest."""
+    if machine.registers is None:
+        return fitting
+    needs = {tiles: _registers(form, tiles) for tiles in fitting}
+    most = max(machine.registers, min(needs.values()))
+    return [tiles for tiles in fitting if needs[tiles] <= most]
+
+
 def schedule_on_gpu(plan: Plan, problem: Problem, destination: Destination) -> None:
     machine, lanes = plan.machine, math.gcd(16 // ITEMSIZES[problem.dtype], 4)
     is_reused = min(problem.sizes[1:]) >= _ALIGNING_SIDE
     if is_reused and lanes == 4 and 0 < copied_bytes(problem, lanes) <= machine.max_alloc_size:
         problem = align(plan, problem, lanes)
-    fitting = list(_fitting(problem, machine))
+    form, fitting = Form.of(problem, lanes), list(_fitting(problem, machine))
 
     def grid(tiles: Tiles) -> Grid:
         return fill_device(problem, machine, tiles.rows, tiles.columns, tiles.items)
 
-    default = fastest({tiles: _SPEEDS[tiles] for tiles in fitting}, grid)
+    default = fastest({tiles: _SPEEDS[tiles] for tiles in _light(form, machine, fitting)}, grid)
     tiles = plan.choose(problem.name("matmul"), default, lambda: fitting)
     if tiles.depth > problem.sizes[3]:  # It was tuned for a longer k of the same class.
         tiles = default
     count, splits, _ = grid(tiles)
     split = destination.split(splits, tiles.depth, _run(problem.dtype, tiles), aligned=True)
-    spec = GpuMatmul(Form.of(problem, lanes), split.output, tiles)
+    spec = GpuMatmul(form, split.output, tiles)
     destination.launch(spec, problem, split, count, tiles.items)

@@ -10,6 +10,7 @@ from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
 from clcore.schedule.emit.loops import declare_counts, unravel
 from clcore.schedule.expression import Expression, FusedLoop, Term
+from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.matmul import numbers
 from clcore.schedule.kernels.matmul.numbers import Number, Sum
 from clcore.schedule.kernels.matmul.operands import Operands, operand_arguments
@@ -17,8 +18,6 @@ from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.math import elements
 from clcore.schedule.plans import Argument, KernelSpec, Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, gcd, minimum, round_up
-
-_SUM_ITEMS = 64
 
 
 class Output(NamedTuple):
@@ -85,12 +84,13 @@ def _pick(vector: ir.Value, lane: ir.Value) -> ir.Value:
 class SumSplits:
     dtype: str  # The dtype of the partial results.
     output: Output
+    group: int
 
     def __str__(self) -> str:
         return f"matmul, {self.dtype}: sum of the splits of k"
 
     def build(self) -> ir.Kernel:
-        build = ir.Builder("matmul_sum", local_size=_SUM_ITEMS if self.output.expression.is_gpu else 1)
+        build = ir.Builder("matmul_sum", local_size=self.group)
         partials = build.buffer("partials", part_dtype(self.dtype), readonly=True, restrict=True)
         splits, size, m, n = declare_counts(build, ["splits", "size", "m", "n"], MAX_EXTENT)
         store = Store(build, self.output)
@@ -141,9 +141,9 @@ class Destination:
             return
         batch, m, n, _ = self._problem.sizes
         output, arguments = self._describe(self._result, self._problem.kept, self._problem.dtype, 1, False)
-        group = _SUM_ITEMS if self._plan.machine.is_gpu else 1
+        group = group_size(self._plan.machine, most=64) if self._plan.machine.is_gpu else 1
         self._plan.launch(
-            SumSplits(split.partials.dtype, output),
+            SumSplits(split.partials.dtype, output, group),
             [round_up(batch * m * n, group) if group > 1 else 1],
             [group],
             [Memory(split.partials.slot), split.ways, batch * m * n, m, n, *arguments],
