@@ -1,5 +1,7 @@
 from typing import Final, final
 
+from clcore.runtime.causes import Place
+
 @final
 class TimedLaunch:
     name: Final[str]
@@ -9,6 +11,7 @@ class TimedLaunch:
     nbytes: Final[int]
     global_size: Final[tuple[int, ...]]
     local_size: Final[tuple[int, ...] | None]
+    place: Final[Place]
     host_ns: Final[int]
     queued_ns: Final[int]
     start_ns: Final[int]

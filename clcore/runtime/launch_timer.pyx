@@ -23,6 +23,8 @@ from clcore.runtime.sync.waiting cimport await_event
 from collections import deque
 from time import perf_counter_ns
 
+from clcore.runtime import causes
+
 cdef int PROFILING_INFO = entry_index("clGetEventProfilingInfo")
 cdef enum:
     QUEUED = 0x1280
@@ -83,6 +85,7 @@ cdef class TimedLaunch:
     cdef readonly size_t device_ptr, nbytes
     cdef readonly Py_ssize_t queue
     cdef readonly tuple global_size, local_size
+    cdef readonly object place
     cdef readonly cl_ulong host_ns, queued_ns, start_ns, end_ns
 
     cdef bint read_times(self) except -1:
@@ -163,7 +166,7 @@ cdef cl_int record(
         count, waits = 1, &companion.completed.event
     cdef TimedLaunch launch = TimedLaunch.__new__(TimedLaunch)
     launch.name, launch.nbytes, launch.on_host = origin.name, bytes_of(origin, frame, grid), queue._on_host
-    launch.companion, launch.queue = companion, companion.number
+    launch.companion, launch.queue, launch.place = companion, companion.number, causes.place()
     launch.device, launch.device_ptr = companion.device, <size_t>queue.target.ptr
     launch.global_size = tuple([grid.total[axis] for axis in range(grid.rank)])
     launch.local_size = tuple([grid.group[axis] for axis in range(grid.rank)]) if grid.has_group else None

@@ -1,18 +1,60 @@
-"""profile(): the time and bandwidth of each kernel, as a table and as a trace."""
+"""profile(): the time and bandwidth of each kernel, and the lines that make a program slow."""
 
 from __future__ import annotations
 
 import json
+import linecache
+import sys
+import textwrap
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from clcore.runtime import causes
 from clcore.runtime.launch_timer import TimedLaunch, listen, stop_listening
+
+# A launch is tiny if it touches so few bytes, and its kernel can end so soon, that starting it is most of it.
+_TINY_BYTES, _TINY_NS = 256 << 10, 100_000
+_MOST_LINES = 5
+
+
+class _Kind(NamedTuple):
+    least: int  # Fewer than this in a whole block are not worth a remedy.
+    detail: Callable[[Cause], str]
+    remedy: str
+
+
+_KINDS = {
+    "builds": _Kind(
+        1,
+        lambda cause: _time(cause.duration_ns),
+        "A kernel is built at its first use, and later processes load it from the disk cache. A line that "
+        "goes on building has dtypes, ranks or layouts that change, or makes a Program each time.",
+    ),
+    "waits": _Kind(
+        10,
+        lambda cause: "",
+        "The host stops until the device is idle. Keep values on the device: use xp.where for an `if` or "
+        "for a[mask], test for convergence only every so many steps, and convert NumPy operands once.",
+    ),
+    "host copies": _Kind(
+        1,
+        lambda cause: f"{cause.nbytes:,} B",
+        "An array became a NumPy array or a number. Use clcore.array's own functions, or call xp.to_numpy "
+        "once, outside the loop. `with xp.forbid_host_copies():` raises at each implicit copy.",
+    ),
+    "tiny launches": _Kind(
+        100,
+        lambda cause: f"{cause.nbytes // cause.count:,} B each",
+        "Starting these kernels takes longer than running them. Replace the loop with an operation on whole "
+        "arrays, or stack the small problems along a new axis.",
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +71,41 @@ class Launch:
     local_size: tuple[int, ...] | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """How often one line of the user's program caused one kind of cost."""
+
+    kind: str  # "builds", "waits", "host copies" or "tiny launches".
+    file: str
+    line: int
+    library: str  # Another library through which the line reached clcore, or "".
+    count: int
+    duration_ns: int  # The driver's time for builds, and otherwise 0.
+    nbytes: int  # Those of host copies and tiny launches, and otherwise 0.
+
+
 class Profile:
-    """What profile() found. `launches` is filled in when the block ends, and str() gives the table."""
+    """What profile() found. It is filled in when the block ends, and str() gives the summary."""
 
     def __init__(self) -> None:
         self.launches: list[Launch] = []
+        self.causes: list[Cause] = []
 
     def __str__(self) -> str:
+        return "\n\n".join(filter(None, [self._table(), *map(self._advice, _KINDS)]))
+
+    def _advice(self, name: str) -> str:
+        kind, ranked = _KINDS[name], [cause for cause in self.causes if cause.kind == name]
+        if (total := sum(cause.count for cause in ranked)) < kind.least:
+            return ""
+        lines = [f"{name}: {total}"]
+        for cause in ranked[:_MOST_LINES]:
+            where = f"{Path(cause.file).name}:{cause.line}" + f", in {cause.library}" * bool(cause.library)
+            text = linecache.getline(cause.file, cause.line).strip()
+            lines.append(f"{cause.count:>8}{kind.detail(cause):>16}  {where}  {text}".rstrip())
+        return "\n".join(lines + textwrap.wrap(kind.remedy, 100, initial_indent="  ", subsequent_indent="  "))
+
+    def _table(self) -> str:
         kernels = defaultdict(list)
         for launch in self.launches:
             kernels[launch.name].append(launch)
@@ -82,15 +152,20 @@ class Profile:
 def profile(trace: str | PathLike[str] | None = None, *, quiet: bool = False) -> Iterator[Profile]:
     """Time every launch that any thread makes within this block, on any queue.
 
-    At its end, wait for them, print a table unless `quiet`, and write a trace for Perfetto if given a path.
+    At its end, wait for them, print a summary unless `quiet`, and write a trace for Perfetto if given a path.
+    The summary names the lines that cause the most builds, waits, host copies and tiny launches.
     """
     found, began = Profile(), time.perf_counter_ns()
     timed: list[TimedLaunch] = []
+    events: list[tuple[str, causes.Place, int]] = []
+    causes.own_packages.add(causes.package_of(sys._getframe(2)))  # Between them is contextlib's frame.
+    causes.listeners.append(events)
     listen(timed)
     try:
         yield found
     finally:
         stop_listening(timed)
+        causes.listeners[:] = [each for each in causes.listeners if each is not events]
     # Each device has a clock of its own. The host read its clock just before each launch was queued.
     offsets: dict[int, int] = {}
     for each in timed:
@@ -112,10 +187,36 @@ def profile(trace: str | PathLike[str] | None = None, *, quiet: bool = False) ->
         for each in timed
         if each.end_ns
     ]
+    found.causes = _ranked([*events, *_tiny_launches(timed)])
     if not quiet:
         print(found)
     if trace is not None:
         found.write_trace(trace)
+
+
+def _tiny_launches(timed: list[TimedLaunch]) -> list[tuple[str, causes.Place, int]]:
+    """A kernel is judged by its quickest launch, since a busy machine can delay any one."""
+    small = [each for each in timed if each.end_ns and each.nbytes < _TINY_BYTES]
+    quick = {(each.name, each.place) for each in small if each.end_ns - each.start_ns < _TINY_NS}
+    return [("tiny launches", each.place, each.nbytes) for each in small if (each.name, each.place) in quick]
+
+
+def _ranked(events: Iterable[tuple[str, causes.Place, int]]) -> list[Cause]:
+    """Sum the events of each kind and place. The most frequent come first."""
+    amounts = defaultdict(list)
+    for kind, place, amount in events:
+        amounts[kind, place].append(amount)
+    found = [
+        Cause(
+            kind=kind,
+            **place._asdict(),
+            count=len(each),
+            duration_ns=sum(each) * (kind == "builds"),
+            nbytes=sum(each) * (kind != "builds"),
+        )
+        for (kind, place), each in amounts.items()
+    ]
+    return sorted(found, key=lambda cause: (-cause.count, -cause.duration_ns, -cause.nbytes))
 
 
 def _row(name: str, launches: list[Launch], whole: int) -> tuple[str, str, str, str, str, str]:

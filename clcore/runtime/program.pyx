@@ -15,10 +15,11 @@ from clcore.runtime.queue cimport Queue
 from clcore.runtime.quirks.deferred_frees cimport wait_until_idle
 
 from pathlib import Path
+from time import perf_counter_ns
 
 import numpy as np
 
-from clcore.runtime import log
+from clcore.runtime import causes, log
 from clcore.runtime.build.description import Description
 from clcore.runtime.build.source import Source, driver_options, prepare, split_options
 from clcore.runtime.enums import DeviceType
@@ -320,6 +321,12 @@ cdef before_linking(Context context):
     wait_until_idle(context.api, context.ptr)
 
 
+cdef count_build(began):
+    counters.builds += 1
+    if causes.listeners:
+        causes.note("builds", perf_counter_ns() - began)
+
+
 cdef build(Program program, str options, bint part=False):
     encoded = (options if cannot_describe(program) else f"{options} {ARGUMENT_INFO}").strip().encode()
     cdef const char *flags = encoded
@@ -327,7 +334,7 @@ cdef build(Program program, str options, bint part=False):
     if not part:
         before_linking(program.context)
     alive(program)
-    counters.builds += 1
+    began = perf_counter_ns()
     program.in_use += 1
     with nogil:
         if part:
@@ -335,6 +342,7 @@ cdef build(Program program, str options, bint part=False):
         else:
             status = program.api.clBuildProgram(program.ptr, 0, NULL, flags, NULL, NULL)
     end_use(program)
+    count_build(began)
     if status:
         raise build_failure(program, status, "clCompileProgram" if part else "clBuildProgram", options)
 
@@ -362,7 +370,7 @@ cdef Program link_parts(Context context, list parts, list options):
     cdef cl_uint count = len(parts)
     cdef cl_int status
     cdef void *created
-    counters.builds += 1
+    began = perf_counter_ns()
     held = [context, *parts]
     for handle in held:
         alive(handle)
@@ -376,6 +384,7 @@ cdef Program link_parts(Context context, list parts, list options):
     finally:
         for handle in held:
             end_use(handle)
+    count_build(began)
     if status:
         raise build_failure(program, status, "clLinkProgram", " ".join(options))
     return program

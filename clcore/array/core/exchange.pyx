@@ -28,6 +28,9 @@ import weakref
 import numpy as np
 
 from clcore.array.core.precision import narrow
+from clcore.runtime import causes
+
+cdef list profiles = causes.listeners
 
 # Up to this size, copying a host array is cheaper than waiting for the queue to reach it.
 cdef Py_ssize_t SNAPSHOT_BYTES = 64 << 10
@@ -58,6 +61,8 @@ def download(Strided array not None):
     evaluate_node(node)
     await_other_queues(node)
     counters.host_copies += 1
+    if profiles:
+        causes.note("host copies", host.nbytes)
     node.engine.queue.transfer(node.buffer, host, False, array._offset * ITEMSIZES[array.code], True, None)
     return host
 

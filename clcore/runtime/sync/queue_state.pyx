@@ -8,6 +8,9 @@ from clcore.runtime.sync.waiting cimport await_event
 
 from weakref import ref
 
+from clcore.runtime import causes
+
+cdef list profiles = causes.listeners
 cdef dict queues = {}  # Weak references, by id.
 
 
@@ -15,6 +18,8 @@ cdef dict queues = {}  # Weak references, by id.
 cdef class QueueState(FailureTracker):
     cdef int wait(self, const clcore_api *api, cl_event event, void *queue, Position position) except -1:
         """Wait for the command at a position. The caller keeps alive its event, and any queue to flush."""
+        if profiles:
+            causes.note("waits")
         cdef cl_int status = await_event(api, event, queue, self.on_host)
         if status == 0 and self.in_order:
             note_completed(self, position)
@@ -59,6 +64,8 @@ cdef class QueueBase(Handle):
                 with nogil:
                     status = self.api.clFinish(self.ptr)
             else:
+                if profiles:
+                    causes.note("waits")
                 marker = enqueue_marker(self.api, self.ptr, 0, NULL)
                 # This releases the previous marker while the device is working, so it adds no latency.
                 self.state.idle_marker, self.state.idle_position = marker, position
