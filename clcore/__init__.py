@@ -1,8 +1,16 @@
 """OpenCL for Python, with launches as cheap as C's and generated kernels."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+
+# A free-threaded Python turns the GIL on when it loads the compiled core, unless it has been told not to.
+if getattr(sys.flags, "gil", None) == 0:
+    raise ImportError(
+        "clcore needs the GIL, without which threads would corrupt its memory pools. "
+        "Start Python without PYTHON_GIL=0 and -X gil=0."
+    )
 
 if find_spec("clcore.runtime.driver") is None:
     raise ImportError(

@@ -2,6 +2,7 @@
 
 import ctypes.util
 import shutil
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import clcore as cl
 from clcore.runtime import device_selection, discovery
 
+ORDINARY_LIBRARY = ctypes.util.find_library("m") or "kernel32.dll"
 NO_DEVICE = """
     import clcore as cl
     assert cl.is_available() is False and cl.devices() == [] and cl.platforms() == []
@@ -48,7 +50,7 @@ def test_platforms_that_the_setting_leaves_out_are_named(run_python, device):
 
 
 @pytest.mark.parametrize(
-    ("library", "reason"), [("/no/such/library.so", "not loaded"), (ctypes.util.find_library("m"), "not an")]
+    ("library", "reason"), [("/no/such/library.so", "not loaded"), (ORDINARY_LIBRARY, "not an")]
 )
 def test_a_library_that_is_missing_or_is_not_opencl_gives_no_platform(monkeypatch, library, reason):
     monkeypatch.setenv("CLCORE_LIBRARY", library)
@@ -63,6 +65,22 @@ def test_an_unbuilt_checkout_says_how_to_build_it(run_python, tmp_path):
     result = run_python("import clcore", PYTHONPATH=tmp_path, check=False)
     assert "ImportError: clcore's compiled core is not built" in result.stderr
     assert "pip install" in result.stderr
+
+
+def test_with_the_gil_forced_off_nothing_is_loaded(run_python):
+    script = """
+        import sys, types
+        if getattr(sys.flags, "gil", None) != 0:  # Only a free-threaded Python takes the setting.
+            flags = {name: getattr(sys.flags, name) for name in dir(sys.flags)}
+            sys.flags = types.SimpleNamespace(**{**flags, "gil": 0})
+        try:
+            import clcore.runtime.pool
+        except ImportError as error:
+            print(error)
+        assert not [name for name in sys.modules if name.startswith("clcore")]
+    """
+    setting = 0 if sysconfig.get_config_var("Py_GIL_DISABLED") else None
+    assert "without PYTHON_GIL=0" in run_python(script, PYTHON_GIL=setting).stdout
 
 
 def test_the_default_device_is_a_gpu_where_there_is_one(monkeypatch):
