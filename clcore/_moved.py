@@ -12,6 +12,7 @@ MOVED = {
     "clcore.array.hosted": "clcore.array.host_functions",
     "clcore.array.subscripts": "clcore.array.contractions",
     "clcore.compiler.ready": "clcore.compiler.buffer_ops",
+    "clcore.interop.dask_hook": "_clcore_dask_hook",
     "clcore.runtime.selection": "clcore.runtime.device_selection",
     "clcore.runtime.signature": "clcore.runtime.build.signature",
     "clcore.runtime.summary": "clcore.runtime.info.summary",

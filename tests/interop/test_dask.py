@@ -13,13 +13,14 @@ from distributed.protocol import deserialize, serialize
 import clcore as cl
 import clcore.array as xp
 from clcore.interop.dask import DevicePlugin
+from tests.array.comparing import narrowed
 
 HOST = np.random.default_rng(0).random((16, 12), "float32")
 
 
 def assert_same(found, expected):
     assert type(found) is xp.Array
-    np.testing.assert_allclose(xp.to_numpy(found), expected, rtol=1e-5, atol=1e-6, strict=True)
+    np.testing.assert_allclose(xp.to_numpy(found), narrowed(expected), rtol=1e-5, atol=1e-6, strict=True)
 
 
 def thorough(operations):
@@ -132,7 +133,7 @@ def test_the_entry_points_work_with_no_import_of_ours(run_python):
     run_python("""
         import sys, dask.array as da
         from dask.sizeof import sizeof
-        assert "clcore.array" not in sys.modules
+        assert "_clcore_dask_hook" in sys.modules and "clcore" not in sys.modules
         import clcore.array as xp
         assert sizeof(xp.empty(1000, dtype="int32")) == 4000
     """)
