@@ -82,7 +82,8 @@ def arange(
     numbers = [np.asarray(1 if each is None else as_number(each)) for each in given]
     if any(KIND.get(each.dtype, "c") == "c" for each in numbers):
         raise HostOnlyError("arange() on a device takes real numbers of up to 64 bits")
-    dtype = engine.dtype(narrowed(np.result_type(INT64, *numbers), engine) if dtype is None else dtype)
+    nominal = np.result_type(INT64, *numbers) if dtype is None else np.dtype(dtype)
+    dtype = engine.dtype(narrowed(nominal, engine) if dtype is None else dtype)
     start, stop, step = (each.item() for each in numbers)
     is_whole = all(isinstance(each, int) for each in (start, stop, step))
     length = -((start - stop) // step) if is_whole else (stop - start) / step
@@ -102,9 +103,10 @@ def arange(
         return check_size(as_dtype(index_range(engine, count) * wrapped[1] + wrapped[0], dtype))
     work = working_dtype(dtype)
     low = work.type(first)
-    return check_size(
-        as_dtype(cast(index_range(engine, count), work) * (work.type(second) - low) + low, dtype)
-    )
+    # If single precision stands in for double, rounding `second` would put a large error in the step.
+    is_narrowed = dtype.itemsize < nominal.itemsize and count > 1
+    stride = work.type(step) if is_narrowed else work.type(second) - low
+    return check_size(as_dtype(cast(index_range(engine, count), work) * stride + low, dtype))
 
 
 def linspace(

@@ -10,7 +10,7 @@ import numpy as np
 from clcore.array._indexing.positions import coordinates_of, gather, true_indices
 from clcore.array._support.comparisons import comparands, is_integer, rounded_toward, whole_numbers
 from clcore.array._support.composites import limit_fusion
-from clcore.array._support.dtype_rules import BOOL, INT64, KIND, common_dtype
+from clcore.array._support.dtype_rules import BOOL, INT64, common_dtype
 from clcore.array._support.operands import (
     ArrayLike,
     as_array,
@@ -110,6 +110,10 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
     if type(values) is not Array and values.dtype.kind == "f":
         whole, fits = whole_numbers(values, table.dtype, np.ceil if side == "left" else np.floor)
         return where(fits, searchsorted(table, whole, side, sorter), np.where(values < 0, 0, table.size))
+    if type(table) is not Array and table.dtype.kind == "f" and table.ndim == 1 and sorter is None:
+        whole, fits = whole_numbers(table, values.dtype, np.floor if side == "left" else np.ceil)
+        below = int(np.count_nonzero(~fits & (table < 0)))
+        return searchsorted(whole[fits], values, side) + below
     table, values = as_arrays(table, values)
     if not table._engine.float64 and is_integer(table.dtype) != is_integer(values.dtype):
         # Rounded in these directions, integers stay on the same side of every float32.
@@ -129,22 +133,30 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
     return record(table._engine, "search", INT64, values.shape, inputs, 0, side)
 
 
+def _direction(edges: Any) -> int:
+    """Return 1 if the edges rise, -1 if they fall, and 0 if they do both."""
+    if type(edges) is not Array:
+        lowest, highest = np.digitize([-np.inf, np.inf], edges)
+        return 1 if lowest <= highest else -1
+    # The first edge that differs from the start gives the direction. As in NumPy, NaN counts as a fall.
+    start, earlier, later = edges[0, ...], edges[:-1], edges[1:]
+    turn = gather(later, (later != start).argmax())
+    rises = start <= turn
+    is_broken = choose_where(rises, later < earlier, later > earlier).any()
+    return int(choose_where(is_broken, 0, choose_where(rises, 1, -1)))
+
+
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     """The index of the bin that each value falls in. The edges may rise or fall."""
-    x, edges = as_arrays(x, bins)
-    if KIND[x.dtype] == "c":
+    x, edges = comparands(x, bins)
+    if x.dtype.kind == "c":
         raise TypeError("x may not be complex")
     if edges.ndim != 1:
         raise ValueError(f"bins must have one axis; got shape {edges.shape}")
     side = "left" if right else "right"
     if len(edges) < 2:
         return searchsorted(edges, x, side)
-    # The first edge that differs from the start gives the direction. As in NumPy, NaN counts as a fall.
-    start, earlier, later = edges[0, ...], edges[:-1], edges[1:]
-    turn = gather(later, (later != start).argmax())
-    rises = start <= turn
-    is_broken = choose_where(rises, later < earlier, later > earlier).any()
-    direction = int(choose_where(is_broken, 0, choose_where(rises, 1, -1)))
+    direction = _direction(edges)
     if not direction:
         raise ValueError("bins must be monotonically increasing or decreasing")
     return searchsorted(edges, x, side) if direction > 0 else len(edges) - searchsorted(edges[::-1], x, side)

@@ -22,7 +22,9 @@ from clcore.array._support.operands import (
     common_shape,
 )
 from clcore.array._support.results import part_of
+from clcore.array.core.errors import PrecisionError
 from clcore.array.core.ndarray import Array
+from clcore.array.core.precision import is_double
 from clcore.array.core.primitives import cast, constant
 
 __all__ = [
@@ -364,8 +366,10 @@ def imag(val: ArrayLike) -> Array:
 
 def view_as_dtype(x: Array, dtype: DTypeLike) -> Array:
     """The same bytes as another dtype. If its size differs, so does the length of the last axis."""
-    # Without float64, these are the default types only for floats: an int64 would come out as two of them.
-    if (dtype is float or dtype is complex) and x.dtype.kind in "fc":
+    if not x._engine.float64 and is_double(np.dtype(dtype)):
+        if x.dtype.kind not in "fc":  # Single precision cannot stand in: an int64 would become two floats.
+            name = x._engine.queue.device.name
+            raise PrecisionError(f"{name} has no double precision, so no view as {np.dtype(dtype)}")
         dtype = x._engine.dtype(dtype)
     old, new = x.itemsize, x._engine.dtype(dtype).itemsize
     if old == new:
