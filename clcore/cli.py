@@ -132,7 +132,7 @@ def _print_devices(default: cl.Device | None, everything: bool) -> None:
         print(f"Platform {number}: {platform.name}")
         _print_rows(_attributes(platform) if everything else {"version": platform.version}, "  ")
         for device in platform.devices:
-            print(f"  Device {numbers[device]}: {device.name.strip()}{' (default)' * (device == default)}")
+            print(f"  Device {numbers[device]}: {device._full_name}{' (default)' * (device == default)}")
             _print_rows(_attributes(device) if everything else _digest(device), "    ")
 
 

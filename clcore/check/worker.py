@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 def _describe(queue: cl.Queue) -> str:
     """The device's name on one line, and then its facts."""
     device = queue.device
-    lines = [f"{device.name.strip()} ({device.platform.name}, driver {device.driver_version})"]
+    lines = [f"{device._full_name} ({device.platform.name}, driver {device.driver_version})"]
     for label, handle in (("platform", device.platform), ("device", device)):
         facts = all_info(handle).items()
         lines += [f"{label}.{name}: {value!r}" for name, value in facts if not name.endswith(_UNLISTED)]

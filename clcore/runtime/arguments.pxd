@@ -45,6 +45,7 @@ cdef class Signature:
     cdef Rule *rules
     cdef size_t frame_size
     cdef size_t local_limit  # The bytes that local arguments may take together, or 0 for no limit.
+    cdef str refusal  # Why the kernel cannot be launched with any arguments, or None.
     cdef object description  # The program's Description, which resolves the typedefs of pointers, or None.
     cdef list fitting  # For each parameter, the last array dtype that was found to suit it.
 

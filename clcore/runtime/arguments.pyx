@@ -188,7 +188,6 @@ cdef check_dtype(Signature self, int index, dtype, Handle queue):
 
 
 cdef int check_local(Signature self, int index, const Argument *frame) except -1:
-    # A GPU's driver would refuse too much local memory, but a CPU runtime crashes.
     cdef size_t total = 0
     for earlier in range(index + 1):
         total += frame[earlier].size if self.rules[earlier].role == LOCAL else 0

@@ -25,6 +25,7 @@ cdef class Command:
     cdef int before_write(self, HostView data) except -1
     cdef bint tries(self, cl_int status) except -1
     cdef cl_int mark(self) noexcept
+    cdef void start_work(self, size_t commands) noexcept
     cdef Event take_event(self)
     cdef Event end(self, cl_int status, str call, bint blocking, held=*)
     cdef Event skip(self, bint blocking)

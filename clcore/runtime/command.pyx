@@ -66,6 +66,14 @@ cdef class Command:
         with nogil:
             return self.api.clEnqueueMarkerWithWaitList(self.queue.ptr, self.count, self.waits, &self.event)
 
+    cdef void start_work(self, size_t commands) noexcept:
+        cdef size_t nbytes = 0
+        if self.queue.state.needs_flush:
+            for handle in self.held:
+                if isinstance(handle, Storage):
+                    nbytes += (<Storage>handle).nbytes
+            self.queue.start_work(nbytes, commands)
+
     cdef Event take_event(self):
         cdef cl_event event = self.event
         self.event = NULL
@@ -84,11 +92,15 @@ cdef class Command:
                     keep_until_complete(self, held)
                 raise
             return None
+        cdef EventRef ref
         if held is None:
-            return self.take_event()
-        cdef EventRef ref = keep_until_complete(self, held)
-        check(self.api.clRetainEvent(ref.event), "clRetainEvent")
-        return wrap_event(ref.event, self.queue, self.context)
+            event = self.take_event()
+        else:
+            ref = keep_until_complete(self, held)
+            check(self.api.clRetainEvent(ref.event), "clRetainEvent")
+            event = wrap_event(ref.event, self.queue, self.context)
+        self.start_work(1)
+        return event
 
     cdef Event skip(self, bint blocking):
         """Enqueue a marker in place of an empty command, which some drivers refuse."""

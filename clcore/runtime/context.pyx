@@ -61,10 +61,13 @@ cdef class Context(Handle, ContextInfo):
         self.context_ptr = self.ptr
         if self.members is None:
             self.members = tuple(ContextInfo.devices.__get__(self))
-        self.max_alloc = min([device.max_mem_alloc_size for device in self.members])
+        self.max_alloc = min([device._max_buffer_size for device in self.members])
         self._quirks = self.members[0].platform._quirks
-        if self._quirks.aborts_on_late_allocation and self.members[0].type & DeviceType.CPU:
+        if self.members[0].type & DeviceType.CPU:
             # With this flag the memory is allocated at once, where a failure is reported.
+            self.buffer_flags = CL_MEM_ALLOC_HOST_PTR if self._quirks.aborts_on_late_allocation else 0
+        elif all([device._shares_memory for device in self.members]):
+            # Without it an integrated GPU may take memory that the host reaches only through a second copy.
             self.buffer_flags = CL_MEM_ALLOC_HOST_PTR
         first = wrappers.get(<size_t>self.ptr)
         if first is None or first.released:

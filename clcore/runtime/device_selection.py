@@ -64,11 +64,13 @@ def choose_device(choice: str, origin: str = "") -> Device:
         matches = [device for at, device in numbered.items() if at == tuple(map(int, numbers.groups()))]
     else:
         matches = [
-            each for each in numbered.values() if text in f"{each.name.lower()} {each.platform._search_text}"
+            each
+            for each in numbered.values()
+            if text in f"{each._full_name.lower()} {each.platform._search_text}"
         ]
     if not matches:
         listing = "".join(
-            f"\n  {p}:{d}  {each.name} ({each.platform.name})" for (p, d), each in numbered.items()
+            f"\n  {p}:{d}  {each._full_name} ({each.platform.name})" for (p, d), each in numbered.items()
         )
         raise NoDeviceError(f"No OpenCL device matches {origin}{choice!r}. The devices are:{listing}")
     device = max(matches, key=_rank)
@@ -76,12 +78,13 @@ def choose_device(choice: str, origin: str = "") -> Device:
     return device
 
 
-def _rank(device: Device) -> tuple[bool, bool, bool, int]:
-    """GPUs first, and those with memory of their own. Then drivers that build quickly."""
-    is_gpu = bool(device.type & DeviceType.GPU)
+def _rank(device: Device) -> tuple[bool, bool, bool, bool, int]:
+    """GPUs first, and those with memory of their own. Then drivers that run quickly, and build quickly."""
+    is_gpu, quirks = bool(device.type & DeviceType.GPU), device.platform._quirks
     return (
         is_gpu,
         is_gpu and not device.host_unified_memory,
-        not device.platform._quirks.builds_slowly,
+        is_gpu or not quirks.runs_slowly_on_cpu,
+        not quirks.builds_slowly,
         device.max_compute_units * device.max_clock_frequency,
     )

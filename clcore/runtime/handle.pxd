@@ -12,7 +12,7 @@ cdef enum Kind:
 
 ctypedef struct Counters:
     Py_ssize_t live[<int>KIND_COUNT]
-    unsigned long long launches, builds, host_copies
+    unsigned long long launches, builds, host_copies, host_ops, device_ops
 
 cdef Counters counters
 # The classes that an info query may return, by name. Their modules import this one, so they register here.

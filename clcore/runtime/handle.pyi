@@ -10,6 +10,8 @@ class Stats:
     launches: Final[int]
     builds: Final[int]
     host_copies: Final[int]
+    host_ops: Final[int]
+    device_ops: Final[int]
 
 def stats() -> Stats: ...
 

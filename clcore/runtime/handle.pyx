@@ -48,12 +48,12 @@ cdef class Stats:
     """What stats() found: the live handles of each kind, and this process's counts so far."""
 
     cdef readonly dict live
-    cdef readonly unsigned long long launches, builds, host_copies
+    cdef readonly unsigned long long launches, builds, host_copies, host_ops, device_ops
 
     def __repr__(self):
         live = {kind: count for kind, count in self.live.items() if count}
         return (f"Stats(live={live}, launches={self.launches}, builds={self.builds}, "
-                f"host_copies={self.host_copies})")
+                f"host_copies={self.host_copies}, host_ops={self.host_ops}, device_ops={self.device_ops})")
 
 
 def stats():
@@ -61,7 +61,8 @@ def stats():
     cdef Stats found = Stats.__new__(Stats)
     found.live = {KINDS[kind][0]: counters.live[kind] for kind in range(<int>DEVICE, <int>KIND_COUNT)}
     found.launches, found.builds = counters.launches, counters.builds
-    found.host_copies = counters.host_copies
+    found.host_copies, found.host_ops = counters.host_copies, counters.host_ops
+    found.device_ops = counters.device_ops
     return found
 
 

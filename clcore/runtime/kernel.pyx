@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
-from clcore.runtime.arguments cimport POINTER, end_frame_use, parse_grid
+from clcore.runtime.arguments cimport POINTER, SAMPLER_ARG, end_frame_use, parse_grid
 from clcore.runtime.cl cimport (
     CL_KERNEL_ARG_INFO_NOT_AVAILABLE, CL_KERNEL_EXEC_INFO_SVM_PTRS, CL_KERNEL_LOCAL_MEM_SIZE,
     CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, CL_MEM_SIZE, CL_OUT_OF_RESOURCES, cl_ulong,
@@ -14,10 +14,13 @@ from clcore.runtime.command cimport Command, begin
 from clcore.runtime.context cimport children_of, pack_handles, should_try
 from clcore.runtime.driver cimport check, failure, is_out_of_memory, process
 from clcore.runtime.handle cimport KERNEL, alive, counters, end_use, same_context
+from clcore.runtime.memory cimport Storage
 from clcore.runtime.svm cimport SVM
 from clcore.runtime.sync.backpressure cimport before_enqueue
 from clcore.runtime.sync.event_ref cimport event_ref_for, own_event
 from clcore.runtime.sync.keepalive cimport private_list
+
+from operator import attrgetter
 
 from clcore.runtime import log
 from clcore.runtime.build.signature import parse_parameters, read_parameters
@@ -73,7 +76,7 @@ cdef class Kernel(Handle, KernelInfo):
             same_context(queue, self, f"the queue given to {self.name}()")
         if self.declared is None:
             raise undeclared(self)
-        return 0
+        return check_fits(self.declared)
 
     cdef int enqueue(
         self, Queue queue, const Grid *grid, const Argument *frame, cl_uint count, const cl_event *waits,
@@ -83,6 +86,7 @@ cdef class Kernel(Handle, KernelInfo):
         cdef cl_event watched = NULL
         cdef int index = 0, attempts = 0
         cdef cl_int status = 0
+        check_fits(self.declared)
         before_enqueue(queue, 1)
         if queue.state.watches_launches and event == NULL:
             event = &watched
@@ -94,6 +98,8 @@ cdef class Kernel(Handle, KernelInfo):
         if queue.state.watches_launches and event != NULL:
             ref = event_ref_for(self.api, event[0]) if watched == NULL else own_event(self.api, watched)
             queue.state.add_launch(ref, self.name)
+        if queue.state.needs_flush:
+            queue.start_work(grid.footprint or bytes_in(frame, self.declared), 1)
         return 0
 
     cdef object explain(self, cl_int status, int index, Queue queue, const Grid *grid, const Argument *frame):
@@ -158,11 +164,7 @@ cdef class Kernel(Handle, KernelInfo):
             return
         cdef Signature signature = Signature(self.name, parameters)
         signature.description = description
-        devices = self.context.devices
-        if self.context._quirks.aborts_on_local_overflow:
-            signature.local_limit = spare_local_memory(self, devices[0]) or 1
-        elif any([parameter.kind == "local" for parameter in parameters]):
-            signature.local_limit = max([device.local_mem_size for device in devices])
+        limit_local_memory(self, signature)
         self.declared = signature
 
     def declare(self, parameters):
@@ -309,6 +311,15 @@ cdef inline cl_int set_and_launch(
     return launch_grid(self, frame, queue, kernel, grid, count, waits, event)
 
 
+cdef inline size_t bytes_in(const Argument *frame, Signature signature) noexcept:
+    cdef size_t total = 0
+    cdef int index
+    for index in range(signature.count):
+        if frame[index].handle != NULL and signature.rules[index].role != SAMPLER_ARG:
+            total += (<Storage>frame[index].handle).nbytes
+    return total
+
+
 cdef list buffer_sizes(Kernel kernel, const Argument *frame):
     cdef size_t size
     cdef const Argument *argument
@@ -323,19 +334,37 @@ cdef list buffer_sizes(Kernel kernel, const Argument *frame):
     return sizes
 
 
-cdef size_t spare_local_memory(Kernel kernel, Handle device) except? 0:
-    """The local memory that is left for arguments after the kernel's own local arrays."""
-    cdef cl_ulong own = 0, room = device.local_mem_size
-    alive(kernel)
-    cdef void *fresh = kernel.clone()  # The answer includes any arguments that have been set.
-    cdef cl_int status = kernel.api.clGetKernelWorkGroupInfo(
-        fresh, device.ptr, CL_KERNEL_LOCAL_MEM_SIZE, sizeof(own), &own, NULL)
-    kernel.api.clReleaseKernel(fresh)
-    check(status, "clGetKernelWorkGroupInfo")
+cdef limit_local_memory(Kernel kernel, Signature signature):
+    """Given too much local memory, one driver aborts and another runs the kernel, so clcore counts it."""
+    context = kernel.context
+    cdef Handle device = max(context.devices, key=attrgetter("local_mem_size"))
+    cdef cl_ulong room = device.local_mem_size
+    cdef bint takes_local = any([parameter.kind == "local" for parameter in signature.parameters])
+    cdef cl_ulong own = (
+        0 if context._quirks.understates_kernel_limits else own_local_memory(kernel, device, takes_local))
     if own > room:
-        raise Error(
-            f"{kernel.name}() has {own} bytes of local arrays; the device has {room}", CL_OUT_OF_RESOURCES)
-    return room - own
+        signature.refusal = f"{kernel.name}() has {own} bytes of local arrays; the device has {room}"
+    else:
+        signature.local_limit = room - own or 1
+
+
+cdef cl_ulong own_local_memory(Kernel kernel, Handle device, bint takes_local) except? 0:
+    cdef cl_ulong own = 0
+    alive(kernel)
+    # The answer includes any local arguments that have been set.
+    cdef void *asked = kernel.clone() if takes_local else kernel.ptr
+    cdef cl_int status = kernel.api.clGetKernelWorkGroupInfo(
+        asked, device.ptr, CL_KERNEL_LOCAL_MEM_SIZE, sizeof(own), &own, NULL)
+    if takes_local:
+        kernel.api.clReleaseKernel(asked)
+    check(status, "clGetKernelWorkGroupInfo")
+    return own
+
+
+cdef inline int check_fits(Signature signature) except -1:
+    if signature.refusal is not None:
+        raise Error(signature.refusal, CL_OUT_OF_RESOURCES)
+    return 0
 
 
 cdef object undeclared(Kernel kernel):

@@ -25,5 +25,7 @@ def map_memory(
     mode: str,
     offset: SupportsIndex,
     wait_for: _WaitFor,
-    on_host: bool,
+    in_place: bool,
+    is_private: bool = False,
 ) -> Mapping: ...
+def write_converted(queue: Queue, buffer: Buffer, host: NDArray[Any], dtype: DTypeLike) -> None: ...

@@ -1,8 +1,9 @@
 """Device memory as a NumPy array.
 
 A NumPy view cannot be invalidated, so the memory under one must stay valid after the unmapping. Where the
-mapped address is the memory's own (a CPU device, a buffer over a host array, fine-grain SVM), views keep that
-memory alive. Elsewhere a driver would map a temporary copy and then free it, so clcore makes that copy.
+mapped address is known to be the memory's own (a buffer over a host array, fine-grain SVM, some CPU
+runtimes), views keep that memory alive. Elsewhere a driver may map a temporary copy and then free it, so
+clcore makes that copy.
 """
 
 cimport cython
@@ -43,6 +44,7 @@ cdef class Mapping(Handle):
     cdef Storage memory
     cdef size_t offset, nbytes
     cdef bint writable, mapped
+    cdef bint is_private  # No view outlives the mapping.
     cdef object shape, dtype, latest_array
     # What keeps `ptr` valid: one of these, or nothing if there are no bytes.
     cdef HostView copy
@@ -127,7 +129,8 @@ cdef class Mapping(Handle):
                 command.count, command.waits, &command.event)
             check(status, "clEnqueueSVMMap")
         else:
-            (<Buffer>self.memory).mark_aliased()
+            if not self.is_private:
+                (<Buffer>self.memory).mark_aliased()
             check(self.api.clRetainMemObject(self.memory.ptr), "clRetainMemObject")
             self.retained = self.memory.ptr
             while command.tries(status):
@@ -142,8 +145,11 @@ cdef class Mapping(Handle):
         return f"of {self.dtype} {self.shape}"
 
 
-def map_memory(Handle queue, memory, dtype, shape, mode, offset, wait_for, bint on_host):
+def map_memory(
+    Handle queue, memory, dtype, shape, mode, offset, wait_for, bint in_place, bint is_private=False
+):
     cdef Mapping self = Mapping.__new__(Mapping)
+    self.is_private = is_private
     if mode not in MODES:
         raise ValueError(f"mode must be 'r', 'w' or 'rw'; got {mode!r}")
     self.dtype = np.dtype(dtype)
@@ -164,7 +170,7 @@ def map_memory(Handle queue, memory, dtype, shape, mode, offset, wait_for, bint 
     self.offset = host_span(self.memory, self.nbytes, offset)
     self.writable = mode != "r"
     self.api = queue.api
-    if self.nbytes and (on_host or is_host_memory(self.memory)):
+    if self.nbytes and (in_place or is_host_memory(self.memory)):
         self.adopt(self.map_in_place(MODES[mode]), command.context)
         command.end(0, "clEnqueueMapBuffer", True)
         return self
@@ -176,6 +182,16 @@ def map_memory(Handle queue, memory, dtype, shape, mode, offset, wait_for, bint 
     self.mapped = self.writable and self.nbytes
     self.adopt(self.copy.view.buf, command.context)
     return self
+
+
+def write_converted(Handle queue, Buffer buffer, host, dtype):
+    """Fill a buffer with an array's values, in C order and in this dtype, and wait for that."""
+    if (host.dtype == dtype and host.flags.c_contiguous) or not queue.device._shares_memory:
+        queue.write(buffer, np.asarray(host, dtype, order="C"))
+        return
+    # Converting straight into the buffer saves a copy.
+    with map_memory(queue, buffer, dtype, None, "w", 0, None, True, True) as target:
+        np.copyto(target.reshape(host.shape), host, "unsafe")
 
 
 cdef bint is_host_memory(Storage memory) except -1:

@@ -18,6 +18,7 @@ from clcore.runtime import log
 from clcore.runtime.enums import MemFlags, MemObjectType
 from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
 from clcore.runtime.info import MemoryInfo, PipeInfo
+from clcore.runtime.quirks import large_buffers
 from clcore.runtime.status import Status
 
 cdef cl_ulong HOST_CANNOT_WRITE = MemFlags.HOST_READ_ONLY | MemFlags.HOST_NO_ACCESS
@@ -250,8 +251,10 @@ cdef void *create_buffer(Context context, cl_ulong flags, size_t nbytes, void *h
     """Every buffer is allocated here. A GPU's driver allocates at first use, so commands retry too."""
     if nbytes > context.max_alloc:
         raise OutOfMemoryError(
-            f"cannot allocate {nbytes} bytes: the device's limit for one buffer is {context.max_alloc} bytes",
-            CL_INVALID_BUFFER_SIZE, "clCreateBuffer")
+            f"cannot allocate {nbytes} bytes: the device's limit for one buffer is {context.max_alloc} bytes"
+            f"{large_buffers.advice(context._quirks)}", CL_INVALID_BUFFER_SIZE, "clCreateBuffer")
+    if context._quirks.uses_large_buffers:
+        flags |= large_buffers.ALLOCATION_FLAG
     cdef cl_mem created = NULL
     limit_deferred_frees(context.api, context.ptr)
     cdef cl_int status = 0

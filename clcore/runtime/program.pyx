@@ -25,6 +25,7 @@ from clcore.runtime.build.source import Source, driver_options, prepare, split_o
 from clcore.runtime.enums import DeviceType
 from clcore.runtime.errors import BuildError, Error, OutOfMemoryError, UnsupportedError
 from clcore.runtime.info import ProgramInfo
+from clcore.runtime.quirks import large_buffers
 from clcore.runtime.quirks.compiler import has_bare_kernel, with_users_lines, without_bare_kernels
 from clcore.runtime.quirks.linker import require_linker
 
@@ -328,6 +329,8 @@ cdef count_build(began):
 
 
 cdef build(Program program, str options, bint part=False):
+    if program.context._quirks.uses_large_buffers:
+        options = f"{options} {large_buffers.BUILD_OPTION}"
     encoded = (options if cannot_describe(program) else f"{options} {ARGUMENT_INFO}").strip().encode()
     cdef const char *flags = encoded
     cdef cl_int status
@@ -364,6 +367,8 @@ cdef Program link_parts(Context context, list parts, list options):
         program.description.sources += part.description.sources
     if context._quirks.link_needs_argument_info:
         options = [*options, ARGUMENT_INFO]
+    if context._quirks.uses_large_buffers:
+        options = [*options, large_buffers.BUILD_OPTION]
     encoded, packed = " ".join(options).encode(), pack_handles(parts)
     cdef const char *flags = encoded
     cdef const cl_program *handles = <const cl_program *><char *>packed

@@ -207,7 +207,8 @@ cdef class Queue(QueueBase, QueueInfo):
     def map(self, memory, dtype="uint8", shape=None, *, mode="rw", offset=0, wait_for=None):
         """Give the host a buffer or SVM as a NumPy array. Mode "r" only reads; "w" discards the contents."""
         from clcore.runtime.mapping import map_memory
-        return map_memory(self, memory, dtype, shape, mode, offset, wait_for, self._on_host)
+        in_place = self._on_host and self.context._quirks.maps_in_place
+        return map_memory(self, memory, dtype, shape, mode, offset, wait_for, in_place)
 
     def migrate(self, objects, *, bint to_host=False, bint discard=False, wait_for=None):
         """Start moving buffers and images to this queue's device, or to the host. Returns an Event."""
@@ -259,11 +260,12 @@ cdef configure(Queue queue):
     limit_depth(queue, quirks.shallow_queues)
     queue.register_open()
     queue.state.reads_host_data_early = quirks.reads_host_data_early
+    queue.state.needs_flush = not quirks.needs_no_flush
     properties = queue.properties
     queue.profiling = properties & CL_QUEUE_PROFILING_ENABLE
     queue.out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
     queue._on_host = queue.target.type & DeviceType.CPU
-    queue._staging_threshold = 0 if queue._on_host or queue.target.host_unified_memory else STAGING_THRESHOLD
+    queue._staging_threshold = 0 if queue.target._shares_memory else STAGING_THRESHOLD
     queue.state.in_order, queue.state.on_host = not queue.out_of_order, queue._on_host
     queue.state.watches_launches = quirks.skips_unlinked_kernels and queue._on_host
 

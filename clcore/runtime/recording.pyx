@@ -288,6 +288,7 @@ cdef class Recording(Handle):
                 if queue.out_of_order:
                     check(queue.api.clEnqueueBarrierWithWaitList(queue.ptr, 0, NULL, NULL),
                           "clEnqueueBarrierWithWaitList")
+        command.start_work(at)
         return begin(queue, None).skip(False) if event else None
 
     def __len__(self):

@@ -12,6 +12,7 @@ from clcore.runtime.quirks.deferred_frees cimport free_svm, limit_deferred_frees
 
 from clcore.runtime.enums import SvmCapabilities
 from clcore.runtime.errors import OutOfMemoryError, UnsupportedError
+from clcore.runtime.quirks import large_buffers
 
 
 @cython.final
@@ -52,6 +53,8 @@ cdef class SVM(Storage):
         for device in owner.members:
             if device._api_version < (2, 0) or not device.svm_capabilities & needed:
                 raise UnsupportedError(f"{device.name} does not support shared virtual memory: {needed.name}")
+        if owner._quirks.uses_large_buffers:
+            flags |= large_buffers.ALLOCATION_FLAG
         cdef Block block = Block.__new__(Block)
         limit_deferred_frees(owner.api, owner.ptr)
         alive(owner)

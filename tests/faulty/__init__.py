@@ -3,6 +3,8 @@
 `python -m tests.faulty [--gpu] COMMAND...` runs a command on an emulated device: OpenCL 1.2 with no fp64,
 fp16, images or sub-groups, work-groups of 64 and 8 KiB of local memory. With --gpu it claims to be a GPU.
 With FAULTY_NVIDIA set, the library reports the name of NVIDIA's platform, and has its faults.
+With FAULTY_INTEL_GPU set, it has the name of Intel's GPU platform, and its limit on a buffer, at 1 MiB.
+With FAULTY_AMD set, the device has the two names that AMD's driver gives a GPU.
 
 FAULTY_WRONG, FAULTY_CRASH and FAULTY_HANG each take part of a kernel's name. A launch of such a kernel leaves
 out a work-group, aborts the process or never returns. A source that holds FAULTY_BUILD's text does not build.

@@ -15,7 +15,7 @@ enum { BUILD_FAILURE = -11, NO_ARGUMENT_INFO = -19, INVALID_VALUE = -30, INVALID
 
 static clcore_api real;
 static cl_int (*list_platforms)(cl_uint, cl_platform_id *, cl_uint *);
-static int is_small, is_gpu, is_nvidia;
+static int is_small, is_gpu, is_nvidia, is_intel_gpu, is_amd;
 
 /* Of the calls whose names start with faulty_prefix, faulty_count fail, from number faulty_first on. */
 char faulty_prefix[64];
@@ -34,6 +34,12 @@ int faulty_writes_early;
 /* What the small device's compiler makes of a kernel: its own limit on work-items, the local memory that it
  * adds, and the required group size with which it spills registers. */
 size_t faulty_kernel_group_size = SMALL_GROUP_SIZE, faulty_added_local_bytes, faulty_spilling_group_size;
+/* The bytes of all reads, writes and copies of buffers. */
+_Atomic long faulty_moved_bytes;
+
+/* Intel's GPU driver, with a smaller limit: a larger buffer needs a flag, and its kernels a build option. */
+enum { INTEL_BUFFER_LIMIT = 1 << 20, UNRESTRICTED_SIZE = 1 << 23, INVALID_BUFFER_SIZE = -61 };
+_Atomic long faulty_narrow_builds; /* The builds without that option. */
 
 /* References that the caller holds, by the noun of their clRetain and clRelease calls. */
 #define NOUNS(X) X(Device) X(Context) X(CommandQueue) X(MemObject) X(Sampler) X(Program) X(Kernel) X(Event) X(SVM)
@@ -46,6 +52,8 @@ __attribute__((constructor)) static void open_driver(void) {
     void *(*find)(const char *) = library ? dlsym(library, "clGetExtensionFunctionAddress") : NULL;
     list_platforms = find ? find("clIcdGetPlatformIDsKHR") : NULL;
     is_nvidia = getenv("FAULTY_NVIDIA") != NULL;
+    is_intel_gpu = getenv("FAULTY_INTEL_GPU") != NULL;
+    is_amd = getenv("FAULTY_AMD") != NULL;
     is_small = kind && *kind;
     is_gpu = is_small && !strcmp(kind, "gpu");
 }
@@ -96,6 +104,7 @@ static cl_int answer(const void *data, size_t length, size_t size, void *value, 
 static cl_int emulated_clGetPlatformInfo(cl_platform_id platform, CLCORE_INFO) {
     char version[1024];
     if (is_nvidia && code == 0x0902) return ANSWER_TEXT("NVIDIA CUDA");
+    if (is_intel_gpu && code == 0x0902) return ANSWER_TEXT("Intel(R) OpenCL Graphics");
     if (!is_small || code != CL_PLATFORM_VERSION) return real.clGetPlatformInfo(platform, code, size, value, needed);
     cl_int status = real.clGetPlatformInfo(platform, code, sizeof version, version, NULL);
     memcpy(version, "OpenCL 1.2", 10);
@@ -103,6 +112,10 @@ static cl_int emulated_clGetPlatformInfo(cl_platform_id platform, CLCORE_INFO) {
 }
 
 static cl_int emulated_clGetDeviceInfo(cl_device_id device, CLCORE_INFO) {
+    if (is_intel_gpu && code == 0x1010) return ANSWER(cl_ulong, INTEL_BUFFER_LIMIT);
+    if (is_amd && code == 0x102B) return ANSWER_TEXT("gfx1030");
+    if (is_amd && code == 0x1030) return ANSWER_TEXT("cl_amd_device_attribute_query");
+    if (is_amd && code == 0x4038) return ANSWER_TEXT("AMD Radeon RX 6800");
     switch (is_small ? code : 0) {
     case 0x1000: /* type */
         if (is_gpu) return ANSWER(cl_ulong, 4);
@@ -146,13 +159,28 @@ static cl_int emulated_clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id d
 
 static cl_mem emulated_clCreateBuffer(cl_context context, cl_ulong flags, size_t size, void *host, cl_int *status) {
     if (flags & CL_MEM_COPY_HOST_PTR) stall(); /* In truth at its first use. */
-    return real.clCreateBuffer(context, flags, size, host, status);
+    if (is_intel_gpu && size > INTEL_BUFFER_LIMIT && !(flags & UNRESTRICTED_SIZE))
+        return *status = INVALID_BUFFER_SIZE, NULL;
+    return real.clCreateBuffer(context, is_intel_gpu ? flags & ~UNRESTRICTED_SIZE : flags, size, host, status);
+}
+
+static cl_int emulated_clEnqueueReadBuffer(
+    cl_command_queue queue, cl_mem buffer, cl_uint blocking, size_t offset, size_t size, void *host, CLCORE_EVENTS) {
+    faulty_moved_bytes += size;
+    return real.clEnqueueReadBuffer(queue, buffer, blocking, offset, size, host, waits, wait_list, event);
+}
+
+static cl_int emulated_clEnqueueCopyBuffer(
+    cl_command_queue queue, cl_mem source, cl_mem target, size_t from, size_t to, size_t size, CLCORE_EVENTS) {
+    faulty_moved_bytes += size;
+    return real.clEnqueueCopyBuffer(queue, source, target, from, to, size, waits, wait_list, event);
 }
 
 static cl_int emulated_clEnqueueWriteBuffer(
     cl_command_queue queue, cl_mem buffer, cl_uint blocking, size_t offset, size_t size, const void *host,
     CLCORE_EVENTS) {
     cl_uint type = 0;
+    faulty_moved_bytes += size;
     if (faulty_writes_early && waits) real.clGetEventInfo(wait_list[0], 0x11D1, sizeof type, &type, NULL);
     if (faulty_writes_early && type != 0x1204) host = memcpy(malloc(size), host, size);
     return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, host, waits, wait_list, event);
@@ -219,12 +247,36 @@ static cl_int emulated_clEnqueueNDRangeKernel(
     return real.clEnqueueNDRangeKernel(queue, kernel, rank, offset, total, group, waits, wait_list, event);
 }
 
+/* The options for the real driver, which may not know Intel's. A short-lived test can leak the copy. */
+static const char *without_intels(const char *options) {
+    static const char option[] = "-cl-intel-greater-than-4GB-buffer-required";
+    if (!is_intel_gpu) return options;
+    char *copy = strdup(options ? options : ""), *found = strstr(copy, option);
+    if (found) memset(found, ' ', strlen(option));
+    faulty_narrow_builds += !found;
+    return copy;
+}
+
+static cl_int emulated_clCompileProgram(
+    cl_program program, cl_uint count, const cl_device_id *devices, const char *options, cl_uint header_count,
+    const cl_program *headers, const char **names, clcore_on_program notify, void *data) {
+    options = without_intels(options);
+    return real.clCompileProgram(program, count, devices, options, header_count, headers, names, notify, data);
+}
+
+static cl_program emulated_clLinkProgram(
+    cl_context context, cl_uint count, const cl_device_id *devices, const char *options, cl_uint part_count,
+    const cl_program *parts, clcore_on_program notify, void *data, cl_int *status) {
+    options = without_intels(options);
+    return real.clLinkProgram(context, count, devices, options, part_count, parts, notify, data, status);
+}
+
 /* On NVIDIA a kernel without parameters fails a build that asks for argument info. */
 static cl_int emulated_clBuildProgram(
     cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
     clcore_on_program notify, void *data) {
     char names[4096] = "", *rest = names, *name;
-    cl_int status = real.clBuildProgram(program, count, devices, options, notify, data);
+    cl_int status = real.clBuildProgram(program, count, devices, without_intels(options), notify, data);
     if (status || !is_nvidia || !options || !strstr(options, "-cl-kernel-arg-info")) return status;
     real.clGetProgramInfo(program, 0x1168, sizeof names, names, NULL);
     while (!status && (name = strsep(&rest, ";")) && *name) {

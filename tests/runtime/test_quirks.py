@@ -27,13 +27,16 @@ def run(run_opened, faulty_driver):
     return lambda script, emulates=1: run_opened(CHECK + script, **faulty_driver, FAULTY_NVIDIA=emulates)
 
 
-def test_each_flag_is_set_for_some_driver_and_an_unknown_one_has_none():
+def test_each_flag_is_set_for_some_driver_and_an_unknown_one_has_none(monkeypatch):
     pocl = "Portable Computing Language"
     old, new = (quirks_of(pocl, f"OpenCL 3.0 PoCL {release}+debian  Linux") for release in ("3.1", "7.1"))
     assert old.frees_failed_events > new.frees_failed_events
     assert old.skips_unlinked_kernels < new.skips_unlinked_kernels
-    assert all(map(any, zip(old, new, quirks_of("NVIDIA CUDA", "OpenCL 3.0 CUDA 12.8.90"), strict=True)))
-    assert quirks_of("rusticl", "OpenCL 3.0") == Quirks()
+    monkeypatch.setenv("CLCORE_LARGE_BUFFERS", "1")
+    names = ("NVIDIA CUDA", "Intel(R) OpenCL Graphics", "rusticl")
+    others = [quirks_of(name, "OpenCL 3.0") for name in names]
+    assert all(map(any, zip(old, new, *others, strict=True)))
+    assert quirks_of("Abacus", "OpenCL 3.0") == Quirks()
 
 
 def test_the_compilers_faults(run, device):

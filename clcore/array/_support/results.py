@@ -25,6 +25,7 @@ from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import assign, constant, record
 from clcore.runtime.errors import OutOfMemoryError
+from clcore.runtime.quirks import large_buffers
 
 
 def compute(op: str, result: DType, operands: Sequence[Any], dtypes: Sequence[DType]) -> Array:
@@ -70,6 +71,7 @@ def check_size(x: Array) -> Array:
     if x.nbytes > x._engine.max_bytes:
         raise OutOfMemoryError(
             f"cannot make an array of {x.nbytes} bytes: the device's limit for one is {x._engine.max_bytes}"
+            f"{large_buffers.advice(x._engine.queue.context._quirks)}"
         )
     return x
 

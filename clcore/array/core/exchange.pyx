@@ -29,6 +29,7 @@ import numpy as np
 
 from clcore.array.core.precision import narrow
 from clcore.runtime import causes
+from clcore.runtime.mapping import write_converted
 
 cdef list profiles = causes.listeners
 
@@ -42,10 +43,11 @@ def upload(Engine engine not None, host):
     host = host if engine.float64 else narrow(engine, host)
     cdef int code = engine.code_of(host.dtype)
     cdef Strided array = empty_array(engine, code, parse_shape(host.shape, extents), extents)
-    cdef bint is_small = host.nbytes <= SNAPSHOT_BYTES
-    if host.size:
-        dense = np.array(host, DTYPES[code], order="C", copy=True if is_small else None)
-        engine.queue.transfer(array.node.buffer, dense, True, None, not is_small, None)
+    if host.nbytes > SNAPSHOT_BYTES:
+        write_converted(engine.queue, array.node.buffer, host, DTYPES[code])
+    elif host.size:
+        snapshot = np.array(host, DTYPES[code], order="C")
+        engine.queue.transfer(array.node.buffer, snapshot, True, None, False, None)
     return array
 
 

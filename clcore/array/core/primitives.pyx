@@ -32,6 +32,7 @@ from clcore.array.core.writes cimport assign_array, check_writeable, exclusive_s
 import numpy as np
 
 from clcore.runtime.errors import OutOfMemoryError
+from clcore.runtime.quirks import large_buffers
 from clcore.schedule import graph as graphs
 
 cdef dict OPS = graphs.OPS
@@ -115,7 +116,8 @@ def run_results(Engine engine not None, str op, tuple domain, inputs, dict resul
 cdef Strided created(Node node):
     if node.nbytes > node.engine.max_bytes:
         raise OutOfMemoryError(
-            f"cannot make an array of {node.nbytes} bytes: the device's limit is {node.engine.max_bytes}")
+            f"cannot make an array of {node.nbytes} bytes: the device's limit is {node.engine.max_bytes}"
+            f"{large_buffers.advice(node.engine.queue.context._quirks)}")
     cdef Strided array = publish(node)
     array._is_scalar = False
     return array

@@ -75,6 +75,7 @@ def key_for(source: Source, devices: Sequence[Device]) -> str | None:
     hardware = [(each.name, each.version, each.driver_version, each.extensions) for each in devices]
     facts = [FORMAT, platform.name, platform.version, hardware, source.flags, source.text]
     facts += [source.digest, list(map(str, source.folders))] if source.digest else []
+    facts += ["large buffers"] * platform._quirks.uses_large_buffers
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING
 
 from clcore.runtime import enums
+from clcore.runtime.errors import UnsupportedError
 from clcore.runtime.info import query
 from clcore.runtime.info.query import (
     Handles,
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 _VERSIONING = "cl_khr_extended_versioning"
 _NVIDIA = "cl_nv_device_attribute_query"
+_AMD = "cl_amd_device_attribute_query"
 
 
 class PlatformInfo(Queryable):
@@ -195,4 +198,22 @@ class DeviceInfo(Queryable):
     integrated_memory_nv = Query(0x4006, boolean, extension=_NVIDIA)
     sub_group_sizes_intel = Query(0x4108, sizes, extension="cl_intel_required_subgroup_size")
     num_eus_per_sub_slice_intel = Query(0x4254, unsigned, extension="cl_intel_device_attribute_query")
-    board_name_amd = Query(0x4038, text, extension="cl_amd_device_attribute_query")
+    board_name_amd = Query(0x4038, text, extension=_AMD)
+
+    @property
+    def _full_name(self) -> str:
+        """The name for people. AMD's driver names a device by its instruction set, such as gfx1030."""
+        if _AMD in self.extensions:
+            with contextlib.suppress(UnsupportedError):
+                if board := self.board_name_amd.strip():
+                    return f"{board}, {self.name.strip()}"
+        return self.name.strip()
+
+    @property
+    def _shares_memory(self) -> bool:
+        """Whether the device works in the host's memory, as a CPU and an integrated GPU do."""
+        return enums.DeviceType.CPU in self.type or self.host_unified_memory
+
+    @property
+    def _max_buffer_size(self) -> int:
+        return self.global_mem_size if self.platform._quirks.uses_large_buffers else self.max_mem_alloc_size

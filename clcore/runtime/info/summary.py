@@ -99,7 +99,7 @@ def summarize(device: DeviceInfo) -> DeviceSummary:
         global_mem_size=device.global_mem_size,
         cache_size=device.global_mem_cache_size,
         cache_line_size=device.global_mem_cacheline_size,
-        max_alloc_size=device.max_mem_alloc_size,
+        max_alloc_size=device._max_buffer_size,
         max_parameter_size=device.max_parameter_size,
         dtypes=tuple(types),
         vector_widths=tuple(

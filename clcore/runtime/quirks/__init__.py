@@ -5,7 +5,10 @@ replace on any driver before it makes a context.
 """
 
 import re
+import sys
 from typing import NamedTuple
+
+from clcore.runtime.quirks import large_buffers
 
 
 class Quirks(NamedTuple):
@@ -39,8 +42,6 @@ class Quirks(NamedTuple):
     frees_failed_events: bool = False
     # Releasing a sub-buffer before its commands end is a crash.
     frees_busy_sub_buffers: bool = False
-    # A launch that needs more local memory than the device has aborts the process.
-    aborts_on_local_overflow: bool = False
     # On a CPU, a kernel is linked with the system's `ld` at its first launch. Without `ld` the process
     # aborts, or the launch is skipped and only its event shows that (linker).
     aborts_without_linker: bool = False
@@ -51,6 +52,18 @@ class Quirks(NamedTuple):
     private_arrays_on_stack: bool = False
     # Some built-in functions give wrong results for vectors.
     faulty_vector_math: bool = False
+    # On a CPU, kernels run far more slowly than on other runtimes, so those are preferred.
+    runs_slowly_on_cpu: bool = False
+    # A buffer may pass the reported limit only on request, and whether the user made it (large_buffers).
+    offers_large_buffers: bool = False
+    uses_large_buffers: bool = False
+
+    # The rest are more than the specification promises, so an unknown driver is not trusted with them.
+
+    # A flush gains nothing, since a command starts without one.
+    needs_no_flush: bool = False
+    # On a CPU, a mapping is the buffer's own memory, and stays valid after it is unmapped.
+    maps_in_place: bool = False
 
 
 def quirks_of(name: str, version: str) -> Quirks:
@@ -67,6 +80,7 @@ def quirks_of(name: str, version: str) -> Quirks:
             ignores_line_directives=True,
             understates_kernel_limits=True,
             prefers_source=True,
+            needs_no_flush=sys.platform != "win32",  # Windows' driver model batches commands.
         )
     if name == "Portable Computing Language":
         release = re.search(r"pocl (\d+)", version, re.IGNORECASE)
@@ -77,11 +91,16 @@ def quirks_of(name: str, version: str) -> Quirks:
             builds_slowly=True,
             frees_failed_events=before_7,
             frees_busy_sub_buffers=not before_7,
-            aborts_on_local_overflow=True,
             aborts_without_linker=before_7,
             skips_unlinked_kernels=not before_7,
             aborts_on_late_allocation=True,
             private_arrays_on_stack=True,
             faulty_vector_math=True,
+            needs_no_flush=True,
+            maps_in_place=True,
         )
-    return Quirks(prefers_source=name == "Oclgrind")  # Its reports quote the source.
+    if name in ("Intel(R) OpenCL Graphics", "Intel(R) OpenCL HD Graphics"):
+        return Quirks(offers_large_buffers=True, uses_large_buffers=large_buffers.is_requested())
+    if name == "Oclgrind":  # Its reports quote the source, and its flush is a wait.
+        return Quirks(prefers_source=True, needs_no_flush=True)
+    return Quirks(maps_in_place=name == "Intel(R) OpenCL", runs_slowly_on_cpu=name == "rusticl")

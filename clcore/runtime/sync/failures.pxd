@@ -10,6 +10,7 @@ cdef class FailureTracker:
     cdef bint watches_launches  # Each launch gets an event, since the driver may skip it silently.
     cdef object checks
     cdef list failures
+    cdef Position reported_at  # What `position` was when a failure was last raised, or 0.
 
     cdef int add_external_event(self, EventRef event) except -1
     cdef int add_launch(self, EventRef event, str name) except -1

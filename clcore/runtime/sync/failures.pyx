@@ -17,6 +17,9 @@ from collections import deque
 
 from clcore.runtime.quirks.linker import LINKER_ADVICE
 
+LOST_QUEUE = (
+    "Earlier work on this queue failed, and some drivers then run no more of it. Make a new Queue.")
+
 cdef Py_ssize_t KEPT_FAILURES = 16
 
 cdef unsigned long long reports = 0  # How many failures have been raised in this process.
@@ -113,6 +116,10 @@ cdef class FailureTracker:
                 if not found.reported and found.position <= position:
                     reports += 1
                     found.reported, cause = reports, cause or found.cause
+        if cause is not None:
+            self.reported_at = self.position
+        elif status and 0 < self.reported_at < position + (call == "clFinish"):  # finish() adds a marker.
+            cause = LOST_QUEUE
         if status or cause is not None:
             raise failure(status or CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, call, cause or "")
         return 0

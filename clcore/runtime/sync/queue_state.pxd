@@ -9,6 +9,8 @@ cdef class QueueState(FailureTracker):
     cdef bint in_order, on_host
     cdef bint is_shared  # Other code has the queue's handle, and may enqueue anything.
     cdef bint reads_host_data_early
+    cdef bint needs_flush  # The driver may hold commands back until the queue is flushed.
+    cdef size_t unflushed_bytes
     # These four belong to backpressure.pyx.
     cdef Position period, next_checkpoint
     cdef EventRef checkpoint
@@ -26,6 +28,7 @@ cdef class QueueBase(Handle):
     cdef int register_open(self) except -1
     cdef void unregister(self) noexcept
     cdef bint may_be_busy(self) noexcept
+    cdef void start_work(self, size_t nbytes, size_t commands) noexcept
     cdef cl_int drain(self) except? 1
 
 

@@ -12,6 +12,8 @@ from clcore.runtime import causes
 
 cdef list profiles = causes.listeners
 cdef dict queues = {}  # Weak references, by id.
+# Work on this many bytes takes longer than a flush, and so do this many of the smallest commands on a GPU.
+cdef size_t FLUSH_BYTES = 1 << 20, FLUSH_COMMANDS = 64
 
 
 @cython.final
@@ -29,6 +31,7 @@ cdef class QueueState(FailureTracker):
 cdef void note_completed(QueueState state, Position position) noexcept:
     state.completed = max(state.completed, position)
     if state.completed == state.position:
+        state.unflushed_bytes = 0
         state.next_checkpoint, state.checkpoint, state.is_unthrottled = position + state.period, None, False
 
 
@@ -51,6 +54,20 @@ cdef class QueueBase(Handle):
     cdef bint may_be_busy(self) noexcept:
         """Whether the driver's queue still exists, and has commands that are not known to be complete."""
         return (self.live or self.release_pending) and self.state.position != self.state.completed
+
+    cdef void start_work(self, size_t nbytes, size_t commands) noexcept:
+        """After commands that touch so many bytes, flush if the device has enough work to repay that."""
+        cdef QueueState state = self.state
+        # On a CPU, small commands would only compete with the thread that enqueues them.
+        if not state.needs_flush or not self.live or state.on_host and nbytes < FLUSH_BYTES:
+            return
+        state.unflushed_bytes += max(nbytes, commands * (FLUSH_BYTES // FLUSH_COMMANDS))
+        if state.unflushed_bytes >= FLUSH_BYTES:
+            state.unflushed_bytes = 0
+            self.in_use += 1
+            with nogil:
+                self.api.clFlush(self.ptr)  # If this fails, so does the next wait.
+            end_use(self)
 
     cdef cl_int drain(self) except? 1:
         """Wait for every command. Returns the driver's status, for the caller to give to raise_failures()."""
