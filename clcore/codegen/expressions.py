@@ -73,6 +73,10 @@ class Expressions:
                 return syntax.lane(args[0], op.attr)
             case "shuffle":
                 return call(self.preamble.shuffle(), [*args, Expression(str(op.attr))])
+            case "unordered_reduce":
+                return call(
+                    self.preamble.reduction(op.attr[0], op.dtype), [*args, Expression(str(op.attr[1]))]
+                )
             case "wmma":
                 return call(self.preamble.wmma(self.ops[op.args[0]].dtype), args)
             case "load_matrices":

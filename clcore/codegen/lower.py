@@ -2,6 +2,7 @@
 
 Afterwards, a 16-bit float is only moved, or cast to and from float32. Every shuffle is of a scalar uint32 and
 uses hardware sub-groups. No subgroup_reduce remains, and wmma, load_matrices and rings only on NVIDIA.
+An unordered_reduce remains only for cl_khr_subgroups, and has gained a local array as its second operand.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from clcore.codegen.preamble import BUILT_IN_REDUCTIONS
 from clcore.codegen.rings.portable import PortableRings
 from clcore.codegen.target import Target
 from clcore.ir.builder import Builder
@@ -22,6 +24,7 @@ from clcore.ir.values import Value
 from clcore.ir.verifier import WMMA_WIDTH, Verifier
 
 _SIGN = 0x8000
+_LEAST_BUILT_IN_WIDTH = 16  # A narrower reduction takes only two barriers without the built-ins too.
 
 
 def lower(kernel: Kernel, target: Target) -> Kernel:
@@ -50,6 +53,7 @@ class _Lowering(Builder):
         self._verifier = _UncheckedVerifier(kernel.name, kernel.local_size)
         self._kernel, self._target = kernel, target
         self._scratch: dict[tuple[DType, int], Array] = {}
+        self._terms: dict[DType, Array] = {}
         self._rings = PortableRings(self)
 
     def _emit(
@@ -70,6 +74,8 @@ class _Lowering(Builder):
             return self._vectorize([self._shuffle(lane, args[1], attr) for lane in args[0]], dtype)
         elif code == "subgroup_reduce":
             return self._vectorize([self._reduce(attr[0], lane, attr[1]) for lane in args[0]], dtype)
+        elif code == "unordered_reduce":
+            return self._vectorize([self._reduce_in_any_order(attr[0], x, attr[1]) for x in args[0]], dtype)
         elif code == "wmma" and self._target.ptx < 80:
             return self._portable_wmma(*args)
         elif code == "load_matrices" and self._target.ptx < 80:
@@ -159,6 +165,21 @@ class _Lowering(Builder):
                 values = [self._apply(combine, values[at], values[at + half]) for at in range(half)]
             value = values[0]
         return value
+
+    def _reduce_in_any_order(self, combine: str, value: Value, width: int) -> Value:
+        assert self._kernel.local_size
+        (items, *others), dtype = self._kernel.local_size, value.dtype
+        has_built_in = self._target.sub_group_language and combine in BUILT_IN_REDUCTIONS and dtype.bits >= 32
+        is_suitable = others == [1, 1] and width >= _LEAST_BUILT_IN_WIDTH
+        if not (has_built_in and is_suitable) or self._target._hardware_width(self._kernel, width):
+            return self._reduce(combine, value, width)
+        if combine == "add" and dtype.kind == "i":  # Only an unsigned sum is sure to wrap.
+            value = value.bitcast(UNSIGNED[dtype.bits])
+        if value.dtype not in self._terms:
+            size = items + items // _LEAST_BUILT_IN_WIDTH
+            self._terms[value.dtype] = self.local("terms", value.dtype, size)
+        operands = value, self._terms[value.dtype]._declaration
+        return super()._emit("unordered_reduce", value.dtype, 1, operands, (combine, width)).bitcast(dtype)
 
     def _portable_matrices(self, array: Array, index: Value, transposed: bool) -> Value:
         item = self.subgroup_lane(WMMA_WIDTH)

@@ -52,6 +52,27 @@ asm volatile("shfl.sync.idx.b32 %0, %1, %2, %3, 0xffffffff;"
 return d;"""
 _SHUFFLE_SUB_GROUP = "return sub_group_shuffle(a, (get_sub_group_local_id() & -c) | (b & (c - 1)));"
 
+BUILT_IN_REDUCTIONS = {"add": "add", "maximum": "max", "minimum": "min"}
+# Reduces `a` over each team of `c` work-items, through `b`. The hardware's sub-groups take the teams in turn,
+# so neither their size nor which work-items they hold matters. The results lie after the terms, and so the
+# next call needs no barrier before it stores its own terms.
+_REDUCTION = """\
+uint items = get_local_size(0), lane = get_sub_group_local_id();
+b[get_local_id(0)] = a;
+barrier(CLK_LOCAL_MEM_FENCE);
+for (uint team = get_sub_group_id(); team < items / c; team += get_num_sub_groups()) {{
+    a = {first};
+    for (uint at = lane; at < c; at += get_sub_group_size()) {{
+        {kind} term = b[team * c + at];
+        a = {step};
+    }}
+    {kind} total = sub_group_reduce_{name}(a);
+    a = {result};
+    if (lane == 0) b[items + team] = a;
+}}
+barrier(CLK_LOCAL_MEM_FENCE);
+return b[items + get_local_id(0) / c];"""
+
 
 def _by_lane(scalar: str, arity: int, result: DType, lanes: int) -> str:
     """Return the body of a vector function that calls a scalar function for each lane."""
@@ -176,6 +197,19 @@ class Preamble:
         """Name the shuffle function, which takes a uint, the source work-item and the width."""
         body = _SHUFFLE_PTX if self.target.ptx else _SHUFFLE_SUB_GROUP
         return self._define("shuffle_uint", "uint", ["uint"] * 3, body)
+
+    def reduction(self, combine: str, dtype: DType) -> str:
+        """Name a reduction by cl_khr_subgroups, which takes a value, a local array and the width."""
+        self.extensions["cl_khr_subgroups"] = None
+        kind, name = c_type(dtype, 1), BUILT_IN_REDUCTIONS[combine]
+        first, step, result = "b[team * c]", f"{name}(a, term)", "total"
+        if combine == "add":
+            first, step = "0", "a + term"
+        elif dtype.kind == "f":  # The built-ins may drop a NaN.
+            step = f"a != a || a {'>' if name == 'max' else '<'} term ? a : term"
+            result = "sub_group_any(a != a) ? NAN : total"
+        body = _REDUCTION.format(kind=kind, name=name, first=first, step=step, result=result)
+        return self._define(f"reduce_{name}_{kind}", kind, [kind, f"local {kind} *", "uint"], body)
 
     def wmma(self, dtype: DType) -> str:
         body = _WMMA.replace("@", PTX_FLOATS[dtype])

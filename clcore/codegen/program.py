@@ -56,6 +56,8 @@ def generate(
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     if "shuffle_uint" in preamble.functions and not target.ptx:
         options.append("-cl-std=CL3.0")
+    elif "cl_khr_subgroups" in preamble.extensions:
+        options += [f"-cl-std={target.sub_group_language}", "-cl-uniform-work-group-size"]
     return Source("\n\n".join([*preamble.sections(fast_math), *functions]) + "\n", names, tuple(options))
 
 

@@ -31,6 +31,7 @@ class Target:
     native_half: bool = False  # It has cl_khr_fp16, which is used only for conversions.
     correctly_rounded: bool = False  # A build option can make float32 division and sqrt correctly rounded.
     sub_group_sizes: tuple[int, ...] = ()  # The sizes that a kernel can require and shuffle within.
+    sub_group_language: str = ""  # The -cl-std, such as "CL2.0", that gives cl_khr_subgroups' reductions.
     faulty_vector_math: bool = False  # Some vector built-ins must be called lane by lane, as on PoCL.
     ptx: int = 0  # NVIDIA's compute capability, such as 90. With 0, no inline PTX is used.
 

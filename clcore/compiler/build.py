@@ -25,6 +25,15 @@ _SIZED_SHUFFLES = {"cl_khr_subgroup_shuffle", "cl_intel_required_subgroup_size"}
 _STACK_REGISTER_BYTES = 4 << 20
 
 
+def _sub_group_language(device: Device) -> str:
+    """cl_khr_subgroups needs OpenCL C 2.0 or 3.0, and a device of OpenCL 3.0 need not accept the former."""
+    if not device.summary.is_gpu or "cl_khr_subgroups" not in device.summary.extensions:
+        return ""
+    if device.version.startswith("OpenCL 3."):
+        return "CL3.0"
+    return "CL2.0" if device.opencl_c_version.startswith("OpenCL C 2.") else ""
+
+
 def target_of(device: Device, *others: Device) -> codegen.Target:
     """The target for a device, or for what several have in common."""
     facts = [each.summary for each in (device, *others)]
@@ -34,6 +43,7 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
     # A sub-group whose size the kernel cannot fix is no use to a shuffle of a given width. Nor are those of
     # Intel's CPU runtime: in a kernel that it fails to vectorize, a shuffle silently does nothing.
     shuffles = extensions >= _SIZED_SHUFFLES and all(each.is_gpu for each in facts)
+    languages = set(map(_sub_group_language, (device, *others)))
     quirks = [each.platform._quirks for each in (device, *others)]
     uses_stack = any(each.private_arrays_on_stack for each in quirks)
     return codegen.Target(
@@ -47,6 +57,7 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
         native_half=all(each.has_native_half for each in facts),
         correctly_rounded=all(each.has_correctly_rounded_divide_sqrt for each in facts),
         sub_group_sizes=tuple(sorted(sizes)) if shuffles else (),
+        sub_group_language=languages.pop() if len(languages) == 1 else "",
         faulty_vector_math=any(each.faulty_vector_math for each in quirks),
         ptx=10 * major + minor,
     )

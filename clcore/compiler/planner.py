@@ -43,7 +43,7 @@ class Planner:
         summary = queue.device.summary
         self.target = target_of(*self.context.devices)
         if os.environ.get("CLCORE_PORTABLE", "") not in ("", "0"):
-            self.target = dataclasses.replace(self.target, ptx=0)
+            self.target = dataclasses.replace(self.target, ptx=0, sub_group_language="")
         self.machine = machine_of(queue.device, self.target)
         self.fitter = Fitter(queue.device)
         self.kernels: dict[KernelSpec, Kernel] = {}
@@ -105,6 +105,10 @@ class Planner:
                 if self.records:
                     _log.warning("a kernel did not build, so going on without tuned schedules: %s", error)
                     self.records.forget()
+                    continue
+                if self.target.sub_group_language:
+                    _log.warning("a kernel did not build, so going on without cl_khr_subgroups: %s", error)
+                    self.target = dataclasses.replace(self.target, sub_group_language="")
                     continue
                 if not self.machine.ptx:
                     raise

@@ -206,6 +206,9 @@ class Builder(Emitter):
         require_value("subgroup_reduce", value)
         return self._emit("subgroup_reduce", value.dtype, value.lanes, (value,), (op, operator.index(width)))
 
+    def _unordered_reduce(self, op: str, value: Value, width: int) -> Value:
+        return self._emit("unordered_reduce", value.dtype, value.lanes, (value,), (op, width))
+
     def wmma(self, a: Value, b: Value, c: Operand = 0) -> Value:
         """Return this work-item's fragment of A (16 x 16) @ B (16 x 8) + C, given its fragments of each."""
         require_value("wmma", a, b)

@@ -342,6 +342,8 @@ class _Batch(RingOps):
             )
         return value
 
+    _unordered_reduce = _subgroup_reduce
+
     def _load_matrices(self, op: Op, memory: _Memory, index: NDArray) -> Any:
         matrices = self._load(op._replace(attr=True), memory, index).view(np.uint16).reshape(-1, 4, 8, 8)
         if memory.reader is not None:  # Other work-items receive the row that this one addresses.

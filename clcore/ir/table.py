@@ -374,6 +374,11 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
         "collective",
         "For d = width / 2, ..., 2, 1, each work-item combines its value with that of number (its own ^ d).",
     ),
+    "unordered_reduce": (
+        "collective",
+        "Internal. A subgroup_reduce in an order that the device chooses, which shows in a float sum's "
+        "rounding and in the sign of a zero.",
+    ),
     "wmma": (
         "collective",
         "A (16 x 16) @ B (16 x 8) + C, spread over 32 work-items. Products of float16 or bfloat16 are "

@@ -8,7 +8,8 @@ from clcore.ir.kernel import OPENERS, Kernel, VerifyError, break_targets
 from clcore.ir.table import ATOMICS, RING_OPS, ROLES
 
 _DIVERGENT = frozenset(
-    {"local_id", "global_id", "shuffle", "subgroup_reduce", "wmma", "load_matrices", "wgmma", *ATOMICS}
+    {"local_id", "global_id", "wgmma", *ATOMICS}
+    | {code for code, role in ROLES.items() if role == "collective"}
 )
 _CONVERGENT = frozenset(
     {"barrier", *RING_OPS, *(code for code, role in ROLES.items() if role == "collective")}

@@ -256,6 +256,7 @@ _RULES: dict[str, Callable[..., None]] = {
     ),
     "shuffle": _shuffle,
     "subgroup_reduce": _subgroup_reduce,
+    "unordered_reduce": _subgroup_reduce,
     "wmma": _wmma,
     "load_matrices": _load_matrices,
     "tensor": _tensor,

@@ -1,10 +1,12 @@
 """Shuffles, reductions and wmma, by the device's own instructions and through local memory."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
 
+import clcore as cl
 from clcore import codegen, ir
 from clcore.compiler import target_of
 from tests.codegen import kernels
@@ -43,6 +45,44 @@ def test_a_float_sum_has_the_same_bits_every_way(queue):
     for target in targets(queue.device):
         got = checked(queue, build.finish(), 256, 32, data, target=target)[0]
         np.testing.assert_array_equal(got, halves.repeat(32, axis=1))
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", *(pytest.param(each, marks=pytest.mark.thorough) for each in ("int32", "uint64"))]
+)
+def test_unordered_reductions_take_sub_groups_of_any_size(queue, dtype):
+    functions, widths = {"add": np.sum, "maximum": np.max, "minimum": np.min}, (16, 64)
+    build = ir.Builder("k", local_size=64)
+    x, out, at = build.buffer("x", dtype, readonly=True), build.buffer("out", dtype), build.global_id(0)
+    data = np.random.default_rng(0).integers(-(1 << 31), 1 << 31, 256).astype(dtype)
+    if dtype == "float32":
+        data = data % 1024 - 1024  # The sums are exact, and 0 is no start for a maximum.
+        data[[0, 77]] = np.nan
+    expected = []
+    for (op, function), width in itertools.product(functions.items(), widths):
+        out[len(expected) * 256 + at] = build._unordered_reduce(op, x[at], width)
+        expected.append(function(data.reshape(-1, width), axis=1).astype(dtype).repeat(width))
+    kernel, expected = build.finish(), np.concatenate(expected)
+    found = np.zeros_like(expected)
+    ir.interpret(kernel, 256, 64, data, found)
+    np.testing.assert_array_equal(found, expected)
+
+    if "cl_intel_required_subgroup_size" not in queue.device.extensions:
+        pytest.skip("needs sub-groups of a chosen size")
+    source = codegen.generate(kernel, codegen.Target(sub_group_language="CL3.0"))
+    assert source.text.count("sub_group_reduce_") == 3
+    assert source.text.count("barrier(") == 6
+    sizes = queue.device.summary.sub_group_sizes
+    for size in (min(sizes), max(sizes)):
+        text = source.text.replace(
+            "kernel void", f"__attribute__((intel_reqd_sub_group_size({size}))) kernel void"
+        )
+        built = cl.Program(queue.context, text, options=[*source.options, "-w"]).kernel("k")
+        assert built.sub_group_size(64) == size
+        buffers = [cl.Buffer.from_host(queue.context, each) for each in (data, np.zeros_like(found))]
+        built(queue, 256, 64, *buffers)
+        queue.read(buffers[1], found)
+        np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

@@ -10,6 +10,7 @@ import clcore as cl
 import clcore.array as xp
 from clcore import codegen
 from clcore.array.core.engine import engine_for
+from clcore.compiler import target_of
 from clcore.compiler.machine import machine_of
 from clcore.compiler.planner import Planner
 from clcore.ir.verifier import local_bytes
@@ -106,6 +107,22 @@ def test_kernels_leave_room_for_the_drivers_own_local_memory(device):
         assert 16 << 10 <= sum(size for _, size in local_bytes(launch.spec.build())) <= (32 << 10) - 64
 
 
+@pytest.mark.parametrize(
+    ("version", "language", "wanted"), [("2.0", "2.0", "CL2.0"), ("3.0", "1.2", "CL3.0"), ("1.2", "1.2", "")]
+)
+def test_sub_group_reductions_are_built_in_a_language_that_the_gpu_has(device, version, language, wanted):
+    def target(**facts):
+        versions = {"version": f"OpenCL {version} AMD", "opencl_c_version": f"OpenCL C {language} "}
+        summary = device.summary._replace(extensions=("cl_khr_subgroups",), compute_capability=None, **facts)
+        return target_of(SimpleNamespace(summary=summary, platform=device.platform, **versions))
+
+    assert target(is_gpu=False).sub_group_language == ""
+    nodes = Node("buffer", "float32"), Node("reduce", "float32", (64,), (Edge(0, (999, 1)),), (999,), "add")
+    (launch,) = planned(Graph(nodes, (1,)), described(device))
+    source = codegen.generate(launch.spec.build(), target(is_gpu=True))
+    assert ("sub_group_reduce_add" in source.text) == (f"-cl-std={wanted}" in source.options) == bool(wanted)
+
+
 # The rest runs on the GPU that tests/faulty emulates, which refuses a launch beyond a kernel's limits.
 
 
@@ -161,8 +178,21 @@ def check_spills():
     faulty.variable("spilling_group_size").value = 0
 
 
+def check_a_driver_that_refuses_sub_groups():
+    planner, host = engine_for().planner, inputs()["a"]
+    planner.target = dataclasses.replace(planner.target, sub_group_language="CL9.9")
+    np.testing.assert_array_equal(xp.asarray(host).max(axis=1), host.max(axis=1))
+    assert planner.target.sub_group_language == ""
+
+
 def test_a_kernel_that_does_not_fit_is_planned_again(run_python, faulty_driver):
-    script = "from tests.compiler.test_fitting import *; check_spills(); check_groups_and_local_memory()"
+    script = """
+        from tests.compiler.test_fitting import *
+
+        check_a_driver_that_refuses_sub_groups()
+        check_spills()
+        check_groups_and_local_memory()
+    """
     run_python(script, timeout=300, **faulty_driver, FAULTY_DEVICE="gpu")
 
 

@@ -135,7 +135,7 @@ class _GpuRows(Rows):
                 near, name = min(width, _SUB_GROUP), monoid.op
                 if monoid.part.kind != "f":
                     name = {"fmax": "maximum", "fmin": "minimum"}.get(name, name)
-                state, width, apart = [build.subgroup_reduce(name, state[0], near)], width // near, near
+                state, width, apart = [build._unordered_reduce(name, state[0], near)], width // near, near
         while width > 1:
             fan = min(width, _FAN)
             first = build.local_id(0) & ~((fan - 1) * apart)
