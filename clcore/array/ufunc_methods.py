@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array._indexing.advanced import Key, is_array
-from clcore.array._indexing.updates import is_parallel, update_in_order
+from clcore.array._indexing.updates import is_parallel, should_sort, update_in_order
 from clcore.array._support.dtype_rules import BOOL, KIND, UINT64, DType, DTypeLike
 from clcore.array._support.operands import ArrayLike, Axes, as_array, as_arrays, as_dtype
 from clcore.array._support.results import choose_where, filled, into
@@ -196,7 +196,8 @@ def at(function: Ufunc, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
     warn_of_lost_parts(sample, a.dtype)
     selected = Key(a, parts).select().selected
     value = fit_rank(others[0] if others else filled(a._engine, (), 0, a.dtype), selected.shape)
-    if op := _atomic_op(name, a, sample.dtype, is_parallel(selected)):
+    op = _atomic_op(name, a, sample.dtype, is_parallel(selected))
+    if op and not should_sort(selected, op):
         value = as_dtype(value, a.dtype)
         selected.write(-value if name == "subtract" else value, combine=op)
     else:

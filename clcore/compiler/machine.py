@@ -15,6 +15,8 @@ _DRIVER_LOCAL_BYTES = 256
 # Intel's GPUs have 128 registers for a work-item at best, and begin to spill well short of that. AMD's have
 # 256, but the older ones hold a second wavefront only up to 128. Unknown GPUs are treated as AMD's.
 _INTEL_REGISTERS, _OTHER_REGISTERS = 88, 120
+# Windows resets a GPU after a kernel of 2 seconds, and a step that waits for memory can take a microsecond.
+_LONGEST_WALK = 1 << 18
 
 
 def _compute_units(device: Device) -> int:
@@ -35,6 +37,11 @@ def _registers(device: Device) -> int | None:
     return _INTEL_REGISTERS if "cl_intel_subgroups" in summary.extensions else _OTHER_REGISTERS
 
 
+def _has_watchdog(device: Device) -> bool:
+    """Whether a long kernel may be stopped. Only NVIDIA's driver can say that it will not be."""
+    return device.summary.is_gpu and (not device.summary.compute_capability or device.kernel_exec_timeout_nv)
+
+
 def machine_of(device: Device, target: Target) -> Machine:
     """The machine to plan for, on a device whose kernels are built for `target`."""
     summary = device.summary
@@ -47,6 +54,7 @@ def machine_of(device: Device, target: Target) -> Machine:
         max_work_group_size=min(target.max_work_group_size, target.max_work_item_sizes[0]),
         local_mem_size=target.local_mem_size - _DRIVER_LOCAL_BYTES * needs_room,
         registers=_registers(device),
+        longest_walk=_LONGEST_WALK if _has_watchdog(device) else None,
         vector_bytes=max(4 * device.native_vector_width_float, 16),
         max_parameter_size=summary.max_parameter_size,
         max_alloc_size=summary.max_alloc_size,

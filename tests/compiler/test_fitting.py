@@ -79,6 +79,12 @@ def test_nvidias_gpus_are_planned_for_as_they_report(device):
     )
 
 
+def test_a_gpu_has_a_watchdog_unless_its_driver_denies_it(device):
+    assert described(device).longest_walk
+    assert described(device, compute_capability=(9, 0), queries={"kernel_exec_timeout_nv": True}).longest_walk
+    assert described(device, is_gpu=False).longest_walk is None
+
+
 def test_default_tiles_keep_to_the_registers_and_a_record_may_exceed_them(device):
     def sums(machine, dtype):
         tiles = planned(product(2048, dtype), machine)[0].spec.tiles
@@ -183,6 +189,26 @@ def check_a_driver_that_refuses_sub_groups():
     planner.target = dataclasses.replace(planner.target, sub_group_language="CL9.9")
     np.testing.assert_array_equal(xp.asarray(host).max(axis=1), host.max(axis=1))
     assert planner.target.sub_group_language == ""
+
+
+def check_updates_without_atomics():
+    planner, random = engine_for().planner, np.random.default_rng(0)
+    planner.machine = dataclasses.replace(planner.machine, longest_walk=400)
+    for count in (1000, 1100, 1700):
+        host, at, values = np.zeros(3000, "int64"), *random.integers(0, [[3000], [1 << 60]], (2, count))
+        found, launches = xp.asarray(host), []
+        Planner.observer = lambda _, graph, leaves, add=launches.extend: add(planner.plan(graph).launches)
+        xp.maximum.at(found, at, values)
+        np.maximum.at(host, at, values)
+        np.testing.assert_array_equal(found, host)
+        assert launches or count == 1100  # That size may reuse the plans.
+        assert (1,) not in [launch.global_size for launch in launches]
+    Planner.observer = None
+
+
+def test_a_gpu_without_wide_atomics_still_updates_in_parallel(run_python, faulty_driver):
+    script = "from tests.compiler.test_fitting import *; check_updates_without_atomics()"
+    run_python(script, timeout=300, **faulty_driver, FAULTY_DEVICE="gpu", CLCORE_DEVICE_ONLY=1)
 
 
 def test_a_kernel_that_does_not_fit_is_planned_again(run_python, faulty_driver):

@@ -1,8 +1,10 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
+from clcore.schedule.kernels.scatter.kernels import Walk
 from clcore.schedule.kernels.scatter.ordered import InOrder
 from tests.schedule.by_hand import CPU, GPU, SMALL_GPU, every_choice, on_device, scatter
 
@@ -65,7 +67,17 @@ def test_no_access_strays_or_races(machine, extent):
     check(scatter(machine, *operands).interpreted(), *operands)
 
 
-@MACHINES
+@pytest.mark.parametrize("extent", [5, 5000])
+def test_a_long_walk_is_cut_into_launches(queue, extent):
+    operands = job("int64", "maximum", extent, 7, 401)
+    case = scatter(replace(SMALL_GPU, longest_walk=600), *operands)
+    walks = [launch for launch in case.plan.launches if isinstance(launch.spec, Walk)]
+    assert [launch.global_size for launch in walks] == ([(2,)] * 3 if extent == 5 else [(1,)] * 5)
+    check(case.interpreted(), *operands)
+    check(*on_device(queue, [case]), *operands)
+
+
+@pytest.mark.parametrize("machine", [CPU, GPU, SMALL_GPU, replace(GPU, longest_walk=70)])
 @pytest.mark.parametrize("is_grouped", [False, True])
 def test_ordered_updates_neither_race_nor_change_places(machine, is_grouped):
     target, position, _, mask, _ = job("int32", "add", 9, 200)
@@ -79,8 +91,9 @@ def test_ordered_updates_neither_race_nor_change_places(machine, is_grouped):
     expected = target.base.copy()
     for at, number in zip(position[mask] + 3, value[mask], strict=True):
         expected[at : at + 1] = expected[at : at + 1] * 3 + number
-    got = scatter(machine, target, position, value, mask, InOrder(formula, is_grouped)).interpreted()
-    np.testing.assert_array_equal(got, expected)
+    case = scatter(machine, target, position, value, mask, InOrder(formula, is_grouped))
+    assert len(case.plan.launches) == (3 if machine.longest_walk else 1)
+    np.testing.assert_array_equal(case.interpreted(), expected)
 
 
 def test_counts_need_no_wide_atomics():

@@ -16,6 +16,8 @@ from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, cast, record, scatter
 from clcore.array.core.writes import blend
 from clcore.array.views import broadcast_to, reshape
+from clcore.schedule.kernels.scatter import spreads_on_gpu
+from clcore.schedule.kernels.scatter.kernels import Update
 from clcore.schedule.kernels.scatter.ordered import Formula, InOrder
 
 # Up to this many updates, one work-item in a loop is faster than the parallel method's launches.
@@ -50,6 +52,13 @@ def _selects_rows(x: Array, mask: Array, value: Array) -> bool:
 def is_parallel(selected: IndexedView) -> bool:
     """Whether these are too many updates to leave to one work-item, which on a GPU is slow."""
     return selected.memory._engine.planner.machine.is_gpu and math.prod(selected.shape) > _FEW_ON_GPU
+
+
+def should_sort(selected: IndexedView, op: str) -> bool:
+    """Whether a GPU that lacks the atomics for these updates would leave them to a few work-items."""
+    memory, shape, _ = selected
+    machine, update = memory._engine.planner.machine, Update(op, memory.dtype.name)
+    return is_parallel(selected) and not spreads_on_gpu(machine, update, math.prod(shape), selected.span)
 
 
 def update_in_order(selected: IndexedView, value: Array, formula: Formula = ()) -> None:

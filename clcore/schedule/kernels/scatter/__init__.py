@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from clcore.schedule.expression import FusedLoop
 from clcore.schedule.kernels.heuristics import group_size
@@ -14,6 +15,8 @@ from clcore.schedule.sizes import ceil_div, round_up, size_class
 _LINE = 16  # Elements that surely span a cache line, which two cores must not share.
 _FEW_BINS = 512  # Four copies still fit the first-level cache.
 _LOCAL_BYTES = 32 << 10
+_UPDATES_PER_BIN = 4  # A private copy must be cleared and merged, which pays only with so many.
+_MANY_WORKERS = 64
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,28 @@ def schedule_scatter(plan: Plan, number: int, target: View, operands: FusedLoop)
     family(plan, update, memory, extent, operands, problem)
 
 
+def _pieces(machine: Machine, count: int, workers: int = 1) -> list[tuple[int, list[Argument]]]:
+    """The launches that keep each worker's walk short: how many elements each takes, and which."""
+    if machine.longest_walk is None or count <= (most := workers * machine.longest_walk):
+        return [(count, [count])]
+    starts = [piece * most for piece in range(ceil_div(count, most))]
+    return [(stop - start, [stop, start]) for start, stop in pairwise([*starts, count])]
+
+
 def _in_order(plan: Plan, combine: InOrder, dtype: str, target: list[Argument], operands: FusedLoop) -> None:
     expression, arguments = operands.describe(plan)
-    arguments += [*operands.shape[1:], operands.size, *target]
+    arguments += operands.shape[1:]
     group = group_size(plan.machine, most=64) if combine.is_grouped else 1
-    items = round_up(operands.size, group) if combine.is_grouped else 1
-    plan.launch(Ordered(expression, combine, dtype, group), [items], [group], arguments)
+    pieces = _pieces(plan.machine, operands.size)  # Every update may be of one position.
+    spec = Ordered(expression, combine, dtype, group, len(pieces) > 1)
+    for count, bounds in pieces:
+        items = round_up(count, group) if combine.is_grouped else 1
+        plan.launch(spec, [items], [group], [*arguments, *bounds, *target])
+
+
+def spreads_on_gpu(machine: Machine, update: Update, count: int, extent: int) -> bool:
+    """Whether a scatter with no order would have work for many work-items."""
+    return _has_atomics(machine, update) or count // (_UPDATES_PER_BIN * extent) >= _MANY_WORKERS
 
 
 def _has_atomics(machine: Machine, update: Update) -> bool:
@@ -66,21 +85,24 @@ def _in_walks(
         lambda: [WalkSchedule(lanes, workers) for lanes in (1, 4, 8) for workers in (1, 2, 8)],
     )
     workers = min(chosen.workers * machine.compute_units, count >> (10 if machine.is_gpu else 15))
-    if update.combine:  # A private copy must be cleared and merged, which pays only with many updates a bin.
-        workers = min(workers, count // (4 * extent))
+    if update.combine:
+        workers = min(workers, count // (_UPDATES_PER_BIN * extent))
     private = bool(update.combine) and workers > 1
     expression, arguments = operands.describe(plan)
-    arguments += [*operands.shape[1:], count]
-    spec = Walk(expression, update, chosen.lanes, private)
+    arguments += operands.shape[1:]
+    pieces = _pieces(machine, count, workers if private else 1)
+    spec = Walk(expression, update, chosen.lanes, private, len(pieces) > 1)
     if not private:
-        plan.launch(spec, [max(workers, 1)], [1], [*arguments, *target])
+        for _, bounds in pieces:
+            plan.launch(spec, [max(workers, 1)], [1], [*arguments, *bounds, *target])
         return
     pitch, group = extent + 1 + _LINE, group_size(machine, most=64)
     ways = min(chosen.lanes, 4) if extent <= _FEW_BINS else 1
     partial = Memory(plan.scratch(update.dtype, workers * ways * pitch))
-    plan.launch(spec, [workers], [1], [*arguments, partial, pitch, ways])
     items = round_up(extent * update.parts, group)
-    plan.launch(Merge(update, group), [items], [group], [*target, partial, extent, pitch, workers * ways])
+    for _, bounds in pieces:
+        plan.launch(spec, [workers], [1], [*arguments, *bounds, partial, pitch, ways])
+        plan.launch(Merge(update, group), [items], [group], [*target, partial, extent, pitch, workers * ways])
 
 
 def _in_tiles(

@@ -71,13 +71,17 @@ class Update(NamedTuple):
 
 
 class Operands:
-    """Declares a kernel's first parameters, and evaluates the position, value and mask from them."""
+    """Declares a kernel's first parameters, and evaluates the position, value and mask from them.
 
-    def __init__(self, build: ir.Builder, expression: Expression) -> None:
+    If a launch `is_piece` of the scatter, it takes only the elements from `start` up to `count`.
+    """
+
+    def __init__(self, build: ir.Builder, expression: Expression, is_piece: bool = False) -> None:
         self.build, self._emitter = build, ExpressionEmitter(build, expression)
         self._most = NARROW_LIMIT if expression.narrow else MAX_COUNT
         self.extents = declare_counts(build, ["extent"] * (expression.rank - 1), self._most)
         (self.count,) = declare_counts(build, ["count"], self._most)
+        self.start = build.scalar("start", "int64", bounds=(0, self._most)) if is_piece else None
         position, _, mask = expression.results
         # Whether the mask selects whole rows, and whether the positions along a row are consecutive.
         self.masks_rows = expression.rank > 1 and not expression.varying([expression.rank - 1])[mask]
@@ -91,9 +95,12 @@ class Operands:
     def walk(self, lanes: int, visit: Callable[[ir.Value, list[ir.Value], ir.Value], None]) -> None:
         """Visit a work-item's share of the elements in C order, a vector at a time."""
         build = self.build
-        span = (self.count - 1) // build.group_count() + 1
+        count = self.count if self.start is None else self.count - self.start
+        span = (count - 1) // build.group_count() + 1
         width = self.extents[-1] if self.extents else self.count
-        begin, end = build.group_id() * span, ir.minimum((build.group_id() + 1) * span, self.count)
+        begin, end = build.group_id() * span, ir.minimum((build.group_id() + 1) * span, count)
+        if self.start is not None:
+            begin, end = begin + self.start, end + self.start
         with build.loop(begin // width, (end - 1) // width + 1) as row:
             outer = unravel(row, self.extents[:-1]) if self.extents else []
             first, last = ir.maximum(begin - row * width, 0), ir.minimum(end - row * width, width)
@@ -123,6 +130,7 @@ class Walk:
     update: Update
     lanes: int
     private: bool
+    is_piece: bool
 
     def __str__(self) -> str:
         return (
@@ -131,7 +139,7 @@ class Walk:
 
     def build(self) -> ir.Kernel:
         build, update = ir.Builder("scatter_walk", local_size=1), self.update
-        operands = Operands(build, self.expression)
+        operands = Operands(build, self.expression, self.is_piece)
         target = build.buffer("target", update.part, restrict=True)
         if self.private:
             pitch, ways = declare_counts(build, ["pitch", "ways"])

@@ -36,6 +36,7 @@ class Ordered:
     combine: InOrder
     dtype: str
     group: int
+    is_piece: bool
 
     def __str__(self) -> str:
         ops = " ".join(step[0] for step in self.combine.formula) or "store"
@@ -44,7 +45,7 @@ class Ordered:
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("scatter_in_order", local_size=self.group)
-        operands, parts = Operands(build, self.expression), part_count(self.dtype)
+        operands, parts = Operands(build, self.expression, self.is_piece), part_count(self.dtype)
         target = build.buffer("target", part_dtype(self.dtype), restrict=True)
         offset = build.scalar("offset", "int64")
 
@@ -61,10 +62,11 @@ class Ordered:
         if not self.combine.is_grouped:
             operands.walk(1, update)
             return build.finish()
-        first = build.global_id()
+        item = build.global_id()
+        first = item if operands.start is None else operands.start + item
         with build.when(first < operands.count):
             own = at(first)[0]
-            with build.when((first == 0) | (at(ir.maximum(first - 1, 0))[0] != own)):
+            with build.when((item == 0) | (at(ir.maximum(first - 1, 0))[0] != own)):
                 # The element stays in registers, since a GPU would wait for memory at each repeat.
                 start = (offset + own) * parts
                 element = Running(build, (target[start + part] for part in range(parts)), "element")
