@@ -1,4 +1,4 @@
-"""Writes the array benchmark's results as JSON, as a Markdown table and as a chart."""
+"""Writes the array benchmarks' results as JSON, as Markdown tables and as charts."""
 
 import json
 
@@ -102,4 +102,35 @@ def chart(run):
     figure.suptitle(_heading(run), fontsize="medium")
     if axes.collections:
         figure.legend(loc="outside lower center", ncols=len(_COLOURS), frameon=False, columnspacing=0.8)
+    return figure
+
+
+def npbench_chart(run):
+    """Each program's speed beside each peer, from the slowest up, and its share of ops on the host."""
+    from matplotlib.figure import Figure
+
+    def ratio(row, peer):
+        return row[peer]["seconds"] / row["clcore"]["seconds"]
+
+    finished = [(name, row) for name, row in run["rows"].items() if "clcore" in row]
+    names, rows = zip(*sorted(finished, key=lambda pair: ratio(pair[1], "NumPy")), strict=True)
+    figure = Figure(figsize=(9, 1.6 + 0.19 * len(rows)), layout="constrained")
+    speeds, shares = figure.subplots(1, 2, sharey=True, width_ratios=(4, 1))
+    for peer, marker in (("NumPy", "o"), ("CuPy", "D")):
+        if points := [(ratio(row, peer), at) for at, row in enumerate(rows) if peer in row]:
+            speeds.scatter(
+                *zip(*points, strict=True), 22, _COLOURS[peer], marker=marker, label=peer, zorder=3
+            )
+    speeds.axvline(1, color="black", linewidth=1)
+    speeds.set(xscale="log", ylim=(-0.7, len(rows) - 0.3), xlabel="Right of the line, clcore is faster")
+    speeds.xaxis.set_major_formatter("{x:g}x")
+    speeds.set_yticks(range(len(rows)), names, fontsize="small")
+    speeds.grid(color="#e5e5e5")
+    speeds.legend(loc="lower right", title="Beside")
+    counts = [(row["clcore"]["host_ops"], row["clcore"]["device_ops"]) for row in rows]
+    shares.barh(
+        range(len(rows)), [100 * host / max(host + device, 1) for host, device in counts], color="#999999"
+    )
+    shares.set(xlim=(0, 100), xlabel="Ops on the host, %")
+    figure.suptitle(f"NPBench, preset {run['preset']}: {run['device']}", fontsize="medium")
     return figure

@@ -15,6 +15,8 @@ import clcore as cl
 from tests import faulty
 
 ROOT = Path(__file__).parents[1]
+# The tests' arrays are small, so by default they would not reach a kernel.
+os.environ.setdefault("CLCORE_DEVICE_ONLY", "1")
 
 
 def pytest_sessionstart(session):
@@ -68,6 +70,18 @@ def no_handle_is_left():
         gc.collect()  # A caught exception's traceback makes a cycle with the test's frame.
     left = dict(live_handles() - before)
     assert not left, f"the test left live handles: {left}"
+
+
+@pytest.fixture(autouse=True)
+def device_only_if_marked(request):
+    if request.node.get_closest_marker("device_only") is None:
+        yield
+        return
+    import clcore.array as xp
+
+    with xp.device_only(), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLCORE_DEVICE_ONLY", "1")
+        yield
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from clcore.array.bits import *
 from clcore.array.calculus import *
 from clcore.array.contractions import *
 from clcore.array.control import allow_narrowing as allow_narrowing
+from clcore.array.control import device_only as device_only
 from clcore.array.control import eager as eager
 from clcore.array.control import evaluate as evaluate
 from clcore.array.control import explain as explain

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from clcore.array._support.settings import Setting
 from clcore.array.core import precision
-from clcore.array.core.engine import all_engines, engine_for, set_default_engine, set_eager
+from clcore.array.core.engine import all_engines, engine_for, set_default_engine, set_device_only, set_eager
 from clcore.array.core.primitives import evaluate, graphs_of
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "allow_narrowing",
+    "device_only",
     "eager",
     "evaluate",
     "explain",
@@ -30,9 +31,11 @@ __all__ = [
 
 DeviceLike: TypeAlias = "Device | Queue | str | None"
 
-# The compiled core has read CLCORE_EAGER, and set_eager() gives the value that it replaces.
+# The compiled core has read the environment, and each setter gives the value that it replaces.
 eager_setting = Setting(set_eager(False), set_eager)
 set_eager(eager_setting.value)
+_device_only = Setting(set_device_only(False), set_device_only)
+set_device_only(_device_only.value)
 _narrowing = Setting(precision.is_allowed, precision.set_allowed)
 
 
@@ -50,7 +53,13 @@ def explain(*arrays: Array, source: bool = True) -> str:
             text = f"kernel {len(parts) + 1}: {launch.spec}\n"
             text += f"  over {launch.global_size} in groups of {launch.local_size}\n"
             parts.append(text + (f"\n{engine.planner.source(launch.spec)}" if source else ""))
-    return "\n".join([f"{len(parts)} launch{'' if len(parts) == 1 else 'es'}", *parts])
+    summary = f"{len(parts)} launch{'' if len(parts) == 1 else 'es'}"
+    if count := sum(x._is_on_host for x in arrays):
+        which = (
+            "the array is" if len(arrays) == 1 else f"{count} of the arrays {'is' if count == 1 else 'are'}"
+        )
+        parts.insert(0, f"{which} on the host, where small ops run at once; device_only() turns that off")
+    return "\n".join([summary, *parts])
 
 
 @contextmanager
@@ -71,6 +80,16 @@ def allow_narrowing(enabled: bool = True) -> Iterator[None]:
     beyond rounding is still reported. A device that has float64 is not affected.
     """
     with _narrowing.override(bool(enabled)):
+        yield
+
+
+@contextmanager
+def device_only(enabled: bool = True) -> Iterator[None]:
+    """Within this block, and in every thread, small ops run on the device too, and not on the host.
+
+    `device_only(False)` lifts that for a block. Where blocks overlap, the newest open one decides.
+    """
+    with _device_only.override(bool(enabled)):
         yield
 
 

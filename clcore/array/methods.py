@@ -22,9 +22,9 @@ from clcore.array._protocols.host_copies import implicit_copy
 from clcore.array._protocols.printing import array_repr, array_str
 from clcore.array.core import hooks
 from clcore.array.core.errors import HostOnlyError
-from clcore.array.core.exchange import download
+from clcore.array.core.exchange import download, prepare_iteration, read_number
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import cast, evaluate
+from clcore.array.core.primitives import cast
 from clcore.array.indexing import FlatView
 
 _OPERANDS = (Array, np.ndarray, np.generic, list, tuple, range, int, float, complex)
@@ -124,7 +124,7 @@ class ArrayMethods(Protocols):
             return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key, ...]).item()
         if self.size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
-        return download(self).item()
+        return read_number(self)
 
     def to_numpy(self: Any) -> NDArray[Any]:
         """A new NumPy array with the values. matplotlib looks for this method."""
@@ -153,42 +153,18 @@ class ArrayMethods(Protocols):
         """Write the array's pickle to a path or to an open file."""
         (file.write if hasattr(file, "write") else Path(file).write_bytes)(self.dumps())
 
-    def _number(self: Any) -> Any:
-        if self.ndim:
-            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return download(self).item()
-
-    def __bool__(self: Any) -> bool:
-        if self.size != 1:
-            amount = "more than one element" if self.size else "no elements"
-            raise ValueError(
-                f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()"
-            )
-        return bool(download(self))
-
-    def __int__(self) -> int:
-        return int(self._number())
-
-    def __float__(self) -> float:
-        return float(self._number())
-
-    def __complex__(self) -> complex:
+    def __complex__(self: Any) -> complex:
         return complex(self._number())
-
-    def __index__(self: Any) -> int:
-        if self.ndim or self.dtype.kind not in "iu":
-            raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return operator.index(self._number())
 
     def __round__(self: Any, ndigits: int | None = None) -> Any:
         if self.ndim:
             raise TypeError("only 0-dimensional arrays can be given to round(); use the method")
         return round(self._number()) if ndigits is None else self.round(ndigits)
 
-    def __trunc__(self) -> int:
+    def __trunc__(self: Any) -> int:
         return int(self)
 
-    def is_integer(self) -> bool:
+    def is_integer(self: Any) -> bool:
         """Whether the one number is whole."""
         return float(self).is_integer()
 
@@ -267,7 +243,7 @@ class ArrayMethods(Protocols):
     def __iter__(self: Any) -> Iterator[Array]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
-        evaluate(self)  # Or each item would need a plan of its own.
+        prepare_iteration(self)
         return map(self.__getitem__, range(len(self)))
 
     def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
@@ -365,7 +341,6 @@ class ArrayMethods(Protocols):
             raise ValueError(f"version {api_version!r} of the Array API standard is not supported")
         return xp
 
-    __matmul__, __rmatmul__ = _operator(xp.matmul), _operator(xp.matmul, reflected=True)
     __divmod__, __rdivmod__ = _operator(xp.divmod), _operator(xp.divmod, reflected=True)
     all = xp.all
     any = xp.any
@@ -396,6 +371,8 @@ class ArrayMethods(Protocols):
     var = xp.var
 
 
+hooks.slow_paths.matmul = _operator(xp.matmul)
+hooks.slow_paths.reflected_matmul = _operator(xp.matmul, reflected=True)
 for _base in (Protocols, ArrayMethods):
     for _name, _member in vars(_base).items():
         if _name not in ("__module__", "__doc__", "__slots__"):

@@ -24,6 +24,7 @@ from clcore.array._support.operands import (
 from clcore.array._support.results import checked_out, filled, into
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
+from clcore.array.core.plain_calls import plain_product
 from clcore.array.core.primitives import record
 from clcore.array.manipulation import stack
 from clcore.array.views import (
@@ -71,6 +72,8 @@ def _matmul_domain(first: Shape, second: Shape) -> Shape:
 
 
 def _matmul(a: Array, b: Array) -> Array:
+    if (product := plain_product(a, b)) is not None:
+        return product
     domain = _matmul_domain(a.shape, b.shape)
     if len(domain) > MAX_RANK:  # There is no room for the summed axis, so the leading axes are merged.
         a, b = (broadcast_to(x, (*domain[:-3], *x.shape[-2:])) for x in (a, b))

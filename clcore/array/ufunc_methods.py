@@ -18,7 +18,7 @@ from clcore.array.control import eager_setting
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.formulas import formula_of
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, cast, constant, evaluate
+from clcore.array.core.primitives import allocate, cast, constant, evaluate, placeholder
 from clcore.array.core.ufunc import Ufunc
 from clcore.array.host_functions import host_function
 from clcore.array.indexing import checked_target, fit_rank, parts_of, warn_of_lost_parts
@@ -156,7 +156,7 @@ def _formula(function: Ufunc, a: Array, others: list[Array]) -> Formula:
     key = (function, engine.float64, *dtypes)
     if key not in _FORMULAS:
         with eager_setting.lock, eager_setting.override(False):
-            old, value = (constant(engine, (1,), dtype.type(0)) for dtype in (dtypes[0], dtypes[-1]))
+            old, value = (placeholder(engine, dtype) for dtype in (dtypes[0], dtypes[-1]))
             formula = formula_of(cast(function(*(old, value)[: function.nin]), a.dtype), old, value)
         if formula is None:
             raise HostOnlyError(f"{function.__name__}.at() runs only on the host for {a.dtype}")

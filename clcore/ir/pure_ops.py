@@ -29,7 +29,7 @@ def compute_elementwise(code: str, result: DType, operands: Sequence[NDArray]) -
     return values.astype(result.numpy, copy=False)
 
 
-def _cast(values: NDArray, dtype: DType) -> NDArray:
+def cast_values(values: NDArray, dtype: DType) -> NDArray:
     if dtype.is_integer and as_dtype(values.dtype).kind == "f":
         wide = values.astype(np.float64)
         low, high = (dtype.numpy.type(limit) for limit in dtype.limits)
@@ -49,7 +49,7 @@ def compute_op(op: Op, operands: Sequence[NDArray]) -> Any:
         case "const":
             return decode(op.dtype, op.attr).reshape(1, 1).repeat(op.lanes, axis=1)
         case "cast":
-            return _cast(operands[0], op.dtype)
+            return cast_values(operands[0], op.dtype)
         case "bitcast":
             return np.ascontiguousarray(operands[0]).view(op.dtype.numpy)
         case "vectorize":

@@ -154,6 +154,7 @@ def test_bad_arguments(call, error, message):
         call(xp.asarray(signal(4)))
 
 
+@pytest.mark.device_only
 def test_single_precision_needs_no_double():
     text = xp.explain(xp.fft.rfft(xp.asarray(signal(22, "float32"))))
     assert "fft pass" in text
@@ -177,6 +178,7 @@ def test_every_name_and_parameter_of_numpy_s():
 
 
 @pytest.mark.parametrize(("name", "n"), [("fft", 12), ("ifft", 11), ("rfft", 22), ("rfft", 16), ("irfft", 9)])
+@pytest.mark.device_only
 def test_a_transform_waits_until_it_is_needed_and_builds_one_program(name, n, no_recipes):
     host = signal((3, 12), "float32")
     x = xp.asarray(host)

@@ -1,5 +1,7 @@
 """Arrays across a fork, Ctrl-C and the end of the process."""
 
+import pytest
+
 
 def test_a_forked_child_is_told_to_spawn_and_the_parent_goes_on(run_python):
     run_python("""
@@ -23,6 +25,7 @@ def test_a_forked_child_is_told_to_spawn_and_the_parent_goes_on(run_python):
     """)
 
 
+@pytest.mark.device_only
 def test_ctrl_c_leaves_arrays_usable_and_exit_leaves_work_behind(run_python):
     run_python("""
         import os, signal, threading

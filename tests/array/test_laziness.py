@@ -96,6 +96,7 @@ def test_a_cached_op_runs_no_python():
     assert calls == []
 
 
+@pytest.mark.device_only
 def test_an_intermediate_is_inlined_once_and_stored_when_needed_again():
     x = xp.asarray(np.arange(100, dtype="float32"))
     shared = xp.sqrt(x)
@@ -106,6 +107,7 @@ def test_an_intermediate_is_inlined_once_and_stored_when_needed_again():
     np.testing.assert_array_equal(shared, np.sqrt(np.arange(100, dtype="float32")))
 
 
+@pytest.mark.device_only
 def test_explain_shows_source_and_runs_nothing():
     y = xp.asarray(np.ones(10, "float32")) + 1
     before = cl.stats()
@@ -138,6 +140,7 @@ def test_a_long_chain_needs_no_recursion_and_a_shared_one_stays_small():
     assert launches(lambda: np.testing.assert_array_equal(x, expected)) <= 2
 
 
+@pytest.mark.device_only
 def test_a_long_formula_is_cut_later_if_its_arrays_are_large():
     def formula(x):
         for _ in range(25):
@@ -150,6 +153,7 @@ def test_a_long_formula_is_cut_later_if_its_arrays_are_large():
     assert launches(lambda: formula(formula(large))) == 1
 
 
+@pytest.mark.device_only
 def test_a_long_loop_keeps_memory_flat(run_python):
     run_python("""
         import resource
@@ -183,6 +187,7 @@ def test_inputs_that_only_pending_work_holds_are_freed_within_a_budget(run_pytho
     """)
 
 
+@pytest.mark.device_only
 def test_builds_level_off_as_a_chain_grows_and_its_bits_stay():
     hosts = list(
         RANDOM.random((200, 50), "float32") * 10 ** RANDOM.uniform(-3, 3, (200, 1)).astype("float32")
@@ -200,6 +205,7 @@ def test_builds_level_off_as_a_chain_grows_and_its_bits_stay():
     assert launches(lambda: np.testing.assert_array_equal(sum(arrays[:20]), sum(hosts[:20]))) == 1
 
 
+@pytest.mark.device_only
 def test_a_chain_with_a_longer_step_is_cut_into_equal_pieces():
     def horner(x, degree):
         value = x

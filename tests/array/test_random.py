@@ -110,6 +110,7 @@ def test_values_do_not_depend_on_how_they_are_asked_for():
     np.testing.assert_array_equal(np.concatenate([xp.to_numpy(x).ravel() for x in pieces[::-1]][::-1]), whole)
 
 
+@pytest.mark.device_only
 def test_draws_fuse_and_a_new_seed_or_position_builds_nothing():
     def estimate(rng):
         x, y = rng.random(COUNT, "float32"), rng.random(COUNT, "float32")

@@ -44,6 +44,7 @@ def test_eager_ends_with_the_last_of_two_threads_blocks():
     assert is_eager() == before
 
 
+@pytest.mark.device_only
 def test_eager_can_be_lifted_for_a_block_that_raises():
     with xp.eager():
         with pytest.raises(KeyError), xp.eager(False):

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import clcore as cl
 import clcore.array as xp
@@ -38,6 +39,7 @@ def test_a_write_leaves_alone_an_op_that_another_thread_is_still_recording():
     assert (np.asarray(table) == 300).all()
 
 
+@pytest.mark.device_only
 def test_one_threads_wait_does_not_hold_up_anothers_ops():
     x = xp.asarray(np.ones(4, "int32"))
     xp.evaluate(x + 1)

@@ -48,6 +48,7 @@ def test_threads_that_write_different_elements_lose_nothing(script, frequent_swi
 
 
 @pytest.mark.parametrize("script", ["a[a > 5] = 0", "xp.add(a, 1, out=a, where=a > 5)", "b[b & (a > 5)] = 0"])
+@pytest.mark.device_only
 def test_a_masked_write_is_one_launch(script):
     names = {"xp": xp, "a": xp.asarray(np.arange(1000, dtype="int16")), "b": xp.asarray(np.ones(1000, bool))}
     before = cl.stats().launches

@@ -75,6 +75,7 @@ def test_an_operation_keeps_the_chunk_type(operation):
     assert_same(found, expected)
 
 
+@pytest.mark.device_only
 def test_a_chain_of_operations_is_one_launch_for_each_chunk():
     x = da.from_array(xp.asarray(HOST), (8, 12)).persist(scheduler="sync")
     launches = cl.stats().launches

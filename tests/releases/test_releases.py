@@ -127,4 +127,4 @@ def test_pickled_functions_open(release):
     ],
 )
 def test_the_python_of_the_released_manual_runs(script, run_python, tmp_path):
-    run_python(f"import os; os.chdir({str(tmp_path)!r}); exec({script!r})")
+    run_python(f"import os; os.chdir({str(tmp_path)!r}); exec({script!r})", CLCORE_DEVICE_ONLY=None)

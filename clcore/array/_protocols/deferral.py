@@ -20,11 +20,13 @@ from clcore.array._protocols.host_calls import on_host
 from clcore.array._protocols.host_copies import copies_are_forbidden
 from clcore.array._support.operands import engine_of
 from clcore.array.core.foreign import with_fallbacks
+from clcore.array.core.plain_calls import PLAIN_CALLS
 
 Function = Callable[..., Any]
 
 # Their purpose is to take the bare elements to a device.
 _STRIPPING = ("array", "asarray", "ascontiguousarray", "asfortranarray", "from_dlpack")
+_WITH_PLAIN_CALLS = ("clcore.array.products", "clcore.array.reductions")
 
 
 def _accepts(theirs: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
@@ -61,7 +63,8 @@ def deferring(ours: Function, find_theirs: Callable[[], Function | None], strips
             return NotImplemented
         return defer(arguments, options)
 
-    return update_wrapper(with_fallbacks(ours, None if strips else if_labelled, if_host_only), ours)
+    if_plain = PLAIN_CALLS.get(ours.__name__) if ours.__module__ in _WITH_PLAIN_CALLS else None
+    return update_wrapper(with_fallbacks(ours, None if strips else if_labelled, if_host_only, if_plain), ours)
 
 
 def _finder(module: str, name: str) -> Callable[[], Function | None]:

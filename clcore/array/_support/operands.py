@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -30,7 +30,6 @@ ShapeLike: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
 
-_PLAIN = frozenset({Array, np.ndarray, bool, int, float, str, type, type(None)})
 _NUMBERS = frozenset({bool, *WEAK_TYPES, *(dtype.type for dtype in KIND), np.longlong, np.ulonglong})
 
 
@@ -40,29 +39,6 @@ def engine_of(*values: Any) -> Engine:
         if type(value) is Array:
             return value._engine
     return engine_for()
-
-
-@cache
-def has_own_protocols(kind: type) -> bool:
-    """Whether an array type carries more than elements, such as labels, a mask or units."""
-    if issubclass(kind, np.ndarray):
-        return kind is not np.ndarray and kind is not np.memmap
-    return kind is not Array and (hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__"))
-
-
-def is_labelled(value: object) -> bool:
-    return has_own_protocols(type(value))  # type: ignore[arg-type]
-
-
-def has_labels(arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
-    """Whether a call has a labelled operand, even inside a sequence such as concatenate() takes."""
-    for value in (*arguments, *options.values()) if options else arguments:
-        kind = type(value)
-        if kind in _PLAIN:
-            continue
-        if any(map(has_own_protocols, set(map(type, value)) if kind in (list, tuple) else (kind,))):
-            return True
-    return False
 
 
 def nested_array(value: Any) -> Array | None:

@@ -11,9 +11,15 @@ cdef enum:
 # A dtype's code is its position in DTYPES: the IR's dtypes, and then the complex ones.
 cdef tuple DTYPES
 cdef int[<int>MAX_DTYPES] ITEMSIZES
+cdef char[<int>MAX_DTYPES] KINDS  # As NumPy's dtype.kind, but 0 for a 16-bit float.
 cdef int BOOL_CODE, INT64_CODE, FLOAT64_CODE, COMPLEX64_CODE, COMPLEX128_CODE, DTYPE_COUNT
 cdef int KIND_COUNT  # The kinds of operand: the dtypes, and then Python's int, float and complex.
 cdef bint eager
+cdef Py_ssize_t host_limit  # The most elements that an op may have on the host, or -1 if none may run there.
+
+
+cdef inline bint is_integer(int dtype) noexcept:
+    return KINDS[dtype] == b"i" or KINDS[dtype] == b"u"
 
 
 cdef class Engine:

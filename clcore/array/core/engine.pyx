@@ -22,13 +22,17 @@ from clcore.runtime.device_selection import choose_device, default_device
 DTYPES = tuple([np.dtype(name) for name in (*dtypes.DTYPES, "complex64", "complex128")])
 DTYPE_COUNT = len(DTYPES)
 KIND_COUNT = DTYPE_COUNT + 3
-for _code in range(DTYPE_COUNT):
-    ITEMSIZES[_code] = DTYPES[_code].itemsize
+for _code, _dtype in enumerate(DTYPES):
+    ITEMSIZES[_code] = _dtype.itemsize
+    KINDS[_code] = 0 if _dtype.itemsize == 2 and _dtype.kind not in "iu" else ord(_dtype.kind)
 cdef dict CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 BOOL_CODE, INT64_CODE, FLOAT64_CODE, COMPLEX64_CODE, COMPLEX128_CODE = [
     CODES[np.dtype(name)] for name in ("bool", "int64", "float64", "complex64", "complex128")]
 
 eager = os.environ.get("CLCORE_EAGER", "") not in ("", "0")
+cdef bint device_only = os.environ.get("CLCORE_DEVICE_ONLY", "") not in ("", "0")
+cdef Py_ssize_t small_elements = 8192  # About here, a statement takes as long on the host as its launch does.
+update_host_limit()
 
 cdef dict engines = {}
 cdef Engine default = None
@@ -132,7 +136,29 @@ def set_eager(bint value):
     """Gives the previous setting."""
     global eager
     previous, eager = eager, value
+    update_host_limit()
     return previous
+
+
+def set_device_only(bint value):
+    """Gives the previous setting."""
+    global device_only
+    previous, device_only = device_only, value
+    update_host_limit()
+    return previous
+
+
+def set_small_elements(Py_ssize_t count):
+    """For tests and benchmarks. Gives the previous count."""
+    global small_elements
+    previous, small_elements = small_elements, count
+    update_host_limit()
+    return previous
+
+
+cdef void update_host_limit() noexcept:
+    global host_limit
+    host_limit = -1 if eager or device_only else small_elements
 
 
 def all_dtypes():

@@ -1,10 +1,10 @@
 """From pending nodes to launches: when a graph is evaluated, and in what pieces."""
 
-from cpython.pythread cimport PyThread_get_thread_ident
-
 from clcore.array.core cimport engine as settings
-from clcore.array.core.nodes cimport BUFFER_OP, next_orphan_limit
+from clcore.array.core.host_ops cimport compute, has_host_inputs
+from clcore.array.core.nodes cimport ASSIGN_OP, BUFFER_OP, INDEX_OP, next_orphan_limit
 from clcore.array.core.plan_cache cimport Binding, PlanCache
+from clcore.array.core.residence cimport copy_to_device, unmap, written_on_device
 from clcore.array.core.retention cimport (
     MOST_RETAINED,
     all_holders,
@@ -15,6 +15,7 @@ from clcore.array.core.retention cimport (
 )
 from clcore.array.core.walker cimport Walker, fresh_walker
 from clcore.runtime.driver cimport check
+from clcore.runtime.handle cimport counters
 from clcore.runtime.sync.event_ref cimport EventRef
 
 from clcore.runtime.errors import OutOfMemoryError
@@ -28,13 +29,23 @@ cdef enum:
 
 cdef bint try_run(Engine engine, Walker walker) except -1:
     """Run a graph. Gives False if other work has run in its place, so that it must be walked again."""
-    cdef Py_ssize_t number
+    cdef Py_ssize_t number, ops = 0
+    cdef Node node = None
     if walker.shared > MOST_RETAINED:
         if forget_reuse(walker) or run_each(earlier_results(walker)):
             return False
     for number in range(walker.count):
-        if (<Node>walker.slots[number].node).queue_uses is not None:
-            await_other_queues(<Node>walker.slots[number].node)
+        node = <Node>walker.slots[number].node
+        if node.op == BUFFER_OP and node.buffer is None:
+            for node in [<Node>walker.slots[number].node for number in range(walker.count)]:
+                if node.op == BUFFER_OP:
+                    run_to_device(node)
+            return False
+        if node.queue_uses is not None:
+            await_other_queues(node)
+        ops += node.op > INDEX_OP
+    # A write is the last node of its graph, and its target is its first input.
+    cdef Node target = <Node>node.links[0].source if node.op == ASSIGN_OP or node.extent else None
     if engine.plans is None:
         engine.plans = PlanCache()
     cdef PlanCache plans = <PlanCache>engine.plans
@@ -50,7 +61,30 @@ cdef bint try_run(Engine engine, Walker walker) except -1:
         if binding.executable.has_written or not (forget_all_reuse(walker) or free_orphans(engine)):
             raise
         return False
+    finally:
+        if target is not None:
+            written_on_device(target)
+    counters.device_ops += ops
     return True
+
+
+cdef int run_to_device(Node node) except -1:
+    """Evaluate a node, and see that it has a buffer."""
+    run_node(node)
+    if node.buffer is None and not unmap(node):
+        buffer = take_buffer(node.engine, node.nbytes)
+        if node.buffer is None:  # Work that ran to free memory may have needed the node too.
+            copy_to_device(node, buffer)
+    return 0
+
+
+cdef bint is_for_host(Node node) noexcept:
+    """A small op may be pending on the host: a constant, or one whose inputs have moved there since."""
+    return node.is_small and settings.host_limit >= 0 and has_host_inputs(node)
+
+
+cdef inline bint run_on_host(Node node) except -1:
+    return is_for_host(node) and compute(node)
 
 
 cdef bint run_each(list nodes) except -1:
@@ -111,13 +145,9 @@ cdef Buffer take_buffer(Engine engine, size_t nbytes):
                     engine.unlock()
 
 
-cdef inline bint holds_lock(Engine engine) noexcept:
-    return engine.holder == <unsigned long>PyThread_get_thread_ident()
-
-
 cdef int run_node(Node node) except -1:
     cdef Walker walker
-    while node.op != BUFFER_OP:
+    while node.op != BUFFER_OP and not run_on_host(node):
         walker = fresh_walker(node.engine)
         walker.walk(node)
         walker.add_output(node)
@@ -141,7 +171,7 @@ cdef list walk_batch(Walker walker, list waiting):
 
 
 cdef int run_nodes(Engine engine, list nodes) except -1:
-    waiting = nodes[::-1]
+    waiting = [node for node in nodes if (<Node>node).op != BUFFER_OP and not run_on_host(node)][::-1]
     while waiting:
         walker = fresh_walker(engine)
         roots = walk_batch(walker, waiting)
@@ -152,9 +182,11 @@ cdef int run_nodes(Engine engine, list nodes) except -1:
 
 cdef object graph_of(Engine engine, list nodes):
     """The graphs that run_nodes() would plan."""
-    waiting, found = nodes[::-1], []
+    cdef Node node
+    found = []
     engine.lock()
     try:
+        waiting = [node for node in nodes[::-1] if not is_for_host(node)]
         while waiting:
             walker = fresh_walker(engine)
             if walk_batch(walker, waiting):

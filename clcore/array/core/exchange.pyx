@@ -1,14 +1,21 @@
 """An array's memory, as others see it: the host, the user's own kernels, and other libraries."""
 
+cimport numpy as cnp
+from libc.string cimport memcpy
+
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK, Engine
-from clcore.array.core.evaluation cimport await_other_queues, evaluate_node
-from clcore.array.core.nodes cimport Node, buffer_node
+from clcore.array.core.evaluation cimport await_other_queues, evaluate_node, run_to_device
+from clcore.array.core.loops cimport python_number
+from clcore.array.core.nodes cimport BUFFER_OP, Node, buffer_node
+from clcore.array.core.placement cimport is_small_storage, place_read
+from clcore.array.core.residence cimport copy_to_host, host_array, is_private, written_on_device
 from clcore.array.core.strided cimport (
     Strided,
     as_tuple,
     copy_of,
     dense_array,
     empty_array,
+    holder,
     is_dense,
     parse_shape,
     size_of,
@@ -18,7 +25,7 @@ from clcore.array.core.strided cimport (
 from clcore.array.core.writes cimport check_writeable, exclusive_storage
 from clcore.runtime.command cimport Command, begin
 from clcore.runtime.driver cimport process
-from clcore.runtime.handle cimport counters, same_context
+from clcore.runtime.handle cimport alive, counters, same_context
 from clcore.runtime.sync.queue_uses cimport QueueUses
 from clcore.runtime.memory cimport Buffer
 from clcore.runtime.queue cimport Queue
@@ -31,51 +38,90 @@ from clcore.array.core.precision import narrow
 from clcore.runtime import causes
 from clcore.runtime.mapping import write_converted
 
+cnp.import_array()
+
 cdef list profiles = causes.listeners
 
 # Up to this size, copying a host array is cheaper than waiting for the queue to reach it.
-cdef Py_ssize_t SNAPSHOT_BYTES = 64 << 10
+cdef size_t SNAPSHOT_BYTES = 64 << 10
 
 
-def upload(Engine engine not None, host):
+cpdef upload(Engine engine, host):
     """A new array with a NumPy array's shape, dtype and present values."""
     cdef Py_ssize_t[MAX_RANK] extents
     host = host if engine.float64 else narrow(engine, host)
     cdef int code = engine.code_of(host.dtype)
     cdef Strided array = empty_array(engine, code, parse_shape(host.shape, extents), extents)
-    if host.nbytes > SNAPSHOT_BYTES:
+    if array.node.data != NULL:
+        dense = np.asarray(host, DTYPES[code], "C")
+        memcpy(array.node.data, cnp.PyArray_DATA(dense), array.node.nbytes)
+    elif array.node.nbytes > SNAPSHOT_BYTES:
         write_converted(engine.queue, array.node.buffer, host, DTYPES[code])
-    elif host.size:
-        snapshot = np.array(host, DTYPES[code], order="C")
-        engine.queue.transfer(array.node.buffer, snapshot, True, None, False, None)
+    elif array.node.nbytes:
+        dense = np.array(host, DTYPES[code], order="C")
+        engine.queue.transfer(array.node.buffer, dense, True, None, False, None)
     return array
 
 
-def download(Strided array not None):
-    """A new NumPy array with the values. Waits for them."""
-    host = np.empty(as_tuple(array.rank, array.extents), DTYPES[array.code])
-    if size_of(array) == 0:
-        return host
+cdef Node readable_storage(Strided array):
+    """An array's storage, evaluated unless the array needs a dense copy. A small one comes to the host."""
     take_back_host_writes(array, False)
-    if not is_dense(array):
-        array = copy_of(array, array.code)
     cdef Node node = storage(array)
-    evaluate_node(node)
-    await_other_queues(node)
+    alive(node.engine.queue)
+    if node.data == NULL and not (node.op == BUFFER_OP and is_small_storage(node)):
+        place_read(node, size_of(array), 1)
+    if node.data == NULL and (is_dense(array) or is_small_storage(node)):
+        evaluate_node(node)
+        await_other_queues(node)
+        if node.data == NULL and is_small_storage(node) and is_private(node):
+            copy_to_host(node)
+    return node
+
+
+cpdef download(Strided array):
+    """A new NumPy array with the values. Waits for them."""
+    if size_of(array) == 0:
+        return np.empty(as_tuple(array.rank, array.extents), DTYPES[array.code])
+    cdef Node node = readable_storage(array)
+    if node.data == NULL and not is_dense(array):
+        return download(copy_of(array, array.code))
+    cdef size_t start = array._offset * ITEMSIZES[array.code]
     counters.host_copies += 1
     if profiles:
-        causes.note("host copies", host.nbytes)
-    node.engine.queue.transfer(node.buffer, host, False, array._offset * ITEMSIZES[array.code], True, None)
+        causes.note("host copies", size_of(array) * ITEMSIZES[array.code])
+    if node.data != NULL:
+        view = host_array(node, node.data + start, array.code, array.rank, array.extents, array.steps)
+        return cnp.PyArray_NewCopy(view, cnp.NPY_CORDER)
+    buffer, host = node.buffer, np.empty(as_tuple(array.rank, array.extents), DTYPES[array.code])
+    node.engine.queue.transfer(buffer, host, False, start, True, None)
     return host
 
 
-cdef Node writable_storage(Strided array):
-    cdef Engine engine = storage(array).engine
-    engine.lock()
-    try:
-        return exclusive_storage(array)
-    finally:
-        engine.unlock()
+cpdef read_number(Strided array):
+    """The only element of an array, as a Python number. Waits for it."""
+    cdef Node node = storage(array)
+    if node.data == NULL or holder(array)._host_copies is not None:
+        return download(array).item()
+    alive(node.engine.queue)
+    counters.host_copies += 1
+    return python_number(node.data + array._offset * ITEMSIZES[array.code], array.code)
+
+
+def prepare_iteration(Strided array not None):
+    """Evaluate an array whose items will all be used. If they are many and small, it moves to the host."""
+    if size_of(array):
+        place_read(storage(array), size_of(array) // array.extents[0], array.extents[0])
+    evaluate_node(storage(array))
+
+
+cdef Node device_storage(Strided array, bint writes):
+    """An array's storage with a buffer, which no pending node reads if it `writes`. Needs the lock."""
+    cdef Node node = exclusive_storage(array) if writes else storage(array)
+    run_to_device(node)
+    if writes:
+        written_on_device(node)
+    node.debt = 0
+    return node
 
 
 def kernel_argument(Strided array not None, Queue queue not None, bint writes):
@@ -96,23 +142,33 @@ def kernel_argument(Strided array not None, Queue queue not None, bint writes):
                 f"{alignment} bytes; got shape {array.shape} and strides {array.strides} at byte {start}. "
                 "If the kernel only reads it, declare the parameter const")
         array, start = copy_of(array, array.code), 0
-    cdef Node node = writable_storage(array) if writes else storage(array)
-    evaluate_node(node)
+    cdef Engine engine = storage(array).engine
+    engine.lock()
+    try:
+        node = device_storage(array, writes)
+        buffer = node.buffer  # While this reference lasts, the array stays with the buffer.
+    finally:
+        engine.unlock()
     await_other_queues(node)
     if queue.ptr != home.ptr:
         queue.barrier(wait_for=[home.marker()])
         if node.queue_uses is None:
             node.queue_uses = QueueUses()
         node.queue_uses.note(queue)
-    return node.buffer.sub_buffer(start, array.nbytes) if start else node.buffer
+    return buffer.sub_buffer(start, array.nbytes) if start else buffer
 
 
 def export_buffer(Strided array not None):
     """The Buffer of an array's whole storage, for another library. Work on it is eager from now on."""
     take_back_host_writes(array, True)
-    cdef Node node = writable_storage(array)
+    cdef Engine engine = storage(array).engine
+    engine.lock()
+    try:
+        node = device_storage(array, True)
+        node.exported = True
+    finally:
+        engine.unlock()
     await_other_queues(node)
-    node.exported = True
     node.buffer.mark_aliased()
     return node.buffer
 

@@ -50,14 +50,19 @@ cpdef bint has_labels(tuple arguments, dict options) except -1:
     return False
 
 
-def with_fallbacks(ours, if_labelled, if_host_only):
+def with_fallbacks(ours, if_labelled, if_host_only, if_plain):
     """A function that calls ours, but leaves a call to a fallback unless that gives NotImplemented.
 
     `if_labelled`, which may be None, is tried first for labelled operands. `if_host_only` is tried after ours
-    has raised HostOnlyError. Each takes the tuple of arguments and the dict of options.
+    has raised HostOnlyError. Before all comes `if_plain`, unless it is None or gives None. Each takes the
+    tuple of arguments and the dict of options.
     """
 
     def function(*arguments, **options):
+        if if_plain is not None:
+            result = if_plain(arguments, options)
+            if result is not None:
+                return result
         if if_labelled is not None and has_labels(arguments, options):
             result = if_labelled(arguments, options)
             if result is not NotImplemented:

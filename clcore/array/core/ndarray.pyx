@@ -5,11 +5,13 @@ from cpython.buffer cimport PyBUF_FORMAT, PyBUF_FULL_RO, PyBUF_WRITABLE, PyObjec
 from cpython.mem cimport PyMem_Malloc
 from cpython.object cimport Py_EQ, Py_NE
 
-from clcore.array.core.engine cimport DTYPES
+from clcore.array.core.engine cimport DTYPES, is_integer
+from clcore.array.core.exchange cimport read_number
 from clcore.array.core.foreign cimport calling_module, is_called_from
+from clcore.array.core.host_indexing cimport get_element, get_selection, set_element, set_selection
 from clcore.array.core.nodes cimport CAST_OP, Node, pending_node, scalar_node
 from clcore.array.core.slicing cimport basic_view
-from clcore.array.core.strided cimport Strided, copy_of, link_scalar, storage
+from clcore.array.core.strided cimport Strided, copy_of, link_scalar, size_of, storage
 from clcore.array.core.ufunc cimport Ufunc, kind_of
 from clcore.array.core.writes cimport assign_array, check_writeable, store
 
@@ -19,6 +21,7 @@ from numpy import generic, matrix, ndarray
 
 from clcore.array.core.exchange import kernel_argument
 from clcore.array.core.hooks import Methods, slow_paths
+from clcore.array.core.plain_calls import plain_product
 from clcore.array.core.snapshots import buffer_for, forget
 from clcore.array.core.strided import set_array_type
 from clcore.array.core.ufunc import ufunc
@@ -164,6 +167,29 @@ cdef class Array(Strided, Methods):
         number = self.item()
         return hash(number) if number == number else id(self) >> 4  # Each NaN that item() gives hashes anew.
 
+    def __bool__(self):
+        if size_of(self) != 1:
+            amount = "more than one element" if size_of(self) else "no elements"
+            raise ValueError(
+                f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()")
+        return bool(read_number(self))
+
+    cpdef _number(self):
+        if self.rank:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return read_number(self)
+
+    def __int__(self):
+        return int(self._number())
+
+    def __float__(self):
+        return float(self._number())
+
+    def __index__(self):
+        if self.rank or not is_integer(self.code):
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return read_number(self)
+
     def __len__(self):
         if self.rank == 0:
             raise TypeError("len() of unsized object")
@@ -171,21 +197,28 @@ cdef class Array(Strided, Methods):
 
     def __getitem__(self, key):
         cdef bint is_element = False
-        cdef Strided view = basic_view(self, key, &is_element)
+        cdef Strided view = get_element(self, key)
+        if view is not None:
+            return view
+        view = basic_view(self, key, &is_element)
         if view is None:
-            return slow_paths.get_advanced(self, key)
+            view = get_selection(self, key)
+            return slow_paths.get_advanced(self, key) if view is None else view
         return copy_of(view, view.code) if is_element else view
 
     def __setitem__(self, key, value):
         cdef bint is_element = False
         cdef Node scalar, node
         self._is_scalar = False  # The standard lets any 0-d array be written, and then it is no NumPy scalar.
+        if set_element(self, key, value):
+            return
         cdef Strided view = basic_view(self, key, &is_element)
         check_writeable(self)
         if type(value) is ndarray:
             forget(self, value)
         if view is None:
-            slow_paths.set_advanced(self, key, value)
+            if not set_selection(self, key, value):
+                slow_paths.set_advanced(self, key, value)
         elif isinstance(value, Strided) and not (is_element and (<Strided>value).rank):
             assign_array(view, <Strided>value)
         else:
@@ -251,6 +284,13 @@ cdef class Array(Strided, Methods):
 
     def __imul__(self, other):
         return in_place(MULTIPLY, self, other)
+
+    def __matmul__(self, other):
+        product = plain_product(self, other)
+        return slow_paths.matmul(self, other) if product is None else product
+
+    def __rmatmul__(self, other):
+        return slow_paths.reflected_matmul(self, other)
 
     def __truediv__(self, other):
         return forward(DIVIDE, self, other)

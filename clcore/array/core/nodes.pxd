@@ -24,7 +24,13 @@ ctypedef struct Link:
 
 cdef class Node:
     cdef Engine engine
-    cdef Buffer buffer  # None while pending.
+    # An evaluated node has one of these two, or both. See residence.pyx.
+    cdef Buffer buffer
+    cdef char *data
+    cdef object host_memory  # What keeps `data` alive, unless that lies in `value`.
+    cdef unsigned int device_writes
+    cdef bint is_small  # A pending op that the host would compute, if it had the inputs.
+    cdef Py_ssize_t debt  # See placement.pyx.
     cdef int op, dtype
     cdef int rank, kept  # The axes of the domain, and how many of them are not reduced.
     cdef int count
@@ -44,6 +50,8 @@ cdef class Node:
     cdef bint inlined  # A kernel has computed this without storing it.
     cdef bint exported  # Another library may read or write the buffer at any time.
     cdef QueueUses queue_uses  # Other queues, on which the user's kernels have had the buffer.
+    cdef dict facts  # None, or what has been learnt about the elements. Every write drops it.
+    cdef unsigned long long unmeasured_until  # The serial before which the graph's size needs no check.
     cdef unsigned long long mark
     cdef Py_ssize_t number
 
@@ -72,6 +80,7 @@ cdef inline size_t next_orphan_limit(Engine engine) noexcept:
 
 
 cdef void set_owned(Node node, bint owned) noexcept
+cdef int replace_by_scalar(Node node, Link *link) except -1
 cdef int operation_id(str name, attribute) except -1
 cdef tuple operation(int op)
 cdef Node pending_node(
@@ -80,5 +89,6 @@ cdef Node pending_node(
 cdef Node buffer_node(Engine engine, int dtype, Buffer buffer)
 cdef Node leaf_node(Engine engine, int op, int dtype)
 cdef Node scalar_node(Engine engine, value, int dtype)
+cdef bint store_number(value, int dtype, char *target) except -1
 cdef int same_engine(Node node, Node other) except -1
 cdef size_t checked_bytes(int rank, const Py_ssize_t *shape, int dtype) except? 0

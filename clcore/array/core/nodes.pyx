@@ -7,6 +7,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.string cimport memcpy
 
 from clcore.array.core.engine cimport COMPLEX64_CODE, DTYPES, ITEMSIZES, MAX_DTYPES
 from clcore.runtime.values cimport CONVERTED, Element, element_named, store_scalar
@@ -67,7 +68,7 @@ cdef class Node:
         return link
 
     cdef void resolve(self, Buffer buffer) noexcept:
-        """Become the buffer that now holds this node's value."""
+        """Become evaluated. The buffer is None if the value is on the host."""
         self.buffer = buffer
         self.op = BUFFER_OP
         self.weight = 1
@@ -107,20 +108,34 @@ cdef inline void remove_orphan(Node node) noexcept:
     engine.orphan_limit = min(engine.orphan_limit, next_orphan_limit(engine))
 
 
+cdef inline void unlink(Link *link) noexcept:
+    if link.next != NULL:
+        link.next.previous = link.previous
+    if link.previous != NULL:
+        link.previous.next = link.next
+    else:
+        (<Node>link.source).readers = link.next
+
+
+cdef int replace_by_scalar(Node node, Link *link) except -1:
+    """Make an input that is one element on the host read a scalar of that value."""
+    cdef Node scalar = leaf_node(node.engine, SCALAR_OP, link.dtype), source = <Node>link.source
+    memcpy(scalar.value, source.data + link.offset * ITEMSIZES[link.dtype], ITEMSIZES[link.dtype])
+    unlink(link)
+    Py_XDECREF(link.source)
+    Py_INCREF(scalar)
+    link.source, link.offset, link.previous, link.next = <PyObject *>scalar, 0, NULL, NULL
+    scalar.readers = link
+    return 0
+
+
 cdef inline void drop_links(Node node) noexcept:
     cdef Link *links = node.links
-    cdef Link *link
     cdef int index, count = node.count
     node.links, node.domain, node.count = NULL, NULL, 0
     # Dropping a source can let another thread run, which must not find this node among the readers.
     for index in range(count):
-        link = &links[index]
-        if link.next != NULL:
-            link.next.previous = link.previous
-        if link.previous != NULL:
-            link.previous.next = link.next
-        else:
-            (<Node>link.source).readers = link.next
+        unlink(&links[index])
     for index in range(count):
         Py_XDECREF(links[index].source)
     PyMem_Free(links)
@@ -181,10 +196,13 @@ cdef Node buffer_node(Engine engine, int dtype, Buffer buffer):
 cdef Node scalar_node(Engine engine, value, int dtype):
     """Gives None if the dtype cannot take the number as it is."""
     cdef Node node = leaf_node(engine, SCALAR_OP, dtype)
+    return node if store_number(value, dtype, <char *>node.value) else None
+
+
+cdef bint store_number(value, int dtype, char *target) except -1:
+    """Tells whether the dtype can take the number as it is."""
     cdef Element element = ELEMENTS[dtype]
-    cdef char *target = <char *>node.value
     if dtype < COMPLEX64_CODE:
-        return node if store_scalar(value, element, target) == CONVERTED else None
-    if store_scalar(value.real, element, target) != CONVERTED:
-        return None
-    return node if store_scalar(value.imag, element, target + ITEMSIZES[dtype] // 2) == CONVERTED else None
+        return store_scalar(value, element, target) == CONVERTED
+    return (store_scalar(value.real, element, target) == CONVERTED
+            and store_scalar(value.imag, element, target + ITEMSIZES[dtype] // 2) == CONVERTED)

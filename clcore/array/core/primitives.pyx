@@ -1,7 +1,10 @@
 """The operations that the array namespace is written in. They check only what would otherwise be unsafe."""
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
+
 from clcore.array.core.engine cimport BOOL_CODE, INT64_CODE, MAX_RANK, Engine
-from clcore.array.core.evaluation cimport evaluate_node, graph_of, run_node, run_nodes
+from clcore.array.core.evaluation cimport evaluate_node, graph_of, keep_within_bounds, run_node, run_nodes
+from clcore.array.core.host_ops cimport compute_inputs, compute_into
 from clcore.array.core.nodes cimport (
     BUFFER_OP,
     INDEX_OP,
@@ -14,6 +17,8 @@ from clcore.array.core.nodes cimport (
     same_engine,
     scalar_node,
 )
+from clcore.array.core.placement cimport place, place_write, small_size
+from clcore.array.core.residence cimport written_on_host
 from clcore.array.core.strided cimport (
     Strided,
     copy_of,
@@ -108,18 +113,19 @@ def run_results(Engine engine not None, str op, tuple domain, inputs, dict resul
         node = linked(engine, op, number, dtype, domain, reduced, inputs)
         array = dense_array(node, node.kept, node.domain)
         array._is_scalar = array.rank == 0
+        place(node)
         arrays.append(array)
     evaluate(*arrays)
     return arrays
 
 
 cdef Strided created(Node node):
-    if node.nbytes > node.engine.max_bytes:
-        raise OutOfMemoryError(
-            f"cannot make an array of {node.nbytes} bytes: the device's limit is {node.engine.max_bytes}"
-            f"{large_buffers.advice(node.engine.queue.context._quirks)}")
-    cdef Strided array = publish(node)
-    array._is_scalar = False
+    """The array for an op that reads no memory. Even a small one stays pending: a kernel gets it free."""
+    if node.nbytes == 0:
+        return publish(node)
+    cdef Strided array = dense_array(node, node.kept, node.domain)
+    node.is_small = small_size(node) >= 0
+    keep_within_bounds(node)
     return array
 
 
@@ -127,7 +133,18 @@ def constant(Engine engine not None, tuple shape, value):
     """An array filled with a NumPy scalar. It takes no memory until it must."""
     cdef Node node = start(engine, "cast", None, value.dtype, shape, 0, 1)
     link_input(node, value)
+    if node.nbytes > engine.max_bytes:
+        raise OutOfMemoryError(
+            f"cannot make an array of {node.nbytes} bytes: the device's limit is {engine.max_bytes}"
+            f"{large_buffers.advice(engine.queue.context._quirks)}")
     return created(node)
+
+
+def placeholder(Engine engine not None, dtype):
+    """An array of one element, on which ops stay pending, so that formulas.pyx can read them back."""
+    cdef Strided array = constant(engine, (1,), dtype.type(0))
+    array.node.is_small, array.node.debt = False, -PY_SSIZE_T_MAX
+    return array
 
 
 def iota(Engine engine not None, tuple shape, strides, Py_ssize_t offset=0):
@@ -138,9 +155,7 @@ def iota(Engine engine not None, tuple shape, strides, Py_ssize_t offset=0):
         link.strides[axis] = 0
     for axis in range(node.rank):
         link.strides[axis] = strides[axis] if node.domain[axis] != 1 else 0
-    cdef Strided array = publish(node)
-    array._is_scalar = False
-    return array
+    return created(node)
 
 
 def allocate(Engine engine not None, tuple shape, dtype):
@@ -177,14 +192,18 @@ def scatter(Strided target not None, tuple domain, position, value, mask=np.True
     # As pending copies, which cost nothing, views of the target count among its readers.
     given = (position, value, mask)
     inputs = [copy_of(each, (<Strided>each).code) if isinstance(each, Strided) else each for each in given]
-    cdef Node node = start(engine, "scatter", combine, target.dtype, domain, 0, 4)
+    cdef Node memory, node = start(engine, "scatter", combine, target.dtype, domain, 0, 4)
     node.extent = extent
     engine.lock()
     try:
-        link_start(node, exclusive_storage(target), target)
+        memory = exclusive_storage(target)
+        link_start(node, memory, target)
         for each in inputs:
             link_input(node, each)
-        run_node(node)
+        if place_write(node, memory) and compute_inputs(node) and compute_into(node, NULL, NULL):
+            written_on_host(memory)
+        else:
+            run_node(node)
     finally:
         engine.unlock()
 

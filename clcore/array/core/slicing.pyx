@@ -3,9 +3,14 @@
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 
+from clcore.array.core.engine cimport is_integer
 from clcore.array.core.strided cimport new_view, size_of
 
 from numpy import integer
+
+
+cdef inline bint is_integer_scalar(part) noexcept:
+    return isinstance(part, Strided) and (<Strided>part)._is_scalar and is_integer((<Strided>part).code)
 
 
 cdef Strided basic_view(Strided array, key, bint *is_element):
@@ -19,7 +24,7 @@ cdef Strided basic_view(Strided array, key, bint *is_element):
             added += 1
         elif part is Ellipsis:
             ellipses += 1
-        elif type(part) is int or isinstance(part, integer):
+        elif type(part) is int or isinstance(part, integer) or is_integer_scalar(part):
             integers += 1
         else:
             return None
@@ -32,9 +37,10 @@ cdef Strided basic_view(Strided array, key, bint *is_element):
             f"but {integers + slices} were indexed")
     cdef Strided view = new_view(array, array.rank - integers + added)
     cdef Py_ssize_t start, stop, step, offset = array._offset
-    cdef int source = 0, target = 0
+    cdef int place, source = 0, target = 0
     is_element[0] = view.rank == 0 and not ellipses
-    for part in parts if ellipses else (*parts, Ellipsis):
+    for place in range(len(parts) + (untouched > 0 and not ellipses)):
+        part = parts[place] if place < len(parts) else Ellipsis
         if part is Ellipsis:
             for _ in range(untouched):
                 view.extents[target], view.steps[target] = array.extents[source], array.steps[source]

@@ -51,6 +51,7 @@ cdef inline Py_ssize_t size_of(Strided array) noexcept:
 cdef tuple as_tuple(int rank, const Py_ssize_t *values)
 cdef int parse_shape(shape, Py_ssize_t *extents) except -1
 cdef bint is_dense(Strided array) noexcept
+cdef object host_view(Strided array)
 cdef Strided dense_array(Node node, int rank, const Py_ssize_t *extents)
 cdef Strided new_view(Strided source, int rank)
 cdef Strided empty_array(Engine engine, int code, int rank, const Py_ssize_t *extents)

@@ -6,8 +6,9 @@ from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
+from clcore.array.core cimport engine as settings
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK
-from clcore.array.core.evaluation cimport evaluate_node, keep_within_bounds, take_buffer
+from clcore.array.core.evaluation cimport evaluate_node, is_for_host, keep_within_bounds, take_buffer
 from clcore.array.core.nodes cimport (
     BUFFER_OP,
     CAST_OP,
@@ -18,6 +19,8 @@ from clcore.array.core.nodes cimport (
     same_engine,
     set_owned,
 )
+from clcore.array.core.placement cimport place
+from clcore.array.core.residence cimport host_array, host_node
 
 
 cdef extern from *:
@@ -126,6 +129,12 @@ cdef class Strided:
     def _is_pending(self):
         return storage(self).op != BUFFER_OP
 
+    @property
+    def _is_on_host(self):
+        """Whether the host has the values, so that reading them needs neither a launch nor a wait."""
+        cdef Node node = storage(self)
+        return node.data != NULL or (node.op != BUFFER_OP and is_for_host(node))
+
     def _view(self, shape, strides, Py_ssize_t offset, dtype=None, bint writeable=True):
         """A view of the same storage. Strides and offset count elements of the view's dtype."""
         cdef Py_ssize_t[MAX_RANK] extents
@@ -197,6 +206,13 @@ cdef bint is_dense(Strided array) noexcept:
     return dense or expected == 0
 
 
+cdef object host_view(Strided array):
+    """A NumPy view of an array that is on the host."""
+    cdef Node node = storage(array)
+    cdef char *start = node.data + array._offset * ITEMSIZES[array.code]
+    return host_array(node, start, array.code, array.rank, array.extents, array.steps)
+
+
 cdef inline int set_rank(Strided array, int rank) except -1:
     """The caller fills in the shape and strides."""
     cdef Py_ssize_t *axes = array.inline_axes
@@ -243,8 +259,10 @@ cdef Strided new_view(Strided source, int rank):
 
 
 cdef Strided empty_array(Engine engine, int code, int rank, const Py_ssize_t *extents):
-    buffer = take_buffer(engine, checked_bytes(rank, extents, code))
-    return dense_array(buffer_node(engine, code, buffer), rank, extents)
+    cdef size_t nbytes = checked_bytes(rank, extents, code)
+    if <Py_ssize_t>nbytes <= settings.host_limit * ITEMSIZES[code]:
+        return dense_array(host_node(engine, code, nbytes, NULL), rank, extents)
+    return dense_array(buffer_node(engine, code, take_buffer(engine, nbytes)), rank, extents)
 
 
 cdef int link_array(Node node, Strided array) except -1:
@@ -289,7 +307,8 @@ cdef Strided publish(Node node):
         return empty_array(node.engine, node.dtype, node.kept, node.domain)
     cdef Strided array = dense_array(node, node.kept, node.domain)
     array._is_scalar = node.kept == 0
-    keep_within_bounds(node)
+    if not place(node):
+        keep_within_bounds(node)
     return array
 
 

@@ -1,10 +1,5 @@
+from clcore.array.core.host_ufuncs cimport Rule
 from clcore.array.core.strided cimport Strided
-
-# What a ufunc does with some kinds of operand.
-ctypedef struct Rule:
-    int op  # 0 until it is known, and -1 where Python code does the work.
-    signed char[2] inputs
-    signed char output
 
 
 cdef class Ufunc:

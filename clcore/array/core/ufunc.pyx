@@ -4,6 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from clcore.array.core.engine cimport BOOL_CODE, DTYPE_COUNT, DTYPES, KIND_COUNT, MAX_RANK, Engine
+from clcore.array.core.host_ufuncs cimport apply_on_host, float_on_host
 from clcore.array.core.nodes cimport Node, operation_id, pending_node, scalar_node
 from clcore.array.core.strided cimport copy_of, link_array, link_scalar, publish, storage
 from clcore.array.core.writes cimport check_writeable, store
@@ -27,6 +28,8 @@ cdef dict named = {}
 
 cdef int kind_of(value) noexcept:
     """The row of KINDS for an array or a number, or -1."""
+    if type(value) is int or type(value) is float:
+        return DTYPE_COUNT + (type(value) is float)
     if isinstance(value, Strided):
         return (<Strided>value).code
     return SCALAR_KINDS.get(type(value), -1)
@@ -42,6 +45,10 @@ cdef class Ufunc:
     def __call__(self, *operands, out=None, **options):
         if len(operands) != self.nin or options or not (out is None or isinstance(out, Strided)):
             return slow_paths.call_ufunc(self, operands, out, options)
+        if self.nin == 1 and type(operands[0]) is float and out is None:
+            number = float_on_host(operands[0])
+            if number is not None:
+                return self.apply(number, 0, None)
         return self.apply(operands[0], operands[1] if self.nin == 2 else 0, out)
 
     def __repr__(self):
@@ -71,6 +78,10 @@ cdef class Ufunc:
         cdef Rule rule = self.rules[row]
         if rule.op < 0:
             return slow_paths.deliver(self, self.composites[row](*(first, second)[:self.nin]), out)
+        if storage(array).data != NULL:
+            result = apply_on_host(&rule, self.nin, first, second, array, out)
+            if result is not None:
+                return result
         cdef int rank = broadcast(first, second, shape)
         cdef bint is_direct = out is not None and out.code == rule.output and out.rank == rank
         for axis in range(rank if is_direct else 0):

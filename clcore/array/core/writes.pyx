@@ -9,10 +9,10 @@ the read to the write. Otherwise it would undo another thread's write to those e
 """
 
 from cpython.object cimport PyObject
-from cpython.ref cimport _Py_REFCNT
 
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK, Engine
 from clcore.array.core.evaluation cimport LARGE_BYTES, run_node, run_nodes, take_buffer
+from clcore.array.core.host_ops cimport compute, compute_inputs, compute_into, has_host_inputs
 from clcore.array.core.nodes cimport (
     ASSIGN_OP,
     BUFFER_OP,
@@ -24,6 +24,8 @@ from clcore.array.core.nodes cimport (
     pending_node,
     same_engine,
 )
+from clcore.array.core.placement cimport is_small_storage, place_write
+from clcore.array.core.residence cimport host_node, is_private, written_on_host
 from clcore.array.core.strided cimport cast_node, holder, is_dense, link_array, storage, take_back_host_writes
 
 import numpy as np
@@ -63,15 +65,6 @@ cdef list hazards(Strided target, Node value):
     return readers
 
 
-cdef bint is_movable(Node node) noexcept:
-    """Whether an array may leave this storage for a new one.
-
-    It may not while something else refers to the buffer and so may write to it: another library, or a launch
-    of the user's that another thread has prepared and not yet enqueued.
-    """
-    return not node.exported and (node.buffer is None or _Py_REFCNT(<PyObject *>node.buffer) == 1)
-
-
 cdef void link_dense(Node node, Node source) noexcept:
     cdef Link *link = node.link(source, source.dtype, 0)
     cdef Py_ssize_t step = 1
@@ -103,9 +96,12 @@ cdef int resolve_hazards(Strided target, Node value) except -1:
     cdef size_t cost = 0
     run_node(old)
     readers = hazards(target, value)
+    if readers and old.data != NULL and is_small_storage(old) and is_private(old):
+        holder(target).hold(host_node(old.engine, old.dtype, old.nbytes, old.data))
+        return 0
     for reader in readers:
         cost += min((<Node>reader).nbytes, old.nbytes)
-    if cost < old.nbytes or not readers or not is_movable(old):
+    if cost < old.nbytes or not readers or not is_private(old):
         return run_nodes(old.engine, readers)
     moved = bitwise_copy(old, 0, 1, &size, &step)
     run_node(moved)
@@ -174,7 +170,7 @@ cdef bint write_to_new_buffer(Strided target, Node value) except -1:
         return False
     run_node(old)
     regions = margins(target, old.nbytes // ITEMSIZES[old.dtype])
-    if regions is None or not is_movable(old) or not hazards(target, value):
+    if regions is None or not is_private(old) or not hazards(target, value):
         return False
     fresh = buffer_node(old.engine, old.dtype, take_buffer(old.engine, old.nbytes))
     for offset, axes in regions:
@@ -189,11 +185,39 @@ cdef bint write_to_new_buffer(Strided target, Node value) except -1:
     return True
 
 
+cdef bint reads_other_elements(Node value, Strided target) noexcept:
+    """Whether a node reads the target's storage, other than each element just before it is replaced."""
+    cdef int index
+    cdef const Link *link
+    for index in range(value.count):
+        link = &value.links[index]
+        if <Node>link.source is storage(target) and not is_same_view(link, target):
+            return True
+    return False
+
+
+cdef bint store_on_host(Strided target, Node value) except -1:
+    if storage(target).readers != NULL and hazards(target, value):
+        resolve_hazards(target, value)
+    cdef Node memory = storage(target)
+    if memory.data == NULL or value.op == BUFFER_OP or not has_host_inputs(value):
+        return False  # Evaluating the readers has taken them to the device.
+    if not compute_into(value, memory.data + target._offset * ITEMSIZES[target.code], target.steps):
+        return False
+    written_on_host(memory)
+    return True
+
+
 cdef int store_locked(Strided target, Node value) except -1:
     """store(), for a caller that holds the engine's lock."""
+    if place_write(value, storage(target)) and compute_inputs(value):
+        if reads_other_elements(value, target) and compute(value):
+            value = dense_copy(value, target.rank, target.extents)
+        if not reads_other_elements(value, target) and store_on_host(target, value):
+            return 0
     cdef Node old = storage(target)
     if old.op != BUFFER_OP or (old.readers != NULL and hazards(target, value)):
-        if value.nbytes == old.nbytes and is_dense(target) and is_movable(old):
+        if value.nbytes == old.nbytes and is_dense(target) and is_private(old):
             run_node(value)
             value.dtype = old.dtype  # The target may be a view of another dtype.
             holder(target).hold(value)
