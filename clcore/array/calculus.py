@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clcore.array import ufuncs
 from clcore.array._indexing.positions import gather, index_range
+from clcore.array._support.comparisons import difference, is_integer, lacks_exact_float
 from clcore.array._support.composites import limit_fusion
 from clcore.array._support.dtype_rules import BOOL, KIND, PARTS, common_dtype, default_float, inexact_dtype
 from clcore.array._support.operands import (
@@ -58,10 +59,10 @@ def diff(
         edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         pieces = as_arrays(*[each for each in (prepend, x, append) if each is not None])
         x = concatenate([each if each.ndim else broadcast_to(each, edge) for each in pieces], axis)
-    difference = ufuncs.not_equal if x.dtype == BOOL else ufuncs.subtract
+    subtract = ufuncs.not_equal if x.dtype == BOOL else ufuncs.subtract
     for done in range(min(n, x.shape[axis])):
         limit_fusion(x, done, 2)
-        x = difference(on_axis(x, axis, _LATER), on_axis(x, axis, _EARLIER))
+        x = subtract(on_axis(x, axis, _LATER), on_axis(x, axis, _EARLIER))
     return x
 
 
@@ -80,27 +81,29 @@ def _slope(f: Array, before: Any, after: Any, place: int) -> Any:
         (-after / (before * span), (after - before) / (before * after), before / (after * span)),
         (after / (before * span), -span / (before * after), (after + span) / (after * span)),
     ][place]
+    if lacks_exact_float(f):  # The weights add up to zero.
+        return weights[0] * difference(f[:-2], f[1:-1]) + weights[2] * difference(f[2:], f[1:-1])
     return weights[0] * f[:-2] + weights[1] * f[1:-1] + weights[2] * f[2:]
 
 
 def _derivative(x: Array, axis: int, spacing: Any, edge_order: int) -> Array:
-    result = allocate(x._engine, x.shape, x.dtype)
+    result = allocate(x._engine, x.shape, inexact_dtype(x))
     f, slopes = moveaxis(x, axis, 0), moveaxis(result, axis, 0)
     if len(f) <= edge_order:
         raise ValueError("Shape of array too small to calculate a numerical gradient")
     if getattr(spacing, "ndim", 0) == 0:
-        slopes[1:-1] = (f[2:] - f[:-2]) / (2.0 * spacing)
+        slopes[1:-1] = difference(f[2:], f[:-2]) / (2.0 * spacing)
         first = second = next_to_last = last = spacing
     else:
         if spacing.shape != f.shape[:1]:
             raise ValueError("distances must be scalars, or match the length of the corresponding dimension")
-        gaps = align_axes(diff(as_dtype(spacing, inexact_dtype(spacing))), 0, f.ndim)
+        gaps = align_axes(difference(spacing[1:], spacing[:-1]), 0, f.ndim)
         # With even gaps the middle element has no weight, so a NaN or an infinity there must not count.
-        central, weighted = (f[2:] - f[:-2]) / (2.0 * gaps[:1]), _slope(f, gaps[:-1], gaps[1:], 1)
+        central, weighted = difference(f[2:], f[:-2]) / (2.0 * gaps[:1]), _slope(f, gaps[:-1], gaps[1:], 1)
         slopes[1:-1] = choose_where((gaps == gaps[:1]).all(), central, weighted)
         first, second, next_to_last, last = gaps[:1], gaps[1:2], gaps[-2:-1], gaps[-1:]
     if edge_order == 1:
-        slopes[:1], slopes[-1:] = (f[1:2] - f[:1]) / first, (f[-1:] - f[-2:-1]) / last
+        slopes[:1], slopes[-1:] = difference(f[1:2], f[:1]) / first, difference(f[-1:], f[-2:-1]) / last
     else:
         slopes[:1], slopes[-1:] = _slope(f[:3], first, second, 0), _slope(f[-3:], next_to_last, last, 2)
     return result
@@ -117,7 +120,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
         raise TypeError("invalid number of arguments")
     if edge_order not in (1, 2):
         raise ValueError("'edge_order' must be 1 or 2")
-    x = as_dtype(x, inexact_dtype(x))
+    x = x if lacks_exact_float(x) else as_dtype(x, inexact_dtype(x))
     results = tuple(_derivative(x, *each, edge_order) for each in zip(axes, spacings, strict=True))
     return results[0] if len(results) == 1 else results
 
@@ -137,9 +140,9 @@ def _on_segments(x: Array, knots: Array, values: Array, index: Array) -> Array:
     """Interpolate from point `index` to the next. If starting at one end gives NaN, start at the other."""
     start, end = gather(knots, index), gather(knots[1:], index)
     first, second = gather(values, index), gather(values[1:], index)
-    slope = (second - first) / (end - start)
-    result = slope * (x - start) + first
-    result = choose_where(result == result, result, slope * (x - end) + second)
+    slope = (second - first) / difference(end, start)
+    result = slope * difference(x, start) + first
+    result = choose_where(result == result, result, slope * difference(x, end) + second)
     return choose_where((x == start) | ((result != result) & (first == second) & (x == x)), first, result)
 
 
@@ -161,7 +164,9 @@ def interp(
         raise TypeError("x and xp must be real")
     default = default_float(x._engine)
     dtype = common_dtype(x._engine, values, default.type(0))
-    x, knots, values = as_dtype(x, default), as_dtype(knots, default), as_dtype(values, dtype)
+    values = as_dtype(values, dtype)
+    if period is not None or not (lacks_exact_float(knots) and is_integer(common_dtype(x._engine, x, knots))):
+        x, knots = as_dtype(x, default), as_dtype(knots, default)
     if period is not None:
         if period == 0:
             raise ValueError("period must be a non-zero value")

@@ -15,7 +15,7 @@ from clcore.array.core.engine import Engine, engine_for
 from clcore.array.core.errors import PrecisionError
 from clcore.array.core.exchange import download, upload
 from clcore.array.core.ndarray import Array
-from clcore.array.core.precision import Origin, is_double, narrow
+from clcore.array.core.precision import Origin, is_double, means_default, narrow
 from clcore.array.core.primitives import allocate, cast, constant
 from clcore.array.indexing import warn_of_lost_parts
 from clcore.array.views import broadcast_to, is_fortran, transpose
@@ -39,7 +39,7 @@ def device_of(like: Any, device: DeviceLike) -> DeviceLike:
 
 def stored_dtype(engine: Engine, dtype: DTypeLike) -> DTypeLike:
     """Check a dtype that describes raw bytes. Without float64, `float` could mean either of two sizes."""
-    if not engine.float64 and (dtype is None or dtype is float or dtype is complex):
+    if not engine.float64 and (dtype is None or means_default(dtype)):
         double = np.dtype(dtype)
         raise PrecisionError(
             f"{engine.queue.device.name} has no double precision, so these bytes could be {double} or "

@@ -54,6 +54,7 @@ from clcore.array._support.dtype_rules import KIND, DType, DTypeLike, narrowed, 
 from clcore.array.core.engine import engine_for
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
+from clcore.array.core.precision import means_default
 from clcore.runtime.errors import Error
 
 __all__ = [
@@ -81,7 +82,7 @@ def _dtype_of(value: Any) -> Any:
 
 def _on_default_device(value: Any) -> Any:
     """Replace Python's `float` or `complex` by the default device's dtype for it, if there is a device."""
-    if value is float or value is complex:
+    if means_default(value):
         with contextlib.suppress(Error):
             return engine_for().dtype(value)
     return value

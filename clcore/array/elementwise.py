@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from clcore.array import ufuncs
+from clcore.array._support.comparisons import difference, is_integer
 from clcore.array._support.dtype_rules import (
     BOOL,
     FLOAT16,
@@ -80,6 +81,10 @@ def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
         result = complex_from(round(part_of(x, "real"), decimals), round(part_of(x, "imag"), decimals))
     elif kind in "iu" and decimals >= 0:
         result = cast(x, x.dtype)
+    elif kind in "iu" and not x._engine.float64 and decimals >= -18:  # float32 would round the other digits.
+        unit = 10**-decimals
+        units, rest = divmod(x if x.itemsize == 8 else cast(x, "int64"), unit)
+        result = as_dtype((units + (rest + (units & 1) > unit // 2)) * unit, x.dtype)
     elif decimals == 0:
         result = ufuncs.rint(x)
     else:
@@ -232,6 +237,11 @@ def isclose(
     """Where abs(a - b) <= atol + rtol * abs(b), or the two are equal."""
     engine = engine_of(a, b, rtol, atol)
     x, y, rtol, atol = (as_operand(each, engine) for each in (a, b, rtol, atol))
+    if not engine.float64 and all(
+        is_integer((v if type(v) is Array else np.asarray(v)).dtype) for v in (x, y)
+    ):
+        x, y = (as_array(each, engine) for each in (x, y))
+        return as_array((abs(difference(x, y)) <= atol + rtol * abs(y * 1.0)) | (x == y))
     if type(y) is Array:
         y = as_dtype(y, inexact_dtype(y))
     else:

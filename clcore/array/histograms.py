@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clcore.array._indexing.positions import compacted, counter_dtype
+from clcore.array._support.comparisons import comparands, is_integer
 from clcore.array._support.dtype_rules import (
     BOOL,
     INT64,
@@ -25,6 +26,7 @@ from clcore.array._support.operands import ArrayLike, as_array, as_arrays, as_dt
 from clcore.array._support.results import complex_from, part_of
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.ndarray import Array
+from clcore.array.core.precision import narrow
 from clcore.array.core.primitives import cast, constant, scatter
 from clcore.array.quantiles import quantile
 from clcore.array.ranges import linspace
@@ -139,9 +141,10 @@ class _Spacing(NamedTuple):
     step: Any
 
 
-def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, _Spacing | None]:
+def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Any, _Spacing | None]:
+    """For integers on a device without float64, the edges may be host doubles, so that no count changes."""
     if not isinstance(bins, str) and np.iterable(bins):
-        edges = as_array(bins, x._engine)
+        edges = comparands(x, bins)[1]
         if edges.ndim != 1 or not edges.size or (edges[1:] < edges[:-1]).any():
             raise ValueError("`bins` must be one-dimensional and increase monotonically, when an array")
         return edges, None
@@ -149,15 +152,26 @@ def _edges(x: Array, bins: Any, given_range: Any) -> tuple[Array, _Spacing | Non
     count = _estimated_count(bins, x, low, high) if isinstance(bins, str) else operator.index(bins)
     if count < 1:
         raise ValueError("`bins` must be positive, when an integer")
-    dtype = common_dtype(x._engine, low, high, x, 1.0)
-    edges, step = linspace(low, high, count + 1, retstep=True, dtype=dtype, device=x.device)
-    is_safe = 4 * float(np.spacing(dtype.type(max(abs(float(low)), abs(float(high)))))) < step < math.inf
+    if is_integer(x.dtype) and not x._engine.float64:
+        edges, step = np.linspace(float(low), float(high), count + 1, retstep=True)
+    else:
+        dtype = common_dtype(x._engine, low, high, x, 1.0)
+        edges, step = linspace(low, high, count + 1, retstep=True, dtype=dtype, device=x.device)
+    is_safe = (
+        4 * float(np.spacing(edges.dtype.type(max(abs(float(low)), abs(float(high)))))) < step < math.inf
+    )
     if not is_safe and not (edges[1:] > edges[:-1]).all():
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
-    return edges, _Spacing(step.dtype.type(low), step.dtype.type(high), step)
+    return edges, _Spacing(step.dtype.type(low), step.dtype.type(high), step) if type(
+        edges
+    ) is Array else None
 
 
-def _bin_of(x: Array, edges: Array, spacing: _Spacing | None) -> tuple[Array, Array]:
+def _on_device(x: Array, edges: Any) -> Array:
+    return edges if type(edges) is Array else as_array(narrow(x._engine, edges, "default"), x._engine)
+
+
+def _bin_of(x: Array, edges: Any, spacing: _Spacing | None) -> tuple[Array, Array]:
     """Return each element's bin, and whether it is in any bin. The last bin includes its upper edge."""
     last, dtype = len(edges) - 2, edges.dtype
     if spacing is None:
@@ -187,7 +201,8 @@ def _samples(a: ArrayLike, *others: Any) -> Array:
 
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None) -> Array:
     """The edges that histogram() would use."""
-    return _edges(_samples(a, bins), bins, range)[0]
+    x = _samples(a, bins)
+    return _on_device(x, _edges(x, bins, range)[0])
 
 
 def histogram(
@@ -208,8 +223,10 @@ def histogram(
     index, is_inside = _bin_of(x, edges, spacing)
     counts = _count_bins(index, len(edges) - 1, weights, is_inside)
     if density:
-        counts = counts / as_dtype(edges[1:] - edges[:-1], default_float(x._engine)) / counts.sum()
-    return counts, edges
+        counts = (
+            counts / as_dtype(_on_device(x, edges[1:] - edges[:-1]), default_float(x._engine)) / counts.sum()
+        )
+    return counts, _on_device(x, edges)
 
 
 def histogramdd(
@@ -245,8 +262,8 @@ def histogramdd(
     if density:
         counts = counts / counts.sum()
         for axis, (edges, _) in enumerate(grids):
-            counts = counts / align_axes(edges[1:] - edges[:-1], axis, rank)
-    return counts, [edges for edges, _ in grids]
+            counts = counts / align_axes(_on_device(points, edges[1:] - edges[:-1]), axis, rank)
+    return counts, [_on_device(points, edges) for edges, _ in grids]
 
 
 def histogram2d(

@@ -32,6 +32,7 @@ from clcore.array._support.operands import (
     as_operand,
     as_shape,
     engine_of,
+    nested_array,
 )
 from clcore.array._support.results import check_size, choose_where, filled
 from clcore.array.control import DeviceLike
@@ -63,6 +64,12 @@ __all__ = [
 
 def _engine(device: DeviceLike, *values: Any) -> Engine:
     return engine_of(*values) if device is None else engine_for(device)
+
+
+def _needs_host(engine: Engine, dtype: DTypeLike, *ends: Any) -> bool:
+    """Whether a range of integers is left to NumPy, because rounding down from float32 would give others."""
+    is_whole = dtype is not None and np.dtype(dtype).kind in "iu"
+    return is_whole and not engine.float64 and nested_array(ends) is None
 
 
 def arange(
@@ -124,6 +131,9 @@ def linspace(
     engine, num = _engine(device, start, stop), operator.index(num)
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    if _needs_host(engine, dtype, start, stop):
+        values, spacing = np.linspace(start, stop, num, endpoint, retstep=True, dtype=dtype, axis=axis)
+        return (as_array(values, engine), spacing) if retstep else as_array(values, engine)
     start, stop = as_operand(start, engine), as_operand(stop, engine)
     work = common_dtype(engine, start, stop, 1.0)
     low, high = (as_dtype(x, work) if type(x) is Array else as_scalar(x, work) for x in (start, stop))
@@ -157,7 +167,10 @@ def logspace(
     device: DeviceLike = None,
 ) -> Array:
     """`base` to the powers that linspace() gives."""
-    start, stop, base = (as_operand(x, _engine(device, start, stop, base)) for x in (start, stop, base))
+    engine = _engine(device, start, stop, base)
+    if _needs_host(engine, dtype, start, stop, base):
+        return as_array(np.logspace(start, stop, num, endpoint, base, dtype, axis), engine)
+    start, stop, base = (as_operand(x, engine) for x in (start, stop, base))
     exponents = linspace(start, stop, num, endpoint, device=device)
     if getattr(base, "ndim", 0) >= exponents.ndim:
         exponents = exponents[(slice(None), *[None] * (base.ndim + 1 - exponents.ndim))]
@@ -176,6 +189,8 @@ def geomspace(
 ) -> Array:
     """`num` values from `start` to `stop`, with a constant ratio."""
     engine = _engine(device, start, stop)
+    if _needs_host(engine, dtype, start, stop):
+        return as_array(np.geomspace(start, stop, num, endpoint, dtype, axis), engine)
     ends = [as_array(each, engine) for each in (start, stop)]
     work = common_dtype(engine, *ends, default_float(engine).type(0))
     low, high = (as_dtype(each, work) for each in ends)

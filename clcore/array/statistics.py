@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array import ufuncs
+from clcore.array._support.comparisons import difference, lacks_exact_float
 from clcore.array._support.dtype_rules import (
     INT64,
     KIND,
@@ -70,6 +72,13 @@ def mean(
     return into(out, as_dtype(_mean(x, axis, working_dtype(dtype), keepdims, where), dtype))
 
 
+def _shifted(x: Array, axis: Axes, where: ArrayLike = True) -> Any:
+    """Move integers to start at zero if float32 would round them, since that could hide their spread."""
+    if not lacks_exact_float(x):
+        return x
+    return difference(x, x.min(axis, keepdims=True, initial=np.iinfo(x.dtype).max, where=where))
+
+
 def _variance(
     x: Array,
     axis: Axes,
@@ -87,7 +96,7 @@ def _variance(
     work = working_dtype(wanted if KIND[wanted] in "fc" else inexact_dtype(x))
     if x.dtype in PARTS:
         work = common_dtype(x._engine, work.type(0), 1j)
-    x = as_dtype(x, work)
+    x = as_dtype(_shifted(x, axis, where) if center is None else x, work)
     squares = squared_magnitude(x - (_mean(x, axis, work, True, where) if center is None else center))
     total = reduce_fully("add", squares, axis, real_dtype(work), None, keepdims, None, where)
     freedom = _count(x, axis, keepdims, where, work) - float(ddof if correction is None else correction)
@@ -194,7 +203,7 @@ def cov(
     dtype = (
         common_dtype(engine, *tables, default_float(engine).type(0)) if dtype is None else engine.dtype(dtype)
     )
-    tables = [as_dtype(atleast_2d(x) if rowvar or x.ndim < 2 else x.T, dtype) for x in tables]
+    tables = [as_dtype(_shifted(atleast_2d(x) if rowvar or x.ndim < 2 else x.T, 1), dtype) for x in tables]
     rows = tables[0] if y is None else concatenate(tables)
     ddof = int(not bias) if ddof is None else ddof
     if ddof != int(ddof):

@@ -34,6 +34,7 @@ def test_pythons_types_and_numbers_mean_the_defaults():
         np.array([1.5, 2.5]), np.zeros(4, dtype=float), np.zeros(4, dtype=complex), i.astype(float)
         v * 2**0.5, v * np.float64(2**0.5), v + i, v * i, i / 2, i * 0.5, np.sqrt(i), np.mean(v, dtype=float)
         np.where(i > 1, np.float64(0.1), v), np.fft.fftfreq(4), np.concatenate([i, i], dtype=float)
+        i.astype("float"), np.ones(2, "complex")
         np.fromiter(range(3), float), np.loadtxt(["1.1 2"]), np.array([1.1, 2], complex)
         """,
         ulps=2,
@@ -49,6 +50,55 @@ def test_a_range_keeps_its_step():
     for dtype in (None, float):
         found = xp.arange(1000, 1001, 0.001, dtype)
         np.testing.assert_allclose(xp.to_numpy(found), np.arange(1000, 1001, 0.001), rtol=2e-7)
+
+
+def test_ranges_of_integers_are_numpys():
+    agree(
+        """
+        np.linspace(0, 10**9 + 1, 7, dtype=int), np.linspace(0, 100, 31, dtype="int16")
+        np.linspace([0, 5], 2**24 + 1, 3, False, True, "uint32", 1)[0]
+        np.logspace(0, 12, 9, dtype=int), np.geomspace(3, 10**9, 9, dtype=int)
+        """
+    )
+
+
+@pytest.mark.thorough
+def test_large_integers_keep_their_last_digits():
+    """In float32, all of these timestamps are the same number."""
+    times = np.array([0, 1, 5, 15, 16, 25, 35, 41]) + 1_700_000_000
+    inputs = {"t": times, "u": times.astype("uint32"), "far": np.array([-(2**63), 2**63 - 1, 0])}
+    agree(
+        """
+        t.round(-1), u.round(-2), (-t).round(-1), i8[1:-1].round(-1), u8.round(-3), t.round(-18), t.round(-30)
+        np.isclose(t, 1_700_000_001, 0, 0.5), np.isclose(u, u[::-1], 0, 1), np.isclose(far, far[1], 0, 9)
+        np.isclose(b, b[::-1]), np.isclose(t, 2**70 * 1.0), np.allclose(t, t + 1, 0)
+        """,
+        **inputs,
+    )
+    agree(
+        """
+        t.var(), u.std(ddof=1), t.reshape(2, 4).var(1), np.nanstd(t), far.std(), np.cov(t, u[::-1])
+        np.where(t % 2, t, 0).std(where=t % 2 == 1), np.corrcoef(t[:7], v)
+        np.gradient(u[::-1]), np.gradient(v, t[:7]), np.gradient(t, t[::-1], edge_order=2), np.gradient(far)
+        np.interp(t + 2, t[:7], v), np.interp(1_700_000_003, u[:7], z, left=0)
+        """,
+        ulps=16,
+        **inputs,
+    )
+
+
+@pytest.mark.thorough
+def test_histograms_count_integers_exactly():
+    """Many of these small integers lie on an edge, which float32 would move."""
+    inputs = {"n": np.arange(101), "t": np.arange(9) + 2**30}
+    agree(
+        """
+        [np.histogram(n, count) for count in (30, 70, 110)], np.histogram_bin_edges(n, 30)
+        np.histogram(t, 4), np.histogram(t, 3, (2**30 + 1, 2**30 + 7)), np.histogram(t, [0, 2**30 + 2.5, inf])
+        np.histogram(t, 4, density=True), np.histogram2d(t, t[::-1], 2, density=True), np.histogram(n[:0], 2)
+        """,
+        **inputs,
+    )
 
 
 def assigned(x):

@@ -1,4 +1,4 @@
-"""Exact comparisons of integers with floats, on a device without float64.
+"""Exact comparisons and differences of integers, where NumPy uses float64 and the device has none.
 
 NumPy converts both sides to float64. In float32, neighbouring integers beyond 2**24 would become equal.
 """
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcore.array._support.dtype_rules import BOOL, FLOAT32, KIND, DType
+from clcore.array._support.dtype_rules import BOOL, FLOAT32, KIND, UINT64, DType, common_dtype, inexact_dtype
 from clcore.array._support.operands import ArrayLike, as_array, as_arrays, as_dtype, engine_of, nested_array
 from clcore.array._support.results import choose_where, compute, filled
 from clcore.array.core.engine import Engine
@@ -33,6 +33,20 @@ COMPARISONS: dict[str, tuple[str, Any]] = {
 
 def is_integer(dtype: Any) -> bool:
     return KIND.get(dtype, "f") in "biu"
+
+
+def lacks_exact_float(x: Array) -> bool:
+    """Whether these are integers on a device whose widest float would round some of them."""
+    return not x._engine.float64 and KIND[x.dtype] in "iu" and x.itemsize >= 4
+
+
+def difference(x: Array, y: Array) -> Any:
+    """x - y in floating point. Integers that float32 would round are subtracted first, and never wrap."""
+    if (lacks_exact_float(x) or lacks_exact_float(y)) and is_integer(common_dtype(x._engine, x, y)):
+        is_less, wrapped = x < y, as_dtype(x, UINT64) - as_dtype(y, UINT64)
+        size = as_dtype(choose_where(is_less, -wrapped, wrapped), FLOAT32)
+        return choose_where(is_less, -size, size)
+    return as_dtype(x, inexact_dtype(x)) - as_dtype(y, inexact_dtype(y))
 
 
 def integers_and_doubles(engine: Engine, *pair: ArrayLike) -> list[Any] | None:

@@ -45,6 +45,11 @@ def is_double(dtype: np.dtype[Any]) -> bool:
     return dtype.char in "dD"
 
 
+def means_default(dtype: object) -> bool:
+    """Whether a dtype is Python's `float` or `complex`, or the name of one."""
+    return dtype is float or dtype is complex or (isinstance(dtype, str) and dtype in ("float", "complex"))
+
+
 def _caller() -> tuple[str, int]:
     """Return the package that called us, perhaps through NumPy, and its stacklevel for a warning."""
     frame, level = sys._getframe(1), 1
@@ -69,7 +74,7 @@ def _warn(engine: Any, is_repeated: bool = False) -> None:
 
 def may_narrow(engine: Any, dtype: object) -> bool:
     """Whether a request for a double dtype gets single precision, as opposed to an error."""
-    if dtype is float or dtype is complex or is_allowed:
+    if means_default(dtype) or is_allowed:
         return True
     # Dask names float64 wherever NumPy's default is meant, as in ones() and the mean of integers.
     is_dask = _caller()[0] == "dask"
