@@ -64,6 +64,6 @@ def compare(bench, name, shape, dtype, rank):
 
 
 if __name__ == "__main__":
-    with harness.Bench(__doc__) as bench:
+    with harness.Bench(__doc__) as bench, xp.device_only():
         for case in CASES:
             compare(bench, *case)

@@ -164,7 +164,8 @@ def run(bench: Bench) -> None:
         options.out.mkdir(parents=True, exist_ok=True)
         results = {"device": bench.device.name, "preset": options.preset, "rows": rows}
         (options.out / "npbench.json").write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
-        npbench_chart(results).savefig(options.out / "npbench.svg")
+        if find_spec("matplotlib"):
+            npbench_chart(results).savefig(options.out / "npbench.svg")
     summarize(bench, rows, peers)
 
 

@@ -63,7 +63,7 @@ def new_lengths(bench: Bench) -> None:
 
 
 def main() -> None:
-    with Bench(__doc__) as bench:
+    with Bench(__doc__) as bench, xp.device_only():
         queue, hosts = bench.queue, np.random.default_rng().random((2, 64), "float32")
         arrays = [xp.asarray(host, device=queue) for host in hosts]
         buffers = [cl.Buffer.from_host(bench.context, hosts[at % 2]) for at in range(3)]
