@@ -1,6 +1,6 @@
 """What small array work costs on the host, beside the device and NumPy. The placement rule rests on this.
 
-The first rows show the size at which the device overtakes the host. The others are loops over single elements.
+The first rows show the size at which the device overtakes the host. The others loop over single elements.
 """
 
 from functools import partial
