@@ -54,6 +54,8 @@ def machine_of(device: Device, target: Target) -> Machine:
         max_work_group_size=min(target.max_work_group_size, target.max_work_item_sizes[0]),
         local_mem_size=target.local_mem_size - _DRIVER_LOCAL_BYTES * needs_room,
         registers=_registers(device),
+        # Where a kernel sets the size, as on Intel's GPUs, the sub-group shares a fixed number of registers.
+        sub_group=16 if 16 in target.sub_group_sizes else 32,
         longest_walk=_LONGEST_WALK if _has_watchdog(device) else None,
         vector_bytes=max(4 * device.native_vector_width_float, 16),
         max_parameter_size=summary.max_parameter_size,

@@ -28,6 +28,7 @@ class Machine:
     max_work_group_size: int = 256
     local_mem_size: int = 32 << 10  # What a kernel's own arrays may take.
     registers: int | None = None  # The 32-bit words that a GPU's work-item should keep to, if they are few.
+    sub_group: int = 32  # The most work-items of a GPU that should combine their values in one step.
     longest_walk: int | None = None  # A work-item's most serial steps, if a long kernel gets the GPU reset.
     vector_bytes: int = 32  # The width of a CPU's vector registers.
     max_parameter_size: int = 1024

@@ -235,8 +235,9 @@ def _registers(form: Form, tiles: Tiles) -> int:
     slice, with a 64-bit position for each vector of that."""
     words = numbers.sum_dtype(form.dtype).itemsize * part_count(form.dtype) // 4
     count = (tiles.item_rows * tiles.item_columns + 2 * (tiles.item_rows + tiles.item_columns)) * words
+    fetched = words + (ITEMSIZES[form.dtype] < 4)  # A narrow element arrives in a word before it is widened.
     for size, access in ((tiles.rows, form.a), (tiles.columns, form.b)):
-        count += ceil_div(size * tiles.depth, access.lanes * tiles.items) * (access.lanes * words + 2)
+        count += ceil_div(size * tiles.depth, access.lanes * tiles.items) * (access.lanes * fetched + 2)
     return count
 
 

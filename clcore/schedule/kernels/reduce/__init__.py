@@ -264,7 +264,7 @@ def _launch_on_gpu(plan: Plan, whole: FusedLoop, fused: FusedLoop, chunk: list[i
         arguments += [math.prod(shape), *Divisors.arguments(shape, expression.narrow)]
     per_group = schedule.group // schedule.width * (1 if schedule.along else schedule.lanes)
     size = ceil_div(math.prod(kept), per_group) * schedule.group
-    spec = GpuRows(expression, fused.row_rank, bool(chunk), schedule)
+    spec = GpuRows(expression, fused.row_rank, bool(chunk), schedule, plan.machine.sub_group)
     plan.launch(spec, [size], [schedule.group], [*arguments, *chunk])
 
 

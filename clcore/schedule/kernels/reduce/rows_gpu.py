@@ -12,7 +12,6 @@ from clcore.schedule.expression import Expression, needed_terms
 from clcore.schedule.kernels.reduce.rows import Pass, Rows
 from clcore.schedule.math.elements import Element
 
-_SUB_GROUP = 32
 # The steps of a held row that may pass its end. Each takes a predicate register, of which a GPU has few.
 MASKED = 4
 _FAN = 16  # The most partial results that a work-item reads in one exchange through local memory.
@@ -37,6 +36,7 @@ class GpuRows:
     row_rank: int
     is_split: bool
     schedule: GpuRowSchedule
+    sub_group: int
 
     def __str__(self) -> str:
         return f"{'split ' * self.is_split}reduction, {self.schedule}: {self.expression}"
@@ -49,7 +49,7 @@ class _GpuRows(Rows):
     def __init__(self, spec: GpuRows) -> None:
         schedule, narrow = spec.schedule, spec.expression.narrow
         super().__init__(ir.Builder("reduce", local_size=schedule.group), spec.expression, spec.row_rank)
-        build, self.schedule = self.build, schedule
+        build, self.schedule, self.sub_group = self.build, schedule, spec.sub_group
         self.shared: dict[str, ir.Array] = {}
         rows = declare_extent(build, "rows", narrow)
         unravel = Divisors(build, self.kept_rank, narrow).unravel
@@ -132,7 +132,7 @@ class _GpuRows(Rows):
         if schedule.along:
             state = monoid.combine_lanes(state)
             if len(state) == 1 and width > 1:
-                near, name = min(width, _SUB_GROUP), monoid.op
+                near, name = min(width, self.sub_group), monoid.op
                 if monoid.part.kind != "f":
                     name = {"fmax": "maximum", "fmin": "minimum"}.get(name, name)
                 state, width, apart = [build._unordered_reduce(name, state[0], near)], width // near, near
