@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 # A GPU's driver may add a few bytes of its own to each kernel's local arrays.
 _DRIVER_LOCAL_BYTES = 256
 # Intel's GPUs have 128 registers for a work-item at best, and begin to spill well short of that. AMD's have
-# 256, but the older ones hold a second wavefront only up to 128. Unknown GPUs are treated as AMD's.
-_INTEL_REGISTERS, _OTHER_REGISTERS = 88, 120
+# 256, but the older ones hold a second wavefront only up to 128, and the compiler adds about a third to the
+# planner's estimate. Unknown GPUs are treated as AMD's.
+_INTEL_REGISTERS, _OTHER_REGISTERS = 88, 96
 # Windows resets a GPU after a kernel of 2 seconds, and a step that waits for memory can take a microsecond.
 _LONGEST_WALK = 1 << 18
 

@@ -129,6 +129,24 @@ def test_sub_group_reductions_are_built_in_a_language_that_the_gpu_has(device, v
     assert ("sub_group_reduce_add" in source.text) == (f"-cl-std={wanted}" in source.options) == bool(wanted)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("sub_group", [16, 32])
+def test_array_reductions_are_right_with_built_in_ones(device, run_python, sub_group):
+    if device.summary.is_gpu or not device.summary.sub_group_sizes:
+        pytest.skip("needs a CPU runtime with sub-groups")
+    script = f"""
+        from tests.compiler.test_fitting import *
+
+        planner = engine_for().planner
+        planner.machine = Machine(is_gpu=True, sub_group={sub_group})
+        planner.target = dataclasses.replace(planner.target, sub_group_language="CL3.0")
+        assert "sub_group_reduce_max" in xp.explain(xp.asarray(inputs()["a"]).max(axis=1))
+        agree("a.sum(axis=1), a - a.max(axis=1, keepdims=True), a.min(), n.sum(), n.max()", **inputs())
+        assert planner.target.sub_group_language
+    """
+    run_python(script, timeout=300, CLCORE_DEVICE_ONLY=1)
+
+
 # The rest runs on the GPU that tests/faulty emulates, which refuses a launch beyond a kernel's limits.
 
 
@@ -219,7 +237,7 @@ def test_a_kernel_that_does_not_fit_is_planned_again(run_python, faulty_driver):
         check_spills()
         check_groups_and_local_memory()
     """
-    run_python(script, timeout=300, **faulty_driver, FAULTY_DEVICE="gpu")
+    run_python(script, timeout=300, **faulty_driver, FAULTY_DEVICE="gpu", CLCORE_DEVICE_ONLY=1)
 
 
 @pytest.mark.thorough
