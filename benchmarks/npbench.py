@@ -79,12 +79,13 @@ def finish(module, values) -> None:
         module.cuda.Device().synchronize()
 
 
-def is_right(found: list, expected: list) -> bool:
-    """NPBench's own tolerances."""
+def is_right(found: list, expected: list, info: dict) -> bool:
+    """NPBench's own test, with the looser tolerances that it gives a few programs."""
+    rtol, atol, error = info.get("rtol", 1e-5), info.get("atol", 1e-8), info.get("norm_error", 1e-5)
     return len(found) == len(expected) and all(
         a.shape == b.shape
         and (
-            np.allclose(a, b, 1e-5, 1e-8, equal_nan=True) or np.linalg.norm(a - b) <= 1e-5 * np.linalg.norm(b)
+            np.allclose(a, b, rtol, atol, equal_nan=True) or np.linalg.norm(a - b) <= error * np.linalg.norm(b)
         )
         for a, b in zip(found, expected, strict=True)
     )
@@ -93,7 +94,7 @@ def is_right(found: list, expected: list) -> bool:
 def measure(program: Program, library: str, limit: float, expected: list | None) -> tuple[dict, list]:
     """The first call's time and the best of up to three more. A slow peer's first call stands for those."""
     first, found = program.call(library, limit)
-    if expected is not None and not is_right(found, expected):
+    if expected is not None and not is_right(found, expected, program.info):
         raise ValueError("its result differs from NumPy's")
     calls = [first] if library != "clcore" and first["seconds"] > 2 else []
     while len(calls) < 3 and sum(call["seconds"] for call in calls) < 0.5:
