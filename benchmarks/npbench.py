@@ -85,7 +85,8 @@ def is_right(found: list, expected: list, info: dict) -> bool:
     return len(found) == len(expected) and all(
         a.shape == b.shape
         and (
-            np.allclose(a, b, rtol, atol, equal_nan=True) or np.linalg.norm(a - b) <= error * np.linalg.norm(b)
+            np.allclose(a, b, rtol, atol, equal_nan=True)
+            or np.linalg.norm(a - b) <= error * np.linalg.norm(b)
         )
         for a, b in zip(found, expected, strict=True)
     )

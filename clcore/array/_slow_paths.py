@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clcore.array import _ufunc_calls, creation, indexing, ufunc_methods
-from clcore.array._protocols import callers
+from clcore.array._protocols import callers, dispatch
 from clcore.array._protocols.deferral import deferring
 from clcore.array._protocols.host_calls import on_host
 from clcore.array._protocols.host_copies import check_allowed
@@ -74,6 +74,7 @@ def compare_with_object(array: Array, other: object, is_equal: bool) -> Any:
 vars(slow_paths).update(
     apparent_type=callers.apparent_type,
     apply_out_of_range=_ufunc_calls.apply_out_of_range,
+    apply_ufunc=dispatch.apply_ufunc,
     as_assigned=indexing.as_assigned,
     call_ufunc=call_ufunc,
     check_allowed=check_allowed,

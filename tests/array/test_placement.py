@@ -68,7 +68,7 @@ def test_iterating_launches_nothing_for_each_element():
 
 def test_an_array_moves_to_the_host_for_a_loop_and_back_for_large_work():
     def program(np):
-        a = np.array(LARGE)
+        a = np.array(LARGE) * 2
         for i in range(1, len(a)):
             a[i, :i] += a[i - 1, :i]
             a[i, i] = a[i, :i].max()
@@ -83,8 +83,17 @@ def test_an_array_moves_to_the_host_for_a_loop_and_back_for_large_work():
     assert (counts.launches, counts.host_ops) == (1, 0)
 
 
+def test_a_loop_over_new_arrays_of_moderate_size_needs_no_kernel():
+    with counting() as counts:
+        a, b = xp.asarray(LARGE), xp.zeros(LARGE.shape, "float32")
+        for i in range(len(a)):
+            b[:, i] = a[i]
+        np.testing.assert_array_equal(b, LARGE.T)
+    assert counts.launches == 0
+
+
 def test_an_array_stays_on_the_device_while_large_work_alternates_with_small():
-    x, expected = xp.asarray(LARGE), LARGE.copy()
+    x, expected = xp.asarray(LARGE) + 1, LARGE + 1
     with counting() as counts:
         for each in (x, expected):
             for step in range(200):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, SupportsIndex
 
-import numpy as np
-
 from clcore.array import pickling
 from clcore.array._protocols import dispatch, dlpack
 from clcore.array._protocols.tokens import token_of
@@ -20,9 +18,6 @@ class Protocols:
     __array_priority__ = 1.0  # Among chunks of mixed types, Dask follows the highest. NumPy's is 0.
 
     __array__ = as_numpy
-
-    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
-        return dispatch.apply_ufunc(self, ufunc, method, inputs, options)
 
     def __array_function__(
         self: Any,

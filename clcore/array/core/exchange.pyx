@@ -7,7 +7,7 @@ from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK, Engine
 from clcore.array.core.evaluation cimport await_other_queues, evaluate_node, run_to_device
 from clcore.array.core.loops cimport python_number
 from clcore.array.core.nodes cimport BUFFER_OP, Node, buffer_node
-from clcore.array.core.placement cimport is_small_storage, place_read
+from clcore.array.core.placement cimport UNUSED, is_small_storage, place_read
 from clcore.array.core.residence cimport copy_to_host, host_array, is_private, written_on_device
 from clcore.array.core.strided cimport (
     Strided,
@@ -60,6 +60,8 @@ cpdef upload(Engine engine, host):
     elif array.node.nbytes:
         dense = np.array(host, DTYPES[code], order="C")
         engine.queue.transfer(array.node.buffer, dense, True, None, False, None)
+    if array.node.data == NULL:
+        array.node.debt = UNUSED
     return array
 
 

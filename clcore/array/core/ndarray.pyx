@@ -17,6 +17,7 @@ from clcore.array.core.writes cimport assign_array, check_writeable, store
 
 import sys
 
+import numpy
 from numpy import generic, matrix, ndarray
 
 from clcore.array.core.exchange import kernel_argument
@@ -60,6 +61,9 @@ cdef Ufunc SQUARE = ufunc("square", 1)
 # In the order of Py_LT to Py_GE.
 cdef tuple COMPARISONS = tuple([
     ufunc(name, 2) for name in ("less", "less_equal", "equal", "not_equal", "greater", "greater_equal")])
+# NumPy's scalars call these for their operators, as in `numpy.float64(2) * a`.
+cdef dict OPERATORS = {
+    getattr(numpy, each.__name__): each for each in (ADD, SUBTRACT, MULTIPLY, DIVIDE, *COMPARISONS)}
 # To these an array may pass for one of NumPy's. See _protocols/callers.py.
 cdef tuple NUMPY_ONLY_MODULES = ("skimage.", "scipy.ndimage.", "matplotlib.", "pandas.")
 cdef int UINT8_CODE = DTYPES.index("uint8")
@@ -160,6 +164,12 @@ cdef class Array(Strided, Methods):
         host = buffer_for(self, flags & PyBUF_WRITABLE != 0)
         clcore_clear_exporter(buffer)  # The copy takes the place of this array as the exporter.
         PyObject_GetBuffer(host, buffer, flags)
+
+    def __array_ufunc__(self, ufunc, method, /, *inputs, **options):
+        cdef Ufunc ours = OPERATORS.get(ufunc) if method == "__call__" and not options else None
+        if ours is not None and len(inputs) == 2 and kind_of(inputs[0]) >= 0 and kind_of(inputs[1]) >= 0:
+            return ours.apply(inputs[0], inputs[1], None)
+        return slow_paths.apply_ufunc(self, ufunc, method, inputs, options)
 
     def __hash__(self):
         if not self._is_scalar:

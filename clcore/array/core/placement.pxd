@@ -2,6 +2,9 @@ from clcore.array.core cimport engine as settings
 from clcore.array.core.engine cimport ITEMSIZES
 from clcore.array.core.nodes cimport Node
 
+cdef enum:
+    UNUSED = -1  # The debt of an upload or a constant that no op has used yet.
+
 
 cdef inline bint is_small_storage(Node node) noexcept:
     return <Py_ssize_t>node.nbytes <= settings.host_limit * ITEMSIZES[node.dtype]

@@ -6,6 +6,8 @@ inputs are all on the host runs there at once. Any other is left to the device.
 A small op that is left to the device adds its cost to the debt of the arrays that kept it there, and a large
 op clears their debts. Once a debt would pay for moving an op's inputs to the host, they move. So a loop of
 small ops costs at most about twice what the better of the two places would have.
+
+An array of moderate size whose first use is a small op moves at once, which saves such a loop all its builds.
 """
 
 from cpython.object cimport PyObject
@@ -13,7 +15,7 @@ from cpython.object cimport PyObject
 from clcore.array.core.engine cimport Engine
 from clcore.array.core.evaluation cimport await_other_queues, holds_lock, run_nodes
 from clcore.array.core.host_ops cimport MOST_VISITS, compute, has_host_inputs, host_op
-from clcore.array.core.nodes cimport BUFFER_OP, INDEX_OP, Link, replace_by_scalar
+from clcore.array.core.nodes cimport BUFFER_OP, CAST_OP, INDEX_OP, Link, replace_by_scalar
 from clcore.array.core.residence cimport can_map, copy_to_host, is_private, map_to_host
 from clcore.runtime.driver cimport process
 
@@ -26,6 +28,7 @@ cdef enum:
     BYTES_PER_MICROSECOND = 5000  # To the host and back.
     # A product does more work than it has elements, and so does a reduction of a broadcast.
     MOST_WORK_PER_ELEMENT = 128
+    MODERATE_BYTES = 1 << 20
 
 cdef Py_ssize_t wait_cost = 100  # It is more than a read's, since the device also runs out of work.
 
@@ -164,7 +167,7 @@ cdef bint charge(Node node, Node storage, Py_ssize_t cost, Py_ssize_t elements, 
     cdef Node each
     cdef int index
     cdef bint is_movable = not process.pending_user_events  # A wait behind one of those might never end.
-    cdef bint are_small = True
+    cdef bint are_small = True, are_unused = True
     found.count, found.visits, found.payer = 0, MOST_VISITS, NULL
     if storage is not None:
         visit(&found, storage)
@@ -173,7 +176,8 @@ cdef bint charge(Node node, Node storage, Py_ssize_t cost, Py_ssize_t elements, 
     cdef Node payer = <Node>found.payer
     for index in range(found.count):
         each = <Node>found.nodes[index]
-        each.debt += max(cost - elements // ELEMENTS_PER_MICROSECOND, 0)
+        are_unused &= each.debt == UNUSED and each.nbytes <= MODERATE_BYTES
+        each.debt += (each.debt == UNUSED) + max(cost - elements // ELEMENTS_PER_MICROSECOND, 0)
         payer = each if each.debt > payer.debt else payer
         price += LAUNCH
         if each.op != BUFFER_OP or not can_map(each):
@@ -182,6 +186,8 @@ cdef bint charge(Node node, Node storage, Py_ssize_t cost, Py_ssize_t elements, 
         are_small &= is_small_storage(each)
     if cost == READ and node is None and found.count == 1 and are_small and each.op == BUFFER_OP:
         price = 0  # A read waits in any case.
+    if are_unused:
+        price = 0
     if found.count and (payer.debt < price or not is_movable):
         if node is not None and are_small and payer.data == NULL:
             node.debt = payer.debt  # In a loop over small arrays, each result takes the place of its inputs.
@@ -197,6 +203,9 @@ cdef bint charge(Node node, Node storage, Py_ssize_t cost, Py_ssize_t elements, 
 cdef bint move_to_host(list nodes) except -1:
     cdef Node node
     try:
+        for node in nodes:
+            if node.op == CAST_OP and node.nbytes <= MODERATE_BYTES and has_host_inputs(node):
+                compute(node)  # Such as a constant, which would need a kernel.
         if nodes:
             run_nodes((<Node>nodes[0]).engine, nodes)
         for node in nodes:

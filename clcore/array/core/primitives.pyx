@@ -17,7 +17,7 @@ from clcore.array.core.nodes cimport (
     same_engine,
     scalar_node,
 )
-from clcore.array.core.placement cimport place, place_write, small_size
+from clcore.array.core.placement cimport UNUSED, place, place_write, small_size
 from clcore.array.core.residence cimport written_on_host
 from clcore.array.core.strided cimport (
     Strided,
@@ -125,6 +125,7 @@ cdef Strided created(Node node):
         return publish(node)
     cdef Strided array = dense_array(node, node.kept, node.domain)
     node.is_small = small_size(node) >= 0
+    node.debt = 0 if node.is_small else UNUSED
     keep_within_bounds(node)
     return array
 
