@@ -165,11 +165,11 @@ cdef class Array(Strided, Methods):
         clcore_clear_exporter(buffer)  # The copy takes the place of this array as the exporter.
         PyObject_GetBuffer(host, buffer, flags)
 
-    def __array_ufunc__(self, ufunc, method, /, *inputs, **options):
-        cdef Ufunc ours = OPERATORS.get(ufunc) if method == "__call__" and not options else None
+    def __array_ufunc__(self, theirs, method, /, *inputs, **options):
+        cdef Ufunc ours = OPERATORS.get(theirs) if method == "__call__" and not options else None
         if ours is not None and len(inputs) == 2 and kind_of(inputs[0]) >= 0 and kind_of(inputs[1]) >= 0:
             return ours.apply(inputs[0], inputs[1], None)
-        return slow_paths.apply_ufunc(self, ufunc, method, inputs, options)
+        return slow_paths.apply_ufunc(self, theirs, method, inputs, options)
 
     def __hash__(self):
         if not self._is_scalar:
