@@ -90,11 +90,11 @@ def main() -> None:
     with Bench(__doc__) as bench:
         launches, finish = Launches(bench), bench.queue.finish
         times = launches.time(launches.contestants(500), 500, drain=finish)
-        bench.report("launch, 500 and then a finish", times, {"C": at_most(1.15), TYPED: speedup(1)})
+        bench.report("launch, 500 and then a finish", times, {"C": at_most(1.1), TYPED: speedup(1)})
         times = launches.time(launches.contestants(500), 500, cleanup=finish)
         bench.report("launch, the host's time alone", times)
         times = launches.time(launches.contestants(100, finish_each=True), 100)
-        bench.report("launch and finish", times, {"C": at_most(1.2)})
+        bench.report("launch and finish", times, {"C": at_most(1.15)})
         times = launches.time(launches.replays(100), 100, drain=finish)
         bench.report("replay of 100, for each launch", times, dict.fromkeys(list(times)[1:], at_most(1.05)))
 
