@@ -33,7 +33,7 @@ PLANNING = """
     class Planned(Exception):
         pass
 
-    def build(planner, plan):
+    def build(planner, plan, may_wait):
         reached.update(node.op for node in plan.graph.nodes)
         reached.update(type(launch.spec) for launch in plan.launches)
         raise Planned

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from clcore import codegen, ir
 from clcore.codegen.rings import hopper
-from clcore.ir.kernel import require_kernel
+from clcore.codegen.syntax import c_type
+from clcore.ir.kernel import Op, require_kernel
 from clcore.runtime import log
-from clcore.runtime.build.signature import STAND_INS
+from clcore.runtime.build.signature import STAND_INS, Parameter, parse_parameters
 from clcore.runtime.context import Context
 from clcore.runtime.program import Program
 
@@ -61,6 +62,23 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
         faulty_vector_math=any(each.faulty_vector_math for each in quirks),
         ptx=10 * major + minor,
     )
+
+
+class Unbuilt(NamedTuple):
+    """What is needed of a kernel to prepare its launches before it has been built."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+
+    @classmethod
+    def of(cls, kernel: ir.Kernel) -> Unbuilt:
+        def declared(op: Op) -> str:
+            if op.code == "buffer":
+                return f"global {'const ' * op.attr.readonly}{c_type(op.dtype)} *"
+            return name if (name := f"clcore_{op.dtype}") in STAND_INS else c_type(op.dtype)
+
+        listed = ", ".join(f"{declared(op)} p{number}" for number, op in enumerate(kernel.parameters))
+        return cls(kernel.name, parse_parameters(listed))
 
 
 def build_source(context: Context, source: codegen.Source) -> list[Kernel]:

@@ -12,6 +12,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from clcore import ir
+from clcore.compiler.build import Unbuilt
+from clcore.ir.verifier import local_bytes
 from clcore.runtime import log
 from clcore.runtime.errors import UnsupportedError
 from clcore.schedule.plans import KernelSpec, Launch, Machine, Plan
@@ -69,12 +72,19 @@ class Fitter:
         self._device = device
         self._known: dict[KernelSpec, Excess] = {}
 
-    def learn(self, launches: Sequence[Launch], kernels: Sequence[Kernel]) -> list[Excess]:
+    def is_sure_to_fit(self, kernel: ir.Kernel) -> bool:
+        """Whether the driver can have nothing to report of a kernel, so that it need not be built to ask."""
+        if self._device.platform._quirks.understates_kernel_limits:
+            return True
+        return not self._device.summary.is_gpu and kernel.local_size == (1, 1, 1) and not local_bytes(kernel)
+
+    def learn(self, launches: Sequence[Launch], kernels: Sequence[Kernel | Unbuilt]) -> list[Excess]:
         """Ask about the kernels that are new, and return their excesses."""
         found = []
         for launch, kernel in zip(launches, kernels, strict=True):
             if launch.spec not in self._known:
-                excess = excess_of(kernel, self._device, math.prod(launch.local_size))
+                items = math.prod(launch.local_size)
+                excess = Excess() if isinstance(kernel, Unbuilt) else excess_of(kernel, self._device, items)
                 if any(excess):
                     _log.debug("the kernel for %s %s", launch.spec, excess)
                 self._known[launch.spec] = excess

@@ -7,12 +7,13 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
-from clcore import codegen
-from clcore.compiler.build import target_of
+from clcore import codegen, ir
+from clcore.compiler.build import Unbuilt, target_of
 from clcore.compiler.fitting import Fitter
 from clcore.compiler.machine import machine_of
 from clcore.compiler.recipes import Recipes
 from clcore.compiler.records import Records
+from clcore.ir.table import RING_OPS
 from clcore.runtime import log
 from clcore.runtime.errors import BuildError
 from clcore.schedule.graph import Graph
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 Leaves: TypeAlias = "Mapping[int, tuple[Buffer | None, int, bytes]]"
 
 _log = log.logger()
+
+_TENSOR_OPS = RING_OPS | {"wmma", "load_matrices"}
 
 
 class Planner:
@@ -47,6 +50,7 @@ class Planner:
         self.machine = machine_of(queue.device, self.target)
         self.fitter = Fitter(queue.device)
         self.kernels: dict[KernelSpec, Kernel] = {}
+        self.waiting: dict[KernelSpec, ir.Kernel] = {}  # These join the next program.
         self.recipes = Recipes(self.context)
         self.records = Records(
             {
@@ -72,51 +76,79 @@ class Planner:
 
         return self.fitter.search(self.machine, plan_for)
 
-    def build(self, plan: Plan) -> list[Kernel]:
-        """The kernel of each launch. Those that are new make one program."""
+    def build(self, plan: Plan, may_wait: bool = False) -> list[Kernel | Unbuilt]:
+        """The kernel of each launch. Those that are new make one program, with all that are waiting.
+
+        With `may_wait`, they wait too, unless their build could lead to another plan.
+        """
         specs = [launch.spec for launch in plan.launches]
         if missing := [spec for spec in dict.fromkeys(specs) if spec not in self.kernels]:
             self.kernels |= self.recipes.load(missing, self.target)
-            if new := {spec: spec.build() for spec in missing if spec not in self.kernels}:
-                self.kernels |= self.recipes.build(new, self.target)
-        return [self.kernels[spec] for spec in specs]
+            absent = [spec for spec in missing if spec not in self.kernels]
+            new = {spec: self.waiting.get(spec) or spec.build() for spec in absent}
+            if may_wait and all(map(self._can_wait, new.values())):
+                self.waiting |= new
+            elif new:
+                self._build_program(new)
+        return [self.kernels.get(spec) or Unbuilt.of(self.waiting[spec]) for spec in specs]
 
-    def fit(self, graph: Graph, choose: Chooser | None = None) -> tuple[Plan, list[Kernel]]:
+    def _can_wait(self, kernel: ir.Kernel) -> bool:
+        return self.fitter.is_sure_to_fit(kernel) and not any(op.code in _TENSOR_OPS for op in kernel.ops)
+
+    def _build_program(self, new: dict[KernelSpec, ir.Kernel]) -> None:
+        self.kernels |= self.recipes.build(self.waiting | new, self.target)
+        self.waiting = {spec: kernel for spec, kernel in self.waiting.items() if spec not in self.kernels}
+
+    def build_waiting(self) -> None:
+        while self.waiting:
+            try:
+                self._build_program({})
+            except BuildError as error:
+                error.add_note("An earlier write to an array needs this. CLCORE_EAGER=1 raises at its line.")
+                self._retreat(error)
+
+    def fit(
+        self, graph: Graph, choose: Chooser | None = None, may_wait: bool = False
+    ) -> tuple[Plan, list[Kernel | Unbuilt]]:
         """A plan whose built kernels fit the device, and those kernels."""
         while True:
             plan = self.plan(graph, choose)
-            kernels = self.build(plan)
+            kernels = self.build(plan, may_wait)
             news = self.fitter.learn(plan.launches, kernels)
             if not news or (plan.machine is self.machine and not any(map(any, news))):
                 return plan, kernels
 
-    def prepare(self, graph: Graph, leaves: Leaves) -> tuple[Plan, list[Kernel], Trace]:
-        """A plan with symbolic sizes, its kernels, and the trace that tells which other sizes it serves.
-
-        If a vendor's kernel fails to build, all plans use a plainer one.
-        """
+    def prepare(
+        self, graph: Graph, leaves: Leaves, may_wait: bool = False
+    ) -> tuple[Plan, list[Kernel | Unbuilt], Trace]:
+        """A plan with symbolic sizes, its kernels, and the trace that tells which other sizes it serves."""
         if observer := Planner.observer:
             observer(self, graph, leaves)
         while True:
-            trace = Trace(has_text=bool(self.records or observer))
+            is_tuned = bool(self.records or observer)
+            trace = Trace(has_text=is_tuned)
             try:
-                return *self.fit(trace.graph(graph)), trace
+                return *self.fit(trace.graph(graph), None, may_wait and not is_tuned), trace
             except BuildError as error:
-                if self.records:
-                    _log.warning("a kernel did not build, so going on without tuned schedules: %s", error)
-                    self.records.forget()
-                    continue
-                if self.target.sub_group_language:
-                    _log.warning("a kernel did not build, so going on without cl_khr_subgroups: %s", error)
-                    self.target = dataclasses.replace(self.target, sub_group_language="")
-                    continue
-                if not self.machine.ptx:
-                    raise
-                ptx = 80 if self.machine.ptx > 80 else 0
-                way = "without Hopper's instructions" if ptx else "with portable kernels"
-                _log.warning("a vendor kernel did not build, so going on %s: %s", way, error)
-                self.machine = dataclasses.replace(self.machine, ptx=ptx)
-                self.target = dataclasses.replace(self.target, ptx=ptx)
+                self._retreat(error)
+
+    def _retreat(self, error: BuildError) -> None:
+        """After a failed build, use plainer kernels from now on. Raises the error if there are none."""
+        if self.records:
+            _log.warning("a kernel did not build, so going on without tuned schedules: %s", error)
+            self.records.forget()
+            return
+        if self.target.sub_group_language:
+            _log.warning("a kernel did not build, so going on without cl_khr_subgroups: %s", error)
+            self.target = dataclasses.replace(self.target, sub_group_language="")
+            return
+        if not self.machine.ptx:
+            raise error
+        ptx = 80 if self.machine.ptx > 80 else 0
+        way = "without Hopper's instructions" if ptx else "with portable kernels"
+        _log.warning("a vendor kernel did not build, so going on %s: %s", way, error)
+        self.machine = dataclasses.replace(self.machine, ptx=ptx)
+        self.target = dataclasses.replace(self.target, ptx=ptx)
 
     def source(self, spec: KernelSpec) -> str:
         return codegen.render(spec.build(), self.target)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from clcore import ir
 from clcore.compiler.trial import Trial
@@ -117,7 +117,8 @@ def _entry(problem: _Problem, candidate: Any) -> _Entry:
         # A graph may contain a problem twice, with different schedules on offer.
         return next((other for other in others() if other == candidate), default)
 
-    return _Entry(candidate, *problem.planner.fit(problem.trial.graph, choose))
+    plan, kernels = problem.planner.fit(problem.trial.graph, choose)
+    return _Entry(candidate, plan, cast("list[Kernel]", kernels))  # None was allowed to wait.
 
 
 def _search(problem: _Problem, deadline: float, advance: Callable[[], object]) -> Tuned:

@@ -140,7 +140,7 @@ cdef cl_int launch_on_companion(
 cdef size_t bytes_of(Kernel origin, const Argument *frame, const Grid *grid) except? 0:
     sizes = {}
     for index in range(origin.declared.count):
-        if origin.declared.rules[index].role == POINTER and frame[index].value != NULL:
+        if origin.declared.rules[index].role == POINTER and frame[index].handle != NULL:
             memory = <Storage>frame[index].handle
             sizes[<size_t>(<Storage>memory).ptr] = memory.nbytes
     return min(sum(sizes.values()), grid.footprint) if grid.footprint else sum(sizes.values())

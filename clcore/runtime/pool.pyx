@@ -18,6 +18,7 @@ from clcore.runtime.sync.queue_uses cimport QueueUses
 
 from clcore.runtime import log
 from clcore.runtime.errors import OutOfMemoryError
+from clcore.runtime.sync import held_launches
 
 
 cdef extern from "clcore_python.h":
@@ -27,6 +28,8 @@ cdef extern from "clcore_python.h":
     int clcore_bit_length(size_t)
     void PyObject_GC_UnTrack(void *)
     void Py_SET_REFCNT(PyObject *, Py_ssize_t)
+
+cdef dict held = held_launches.by_queue
 
 # Eight bins for each power of two, so that at most an eighth of a block is wasted.
 cdef enum:
@@ -74,6 +77,7 @@ cdef class PooledBuffer(Buffer):
             self.queue_uses = QueueUses()
         if self.reused and home is not None and <size_t>queue.ptr not in self.queue_uses.queues:
             # The pool's own queue may still be working on the block's previous contents.
+            held_launches.submit(home.state)
             check(self.api.clEnqueueMarkerWithWaitList(home.ptr, 0, NULL, &marker),
                   "clEnqueueMarkerWithWaitList")
             status = self.api.clFlush(home.ptr)
@@ -241,6 +245,9 @@ cdef class Pool(Handle):
 
     cdef void free_block(self, int index, void *block) noexcept:
         self.cached_bytes -= self.bin_size(index)
+        if held and self.queue is not None and self.queue.state in held:
+            held[self.queue.state].blocks.append(<size_t>block)
+            return
         with nogil:
             self.api.clReleaseMemObject(block)
 
@@ -266,6 +273,7 @@ cdef class Pool(Handle):
     def trim(self, keep=0):
         """Give cached memory back to the driver, down to `keep` bytes. Returns the bytes freed."""
         alive(self)
+        held_launches.submit(self.queue.state)
         cdef size_t freed = self.shrink(to_size(keep, "keep"))
         flush_deferred_frees(self.api)
         return freed

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from clcore.runtime import causes
 from clcore.runtime.launch_timer import TimedLaunch, listen, stop_listening
+from clcore.runtime.sync import held_launches
 
 # A launch is tiny if it touches so few bytes, and its kernel can end so soon, that starting it is most of it.
 _TINY_BYTES, _TINY_NS = 256 << 10, 100_000
@@ -155,6 +156,7 @@ def profile(trace: str | PathLike[str] | None = None, *, quiet: bool = False) ->
     At its end, wait for them, print a summary unless `quiet`, and write a trace for Perfetto if given a path.
     The summary names the lines that cause the most builds, waits, host copies and tiny launches.
     """
+    held_launches.submit_all()
     found, began = Profile(), time.perf_counter_ns()
     timed: list[TimedLaunch] = []
     events: list[tuple[str, causes.Place, int]] = []

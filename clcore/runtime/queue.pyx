@@ -7,7 +7,7 @@ from clcore.runtime.cl cimport (
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, cl_int, cl_mem, cl_uint, cl_ulong,
 )
 from clcore.runtime.command cimport Command, begin
-from clcore.runtime.context cimport Context, as_context, pack_handles
+from clcore.runtime.context cimport Context, as_context, children_of, pack_handles
 from clcore.runtime.driver cimport check, process
 from clcore.runtime.handle cimport BUFFER, QUEUE, alive, end_use, wrapper_classes
 from clcore.runtime.host cimport HostView, view_host
@@ -26,8 +26,10 @@ import numpy as np
 from clcore.runtime.enums import DeviceType
 from clcore.runtime.errors import UnsupportedError
 from clcore.runtime.info import QueueInfo
+from clcore.runtime.sync import held_launches
 from clcore.runtime.sync import shutdown  # no-cython-lint: it registers itself to run at exit.
 
+cdef dict held = held_launches.by_queue
 cdef size_t STAGING_THRESHOLD = 16 << 20
 
 
@@ -66,7 +68,10 @@ cdef class Queue(QueueBase, QueueInfo):
 
     cdef int attach(self) except -1:
         self.target = QueueInfo.device.__get__(self)
-        self.state.is_shared = True
+        for wrapper in children_of(self.owner, QUEUE):  # Each can give commands that the others do not see.
+            if (<Queue>wrapper).ptr == self.ptr:
+                (<Queue>wrapper).state.is_shared = True
+                submit_held(wrapper)
         configure(self)
         return 0
 
@@ -81,6 +86,7 @@ cdef class Queue(QueueBase, QueueInfo):
         """The driver's handle, as an integer."""
         alive(self)
         self.state.is_shared = True
+        submit_held(self)
         return <size_t>self.ptr
 
     cdef void drop(self) noexcept:
@@ -98,6 +104,7 @@ cdef class Queue(QueueBase, QueueInfo):
 
     def release(self):
         """Free this object now. The commands that it has still run."""
+        held.pop(self.state, None)  # Nothing could read the results of these.
         if self.live and self.in_use and not process.detached:
             self.api.clFlush(self.ptr)  # The driver's release would flush, but it is deferred.
         Handle.release(self)
@@ -106,6 +113,7 @@ cdef class Queue(QueueBase, QueueInfo):
     def flush(self):
         """Send the commands to the device, without waiting for them."""
         cdef cl_int status
+        submit_held(self)
         alive(self)
         self.in_use += 1
         with nogil:
@@ -115,6 +123,7 @@ cdef class Queue(QueueBase, QueueInfo):
 
     def finish(self):
         """Block until every command is complete. Raises Error if one has failed since the last wait."""
+        submit_held(self)
         cdef Position position = self.state.position
         self.state.raise_failures(position, self.drain(), "clFinish")
 
@@ -253,6 +262,12 @@ cdef class Queue(QueueBase, QueueInfo):
 
 
 wrapper_classes["Queue"] = Queue
+
+
+cdef inline int submit_held(Queue queue) except -1:
+    if held:
+        held_launches.submit(queue.state)
+    return 0
 
 
 cdef configure(Queue queue):

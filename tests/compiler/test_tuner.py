@@ -121,7 +121,7 @@ def test_a_record_that_does_not_build_gives_way_to_the_default(x, monkeypatch, c
     xp.tune(x * 3 + 1, budget=600, progress=False)
     real = Planner.build
 
-    def build(planner, plan):
+    def build(planner, plan, may_wait):
         return real(planner, plan) if is_default(plan) else cl.Program(planner.context, "not a program")
 
     monkeypatch.setattr(Planner, "build", build)

@@ -1,6 +1,6 @@
 """From pending nodes to launches: when a graph is evaluated, and in what pieces."""
 
-from clcore.array.core cimport engine as settings
+from clcore.array.core cimport backlog, engine as settings
 from clcore.array.core.host_ops cimport compute, has_host_inputs
 from clcore.array.core.nodes cimport ASSIGN_OP, BUFFER_OP, INDEX_OP, next_orphan_limit
 from clcore.array.core.plan_cache cimport Binding, PlanCache
@@ -201,9 +201,11 @@ cdef int evaluate_node(Node node) except -1:
         return 0
     cdef Engine engine = node.engine
     engine.lock()
+    backlog.awaited += 1
     try:
         return run_node(node)
     finally:
+        backlog.awaited -= 1
         engine.unlock()
 
 

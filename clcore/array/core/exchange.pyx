@@ -37,6 +37,7 @@ import numpy as np
 from clcore.array.core.precision import narrow
 from clcore.runtime import causes
 from clcore.runtime.mapping import write_converted
+from clcore.runtime.sync import held_launches
 
 cnp.import_array()
 
@@ -167,6 +168,7 @@ def export_buffer(Strided array not None):
     engine.lock()
     try:
         node = device_storage(array, True)
+        held_launches.submit(engine.queue.state)
         node.exported = True
     finally:
         engine.unlock()

@@ -13,6 +13,7 @@ ctypedef struct Field:
 @cython.final
 cdef class Executable:
     cdef list steps
+    cdef bint lacks_kernels  # Some of the steps' kernels were not built when it last looked.
     cdef Py_ssize_t node_count, slot_count
     cdef bytearray stored  # For each node, whether the plan stores it. None if it stores only a few.
     cdef object first_write  # The first step that has the target of a write, or None.
@@ -22,4 +23,5 @@ cdef class Executable:
     cdef bytes values  # The results that the fields now hold.
 
     cdef void mark_needed(self, Slot *slots) noexcept
+    cdef bint must_hold(self, Engine engine, const Slot *slots) except -1
     cdef int run(self, Engine engine, Slot *slots, bytes values) except -1

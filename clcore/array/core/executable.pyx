@@ -7,8 +7,11 @@ from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport INT32_MAX, INT32_MIN, UINT32_MAX, int64_t, uint32_t
 
+from clcore.array.core.backlog cimport hold, may_hold
 from clcore.array.core.nodes cimport INDEX_OP, Link, Node
-from clcore.runtime.arguments cimport SCALAR as SCALAR_ROLE, Argument, Grid, Rule, end_frame_use, parse_grid
+from clcore.runtime.arguments cimport (
+    SCALAR as SCALAR_ROLE, Argument, Grid, Rule, Signature, end_frame_use, parse_grid,
+)
 from clcore.runtime.driver cimport process
 from clcore.runtime.handle cimport Handle, alive
 from clcore.runtime.kernel cimport Kernel
@@ -18,8 +21,11 @@ from clcore.runtime.values cimport INT, LONG, UINT, ULONG
 import math
 
 from clcore.runtime import log
+from clcore.runtime.sync import held_launches
 from clcore.schedule.plans import Memory, Offset, Scalar
 from clcore.schedule.symbolic import Size, replaced, value_of
+
+cdef dict held = held_launches.by_queue
 
 cdef enum Source:
     LEAF_MEMORY, NEW_MEMORY, OFFSET, SCALAR
@@ -51,7 +57,9 @@ cdef int add_field(list fields, value, void *address, size_t nbytes, low, high=P
 
 @cython.final
 cdef class Step:
-    cdef Kernel kernel
+    cdef object spec
+    cdef Kernel kernel  # None until it has been built.
+    cdef Signature declared
     cdef Grid grid
     cdef Argument *frame
     cdef Patch *patches
@@ -59,10 +67,15 @@ cdef class Step:
     cdef list last_uses  # The scratch slots that no later step needs.
     cdef list last_reads  # Likewise the stored nodes, other than outputs.
 
-    def __init__(self, Engine engine, Kernel kernel, launch, plan, list fields):
+    def __init__(self, Engine engine, kernel, launch, plan, list fields):
         cdef Patch *patch
         cdef int index
-        self.kernel, self.last_uses, self.last_reads, self.arguments = kernel, [], [], len(launch.arguments)
+        self.spec, self.arguments = launch.spec, len(launch.arguments)
+        self.last_uses, self.last_reads = [], []
+        if isinstance(kernel, Kernel):
+            self.kernel, self.declared = kernel, (<Kernel>kernel).declared
+        else:
+            self.declared = Signature(kernel.name, kernel.parameters)
         total = replaced(launch.global_size, value_of)
         parse_grid(kernel.name, total, replaced(launch.local_size), None, &self.grid)
         for index, size in enumerate(launch.global_size):
@@ -72,27 +85,27 @@ cdef class Step:
         footprint = plan.footprint(launch)
         self.grid.footprint = min(value_of(footprint), PY_SSIZE_T_MAX)
         add_field(fields, footprint, &self.grid.footprint, sizeof(size_t), 0)
-        kernel.declared.check_count(self.arguments)
-        self.frame = <Argument *>PyMem_Calloc(1, kernel.declared.frame_size + 1)
+        self.declared.check_count(self.arguments)
+        self.frame = <Argument *>PyMem_Calloc(1, self.declared.frame_size + 1)
         self.patches = <Patch *>PyMem_Calloc(self.arguments + 1, sizeof(Patch))
         if self.frame == NULL or self.patches == NULL:
             raise MemoryError()
         for index, argument in enumerate(launch.arguments):
             patch = &self.patches[self.count]
             if isinstance(argument, Memory):
-                kernel.declared.convert(index, None, engine.queue, self.frame)
+                self.declared.convert(index, None, engine.queue, self.frame)
                 nbytes = plan.allocations.get(argument.slot, 0)
                 source = NEW_MEMORY if argument.slot in plan.allocations else LEAF_MEMORY
                 patch[0] = Patch(source, index, argument.slot, value_of(nbytes))
                 add_field(fields, nbytes, &patch.number, sizeof(Py_ssize_t), 1)
             elif isinstance(argument, Offset) and argument.slot not in plan.allocations:
-                kernel.declared.convert(index, 0, engine.queue, self.frame)
+                self.declared.convert(index, 0, engine.queue, self.frame)
                 if self.frame[index].size != sizeof(int64_t):
-                    raise TypeError(f"{kernel.declared.label(index)} is an offset, so it must be int64")
+                    raise TypeError(f"{self.declared.label(index)} is an offset, so it must be int64")
                 patch[0] = Patch(OFFSET, index, argument.slot, value_of(argument.plus))
                 add_field(fields, argument.plus, &patch.number, sizeof(Py_ssize_t), -PY_SSIZE_T_MAX)
             elif isinstance(argument, Scalar):
-                kernel.declared.convert(index, 0, engine.queue, self.frame)
+                self.declared.convert(index, 0, engine.queue, self.frame)
                 patch[0] = Patch(SCALAR, index, argument.slot, argument.part)
             else:
                 value = argument.plus if isinstance(argument, Offset) else argument
@@ -101,18 +114,18 @@ cdef class Step:
             self.count += 1
 
     cdef int set_number(self, Engine engine, int index, value, list fields) except -1:
-        cdef const Rule *rule = &self.kernel.declared.rules[index]
+        cdef const Rule *rule = &self.declared.rules[index]
         if rule.role == SCALAR_ROLE and rule.element in RANGES:
             low, high = RANGES[rule.element]
             add_field(fields, value, &self.frame[index].small, rule.nbytes, low, high)
             value = value_of(value)
-        return self.kernel.declared.convert(index, replaced(value), engine.queue, self.frame)
+        return self.declared.convert(index, replaced(value), engine.queue, self.frame)
 
     def __dealloc__(self):
         PyMem_Free(self.frame)
         PyMem_Free(self.patches)
 
-    cdef int run(self, Engine engine, const Slot *slots, list made) except -1:
+    cdef int run(self, Engine engine, const Slot *slots, list made, bint holds) except -1:
         cdef const Patch *patch
         cdef Argument *argument
         cdef Buffer buffer
@@ -139,11 +152,14 @@ cdef class Step:
             if self.frame[index].handle != NULL:
                 (<Handle>self.frame[index].handle).in_use += 1
         try:
-            self.kernel.enqueue(engine.queue, &self.grid, self.frame, 0, NULL, NULL)
+            if holds:
+                hold(engine, self.spec, self.kernel, &self.grid, self.frame, self.arguments)
+            else:
+                self.kernel.enqueue(engine.queue, &self.grid, self.frame, 0, NULL, NULL)
         finally:
             end_frame_use(self.frame, self.arguments)
         if process.log_launches:
-            log.debug("launch", "%s", self.kernel.name)
+            log.debug("launch", "%s", self.declared.name)
         for slot in self.last_uses:
             made[slot] = None
         for slot in self.last_reads:
@@ -159,6 +175,7 @@ cdef class Executable:
     def __init__(self, Engine engine, plan, kernels, trace):
         fields = []
         self.steps = [Step(engine, *pair, plan, fields) for pair in zip(kernels, plan.launches)]
+        self.lacks_kernels = not all([isinstance(kernel, Kernel) for kernel in kernels])
         self.formulas = Formulas(*trace.formulas([size for size, _, _ in fields]))
         self.fields = <Field *>PyMem_Calloc(len(fields) + 1, sizeof(Field))
         if self.fields == NULL:
@@ -211,12 +228,25 @@ cdef class Executable:
                     slots[reader.number].is_needed and not self.stored[reader.number])
                 link = link.next
 
+    cdef bint must_hold(self, Engine engine, const Slot *slots) except -1:
+        """Whether this run joins the backlog. If it does not, every step now has its kernel."""
+        cdef Step step
+        cdef bint holds = may_hold(engine, slots, self.node_count)
+        if self.lacks_kernels:
+            if not holds:
+                engine.planner.build_waiting()
+            for step in self.steps:
+                step.kernel = step.kernel or engine.planner.kernels.get(step.spec)
+            self.lacks_kernels = any([step.kernel is None for step in self.steps])
+        return holds and (self.lacks_kernels or engine.queue.state in held)
+
     cdef int run(self, Engine engine, Slot *slots, bytes values) except -1:
         """The graph changes only once every launch is enqueued, so a failure leaves it as it was."""
         cdef list made = [None] * self.slot_count
         cdef Py_ssize_t number
         cdef Node node
         cdef int64_t value
+        cdef bint holds = (self.lacks_kernels or len(held) > 0) and self.must_hold(engine, slots)
         if values is not self.values:
             self.values = values
             for number in range(self.formulas.result_count):
@@ -229,7 +259,7 @@ cdef class Executable:
             self.mark_needed(slots)
         self.has_written = False
         for step in self.steps:
-            (<Step>step).run(engine, slots, made)
+            (<Step>step).run(engine, slots, made, holds)
             self.has_written |= step is self.first_write
         for number in range(self.node_count):
             node = <Node>slots[number].node

@@ -9,6 +9,8 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.string cimport memcmp
 
+from clcore.array.core.backlog cimport may_hold
+
 cdef enum:
     MOST_KEYS = 4096
     MOST_EXECUTABLES = 128  # In one family.
@@ -77,7 +79,9 @@ cdef class PlanCache:
                     executables.insert(0, executables.pop(index))
                 break
         else:
-            binding.executable = Executable(engine, *engine.planner.prepare(walker.decode(), walker.leaves()))
+            may_wait = may_hold(engine, walker.slots, walker.count)
+            prepared = engine.planner.prepare(walker.decode(), walker.leaves(), may_wait)
+            binding.executable = Executable(engine, *prepared)
             binding.values = binding.executable.formulas.evaluate(walker.sizes)
             if binding.values is not None:  # Otherwise its formulas overflow, and it serves this graph alone.
                 if len(executables) == MOST_EXECUTABLES:

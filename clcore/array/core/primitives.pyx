@@ -2,6 +2,7 @@
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
+from clcore.array.core cimport backlog
 from clcore.array.core.engine cimport BOOL_CODE, INT64_CODE, MAX_RANK, Engine
 from clcore.array.core.evaluation cimport evaluate_node, graph_of, keep_within_bounds, run_node, run_nodes
 from clcore.array.core.host_ops cimport compute_inputs, compute_into
@@ -38,8 +39,10 @@ import numpy as np
 
 from clcore.runtime.errors import OutOfMemoryError
 from clcore.runtime.quirks import large_buffers
+from clcore.runtime.sync import held_launches
 from clcore.schedule import graph as graphs
 
+cdef dict held = held_launches.by_queue
 cdef dict OPS = graphs.OPS
 
 
@@ -226,13 +229,17 @@ def evaluate(*arrays):
     cdef Engine engine
     if len(arrays) == 1 and isinstance(arrays[0], Strided):
         evaluate_node(storage(<Strided>arrays[0]))
-        return
-    for engine, nodes in pending_by_engine(arrays).items():
-        engine.lock()
-        try:
-            run_nodes(engine, nodes)
-        finally:
-            engine.unlock()
+    else:
+        for engine, nodes in pending_by_engine(arrays).items():
+            engine.lock()
+            backlog.awaited += 1
+            try:
+                run_nodes(engine, nodes)
+            finally:
+                backlog.awaited -= 1
+                engine.unlock()
+    if held:
+        held_launches.submit_all()
 
 
 def graphs_of(*arrays):

@@ -9,6 +9,8 @@ from clcore.runtime.sync.event_ref cimport EventRef, enqueue_marker
 from clcore.runtime.sync.queue_state cimport QueueState
 from clcore.runtime.sync.waiting cimport await_briefly, await_event
 
+from clcore.runtime.sync import held_launches
+
 # A driver holds up to 1.5 kB for each waiting command. A shallow queue holds 339 to 1,019 commands.
 cdef Position PERIOD = 4096, SHALLOW_PERIOD = 128
 # How long to wait for a queue that may be blocked by a user event which only the waiting thread would end.
@@ -22,6 +24,8 @@ cdef void limit_depth(QueueBase queue, bint is_shallow) noexcept:
 cdef int throttle(QueueBase queue) except -1:
     """Wait for the previous checkpoint, unless that could deadlock, and enqueue a new one."""
     cdef QueueState state = queue.state
+    if state.next_checkpoint == 0 and not held_launches.submit(state):
+        return 0
     cdef EventRef previous = state.checkpoint
     alive(queue)
     queue.in_use += 1
@@ -38,7 +42,7 @@ cdef int throttle(QueueBase queue) except -1:
         if not state.is_unthrottled:
             state.checkpoint = enqueue_marker(queue.api, queue.ptr, 0, NULL)
             check(queue.api.clFlush(queue.ptr), "clFlush")
-        state.next_checkpoint = state.position + state.period
+        state.next_checkpoint = 0 if state in held_launches.by_queue else state.position + state.period
     finally:
         end_use(queue)
     return 0

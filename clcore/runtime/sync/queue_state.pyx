@@ -9,7 +9,9 @@ from clcore.runtime.sync.waiting cimport await_event
 from weakref import ref
 
 from clcore.runtime import causes
+from clcore.runtime.sync import held_launches
 
+cdef dict held = held_launches.by_queue
 cdef list profiles = causes.listeners
 cdef dict queues = {}  # Weak references, by id.
 # Work on this many bytes takes longer than a flush, and so do this many of the smallest commands on a GPU.
@@ -30,7 +32,7 @@ cdef class QueueState(FailureTracker):
 
 cdef void note_completed(QueueState state, Position position) noexcept:
     state.completed = max(state.completed, position)
-    if state.completed == state.position:
+    if state.completed == state.position and not (held and state in held):
         state.unflushed_bytes = 0
         state.next_checkpoint, state.checkpoint, state.is_unthrottled = position + state.period, None, False
 
@@ -49,6 +51,7 @@ cdef class QueueBase(Handle):
     cdef void unregister(self) noexcept:
         """This comes first in drop(), or another thread could find the queue during its destructor."""
         queues.pop(id(self), None)
+        held.pop(self.state, None)
         self.state.idle_marker = self.state.checkpoint = None  # An event of the queue may keep the state.
 
     cdef bint may_be_busy(self) noexcept:
@@ -71,6 +74,8 @@ cdef class QueueBase(Handle):
 
     cdef cl_int drain(self) except? 1:
         """Wait for every command. Returns the driver's status, for the caller to give to raise_failures()."""
+        if held:
+            held_launches.submit(self.state)
         cdef Position position = self.state.position
         cdef cl_int status
         cdef EventRef marker
