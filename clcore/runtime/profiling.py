@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clcore.runtime import causes
+from clcore.runtime.handle import stats
 from clcore.runtime.launch_timer import TimedLaunch, listen, stop_listening
 from clcore.runtime.sync import held_launches
 
@@ -91,9 +92,12 @@ class Profile:
     def __init__(self) -> None:
         self.launches: list[Launch] = []
         self.causes: list[Cause] = []
+        self.host_ops = self.device_ops = 0
 
     def __str__(self) -> str:
-        return "\n\n".join(filter(None, [self._table(), *map(self._advice, _KINDS)]))
+        ops = self.host_ops + self.device_ops
+        places = f"{self.host_ops} of {ops} array ops were small, and ran on the host" * bool(self.host_ops)
+        return "\n\n".join(filter(None, [self._table(), places, *map(self._advice, _KINDS)]))
 
     def _advice(self, name: str) -> str:
         kind, ranked = _KINDS[name], [cause for cause in self.causes if cause.kind == name]
@@ -157,7 +161,7 @@ def profile(trace: str | PathLike[str] | None = None, *, quiet: bool = False) ->
     The summary names the lines that cause the most builds, waits, host copies and tiny launches.
     """
     held_launches.submit_all()
-    found, began = Profile(), time.perf_counter_ns()
+    found, before, began = Profile(), stats(), time.perf_counter_ns()
     timed: list[TimedLaunch] = []
     events: list[tuple[str, causes.Place, int]] = []
     causes.own_packages.add(causes.package_of(sys._getframe(2)))  # Between them is contextlib's frame.
@@ -168,6 +172,8 @@ def profile(trace: str | PathLike[str] | None = None, *, quiet: bool = False) ->
     finally:
         stop_listening(timed)
         causes.listeners[:] = [each for each in causes.listeners if each is not events]
+    after = stats()
+    found.host_ops, found.device_ops = after.host_ops - before.host_ops, after.device_ops - before.device_ops
     # Each device has a clock of its own. The host read its clock just before each launch was queued.
     offsets: dict[int, int] = {}
     for each in timed:

@@ -101,6 +101,16 @@ def test_a_library_is_named_beside_the_line_that_called_it(library, monkeypatch)
     assert blamed(library.main(large), "host copies") == [("return np.asarray(a)", 1)]
 
 
+def test_the_summary_says_how_many_ops_ran_on_the_host():
+    with xp.device_only(False):
+        small, large = xp.asarray(np.ones(8, "float32")), xp.asarray(np.ones(1 << 20, "float32"))
+        xp.evaluate(-small, -large)
+        with cl.profile(quiet=True) as found:
+            xp.evaluate(small + small, small * small, -large)
+    assert (found.host_ops, found.device_ops, len(found.launches)) == (2, 1, 1)
+    assert "2 of 3 array ops were small, and ran on the host" in str(found)
+
+
 def test_nested_blocks_each_see_their_own_part(queue):
     with cl.profile(quiet=True) as outer:
         with cl.profile(quiet=True) as inner:
