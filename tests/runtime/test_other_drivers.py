@@ -3,6 +3,7 @@
 tests/faulty counts the calls and stands in for drivers that cannot run here. CI also runs this on rusticl.
 """
 
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -218,4 +219,4 @@ def test_rusticl_on_a_cpu_is_the_last_choice_and_on_a_gpu_the_first():
         device("Intel(R) OpenCL", "CPU", 2),
         device("rusticl", "GPU", 1),
     ]
-    assert sorted(worst_first[::-1], key=_rank) == worst_first
+    assert all(_rank(worse) < _rank(better) for worse, better in itertools.pairwise(worst_first))
