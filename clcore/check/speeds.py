@@ -25,6 +25,10 @@ def _seconds(queue: cl.Queue, work: Callable[[], object]) -> float:
     return min(times)
 
 
+def _figure(value: float) -> str:
+    return f"{value:,.1f}" if value >= 1 else f"{value:.3f}"
+
+
 def _count(queue: cl.Queue) -> int:
     """How many 32-bit values to move: more than most caches hold, if the device has the room."""
     return min(128 << 20, queue.device.max_mem_alloc_size, queue.device.global_mem_size // 8) // 4
@@ -36,7 +40,8 @@ def _transfers(queue: cl.Queue) -> str:
     up = _seconds(queue, partial(queue.write, buffer, host))
     down = _seconds(queue, partial(queue.read, buffer, back))
     compare(back, host)
-    return f"{host.nbytes / up / 1e9:.1f} GB/s to the device, {host.nbytes / down / 1e9:.1f} GB/s back"
+    gigabytes = host.nbytes / 1e9
+    return f"{_figure(gigabytes / up)} GB/s to the device, {_figure(gigabytes / down)} GB/s back"
 
 
 def _bandwidth(queue: cl.Queue) -> str:
@@ -44,7 +49,7 @@ def _bandwidth(queue: cl.Queue) -> str:
     x = xp.asarray(host)
     seconds = _seconds(queue, lambda: xp.evaluate(x + 1))
     compare((x + 1).to_numpy(), host + 1)
-    return f"{2 * host.nbytes / seconds / 1e9:.1f} GB/s read and written by x + 1"
+    return f"{_figure(2 * host.nbytes / seconds / 1e9)} GB/s read and written by x + 1"
 
 
 def _launches(queue: cl.Queue) -> str:
@@ -70,7 +75,7 @@ def _matmul(queue: cl.Queue) -> str:
         if seconds > 0.02:
             break
     compare((a @ a).to_numpy()[::61], widened(host[::61]) @ widened(host), 1024)
-    return f"{2 * n**3 / seconds / 1e9:,.1f} GFLOP/s in float32, at {n} x {n}"
+    return f"{_figure(2 * n**3 / seconds / 1e9)} GFLOP/s in float32, at {n} x {n}"
 
 
 CHECKS = [

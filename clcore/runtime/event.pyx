@@ -93,12 +93,15 @@ cdef class Event(Handle, EventInfo):
         """The time from the start of this command to the end of a later one. Waits for both."""
         wait([self, later])
         try:
-            return later.end_ns - self.start_ns
+            start, stop = self.start_ns, later.end_ns
         except Error as error:
             if error.status != Status.PROFILING_INFO_NOT_AVAILABLE:
                 raise
+            start = stop = 0
+        if not (start and stop):  # rusticl answers with zeros in place of that error.
             raise Error("only the commands of a Queue(context, profiling=True) are timed",
-                        error.status, error.call) from None
+                        Status.PROFILING_INFO_NOT_AVAILABLE, "clGetEventProfilingInfo")
+        return stop - start
 
     cdef str describe(self):
         return f"{self.command_type.name}, {self.status.name}"
