@@ -11,6 +11,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from clcore import codegen, ir
@@ -44,6 +45,12 @@ def _described(value: Any) -> str:
     return f"{kind.__module__}.{kind.__qualname__}({','.join(map(_described, value))})"
 
 
+@lru_cache(8)
+def _setting(generator: str, drivers: tuple[str, ...], target: codegen.Target) -> str:
+    """The part of a recipe that all of a planner's specs share."""
+    return _described((_FORMAT, generator, drivers, target))
+
+
 def _name_for(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest() + cache.RECIPE
 
@@ -60,9 +67,11 @@ class Recipes:
     def _keys(self, specs: Iterable[KernelSpec], target: codegen.Target) -> dict[KernelSpec, str]:
         """The names of the specs' entries. A spec that depends on other code than clcore's has none."""
         generator, found = fingerprint.fingerprint(), {}
-        for spec in specs if generator and "ir" not in log.debugged else ():
+        if not generator or "ir" in log.debugged:
+            return {}
+        for spec in specs:
             try:
-                found[spec] = _name_for(_described((_FORMAT, generator, self._drivers, target, spec)))
+                found[spec] = _name_for(_setting(generator, self._drivers, target) + _described(spec))
             except TypeError as error:
                 log.debug("source", "cannot cache the recipe of %s: %s", spec, error)
         return found

@@ -121,8 +121,10 @@ def renumber(op: Op, moved: Sequence[int]) -> Op:
     code, dtype, lanes, args, attr = op
     if not args:
         return op
-    # This skips the NamedTuple's slow Python constructor, because every pass calls it for every op.
-    return tuple.__new__(Op, (code, dtype, lanes, tuple([moved[arg] for arg in args]), attr))
+    # Every pass calls this for every op. So it skips a comprehension for the commonest case, and it skips the
+    # NamedTuple's slow Python constructor.
+    new = (moved[args[0]], moved[args[1]]) if len(args) == 2 else tuple([moved[arg] for arg in args])
+    return op if new == args else tuple.__new__(Op, (code, dtype, lanes, new, attr))
 
 
 def reorder(ops: Sequence[Op], order: Sequence[int]) -> list[Op]:

@@ -65,6 +65,19 @@ def test_a_loop_of_different_writes_builds_one_program(engine):
     assert counts == [(1, counts[1][1]), (0, counts[1][1])]
 
 
+def test_operands_from_the_host_keep_their_place_among_them(engine):
+    host = np.ones((64, 4096), "int32")
+    with xp.device_only(False):
+        a, builds = xp.asarray(host), cl.stats().builds
+        for step in range(1, 6):
+            a += xp.asarray(HOST * step)  # Each upload takes the block of the one before.
+            a ^= xp.asarray(HOST + step)
+            host = (host + HOST * step) ^ (HOST + step)
+        assert cl.stats().builds == builds
+        np.testing.assert_array_equal(a, host)
+    assert cl.stats().builds == builds + 1
+
+
 @pytest.mark.parametrize(
     "use",
     [

@@ -7,3 +7,4 @@ cdef int awaited  # How many evaluations are in progress whose caller needs them
 
 cdef bint may_hold(Engine engine, const Slot *slots, Py_ssize_t count) except -1
 cdef int hold(Engine engine, spec, Kernel kernel, const Grid *grid, Argument *frame, int count) except -1
+cdef bint hold_upload(Engine engine, void *block, bytes data) except -1

@@ -1,8 +1,8 @@
 """Launches that queue up behind a missing kernel, so that all the missing ones make one program.
 
 Much of a build's cost is the same for one kernel as for ten. So a write whose kernel is new is held back, and
-so is each launch after it, until something else needs the queue. Only the time of a launch changes: the graph
-and the pool go on as if it had been enqueued, since it keeps the handles of its memory and not the buffers.
+so is each launch and small upload after it, until something else needs the queue. Only their time changes.
+The graph and the pool go on as if they had been enqueued, since they keep the driver's handles, not buffers.
 """
 
 cimport cython
@@ -13,9 +13,10 @@ from libc.string cimport memcpy
 from clcore.array.core cimport engine as settings
 from clcore.array.core.nodes cimport Node
 from clcore.runtime cimport kernel as launching
+from clcore.runtime.cl cimport cl_int
+from clcore.runtime.command cimport Command, begin
 from clcore.runtime.driver cimport process
 from clcore.runtime.handle cimport counters
-from clcore.runtime.queue cimport Queue
 
 from collections import deque
 
@@ -39,13 +40,37 @@ cdef class HeldLaunch:
     def __dealloc__(self):
         PyMem_Free(self.frame)
 
+    cdef int enqueue(self, Engine engine) except -1:
+        self.kernel.enqueue(engine.queue, &self.grid, self.frame, 0, NULL, NULL)
+        counters.launches -= 1  # It was counted when it was held.
+        return 0
+
+
+@cython.final
+@cython.internal
+cdef class HeldUpload:
+    cdef void *block
+    cdef bytes data
+
+    cdef int enqueue(self, Engine engine) except -1:
+        cdef Command command = begin(engine.queue, None)
+        cdef char *start = self.data
+        cdef size_t nbytes = len(self.data)
+        cdef cl_int status = 0
+        while command.tries(status):
+            with nogil:
+                status = command.api.clEnqueueWriteBuffer(
+                    command.queue.ptr, self.block, False, 0, nbytes, start, 0, NULL, &command.event)
+        command.end(status, "clEnqueueWriteBuffer", False, self.data)
+        return 0
+
 
 @cython.final
 @cython.internal
 @cython.no_gc_clear
 cdef class Backlog:
     cdef Engine engine
-    cdef object launches
+    cdef object commands
     cdef readonly list blocks
     cdef bint is_enqueueing
 
@@ -78,21 +103,21 @@ cdef class Backlog:
 
     cdef int enqueue(self) except -1:
         cdef HeldLaunch launch
-        cdef Queue queue = self.engine.queue
         planner = self.engine.planner
         planner.build_waiting()
-        for launch in list(self.launches):
+        for launch in [each for each in list(self.commands) if type(each) is HeldLaunch]:
             launch.kernel = launch.kernel or planner.kernels[launch.spec]
         self.is_enqueueing = True
         try:
-            while self.launches:
-                launch = self.launches[0]
-                launch.kernel.enqueue(queue, &launch.grid, launch.frame, 0, NULL, NULL)
-                counters.launches -= 1  # It was counted when it was held.
-                self.launches.popleft()
+            while self.commands:
+                if type(command := self.commands[0]) is HeldLaunch:
+                    (<HeldLaunch>command).enqueue(self.engine)
+                else:
+                    (<HeldUpload>command).enqueue(self.engine)
+                self.commands.popleft()
         finally:
             self.is_enqueueing = False
-        held.pop(queue.state, None)
+        held.pop(self.engine.queue.state, None)
         self.release_blocks()
         return 0
 
@@ -113,7 +138,7 @@ cdef bint may_hold(Engine engine, const Slot *slots, Py_ssize_t count) except -1
     if engine.pool.used_bytes + engine.pool.cached_bytes + 4 * largest > engine.pool.capacity // 2:
         return False
     cdef Backlog backlog = held.get(engine.queue.state)
-    return backlog is None or len(backlog.launches) < MOST_HELD
+    return backlog is None or len(backlog.commands) < MOST_HELD
 
 
 cdef int hold(Engine engine, spec, Kernel kernel, const Grid *grid, Argument *frame, int count) except -1:
@@ -130,9 +155,20 @@ cdef int hold(Engine engine, spec, Kernel kernel, const Grid *grid, Argument *fr
         argument = &launch.frame[index]
         argument[0] = Argument(frame[index].size, &argument.small, 0, NULL, False, False)
         memcpy(&argument.small, frame[index].value, argument.size)
-    fresh.engine, fresh.launches, fresh.blocks = engine, deque(), []
+    fresh.engine, fresh.commands, fresh.blocks = engine, deque(), []
     cdef Backlog backlog = held.setdefault(engine.queue.state, fresh)
     engine.queue.state.next_checkpoint = 0
-    backlog.launches.append(launch)
+    backlog.commands.append(launch)
     counters.launches += 1
     return 0
+
+
+cdef bint hold_upload(Engine engine, void *block, bytes data) except -1:
+    """Add an upload to the backlog, if there is one with room. The caller holds the engine's lock."""
+    cdef Backlog backlog = held.get(engine.queue.state)
+    if backlog is None or len(backlog.commands) >= MOST_HELD:
+        return False
+    cdef HeldUpload upload = HeldUpload.__new__(HeldUpload)
+    upload.block, upload.data = block, data
+    backlog.commands.append(upload)
+    return True

@@ -10,6 +10,7 @@ from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy
 
+from clcore.array.core.backlog cimport hold_upload
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK
 from clcore.array.core.nodes cimport BUFFER_OP, leaf_node
 from clcore.runtime.handle cimport Handle
@@ -108,7 +109,8 @@ cdef int copy_to_device(Node node, Buffer buffer) except -1:
     """
     cdef bint is_kept = node.nbytes <= SNAPSHOT_BYTES
     memory = node.data[:node.nbytes] if is_kept else node.host_memory
-    node.engine.queue.transfer(buffer, memory, True, 0, False, None)
+    if not (is_kept and node.nbytes and hold_upload(node.engine, buffer.ptr, memory)):
+        node.engine.queue.transfer(buffer, memory, True, 0, False, None)
     node.buffer = buffer
     if not is_kept:
         node.data, node.host_memory = NULL, None
