@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcore.array._indexing.positions import compacted, counter_dtype
+from clcore.array._indexing.bounds import bounds_of
+from clcore.array._indexing.masks import compacted
+from clcore.array._indexing.positions import counter_dtype
 from clcore.array._support.comparisons import comparands, is_integer
 from clcore.array._support.dtype_rules import (
     BOOL,
@@ -62,7 +64,7 @@ def _extremes(x: Array) -> tuple[Any, Any]:
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
-    """Count each non-negative integer, or sum its weights. This waits for the device to find the maximum."""
+    """Count each non-negative integer, or sum its weights. This may wait for the device's maximum."""
     index = as_array(x, engine_of(x, weights))
     if index.ndim != 1:
         raise ValueError(f"bincount takes a vector; got shape {index.shape}")
@@ -76,7 +78,8 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         weights = as_dtype(weights, default_float(index._engine))
         if weights.shape != index.shape:
             raise ValueError("The weights and list don't have the same length.")
-    low, high = map(int, _extremes(index)) if index.size else (0, -1)
+    is_settled = not index.size or bounds_of(index).is_within(0, operator.index(minlength))
+    low, high = (0, -1) if is_settled else map(int, _extremes(index))
     if low < 0:
         raise ValueError("'list' argument must have no negative elements")
     return _count_bins(as_dtype(index, INT64), max(high + 1, operator.index(minlength)), weights)

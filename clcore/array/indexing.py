@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clcore.array._indexing.advanced import Key, as_index, in_range, is_array
+from clcore.array._indexing.advanced import Key, as_index, element_on_device, in_range, is_array
+from clcore.array._indexing.bounds import bounds_of
+from clcore.array._indexing.masks import compacted, mask_identity, true_indices
 from clcore.array._indexing.positions import (
-    compacted,
     flat_indices,
     gather,
     gather_axes,
     indexed_along,
     indexed_flat,
-    true_indices,
 )
 from clcore.array._indexing.updates import write_in_order, write_where
 from clcore.array._support.composites import limit_fusion
@@ -36,6 +36,7 @@ from clcore.array._support.operands import (
 )
 from clcore.array._support.results import choose_where, into
 from clcore.array.core.errors import HostOnlyError
+from clcore.array.core.facts import unselected
 from clcore.array.core.ndarray import Array
 from clcore.array.core.precision import SINGLES
 from clcore.array.core.primitives import assign, cast, evaluate, iota
@@ -56,6 +57,8 @@ def parts_of(x: Array, key: Any) -> list[Any]:
 
 def get_advanced(x: Array, key: Any) -> Array:
     """Return x[key], for a key that the compiled core cannot handle as basic indexing."""
+    if (element := element_on_device(x, key)) is not None:
+        return element.read()
     parts = parts_of(x, key)
     if not any(map(is_array, parts)):
         # As in NumPy, an integer scalar gives a view, and a 0-d array gives a copy.
@@ -110,6 +113,9 @@ def fit_rank(value: Array, shape: Shape) -> Array:
 
 def set_advanced(x: Array, key: Any, value: Any) -> None:
     """Do x[key] = value, for a key that the compiled core cannot handle as basic indexing."""
+    if (element := element_on_device(x, key)) is not None:
+        element.write(as_assigned(x, value, is_element=True))
+        return
     parts = parts_of(x, key)
     if not any(map(is_array, parts)):
         x[tuple(parts)] = value
@@ -125,6 +131,10 @@ def set_advanced(x: Array, key: Any, value: Any) -> None:
             value = fit_rank(value, (*view.shape[:start], 1, *view.shape[start + mask.ndim :]))
             value = reshape(value, (*value.shape[:start], *[1] * mask.ndim, *value.shape[start + 1 :]))
             write_where(view, align_axes(mask, start, view.ndim), value)
+            return
+        found = unselected(value) if mask.ndim == view.ndim else None
+        if found is not None and found[2] == mask_identity(mask):
+            write_where(view, found[1], found[0])
             return
     selection = parsed.select()
     value = fit_rank(value, selection.selected.shape)
@@ -339,7 +349,7 @@ def choose(
     index = as_dtype(_integers(index, index), INT64)
     if mode != "raise":
         index = _by_mode(index, len(options), 0, mode, index)
-    elif ((index < 0) | (index >= len(options))).any():
+    elif not bounds_of(index).is_within(0, len(options)) and ((index < 0) | (index >= len(options))).any():
         raise ValueError("invalid entry in choice array")
     dtype, result = common_dtype(index._engine, *options), options[0]
     for number, option in enumerate(options):

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from clcore.array._indexing.positions import gather_axes, index_range, indexed_view, true_indices
+from clcore.array._indexing.masks import true_indices
+from clcore.array._indexing.positions import gather_axes, index_range, indexed_view
 from clcore.array._protocols.host_copies import implicit_copy
 from clcore.array._support.dtype_rules import BOOL, INT64, DTypeLike, as_scalar, check_cast, common_dtype
 from clcore.array._support.operands import (
@@ -25,11 +26,12 @@ from clcore.array._support.operands import (
     as_operand,
     as_shape,
     engine_of,
+    fill_pieces,
     nested_array,
 )
 from clcore.array._support.results import check_size, checked_out, choose_where, into
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, assign, cast, constant
+from clcore.array.core.primitives import allocate, cast, constant
 from clcore.array.indexing import as_assigned, cycled
 from clcore.array.ranges import range_of
 from clcore.array.searching import searchsorted
@@ -95,8 +97,7 @@ def concatenate(
     ends = [0, *itertools.accumulate(piece.shape[axis] for piece in pieces)]
     dtype = common_dtype(engine, *pieces) if dtype is None else engine.dtype(dtype)
     result = allocate(engine, (*before, ends[-1], *after), dtype)
-    for piece, bounds in zip(pieces, itertools.pairwise(ends), strict=True):
-        assign(on_axis(result, axis, slice(*bounds)), piece)
+    fill_pieces([on_axis(result, axis, slice(*bounds)) for bounds in itertools.pairwise(ends)], pieces)
     return into(out, result)
 
 

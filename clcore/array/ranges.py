@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._indexing.positions import coordinates_of, index_range, true_indices
+from clcore.array._indexing.masks import true_indices
+from clcore.array._indexing.positions import coordinates_of, index_range
 from clcore.array._support.dtype_rules import (
     BOOL,
     INT64,

@@ -6,6 +6,7 @@ import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clcore.array._support.dtype_rules import (
@@ -32,6 +33,7 @@ from clcore.array._support.operands import (
     where_mask,
 )
 from clcore.array._support.results import checked_out, choose_where, filled, into
+from clcore.array.core.facts import unselected
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, assign, cast, iota, record
 from clcore.array.core.ufunc import ufunc
@@ -102,11 +104,27 @@ def _identity(op: str, dtype: DType) -> Any:
     return ~dtype.type(0) if op == "bitwise_and" else _IDENTITIES[op]
 
 
+def _neutral(op: str, dtype: DType) -> Any:
+    """A value that leaves every result of an op as it is, or None."""
+    kind = KIND[dtype]
+    if kind == "c":
+        return 0 if op == "add" else None
+    if op in ("maximum", "minimum"):
+        if kind in "iu":
+            return np.iinfo(dtype).min if op == "maximum" else np.iinfo(dtype).max
+        return op == "minimum" if kind == "b" else -math.inf if op == "maximum" else math.inf
+    return _identity(op, dtype) if op in _IDENTITIES else None
+
+
 def reduce_axes(op: str, x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Array:
     """Combine elements, converted to `dtype`, with one of the ops that the graph's "reduce" takes."""
     domain, strides, reduced, shape, terms = layout = layout_of(x, axis, keepdims)
     if not terms:
         return filled(x._engine, shape, _identity(op, dtype), dtype)
+    if reduced and (found := unselected(x)) and (neutral := _neutral(op, dtype)) is not None:
+        whole, mask, _ = found  # A reduction of a[mask] needs no compaction.
+        total = reduce_axes(op, choose_where(mask, whole, neutral, dtype), None, False, dtype)
+        return reshape(total, shape) if shape else total
     if strides is not None:
         x = x._view(domain, strides, x._offset)
     if x.dtype is not dtype or not reduced:

@@ -7,7 +7,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from clcore.array._indexing.positions import coordinates_of, gather, true_indices
+from clcore.array._indexing.masks import true_indices
+from clcore.array._indexing.positions import coordinates_of, gather
 from clcore.array._support.comparisons import comparands, is_integer, rounded_toward, whole_numbers
 from clcore.array._support.composites import limit_fusion
 from clcore.array._support.dtype_rules import BOOL, INT64, common_dtype

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from clcore.array._indexing.positions import compacted, gather, gather_axes, index_range, true_indices
+from clcore.array._indexing.masks import compacted, true_indices
+from clcore.array._indexing.positions import gather, gather_axes, index_range
 from clcore.array._support.comparisons import comparands, whole_numbers
 from clcore.array._support.dtype_rules import BOOL, INT64, KIND
 from clcore.array._support.operands import ArrayLike, as_array, engine_of, promoted

@@ -69,10 +69,14 @@ def estimate(graph: Graph, roots: Iterable[int], stored: Container[int]) -> dict
     return found
 
 
+def storing(node: Node, machine: Machine) -> int:
+    """The cost of a launch that stores a node, beyond computing it."""
+    return (1 << (22 if machine.is_gpu else 17)) + node.size * STORING
+
+
 def is_worth_storing(node: Node, cost: int, evaluations: int, machine: Machine) -> bool:
     """Whether a launch that stores the node costs less than evaluating its elements so many times."""
-    launch = 1 << (22 if machine.is_gpu else 17)
-    return max(evaluations - node.size, 0) * (cost - 2 * _ACCESS) > launch + node.size * STORING
+    return max(evaluations - node.size, 0) * (cost - 2 * _ACCESS) > storing(node, machine)
 
 
 def is_cheap_broadcast(graph: Graph, number: int, stored: Container[int]) -> bool:

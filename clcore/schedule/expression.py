@@ -266,8 +266,11 @@ class Terms:
         self._fused = self._fused._replace(terms=(*terms, term))
         return len(terms)
 
+    def giving(self, *results: int) -> FusedLoop:
+        return self._fused._replace(results=results)
+
     def stored(self, value: int, view: View) -> FusedLoop:
-        return self._fused._replace(results=(value,)).stored_to(view).collapsed()
+        return self.giving(value).stored_to(view).collapsed()
 
 
 class Epilogue(NamedTuple):

@@ -72,14 +72,23 @@ def fuse(plan: Plan, start: Loop, stored: set[int]) -> FusionGroup:
 def attempt(plan: Plan, loop: Loop, stored: set[int]) -> FusionGroup | list[int]:
     """The kernel for a loop's roots, or else the nodes that must be cut first."""
     estimates = costs.estimate(plan.graph, [number for number, _ in loop.roots], stored)
-    walk = _Walk(plan, loop, estimates)
-    while (reshaped := walk.descend()) is not None:
-        walk = _Walk(plan, reshaped, estimates)
+    walk = _descended(plan, loop, estimates)
+    if walk.cuts and all(map(walk.is_shifted, walk.cuts)):
+        # Estimates count a shared input once for each way to it. Nested stencils deserve an exact count.
+        whole = _descended(plan, loop, estimates, costs.MAX_COPIED_TERMS)
+        walk = whole if not whole.cuts and whole.beats_storing() else walk
     if walk.cuts:
         return walk.cuts
     fused = walk.emit().collapsed()
     cuts = walk.unsuitable_reductions(fused) or walk.partial_result() or walk.excess_arguments(fused)
     return cuts or FusionGroup(walk.loop, fused, walk.evaluations, walk.loads, walk.extras)
+
+
+def _descended(plan: Plan, loop: Loop, estimates: dict[int, costs.Estimate], spare_terms: int = 0) -> _Walk:
+    walk = _Walk(plan, loop, estimates, spare_terms)
+    while (reshaped := walk.descend()) is not None:
+        walk = _Walk(plan, reshaped, estimates, spare_terms)
+    return walk
 
 
 def embed(
@@ -96,7 +105,10 @@ def embed(
 
 
 class _Walk:
-    def __init__(self, plan: Plan, loop: Loop, estimates: dict[int, costs.Estimate]) -> None:
+    def __init__(
+        self, plan: Plan, loop: Loop, estimates: dict[int, costs.Estimate], spare_terms: int = 0
+    ) -> None:
+        self.spare_terms = spare_terms  # What copies of shifted nodes may add, whatever their estimates say.
         self.plan, self.nodes, self.loop, self.estimates = plan, plan.graph.nodes, loop, estimates
         self.kept_size = math.prod(loop.shape[: loop.first_row])
         self.row_size = math.prod(loop.shape[loop.first_row :])
@@ -142,6 +154,9 @@ class _Walk:
         if is_root and len(indices) > len(self.roots[number]):
             return False
         copies = len(indices) * len(self.roots) // len(loop.roots)  # An unrolled axis has been allowed for.
+        if self.spare_terms > 0 and self.is_shifted(number):
+            self.spare_terms -= (len(indices) - 1) * len(node.inputs)
+            return self.spare_terms > 0
         if not is_root and copies > 1 and copies * estimate.terms > costs.MAX_COPIED_TERMS:
             return False
         needs_row = node.kind == "reduction" and not estimate.is_unrolled
@@ -168,6 +183,30 @@ class _Walk:
             if copies * len(self.estimates) <= 2 * costs.MAX_COPIED_TERMS:
                 return loop.unrolled(still[-1])
         return False
+
+    def is_shifted(self, number: int) -> bool:
+        """Whether a node is read in several places, as by a stencil, none of which broadcasts it."""
+        node, count = self.nodes[number], len(self.wanted[number])
+        is_map = node.kind == "elementwise" and number not in self.roots and not self.estimates[number].rows
+        return is_map and count > 1 and self.evaluations[number] <= count * node.size
+
+    def beats_storing(self) -> bool:
+        """Whether this kernel costs less than one for each node that is read through several views."""
+        nodes, machine, load = self.nodes, self.plan.machine, costs.cost_of("load", "")
+        views: dict[int, set[Edge]] = {}
+        extra = 0
+        for number, evaluations in self.evaluations.items():
+            node = nodes[number]
+            extra += (evaluations - node.size) * costs.cost_of(node.op, node.dtype)
+            for edge in node.inputs:
+                views.setdefault(edge.source, set()).add(edge)
+        size = self.kept_size * self.row_size
+        for number, edges in views.items():
+            if number in self.evaluations and len(edges) > 1:
+                extra -= costs.storing(nodes[number], machine) + len(edges) * size * load
+            elif number not in self.evaluations and nodes[number].op != "scalar":
+                extra += (len(self.wanted.get(number, edges)) - len(edges)) * size * load
+        return extra <= 0
 
     def _follow(self, number: int) -> Loop | bool:
         node, loop, indices = self.nodes[number], self.loop, self.wanted[number]

@@ -22,7 +22,8 @@ class Op(NamedTuple):
     elementwise  It is fused with its neighbours. math/elements.py emits it.
     lookup       It is fused too, and reads its first input at positions that it computes.
     reduction    It is fused, and combines its inputs over the reduced axes.
-    write        It changes the buffer that is its first input. It is a graph's last node and only output.
+    write        It changes the buffer that is its first input, and is a graph's last node. Several assigns
+                 may share a graph if their targets lie apart in one buffer, which the graph does not read.
     kernel       It is always stored, by the launches that its `schedule` appends.
     """
 

@@ -19,7 +19,7 @@ from clcore.schedule.fusion import (
 )
 from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.indexing import AffineIndex, Loop, covers_once
-from clcore.schedule.kernels.maps import schedule_map
+from clcore.schedule.kernels.maps import schedule_map, schedule_maps
 from clcore.schedule.kernels.reduce import schedule_reduction
 from clcore.schedule.plans import Plan, View
 from clcore.schedule.sizes import dense_strides
@@ -56,6 +56,10 @@ def schedule(plan: Plan) -> None:
     # An op that copies its operands anyway computes them in that copy, so they must join no other kernel.
     copiers = [nodes[number] for number in calls if nodes[number].row.operand_cost == math.inf]
     apart = {edge.source for node in copiers for edge in node.inputs} - kept
+    # Writes of several shapes share a launch but no loop, or each chance pair of equals would take a build.
+    writes = [number for number in graph.outputs if nodes[number].op == "assign"]
+    if any(nodes[number].shape != nodes[writes[0]].shape for number in writes[1:]):
+        apart.update(writes)
 
     fusions: dict[int, FusionGroup] = {}
     while True:
@@ -67,11 +71,15 @@ def schedule(plan: Plan) -> None:
             break
         stored.update(repeated)
 
+    last: list[FusedLoop] = []
     for step in _absorbed(plan, steps, stored, kept) if unfused else steps:
-        if isinstance(step, FusionGroup):
-            _launch_fused(plan, step)
-        else:
+        if not isinstance(step, FusionGroup):
             _launch_call(plan, step)
+        elif len(writes) > 1 and not step.fused.row_rank and set(step.roots) <= set(writes):
+            last.append(step.fused)
+        else:
+            _launch_fused(plan, step)
+    schedule_maps(plan, last)
 
 
 def _has_own_kernel(node: Node) -> bool:
@@ -85,11 +93,18 @@ def _worth_keeping(graph: Graph, stored: set[int]) -> set[int]:
     found = set()
     for number in range(len(nodes) - 1, -1, -1):
         if number in pending and nodes[number].reused and nodes[number].kind != "leaf":
-            if costs.is_cheap_broadcast(graph, number, stored):
+            if _is_plain_copy(graph, nodes[number]) or costs.is_cheap_broadcast(graph, number, stored):
                 pending.update([edge.source for edge in nodes[number].inputs])
             else:
                 found.add(number)
     return found
+
+
+def _is_plain_copy(graph: Graph, node: Node) -> bool:
+    """Whether a node only repeats a buffer or the counting numbers in order, so storing it gains nothing."""
+    source = graph.nodes[node.inputs[0].source]
+    is_copy = node.op == "cast" and source.op in ("buffer", "index") and source.dtype == node.dtype
+    return is_copy and node.inputs[0].strides == dense_strides(node.shape)
 
 
 def _fuse_all(plan: Plan, stored: set[int], unfused: set[int], fusions: dict[int, FusionGroup]) -> None:

@@ -14,6 +14,7 @@ from clcore.schedule.costs import STORING
 from clcore.schedule.graph import OPS, Node, Op
 from clcore.schedule.kernels import factorization, fft, matmul, scan, scatter, sort
 from clcore.schedule.kernels.fft import framing
+from clcore.schedule.kernels.scatter.compress import schedule_compress
 from clcore.schedule.math.elements import REAL
 from clcore.schedule.math.sampling import SAMPLER_COSTS
 from clcore.schedule.math.special import SPECIAL_COSTS
@@ -112,6 +113,10 @@ define("scatter", "write", "target position value mask",
        "attribute is None to store any one of a position's values, or an op or an InOrder to combine them "
        "all with what is there. The node's extent bounds the positions.",
        _scattered, schedule=scatter.schedule_scatter, direct=range(1))
+define("compress", "kernel", "x mask position fits",
+       "Over (the count, *the mask's axes): the elements of x where the mask holds. `position` is where each "
+       "goes, and `fits` whether that is below the count.",
+       lambda node, x, mask, *_: x[0][mask[0]], schedule=schedule_compress, operand_cost=math.inf)
 define("scan", "kernel", "x", "The inclusive running result. The attribute is (op, axis).",
        lambda node, x: getattr(np, node.attribute[0]).accumulate(x, node.attribute[1], x.dtype),
        schedule=scan.schedule_scan, operand_cost=STORING)  # A scan may read its operand twice.

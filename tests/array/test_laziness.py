@@ -1,5 +1,6 @@
 """When work runs, and how many kernels and builds it takes."""
 
+import functools
 import sys
 
 import numpy as np
@@ -150,7 +151,7 @@ def test_a_long_formula_is_cut_later_if_its_arrays_are_large():
     small, large = (xp.asarray(np.ones(size, "int32")) for size in (4, 1 << 20))
     assert launches(lambda: formula(small)) == 1
     assert launches(lambda: np.testing.assert_array_equal(formula(large), formula(np.ones(1, "i4"))[0])) == 1
-    assert launches(lambda: formula(formula(large))) == 1
+    assert launches(lambda: functools.reduce(lambda x, _: formula(x), range(20), large)) == 0
 
 
 @pytest.mark.device_only

@@ -31,6 +31,14 @@ def stencil(u):
     return u[1:-1, 1:-1] + 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
 
 
+def limited_diffusion(u):
+    """Three levels of stencils, in which each intermediate is read twice in each place."""
+    curvature = u[2:] - 2 * u[1:-1] + u[:-2]
+    flux = curvature[1:] - curvature[:-1]
+    flux = flux * np.sign(flux * (u[2:-1] - u[1:-2]))
+    return u[2:-2] - (flux[1:] - flux[:-1])
+
+
 def in_place(u, v):
     return u[1:, ::-2].assign(u[1:, ::-2] * v[1:, ::2])
 
@@ -84,6 +92,7 @@ def one_launch(rows, columns):
         (transposed, floats(columns, rows), a),
         (reshaped, a, row),
         (stencil, a),
+        (limited_diffusion, a),
         (in_place, a, b),
         (softmax, a),
         (layer_norm, a, row, row * 2),

@@ -66,6 +66,11 @@ def test_a_stencil_of_stencils_does_not_explode(machine):
 
 
 @both
+def test_an_expensive_value_under_a_stencil_is_stored(machine):
+    assert stored(Case(machine, lambda u: programs.stencil(np.exp(u)), floats(600, 520))) == ["exp", "add"]
+
+
+@both
 def test_reductions_in_different_directions_are_kept_apart(machine):
     plan = Case(machine, lambda a: a.sum(0) + a.sum(1), floats(512, 512)).plan
     for launch in plan.launches:

@@ -81,6 +81,7 @@ PROGRAMS = {
     "search": lambda: xp.searchsorted(
         xp.asarray(np.arange(-2, 2, dtype="float32")), numbers(5), side="right"
     ),
+    "compress": lambda: (numbers(4, 3).T * 2)[np.arange(12).reshape(3, 4) % 3 > 0],
     "scan": lambda: xp.cumsum(numbers(3, 7) * 2, axis=0),
     "sort": lambda: xp.sort(numbers(2, 5)),
     "argsort": lambda: xp.argsort(xp.rint(numbers(2, 9)), descending=True),

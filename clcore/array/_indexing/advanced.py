@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clcore.array._indexing.bounds import bounds_of
+from clcore.array._indexing.masks import shared_true_indices, true_indices, uploaded_mask
 from clcore.array._indexing.positions import (
     IndexedView,
     checked_index,
     coordinates_of,
     index_range,
     indexed_view,
-    true_indices,
 )
 from clcore.array._support.dtype_rules import BOOL, INT64, KIND
 from clcore.array._support.operands import Shape, as_array, common_shape, nested_array
@@ -44,6 +45,24 @@ def as_index(part: Any, x: Array) -> Any:
     if KIND.get(part.dtype, part.dtype.kind) not in "biu":
         raise IndexError(f"{_VALID}; got {part.dtype}")
     return int(part) if part.ndim == 0 and part.dtype != BOOL else part
+
+
+def element_on_device(x: Array, key: Any) -> IndexedView | None:
+    """The element that a key names, as in a[a.argmax()], if its indices are pending and surely in range."""
+    parts = key if type(key) is tuple else (key,)
+    if len(parts) != x.ndim or not any(type(part) is Array and part._is_pending for part in parts):
+        return None
+    if x._is_on_host:  # To fetch the index costs less than to send the array.
+        return None
+    for part, extent in zip(parts, x.shape, strict=True):
+        if type(part) is not int and not (
+            type(part) is Array
+            and not part.ndim
+            and KIND[part.dtype] in "iu"
+            and bounds_of(part).is_within(-extent, extent)
+        ):
+            return None
+    return Key(x, list(parts)).select().selected
 
 
 def is_array(part: Any) -> bool:
@@ -131,7 +150,7 @@ class Key:
         """
         part = self.arrays[0][0]
         is_alone = len(self.arrays) == 1 and _is_mask(part) and len(self.axes) == part.ndim
-        return as_array(part, self.view._engine) if is_alone and not _is_sparse_on_host(part) else None
+        return _on_device(part, self.view) if is_alone and not _is_sparse_on_host(part) else None
 
     def select(self) -> Selection:
         """Check the indices, and work out the positions that they select."""
@@ -169,17 +188,20 @@ def _is_mask(part: Any) -> bool:
     return is_array(part) and part.dtype == BOOL
 
 
+def _on_device(mask: Any, x: Array) -> Array:
+    return mask if type(mask) is Array else uploaded_mask(np.asarray(mask), x._engine)
+
+
 def _is_sparse_on_host(mask: Any) -> bool:
     return type(mask) is not Array and 16 * int(np.count_nonzero(mask)) < mask.size
 
 
 def _is_known_distinct(index: Any, extent: int) -> bool:
-    """Whether no index repeats. That is worth checking only for a few indices that are on the host."""
-    return (
-        type(index) is not Array
-        and index.size <= 256
-        and np.unique(index.astype(INT64) % extent).size == index.size
-    )
+    """Whether no index repeats. On the host, that is worth checking only for a few."""
+    if type(index) is Array:
+        bounds = bounds_of(index)
+        return bounds.is_distinct and bounds.high - bounds.low < extent
+    return bool(index.size <= 256 and np.unique(index.astype(INT64) % extent).size == index.size)
 
 
 def _basic_parts(part: Any, extents: Shape, axis: int) -> list[Any]:
@@ -204,8 +226,10 @@ def _mask_terms(mask: Any, view: Array, first: int) -> list[Term]:
         return [Term(index_range(view._engine, int(bool(mask))), 1, 0)]
     if _is_sparse_on_host(mask):
         flat = upload(view._engine, np.flatnonzero(mask).astype(INT64))
+    elif view.nbytes >= 2 * INT64.itemsize * mask.size:  # It picks rows, beside which indices are small.
+        flat = shared_true_indices(_on_device(mask, view))
     else:
-        flat = true_indices(as_array(mask, view._engine))
+        flat = true_indices(_on_device(mask, view))
     strides = view._strides[first : first + mask.ndim]
     merged = reshape_strides(mask.shape, strides, (mask.size,))
     if merged is not None:

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcore.array._support.dtype_rules import INT32, INT64, DType
+from clcore.array._indexing.bounds import bounds_of, note_checked, with_bounds
+from clcore.array._support.dtype_rules import INT32, INT64, UINT64, DType
 from clcore.array._support.operands import Shape, as_dtype, common_shape
 from clcore.array._support.results import choose_where
 from clcore.array.core.engine import Engine
+from clcore.array.core.facts import describe
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, cast, evaluate, iota, record, scatter
-from clcore.array.reductions import scan
+from clcore.array.core.primitives import cast, evaluate, iota, record, scatter
 from clcore.array.views import align_axes, dense_strides, ravel, reshape_strides
 
 
@@ -93,36 +94,22 @@ def indexed_along(x: Array, index: Array, axis: int) -> IndexedView:
 
 
 def checked_index(index: Array, extent: int, axis: int) -> Array:
-    """Return the indices as non-negative int64. This waits for the device, to check their bounds."""
-    signed = as_dtype(index, INT64)
-    is_outside = (signed < -extent) | (signed >= extent)
-    has_outside = is_outside.any()
-    evaluate(index, has_outside)
-    if has_outside:
-        first = int(ravel(index)[int(is_outside.argmax())])
-        raise IndexError(f"index {first} is out of bounds for axis {axis} with size {extent}")
+    """Return the indices as non-negative int64. Unless their range is known, this waits to check them."""
+    bounds = bounds_of(index)
+    if bounds.is_within(0, extent) or not index.size:
+        return cast(index, INT64)
+    if not bounds.is_within(-extent, extent):
+        view, signed = describe(index), as_dtype(index, INT64)
+        is_outside = (signed < -extent) | (signed >= extent)
+        has_outside = is_outside.any()
+        evaluate(index, has_outside)
+        if has_outside:
+            first = int(ravel(index)[int(is_outside.argmax())])
+            raise IndexError(f"index {first} is out of bounds for axis {axis} with size {extent}")
+        if index.dtype != UINT64:  # Its greatest values have just passed as negative ones.
+            note_checked(view, -extent, extent)
     signed = as_dtype(index, INT64)
     return choose_where(signed < 0, signed + extent, signed, INT64)
-
-
-def compacted(mask: Array, *sources: Array) -> list[Array]:
-    """Return each source's elements where `mask` is true. This waits for the device to count them."""
-    engine = mask._engine
-    if not mask.size:
-        return [allocate(engine, (0,), source.dtype) for source in sources]
-    running = scan("add", mask, None, counter_dtype(mask.size))
-    evaluate(mask, running)
-    count = int(running[-1:].item())
-    results = [allocate(engine, (count,), source.dtype) for source in sources]
-    position = cast(running.reshape(mask.shape), INT64) - 1
-    for result, source in zip(results, sources, strict=True):
-        scatter(result, mask.shape, position, source, mask)
-    return results
-
-
-def true_indices(mask: Array) -> Array:
-    """Return the flat indices at which a mask is true."""
-    return compacted(mask, flat_indices(mask._engine, mask.shape))[0]
 
 
 def coordinates_of(flat: Array, shape: Shape) -> list[Array]:
@@ -130,7 +117,7 @@ def coordinates_of(flat: Array, shape: Shape) -> list[Array]:
     found = []
     for extent in shape[:0:-1]:
         quotient = flat // extent
-        found.append(flat - quotient * extent)
+        found.append(with_bounds(flat - quotient * extent, 0, extent - 1))
         flat = quotient
     return [flat, *reversed(found)]
 

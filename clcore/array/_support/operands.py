@@ -24,11 +24,15 @@ from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.precision import is_double, narrow
 from clcore.array.core.primitives import allocate, assign, cast, constant
+from clcore.array.core.writes import assign_together
 
 ArrayLike: TypeAlias = Any
 ShapeLike: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
+
+# The pieces that one kernel stores. A CPU's prefetcher follows only a few streams, which shows in large ones.
+_PIECES, _LARGE_PIECES, _LARGE_PIECE = 8, 4, 1 << 16
 
 _NUMBERS = frozenset({bool, *WEAK_TYPES, *(dtype.type for dtype in KIND), np.longlong, np.ulonglong})
 
@@ -87,9 +91,22 @@ def _assembled(values: Sequence[Any], engine: Engine, dtype: DType | None) -> Ar
         raise ValueError(f"setting an array element with a sequence: the items have shapes {sorted(shapes)}")
     dtype = common_dtype(engine, *pieces) if dtype is None else dtype
     result = allocate(engine, (len(pieces), *pieces[0].shape), dtype)
-    for index, piece in enumerate(pieces):
-        assign(result[index, ...], piece)
+    fill_pieces([result[index, ...] for index in range(len(pieces))], pieces)
     return result
+
+
+def fill_pieces(targets: Sequence[Array], pieces: Sequence[Array]) -> None:
+    """Write the parts of a new array, several to a launch where that cannot take many kinds of kernel."""
+    pairs = list(zip(targets, pieces, strict=True))
+    most = _LARGE_PIECES if pieces[0].size >= _LARGE_PIECE else _PIECES
+    if len(pairs) <= most:
+        assign_together(pairs)
+        return
+    batched = len(pairs) // most * most if all(piece.shape == pieces[0].shape for piece in pieces) else 0
+    for start in range(0, batched, most):
+        assign_together(pairs[start : start + most])
+    for target, piece in pairs[batched:]:
+        assign(target, piece)
 
 
 def as_array(value: ArrayLike, engine: Engine | None = None) -> Array:

@@ -1,6 +1,7 @@
 """From pending nodes to launches: when a graph is evaluated, and in what pieces."""
 
 from clcore.array.core cimport backlog, engine as settings
+from clcore.array.core.growth cimport USUAL_NODES, is_too_large
 from clcore.array.core.host_ops cimport compute, has_host_inputs
 from clcore.array.core.nodes cimport ASSIGN_OP, BUFFER_OP, INDEX_OP, next_orphan_limit
 from clcore.array.core.plan_cache cimport Binding, PlanCache
@@ -21,9 +22,6 @@ from clcore.runtime.sync.event_ref cimport EventRef
 from clcore.runtime.errors import OutOfMemoryError
 
 cdef enum:
-    # A graph of this size is evaluated. It gets as long again if its arrays are so large that a cut would
-    # cost much, and again if it ends in a large broadcast, to reach a reduction.
-    USUAL_NODES = 64
     MOST_NODES = 128  # Of several graphs that are evaluated together.
 
 
@@ -226,21 +224,11 @@ cdef int keep_within_bounds(Node node) except -1:
         if engine.orphan_bytes > engine.orphan_limit:
             run_to_free(engine, holders_over_budget(engine))
             engine.orphan_limit = next_orphan_limit(engine)
-        if node.weight >= USUAL_NODES and is_too_large(node):
+        if node.weight >= USUAL_NODES and is_too_large(node, LARGE_BYTES):
             run_node(node)
     finally:
         engine.unlock()
     return 0
-
-
-cdef bint is_too_large(Node node) except -1:
-    cdef Walker walker = fresh_walker(node.engine)
-    cdef size_t largest = walker.measure(node)
-    node.weight = walker.count
-    cdef Py_ssize_t limit = USUAL_NODES * (1 + (largest >= LARGE_BYTES))
-    if node.nbytes > max(largest, <size_t>1 << 20):
-        limit = limit + USUAL_NODES if node.nbytes <= node.engine.max_bytes else 4 * USUAL_NODES
-    return node.weight >= limit
 
 
 cdef int await_other_queues(Node node) except -1:

@@ -77,8 +77,10 @@ cdef class Node:
 
 
 cdef void set_owned(Node node, bint owned) noexcept:
-    cdef bint is_orphan = not owned and node.op == BUFFER_OP and node.readers != NULL
     node.owned = owned
+    if not owned and node.facts is not None:
+        node.facts.pop("while owned", None)  # See facts.pyx.
+    cdef bint is_orphan = not owned and node.op == BUFFER_OP and node.readers != NULL
     if is_orphan != node.is_orphan:
         if is_orphan:
             add_orphan(node)

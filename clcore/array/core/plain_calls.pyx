@@ -4,6 +4,7 @@ Each function gives None for any other call, which the function of the namespace
 """
 
 from clcore.array.core.engine cimport BOOL_CODE, ITEMSIZES, KINDS, MAX_RANK
+from clcore.array.core.facts cimport is_selection
 from clcore.array.core.nodes cimport Node, operation_id, pending_node
 from clcore.array.core.strided cimport Strided, link_array, new_view, publish, size_of, storage
 
@@ -73,7 +74,7 @@ def _reduction(int op, tuple arguments, dict options):
     if KINDS[x.code] not in b"fiu" or (op == SUM_OP and KINDS[x.code] != b"f" and ITEMSIZES[x.code] < 8):
         return None
     if not (0 < x.rank <= MAX_RANK // 2 and size_of(x) and type(keepdims) is bool
-            and mark_axes(axes, x.rank, is_reduced)):
+            and mark_axes(axes, x.rank, is_reduced) and not is_selection(x)):
         return None
     for axis in range(x.rank):
         count += is_reduced[axis]

@@ -4,13 +4,16 @@ from cpython.number cimport PyNumber_AsSsize_t
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 
 from clcore.array.core.engine cimport is_integer
-from clcore.array.core.strided cimport new_view, size_of
+from clcore.array.core.nodes cimport BUFFER_OP
+from clcore.array.core.strided cimport new_view, size_of, storage
 
 from numpy import integer
 
 
 cdef inline bint is_integer_scalar(part) noexcept:
-    return isinstance(part, Strided) and (<Strided>part)._is_scalar and is_integer((<Strided>part).code)
+    """One that is pending does not count, since the device may be able to use it without a wait."""
+    return (isinstance(part, Strided) and (<Strided>part)._is_scalar and is_integer((<Strided>part).code)
+            and storage(<Strided>part).op == BUFFER_OP)
 
 
 cdef Strided basic_view(Strided array, key, bint *is_element):

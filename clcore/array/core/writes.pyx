@@ -1,6 +1,6 @@
 """Writes to arrays. A write runs at once, and no pending node ever sees its effect.
 
-A pending node that reads the target is a write-after-read hazard. Either such nodes are evaluated first or,
+A pending node that reads the target is a write-after-read hazard. Such nodes are evaluated first or,
 if that would cost more, they keep the old buffer and the array moves to a new one (copy-on-write). So
 operands that overlap the target behave as copies, as they do in NumPy.
 
@@ -8,10 +8,9 @@ Whatever reads elements only to put them back, as a move or a masked write does,
 the read to the write. Otherwise it would undo another thread's write to those elements.
 """
 
-from cpython.object cimport PyObject
-
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK, Engine
-from clcore.array.core.evaluation cimport LARGE_BYTES, run_node, run_nodes, take_buffer
+from clcore.array.core.evaluation cimport LARGE_BYTES, keep_within_bounds, run_node, run_nodes, take_buffer
+from clcore.array.core.hazards cimport fusable_hazard, hazards, is_same_view
 from clcore.array.core.host_ops cimport compute, compute_inputs, compute_into, has_host_inputs
 from clcore.array.core.nodes cimport (
     ASSIGN_OP,
@@ -19,7 +18,6 @@ from clcore.array.core.nodes cimport (
     CAST_OP,
     Link,
     buffer_node,
-    is_complete,
     operation_id,
     pending_node,
     same_engine,
@@ -34,6 +32,7 @@ import numpy as np
 # type may normalise bytes that a view of another dtype can see. No integer is as wide as complex128.
 cdef list BIT_PATTERNS = [
     DTYPES.index(np.dtype(f"u{dtype.itemsize}") if dtype.itemsize <= 8 else dtype) for dtype in DTYPES]
+cdef int COMPRESS_OP = operation_id("compress", None)
 
 
 cdef int check_writeable(Strided target) except -1:
@@ -41,28 +40,6 @@ cdef int check_writeable(Strided target) except -1:
         raise ValueError("assignment destination is read-only")
     take_back_host_writes(target, True)
     return 0
-
-
-cdef bint is_same_view(const Link *link, Strided target) noexcept:
-    """Whether a link, of a node with the target's shape, reads each element just where the target has it."""
-    cdef int axis
-    for axis in range(target.rank):
-        if target.extents[axis] != 1 and link.strides[axis] != target.steps[axis]:
-            return False
-    return link.offset == target._offset and link.dtype == target.code
-
-
-cdef list hazards(Strided target, Node value):
-    """The pending nodes that read the target's storage, except `value` if it reads just what it replaces."""
-    cdef const Link *link = storage(target).readers
-    cdef list readers = []
-    while link != NULL:
-        # An op that another thread is still recording cannot run, and may as well come after this write.
-        if is_complete(<Node>link.reader):
-            if link.reader != <PyObject *>value or not is_same_view(link, target):
-                readers.append(<Node>link.reader)
-        link = link.next
-    return readers
 
 
 cdef void link_dense(Node node, Node source) noexcept:
@@ -112,6 +89,7 @@ cdef int resolve_hazards(Strided target, Node value) except -1:
 
 cdef Node exclusive_storage(Strided array):
     """An array's storage, as a buffer that no pending node reads. The caller holds the engine's lock."""
+    storage(array).facts = None  # They may hold readers.
     resolve_hazards(array, None)
     return storage(array)
 
@@ -131,11 +109,12 @@ cdef void link_view(Node node, Node source, Py_ssize_t offset, const Py_ssize_t 
         link.strides[axis] = steps[axis] if node.domain[axis] != 1 else 0
 
 
-cdef int write_value(Node memory, Strided target, Node value) except -1:
+cdef Node writing(Node memory, Strided target, Node value):
+    """The write of a value to the elements of a buffer that the target has in its own."""
     cdef Node write = assignment(
         memory, target.code, target._offset, target.rank, target.extents, target.steps)
     link_dense(write, value)
-    return run_node(write)
+    return write
 
 
 cdef list margins(Strided target, Py_ssize_t size):
@@ -173,14 +152,16 @@ cdef bint write_to_new_buffer(Strided target, Node value) except -1:
     if regions is None or not is_private(old) or not hazards(target, value):
         return False
     fresh = buffer_node(old.engine, old.dtype, take_buffer(old.engine, old.nbytes))
+    writes = []
     for offset, axes in regions:
         for axis, (extent, step) in enumerate(axes):
             shape[axis], steps[axis] = extent, step
         copy = bitwise_copy(old, offset, len(axes), shape, steps)
         write = assignment(fresh, copy.dtype, offset, len(axes), shape, steps)
         link_dense(write, copy)
-        run_node(write)
-    write_value(fresh, target, value)
+        writes.append(write)
+    run_nodes(old.engine, writes)
+    run_node(writing(fresh, target, value))
     holder(target).hold(fresh)
     return True
 
@@ -210,13 +191,15 @@ cdef bint store_on_host(Strided target, Node value) except -1:
 
 cdef int store_locked(Strided target, Node value) except -1:
     """store(), for a caller that holds the engine's lock."""
+    storage(target).facts = None  # They may hold readers.
     if place_write(value, storage(target)) and compute_inputs(value):
         if reads_other_elements(value, target) and compute(value):
             value = dense_copy(value, target.rank, target.extents)
         if not reads_other_elements(value, target) and store_on_host(target, value):
             return 0
     cdef Node old = storage(target)
-    if old.op != BUFFER_OP or (old.readers != NULL and hazards(target, value)):
+    cdef list readers = hazards(target, value) if old.op == BUFFER_OP and old.readers != NULL else None
+    if old.op != BUFFER_OP or readers:
         if value.nbytes == old.nbytes and is_dense(target) and is_private(old):
             run_node(value)
             value.dtype = old.dtype  # The target may be a view of another dtype.
@@ -224,10 +207,23 @@ cdef int store_locked(Strided target, Node value) except -1:
             return 0
         if write_to_new_buffer(target, value):
             return 0
+        if readers and (operand := fusable_hazard(target, value, readers)) is not None:
+            return run_nodes(old.engine, [operand, writing(old, target, value)])
+        readers = None  # Evaluation must be able to free them.
         resolve_hazards(target, value)
         if value.op == BUFFER_OP:
             value = dense_copy(value, target.rank, target.extents)
-    return write_value(storage(target), target, value)
+    return run_node(writing(storage(target), target, value))
+
+
+cdef inline bint updates_selection(Strided target, Node value) noexcept:
+    """Whether a write replaces all of a pending `a[mask]`, as the middle step of `a[mask] += 1` does.
+
+    Such a write stays pending, so that the last step can do without the selection.
+    """
+    cdef Node old = storage(target)
+    return (old.op == COMPRESS_OP and old.dtype == value.dtype and old.nbytes == value.nbytes
+            and is_dense(target))
 
 
 cdef int store(Strided target, Node value) except -1:
@@ -238,9 +234,12 @@ cdef int store(Strided target, Node value) except -1:
         return 0
     engine.lock()
     try:
-        return store_locked(target, value)
+        if not updates_selection(target, value):
+            return store_locked(target, value)
+        holder(target).hold(value)
     finally:
         engine.unlock()
+    return keep_within_bounds(value)
 
 
 cdef int assign_array(Strided target, Strided value) except -1:
@@ -250,6 +249,27 @@ cdef int assign_array(Strided target, Strided value) except -1:
     if <Node>node.links[0].source is storage(target) and is_same_view(&node.links[0], target):
         return 0
     return store(target, node)
+
+
+def assign_together(list pairs):
+    """Write each (target, value) pair, in one plan.
+
+    The targets are views that lie apart in one new array, which nothing reads yet.
+    """
+    cdef Strided target, value
+    cdef Node node, memory = storage(<Strided?>pairs[0][0])
+    nodes = [(target, cast_node(value, target.code, target.rank, target.extents)) for target, value in pairs]
+    for _, node in nodes:
+        same_engine(memory, node)
+    memory.engine.lock()
+    try:
+        left = [
+            (target, node) for target, node in nodes
+            if node.nbytes and not (
+                place_write(node, memory) and compute_inputs(node) and store_on_host(target, node))]
+        run_nodes(memory.engine, [writing(memory, target, node) for target, node in left])
+    finally:
+        memory.engine.unlock()
 
 
 def blend(Strided target not None, Strided mask not None, Strided value not None):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import clcore.array as xp
+from clcore.array._indexing.bounds import with_bounds
 from clcore.array.core.exchange import download
 from clcore.array.core.ndarray import Array
 from clcore.array.random.continuous import Continuous
@@ -64,7 +65,8 @@ class Discrete(Continuous):
         start, stop = _wrapped(low), _wrapped(high)
         with np.errstate(over="ignore"):
             span = stop - start if beyond else stop - start + 1
-        return xp.add(self._draw("below", "uint64", shape, span), start).astype(dtype)
+        drawn: Array = xp.add(self._draw("below", "uint64", shape, span), start).astype(dtype)
+        return with_bounds(drawn, low, high - beyond) if type(low) is type(high) is int else drawn
 
     def _bound(self, value: Any) -> Any:
         """An Array of integers, or Python's integer, which holds 2 ** 64 too."""

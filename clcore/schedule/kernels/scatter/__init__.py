@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -33,7 +34,10 @@ class TileSchedule:
 
 def schedule_scatter(plan: Plan, number: int, target: View, operands: FusedLoop) -> None:
     """Carry out a scatter node. The results of `operands` are its position, value and mask."""
-    combine, extent = plan.graph.nodes[number].attribute, plan.graph.nodes[number].extent
+    scatter_to(plan, plan.graph.nodes[number].attribute, target, plan.graph.nodes[number].extent, operands)
+
+
+def scatter_to(plan: Plan, combine: Hashable, target: View, extent: int, operands: FusedLoop) -> None:
     memory: list[Argument] = [Memory(target.slot), Offset(target.slot, target.offset)]
     if isinstance(combine, InOrder):
         _in_order(plan, combine, target.dtype, memory, operands)
