@@ -8,19 +8,27 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 JOBS = min(os.cpu_count() or 1, 16)
-# Debug information doubles the build time, and -O3 gains nothing on code that mostly calls a driver.
-FLAGS = [] if os.name == "nt" else ["-O2", "-g0"]
-# These come last on the command line, unlike CFLAGS, so they can undo the above.
-FLAGS += os.environ.get("CLCORE_CFLAGS", "").split()
+# Cython's support code is compiled once, as this module, and not again for each .pyx file.
+SUPPORT = "clcore._cython_support"
+# No launch or array operation spends its time in these modules, and -O1 compiles them sooner.
+COLD = {"device", "image", "pinned", "platform", "program", "shutdown"}
 
-extensions = [
-    Extension(
-        ".".join(path.with_suffix("").parts),
-        [path.as_posix()],
+
+def extension(name: str, sources: list[str]) -> Extension:
+    # Debug information doubles the build time, and -O3 gains nothing on code that mostly calls a driver.
+    flags = [] if os.name == "nt" else ["-O1" if name.rpartition(".")[2] in COLD else "-O2", "-g0"]
+    return Extension(
+        name,
+        sources,
         include_dirs=["include", numpy.get_include()],
         depends=[header.as_posix() for header in Path("include").glob("*.h")],
-        extra_compile_args=FLAGS,
+        # These come last on the command line, unlike CFLAGS, so they can undo the above.
+        extra_compile_args=flags + os.environ.get("CLCORE_CFLAGS", "").split(),
     )
+
+
+extensions = [extension(SUPPORT, [])] + [
+    extension(".".join(path.with_suffix("").parts), [path.as_posix()])
     for path in sorted(Path("clcore").rglob("*.pyx"))
 ]
 
@@ -31,6 +39,8 @@ if __name__ == "__main__":  # Cython's workers may import this file.
             nthreads=JOBS,
             build_dir="build/cython",
             compiler_directives={"language_level": 3, "auto_pickle": False, "annotation_typing": False},
+            shared_utility_qualified_name=SUPPORT,
+            shared_utility_features_disabled=["MemoryView"],  # No module has a typed memoryview.
         ),
         options={"build_ext": {"parallel": JOBS}},
     )
