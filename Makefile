@@ -1,11 +1,13 @@
-# make           build in place, into .venv
-# make demo      find the edges of IMAGE=...
-# make test      run the tests, with PYTEST_ARGS=...
-# make sanitize  run the runtime's tests under AddressSanitizer and UBSan
-# make lint      check style, types, stubs and imports
-# make docs      build the manual into build/manual
-# make bench     time clcore beside its peers, with BENCH_ARGS=...
-# make clean     remove what was built, but not .venv
+# make               build in place, into .venv
+# make demo          find the edges of IMAGE=...
+# make test          run the tests, with PYTEST_ARGS=...
+# make test-windows  build for Windows, and run WINDOWS_TESTS=... under Wine
+# make sanitize      run the runtime's tests under AddressSanitizer and UBSan
+# make lint          check style, types, stubs and imports
+# make docs          build the manual into build/manual
+# make bench         time clcore beside its peers, with BENCH_ARGS=...
+# make wheel         build the sdist and a manylinux wheel into dist
+# make clean         remove what was built, but not .venv
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -24,7 +26,7 @@ has_oclgrind := command -v oclgrind
 ABSENT = $(strip $(foreach marker,$(MARKERS),$(shell $(has_$(marker)) >/dev/null 2>&1 || echo $(marker))))
 DESELECT = $(if $(ABSENT),-m 'not ($(subst $() ,$() or ,$(ABSENT)))')
 
-.PHONY: all demo test sanitize lint docs bench clean
+.PHONY: all demo test test-windows sanitize lint docs bench wheel clean
 .NOTPARALLEL:
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -37,6 +39,11 @@ demo: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-demo
 test: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test \
 		$(if $(filter clblast,$(ABSENT)),,$(VENV)/.extra-test-clblast)
 	$(BIN)/python -m pytest -n auto --dist worksteal $(DESELECT) $(PYTEST_ARGS)
+
+WINDOWS_TESTS ?= tests/runtime tests/array
+test-windows: $(VENV)/.built
+	VENV=$(VENV) .ci/windows -m pytest -n auto --dist worksteal -m 'not ($(subst $() ,$() or ,$(MARKERS)))' \
+		$(WINDOWS_TESTS) $(PYTEST_ARGS)
 
 # A copy of the tree is built, so that the usual build stays as it is. Python itself has no sanitizer, so the
 # runtimes are preloaded, and libstdc++ with them, or a driver's first C++ exception would stop the process.
@@ -70,6 +77,14 @@ bench: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-bench
 		echo; echo $$script; $(BIN)/python $$script $(BENCH_ARGS) || exit; \
 	done
 
+# The wheel is built from the sdist. auditwheel gives it the oldest manylinux tag that its symbols allow.
+wheel: | $(BIN)/python
+	$(PIP) build 'auditwheel>=6.4' patchelf
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel .
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	cp build/wheel/*.tar.gz dist
+
 clean:
 	rm -rf build dist docs/reference *.egg-info $(VENV)/.built
 	find clcore -name '*.so' -delete
@@ -81,7 +96,7 @@ $(BIN)/python:
 # pip compiles every module afresh, so it runs only when the metadata has changed.
 $(VENV)/.built: pyproject.toml setup.py $(CYTHON_SOURCES) $(wildcard include/*.h) | $(BIN)/python
 	@set -e; if [ -n "$(filter pyproject.toml,$?)" ]; then \
-		echo "Building clcore into $(VENV), which takes about a minute"; \
+		echo "Building clcore into $(VENV), which takes a few minutes on two cores"; \
 		$(BUILD_REQUIRES) > $(VENV)/build-requires.txt; \
 		$(PIP) -r $(VENV)/build-requires.txt; \
 		$(PIP) --no-build-isolation -e .; \

@@ -33,6 +33,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [each for each in items if not each.get_closest_marker("thorough")]
 
 
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("it needs something that Windows lacks, such as fork")
+
+
 def pytest_report_header():
     return f"device: {cl.default_device()!r}"
 
@@ -150,6 +155,8 @@ def run_python():
 @pytest.fixture(scope="session")
 def faulty_driver(tmp_path_factory):
     """Settings for run_python, with which clcore reaches the driver through the library in tests/faulty."""
+    if os.name != "posix":
+        pytest.skip("tests/faulty is not built on Windows")
     if "FAULTY_DRIVER" in os.environ:
         return {}
     return faulty.build(tmp_path_factory.mktemp("faulty"))

@@ -60,9 +60,11 @@ def test_ufuncs_of_several_steps():
         """
         np.bitwise_count(i8), np.spacing(odd), np.reciprocal(i8[3:]), np.ldexp(v, i * 2**40)
         np.ldexp(b, 2), np.deg2rad(v), np.degrees(v), np.degrees(f)
-        np.modf(odd), np.frexp(odd), divmod(k, 4), divmod(7.5, v), np.fix(odd)
+        np.modf(odd), np.frexp(odd)[0], np.frexp(odd[3:]), divmod(k, 4), divmod(7.5, v), np.fix(odd)
         """
     )
+    # C leaves these exponents open. NumPy has 0 on Linux, and -1 on Windows.
+    assert xp.frexp(xp.asarray([np.nan, np.inf, -np.inf]))[1].tolist() == [0, 0, 0]
 
 
 def test_rounding_and_clipping():

@@ -3,6 +3,7 @@
 import pytest
 
 
+@pytest.mark.posix
 def test_a_forked_child_is_told_to_spawn_and_the_parent_goes_on(run_python):
     run_python("""
         import os, warnings
@@ -28,8 +29,9 @@ def test_a_forked_child_is_told_to_spawn_and_the_parent_goes_on(run_python):
 @pytest.mark.device_only
 def test_ctrl_c_leaves_arrays_usable_and_exit_leaves_work_behind(run_python):
     run_python("""
-        import os, signal, threading
+        import signal, threading
         import numpy as np, clcore as cl, clcore.array as xp
+        from tests.runtime.support import ctrl_c
 
         x = xp.asarray(np.ones(4, "int32"))
         xp.evaluate(x + 1)
@@ -37,7 +39,7 @@ def test_ctrl_c_leaves_arrays_usable_and_exit_leaves_work_behind(run_python):
         x.queue.barrier(wait_for=[gate])
         y = x + 1
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.2, ctrl_c).start()
         try:
             np.asarray(y)
         except KeyboardInterrupt:

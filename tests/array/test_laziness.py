@@ -157,8 +157,13 @@ def test_a_long_formula_is_cut_later_if_its_arrays_are_large():
 @pytest.mark.device_only
 def test_a_long_loop_keeps_memory_flat(run_python):
     run_python("""
-        import resource
-        import numpy as np, clcore as cl, clcore.array as xp
+        import numpy as np, psutil, clcore as cl, clcore.array as xp
+
+        def peak_kib():
+            if psutil.WINDOWS:
+                return psutil.Process().memory_info().peak_wset >> 10
+            import resource
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
         a, b = xp.asarray(np.zeros(4, "int32")), xp.asarray(np.zeros(4, "int32"))
         def steps(count):
@@ -166,7 +171,7 @@ def test_a_long_loop_keeps_memory_flat(run_python):
             for _ in range(count):
                 a += 1
                 b = b + 2
-            return np.asarray(a), np.asarray(b), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            return np.asarray(a), np.asarray(b), peak_kib()
         *_, before = steps(10_000)
         first, second, after = steps(100_000)
         assert first.tolist() == [110_000] * 4 and second.tolist() == [220_000] * 4

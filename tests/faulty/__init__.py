@@ -24,7 +24,7 @@ from tests.runtime.support import dispatch_table
 
 HERE = Path(__file__).parent
 INCLUDE = HERE.parents[1] / "include"
-COMPILER = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+COMPILER = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
 NOUNS = ("Device", "Context", "CommandQueue", "MemObject", "Sampler", "Program", "Kernel", "Event", "SVM")
 FAILURES = {
     "RETURNS": "return code_;",

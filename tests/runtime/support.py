@@ -1,6 +1,8 @@
 """Kernels and small helpers that the runtime's tests share."""
 
 import ctypes
+import os
+import signal
 import time
 
 import numpy as np
@@ -26,7 +28,7 @@ PRELUDE = """
 import faulthandler, os, signal, sys, threading, time
 import numpy as np
 import clcore as cl
-from tests.runtime.support import KERNELS, fetch, ints, turns_for
+from tests.runtime.support import KERNELS, ctrl_c, fetch, ints, turns_for
 context = cl.Context()
 queue = cl.Queue(context)
 program = cl.Program(context, KERNELS)
@@ -37,7 +39,7 @@ add, spin = program.kernel("add"), program.kernel("spin")
 INTERRUPTING = """
         def interrupted(wait):
             sent = []
-            timer = threading.Timer(0.05, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), 2)))
+            timer = threading.Timer(0.05, lambda: (sent.append(time.monotonic()), ctrl_c()))
             timer.start()
             try:
                 wait()
@@ -47,6 +49,13 @@ INTERRUPTING = """
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
 """
+
+
+def ctrl_c():
+    if os.name == "nt":  # There os.kill() ends the process. A real Ctrl-C also arrives on another thread.
+        signal.raise_signal(signal.SIGINT)
+    else:
+        os.kill(os.getpid(), signal.SIGINT)
 
 
 def ints(context, values):

@@ -35,7 +35,8 @@ def test_a_second_build_loads_the_binary_with_its_parameters(queue, caplog):
     assert result(queue) == 41
     assert [message.partition(":")[0] for message in caplog.messages] == ["loaded from the cache"]
     ((path, facts),) = cache.entries().items()
-    assert (stat.S_IMODE(facts.st_mode), stat.S_IMODE(path.parent.stat().st_mode)) == (0o600, 0o700)
+    if os.name == "posix":
+        assert (stat.S_IMODE(facts.st_mode), stat.S_IMODE(path.parent.stat().st_mode)) == (0o600, 0o700)
     assert (cache.clear(), cache.entries()) == (1, {})
 
 
@@ -87,6 +88,7 @@ def test_a_damaged_or_foreign_entry_is_rebuilt_and_replaced(queue):
         assert cache.load(path.name) is not None
 
 
+@pytest.mark.posix
 def test_an_entry_that_others_could_write_is_not_loaded(folder, monkeypatch):
     cache.store(KEY, ENTRY)
     assert cache.load(KEY) == ENTRY
@@ -106,6 +108,7 @@ def test_a_cache_that_cannot_be_written_is_a_miss(queue, folder):
     assert result(queue) == 41
 
 
+@pytest.mark.posix
 def test_without_a_home_folder_nothing_is_cached(queue, monkeypatch):
     monkeypatch.setenv("CLCORE_CACHE_DIR", "~/cache")
     assert cache.folder() == Path.home() / "cache/programs"
@@ -115,6 +118,7 @@ def test_without_a_home_folder_nothing_is_cached(queue, monkeypatch):
     assert result(queue) == 41
 
 
+@pytest.mark.posix
 def test_a_full_disk_leaves_no_entry(run_python):
     run_python(f"""
         import resource
@@ -126,6 +130,7 @@ def test_a_full_disk_leaves_no_entry(run_python):
     assert cache.entries() == {}
 
 
+@pytest.mark.posix
 def test_eight_writers_with_one_killed_all_get_the_right_answer(run_python, folder):
     # They fork before any of them uses OpenCL. The first dies with half of its entry written.
     run_python("""

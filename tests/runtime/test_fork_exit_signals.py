@@ -10,6 +10,7 @@ import pytest
 from tests.runtime.support import INTERRUPTING
 
 
+@pytest.mark.posix
 def test_a_forked_child_is_refused_at_once_and_exits_cleanly(run_opened):
     run_opened("""
         total, pool, user_event = ints(context, [0]), cl.Pool(queue), cl.UserEvent(context)
@@ -44,6 +45,7 @@ def test_a_forked_child_is_refused_at_once_and_exits_cleanly(run_opened):
     """)
 
 
+@pytest.mark.posix
 def test_a_child_forked_before_first_use_works_but_listing_devices_is_a_use(run_python):
     run_python("""
         import os, signal, sys
@@ -62,6 +64,7 @@ def test_a_child_forked_before_first_use_works_but_listing_devices_is_a_use(run_
     """)
 
 
+@pytest.mark.posix
 def test_a_spawned_child_finds_the_same_drivers(run_python):
     # Khronos's loader cuts this setting at its first colon, in the process's own environment.
     script = """
@@ -181,14 +184,15 @@ def test_an_uncaught_ctrl_c_ends_the_process_without_waiting_for_the_kernel(run_
         with context:
             spin(queue, 1, 1, ints(context, [1]), turns_for(queue, spin, 300))
             faulthandler.dump_traceback_later(20, exit=True)
-            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+            threading.Timer(0.1, ctrl_c).start()
             queue.finish()
     """
     result = run_opened(script, check=False, timeout=60)
-    assert result.returncode == -signal.SIGINT, result.stderr
+    assert result.returncode == (0xC000013A if sys.platform == "win32" else -signal.SIGINT), result.stderr
     assert result.stderr.endswith("KeyboardInterrupt\n")
 
 
+@pytest.mark.posix
 def test_signal_handlers_survive_the_driver_and_a_kernel_survives_dividing_by_zero(run_python):
     script = """
         import os, signal, time

@@ -4,6 +4,7 @@ import pytest
 
 
 @pytest.mark.footprint
+@pytest.mark.posix
 def test_under_an_address_space_cap_data_survives_and_work_goes_on(run_opened):
     run_opened("""
         import resource
@@ -41,10 +42,9 @@ def test_under_an_address_space_cap_data_survives_and_work_goes_on(run_opened):
 def test_a_million_launches_with_no_finish_keep_memory_flat(run_opened):
     run_opened(
         """
-        import resource
-        from pathlib import Path
+        import psutil
         def resident():
-            return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+            return psutil.Process().memory_info().rss
         total = ints(context, [0])
         add(queue, 1, 1, total, 0)
         # The device starts far behind, as it would stay with heavier kernels.

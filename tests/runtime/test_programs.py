@@ -1,5 +1,6 @@
 """Building from source, files, parts, binaries and SPIR-V."""
 
+import os
 import struct
 
 import numpy as np
@@ -63,7 +64,8 @@ def test_a_byte_order_mark_and_crlf_build(context, encode):
 
 
 def test_files_as_editors_save_them_under_any_path(context, queue, tmp_path):
-    folder, headers = tmp_path / "mes données", tmp_path / 'more "headers"'
+    folder = tmp_path / "mes données"
+    headers = tmp_path / ("more 'headers'" if os.name == "nt" else 'more "headers"')
     folder.mkdir()
     headers.mkdir()
     (headers / "far.h").write_bytes("#pragma once\r\n// caf\xe9\r\nconstant int far = 40;".encode("latin-1"))

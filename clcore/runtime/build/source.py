@@ -65,7 +65,10 @@ def decode(data: bytes) -> str:
 
 def split_options(options: Options) -> list[str]:
     if isinstance(options, str):
-        return shlex.split(options, posix=os.name != "nt")
+        lexer = shlex.shlex(options, posix=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        lexer.escape = "" if os.name == "nt" else "\\"  # On Windows a backslash is part of a path.
+        return list(lexer)
     words = []
     for item in options or ():
         word = os.fspath(item)
