@@ -3,7 +3,7 @@
 from clcore.array.core.engine cimport ITEMSIZES
 from clcore.array.core.nodes cimport operation
 
-from clcore.schedule.graph import OPS
+from clcore.schedule import graph
 
 cdef dict rows = {}  # The kind and the cost, by the number of the operation.
 
@@ -22,7 +22,7 @@ cdef bint is_dense_link(const Link *link) noexcept:
 cdef tuple row_of(int op):
     found = rows.get(op)
     if found is None:
-        row = OPS[operation(op)[0]]
+        row = graph.OPS[operation(op)[0]]
         found = rows[op] = row.kind, row.cost
     return found
 
