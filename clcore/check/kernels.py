@@ -136,6 +136,8 @@ CASES = {
     "indexing": [
         Case("gather", "float32", [LONG], 0, lambda m, x: x[_positions(500_009, LONG)]),
         Case("mask", "int32", [LONG], 0, lambda m, x: x[x > 0]),
+        Case("mask from the host", "float32", [LONG], 0, lambda m, x: x[_positions(LONG, 3) > 0]),
+        Case("join", "int32", [(31, 43), (31, 17)], 0, lambda m, x, y: m.hstack([x, y + 1, x[:, :5]])),
         Case("search", "float32", [LONG // 8], 0,
              lambda m, x: m.searchsorted(m.asarray(np.sort(sample(1009, "float32", 1))), x)),
         Case("write to a slice", "float32", [WIDE, 771], 0, lambda m, x, y: _assigned(x, np.s_[3:, 1::2], y)),
