@@ -77,6 +77,7 @@ def test_a_cycle_through_more_lengths_than_the_cache_holds_plans_nothing(planned
         np.testing.assert_array_equal(result, VECTOR[: result.size] * 2)
 
 
+@pytest.mark.device_only
 def test_a_profile_shows_the_bytes_of_each_length():
     v = xp.asarray(VECTOR)
     with cl.profile() as profile:

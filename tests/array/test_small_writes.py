@@ -34,6 +34,7 @@ SCRIPTS = [
     [("uint8", script) for script in SCRIPTS]
     + [(dtype, ANY_DTYPE) for dtype in ("bool", "uint8", "int16", "float16", "complex64")],
 )
+@pytest.mark.device_only
 def test_cost_follows_the_number_of_elements_written(dtype, script):
     start = RANDOM.integers(0, 2 if dtype == "bool" else 100, (SIDE, SIDE)).astype(dtype)
     expected = {"np": np, "a": start.copy(), "host_rows": INPUTS["rows"], **INPUTS}
