@@ -4,13 +4,24 @@ Calling an inner loop skips the dispatch that is most of the cost of a small Num
 check of the floating-point flags, so there are no warnings, as on a device.
 """
 
-cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX, int8_t, int16_t, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from clcore.array.core.engine cimport DTYPES, ITEMSIZES, KINDS, MAX_DTYPES
 
 import numpy as np
+
+
+cdef extern from "numpy/arrayobject.h":
+    pass
+
+# NumPy's own declarations for Cython have left out `types` since 2.5.
+cdef extern from "numpy/ufuncobject.h":
+    ctypedef struct PyUFuncObject:
+        int nargs, ntypes
+        const char *types
+        void **functions
+        void **data
 
 cdef enum:
     SHORT_LOOP = 16  # A shorter inner loop costs more in calls than another would in cache misses.
@@ -69,7 +80,7 @@ cdef inline void simplify(Nest *nest) noexcept:
 
 cdef Loop numpy_loop(ufunc, tuple dtypes) except *:
     """A ufunc's loop for exactly these dtypes of inputs and result. Its function is NULL if there is none."""
-    cdef cnp.ufunc table = ufunc
+    cdef PyUFuncObject *table = <PyUFuncObject *>ufunc
     cdef Loop loop = Loop(NULL, NULL)
     cdef int row
     numbers = [dtype.num for dtype in dtypes]
