@@ -323,9 +323,9 @@ class ArrayMethods(Protocols):
         """Sort in place."""
         self[...] = xp.sort(self, operator.index(axis), kind, **options)
 
-    def partition(self: Any, kth: Any, axis: int = -1) -> None:
+    def partition(self: Any, kth: Any, axis: int = -1, kind: str = "introselect", **options: Any) -> None:
         """Partition in place."""
-        self[...] = xp.partition(self, kth, operator.index(axis))
+        self[...] = xp.partition(self, kth, operator.index(axis), kind, **options)
 
     def put(self: Any, indices: Any, values: Any, mode: str = "raise") -> None:
         """Write values at places in C order."""

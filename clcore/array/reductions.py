@@ -41,7 +41,7 @@ from clcore.array.views import MAX_RANK, broadcast_to, is_only_axis, on_axis, ra
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
-    "cumulative_sum", "max", "min", "prod", "ptp", "sum",
+    "cumulative_sum", "max", "min", "minmax", "prod", "ptp", "sum",
 ]  # fmt: skip
 
 SUM_DTYPES = {dtype: {"b": INT64, "i": INT64, "u": UINT64}.get(kind, dtype) for dtype, kind in KIND.items()}
@@ -230,6 +230,22 @@ def min(
 
 
 amax, amin = max, min
+
+
+def minmax(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: tuple[Array | None, Array | None] | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> tuple[Array, Array]:
+    """The least and the greatest element. `out` is a pair, and `initial` may be one."""
+    if out is not None and not (isinstance(out, tuple) and len(out) == 2):
+        raise TypeError("`out` must be a tuple of two arrays, for the minimum and the maximum")
+    x, (first, second) = as_array(a), initial if isinstance(initial, tuple) else (initial, initial)
+    least, greatest = out or (None, None)
+    return min(x, axis, least, keepdims, first, where), max(x, axis, greatest, keepdims, second, where)
 
 
 def ptp(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:

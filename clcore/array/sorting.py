@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
@@ -12,9 +13,9 @@ from clcore.array._support.operands import ArrayLike, as_array, as_arrays, as_sh
 from clcore.array._support.results import filled
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast, record
-from clcore.array.views import is_only_axis, moveaxis, reshape
+from clcore.array.views import is_only_axis, moveaxis, on_axis, reshape
 
-__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex", "top_k"]
 
 
 def _ordered(op: str, x: Array, axis: int | None, kind: str | None, order: Any, descending: bool) -> Array:
@@ -69,28 +70,54 @@ def sort_complex(a: ArrayLike) -> Array:
     return cast(x, COMPLEX64 if is_small else narrowed(COMPLEX128, x._engine))
 
 
-def _partitioned(op: str, x: Array, kth: Any, axis: int | None, kind: str, order: Any) -> Array:
+def _partitioned(
+    op: str, x: Array, kth: Any, axis: int | None, kind: str, order: Any, descending: bool
+) -> Array:
     if kind != "introselect":
         raise ValueError(f"partition kind must be 'introselect'; got {kind!r}")
     extent = x.size if axis is None or not x.ndim else x.shape[normalize_axis_index(axis, x.ndim)]
     for each in as_shape(kth):
         if x.size and not -extent <= each < extent:
             raise ValueError(f"kth(={each}) out of bounds ({extent})")
-    return _ordered(op, x, axis, None, order, False)
+    return _ordered(op, x, axis, None, order, descending)
 
 
 def partition(
-    a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None
+    a: ArrayLike,
+    kth: Any,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: Any = None,
+    descending: bool = False,
 ) -> Array:
     """A copy with the kth elements where sort() puts them, and none greater before. It is a full sort."""
-    return _partitioned("sort", as_array(a), kth, axis, kind, order)
+    return _partitioned("sort", as_array(a), kth, axis, kind, order, descending)
 
 
 def argpartition(
-    a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None
+    a: ArrayLike,
+    kth: Any,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: Any = None,
+    descending: bool = False,
 ) -> Array:
     """The indices that partition() takes its elements from."""
-    return _partitioned("argsort", as_array(a), kth, axis, kind, order)
+    return _partitioned("argsort", as_array(a), kth, axis, kind, order, descending)
+
+
+def top_k(
+    a: ArrayLike, k: int, /, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[Array, Array]:
+    """The k largest or smallest elements along an axis, and their indices. They are always sorted."""
+    if mode not in ("largest", "smallest"):
+        raise ValueError(f"mode must be 'largest' or 'smallest'; got {mode!r}")
+    x = reshape(as_array(a), -1) if axis is None else as_array(a)
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if not 0 <= operator.index(k) <= x.shape[axis]:
+        raise ValueError(f"k must be from 0 to {x.shape[axis]}, the length of the axis; got {k}")
+    indices = on_axis(argsort(x, axis, descending=mode == "largest"), axis, slice(k)).copy()
+    return indexed_along(x, indices, axis).read(), indices
 
 
 def lexsort(keys: Any, axis: int = -1) -> Array:

@@ -78,9 +78,7 @@ def _scattered(node: Any, target: Any, position: Any, value: Any, mask: Any) -> 
 
 
 def _order(node: Node, x: Any) -> Any:
-    if not node.attribute:
-        return np.argsort(x, kind="stable")
-    return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+    return np.argsort(x if not node.attribute else ~x if x.dtype.kind in "biu" else -x, kind="stable")
 
 
 for _name in {**ELEMENTWISE, **REAL}:
@@ -121,7 +119,7 @@ define("scan", "kernel", "x", "The inclusive running result. The attribute is (o
        lambda node, x: getattr(np, node.attribute[0]).accumulate(x, node.attribute[1], x.dtype),
        schedule=scan.schedule_scan, operand_cost=STORING)  # A scan may read its operand twice.
 define("sort", "kernel", "x",
-       "x stably sorted along its last axis, NaN last. If the attribute is true it descends, NaN first.",
+       "x stably sorted along its last axis, NaN last. If the attribute is true it descends.",
        lambda node, x: np.take_along_axis(x, _order(node, x), -1), schedule=sort.schedule_sort)
 define("argsort", "kernel", "x", "The int64 positions that `sort` would take its elements from.",
        _order, schedule=sort.schedule_sort)

@@ -145,6 +145,10 @@ def _failures(lines, ulps, inputs):
             yield f"{line}\n    {error}"
 
 
+def numpy_before(version):
+    return np.lib.NumpyVersion(np.__version__) < version
+
+
 def agree(table, ulps=0, **inputs):
     """Every line gives NumPy's dtypes, shapes and values: exactly, or to ulps * eps * (1 + abs(value))."""
     lines = _lines(table)

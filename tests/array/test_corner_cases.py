@@ -7,7 +7,7 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
-from tests.array.comparing import agree, refuse
+from tests.array.comparing import agree, numpy_before, refuse
 
 
 def test_infinities_and_nan():
@@ -16,8 +16,7 @@ def test_infinities_and_nan():
         np.interp([.5, 1.5, 2.5, 3, 3.5, nan, inf, -inf], [0, 1, 2, 3, 4], [inf, 1, -inf, -inf, nan])
         np.interp([-1., .5, 3, nan, inf, -inf, 0, 1], [-inf, 0, .5, 1, inf], [1., 2, 3, 4, 5])
         np.interp([.5, 1.5, nan], [0, 1, 2], [complex(inf, 1), 1 + 2j, complex(3, inf)])
-        np.digitize([1.], [nan, nan]), np.digitize(odd, [2, 1, -inf]), np.digitize(odd, [0, 1, nan])
-        np.digitize(odd, [nan, 1, 0]), np.digitize(odd, [inf, inf, 0], True), np.digitize(odd, [1., 1, 1])
+        np.digitize(odd, [2, 1, -inf]), np.digitize(odd, [inf, inf, 0], True), np.digitize(odd, [1., 1, 1])
         np.searchsorted(np.sort(odd), odd), np.searchsorted(np.sort(odd), odd, 'right')
         np.histogram(odd, [-inf, 0, inf]), np.histogram(odd, [0, 1, nan]), np.histogram(odd, 4, (-3, 3))
         np.gradient(np.array([1, 2, nan, 4, 5, inf, 7]), np.arange(7.))
@@ -28,6 +27,8 @@ def test_infinities_and_nan():
         """,
         ulps=8,
     )
+    if numpy_before("2.6.0"):  # Later releases refuse these edges.
+        agree("np.digitize([1.], [nan, nan]), np.digitize(odd, [0, 1, nan]), np.digitize(odd, [nan, 1, 0])")
     refuse("""
         np.digitize(v, [1, nan, 2, 3])
         np.histogram(odd)
@@ -122,7 +123,7 @@ def test_options_of_ufuncs_with_two_results():
     """)
 
 
-@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="NumPy has dropped them")
+@pytest.mark.skipif(not numpy_before("2.5.0"), reason="NumPy has dropped them")
 def test_cross_products_in_a_plane():
     agree("np.cross(m[:, :2], m[:, 2:]), np.cross(m[:, 2:], m[:, :2]), np.cross(m[:, :2], m[:, 3:])")
 

@@ -1,5 +1,7 @@
 """Ufuncs: their dtypes, their options and their methods. The ops' own accuracy is tested with the IR."""
 
+import cmath
+
 import numpy as np
 
 import clcore.array as xp
@@ -106,8 +108,11 @@ def test_a_subnormal_part_survives_a_huge_factor():
     z = np.array([complex(np.inf, 5e-324), complex(-1e4, 5e-324), complex(710.2, 1)])
     for name in ("cosh", "sinh"):
         with np.errstate(over="ignore"):
-            expected = getattr(np, name)(z).view(float)
-        np.testing.assert_allclose(xp.to_numpy(getattr(xp, name)(z)).view(float), expected, rtol=1e-14)
+            expected = getattr(np, name)(z)
+        expected[2] = getattr(cmath, name)(z[2])  # On Windows, NumPy's overflows too early.
+        np.testing.assert_allclose(
+            xp.to_numpy(getattr(xp, name)(z)).view(float), expected.view(float), rtol=1e-14
+        )
 
 
 def test_out_and_options():

@@ -2,7 +2,16 @@
 
 import numpy as np
 
+import clcore.array as xp
 from tests.array.comparing import agree, needs_float64, refuse
+
+
+def test_minmax_gives_both_extremes():
+    x, out = xp.asarray([[3, -1, 4], [1, 5, -9]]), (xp.zeros(3, "int64"), xp.zeros(3, "int64"))
+    assert [each.tolist() for each in xp.minmax(x)] == [-9, 5]
+    assert [each.tolist() for each in xp.minmax(x, 1, initial=(2, 4), where=x > 0)] == [[2, 1], [4, 5]]
+    xp.minmax(x, 0, out)
+    assert [each.tolist() for each in out] == [[1, -1, -9], [3, 5, 4]]
 
 
 def test_sums_and_products():

@@ -8,7 +8,7 @@ import clcore as cl
 import clcore.array as xp
 from clcore.array._indexing import updates
 from clcore.array.core.errors import HostOnlyError
-from tests.array.comparing import agree, needs_float64, refuse
+from tests.array.comparing import agree, needs_float64, numpy_before, refuse
 
 
 @pytest.fixture(params=["in turn", "sorted"])
@@ -39,16 +39,18 @@ def test_updates_of_one_element_happen_in_order(either_way):
 def test_each_update_is_computed_in_the_promoted_dtype():
     agree(
         """
-        np.add.at(u8, i, 300); u8
-        np.floor_divide.at(u8, i, -3); u8
+        np.add.at(u8, i, [300]); u8
+        np.floor_divide.at(u8, i, [-3]); u8
         np.add.at(k, i, -0.75); k
         a = k.astype("int32"); np.maximum.at(a, ([0, 0], [1, 1]), [2**32 - 7, -9]); a
         np.less.at(k, i, 1); k
-        np.add.at(u8, slice(2, 5), 300); u8
+        np.add.at(u8, slice(2, 5), [300]); u8
         np.multiply.at(v, b, 2); v
         np.multiply.at(v, [], 2); v
         """
     )
+    if numpy_before("2.6.0"):  # Later releases refuse a Python integer that does not fit.
+        agree("np.add.at(u8, i, 300); np.floor_divide.at(u8, i, -3); np.add.at(u8, slice(2, 5), 300); u8")
 
 
 def test_ufuncs_of_several_ops_run_as_one_formula():

@@ -27,9 +27,8 @@ def check(got, x, positions, descending):
     with np.errstate(invalid="ignore"):
         keys = x.astype("float32") if x.dtype.name == "bfloat16" else x  # Its own sort mishandles NaN.
     if descending:
-        expected = x.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1]
-    else:
-        expected = np.argsort(keys, kind="stable")
+        keys = ~keys if keys.dtype.kind in "biu" else -keys  # NaN stays last.
+    expected = np.argsort(keys, kind="stable")
     if not positions:  # Compare bits, to tell apart the signed zeros and the NaNs.
         got, expected = got.view("uint8"), np.take_along_axis(x, expected, -1).copy().view("uint8")
     np.testing.assert_array_equal(got, expected, f"{x.dtype} {x.shape} {positions=} {descending=}")

@@ -49,19 +49,20 @@ class Keys:
 
     def key(self, words: list[ir.Value], flip: ir.Value) -> list[ir.Value]:
         """Unsigned words to compare, the more significant first."""
-        key = [self._float_key(word) for word in words] if self.infinity else words
+        key = [self._float_key(word, flip) if self.infinity else word ^ flip for word in words]
         if self.words == 2:
             # NumPy puts x + yj first, then x + nanj by x, then nan + yj by y, then nan + nanj.
             real, imaginary = key
             second = (imaginary == self.greatest) & (real != self.greatest)
             key = [ir.select(second, self.greatest - 1, real), ir.select(second, real, imaginary)]
-        return [word ^ flip for word in key]
+        return key
 
-    def _float_key(self, word: ir.Value) -> ir.Value:
+    def _float_key(self, word: ir.Value, flip: ir.Value) -> ir.Value:
+        """NaN is last in either direction."""
         sign = 1 << self.bits - 1
         magnitude = word & sign - 1
         return ir.select(
-            magnitude > self.infinity, self.greatest, ir.select(word >= sign, -word, word | sign)
+            magnitude > self.infinity, self.greatest, ir.select(word >= sign, -word, word | sign) ^ flip
         )
 
     def digit(self, words: list[ir.Value], flip: ir.Value, shift: ir.Value, bits: int) -> ir.Value:
