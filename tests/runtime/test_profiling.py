@@ -117,6 +117,7 @@ def test_an_error_passes_through_and_ends_the_profile(queue, program, capsys):
     assert clear(queue, 256, None, data, None, event=True).command_queue == queue
 
 
+@pytest.mark.device_only
 def test_an_array_kernel_counts_only_the_elements_that_it_touches():
     x = xp.from_dlpack(np.ones((64, 1024), "float32"))
     with cl.profile(quiet=True) as found:
