@@ -140,6 +140,23 @@ def test_the_host_gives_no_floating_point_warnings_and_saturates_as_the_device_d
             np.testing.assert_allclose(found, expected, 1e-6, strict=True)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["negative", "isnan", "isinf", "isfinite", "signbit"])
+def test_a_ufunc_of_a_few_columns_is_right_whatever_the_steps(name, dtype):
+    ours, theirs = getattr(xp, name), getattr(np, name)
+    for width in (4, 8):
+        host = np.random.default_rng(0).choice([-2, 3, np.nan, np.inf], (600, width)).astype(dtype)
+        x, expected = xp.asarray(host), theirs(host)
+        np.testing.assert_array_equal(ours(x[:, :3]), expected[:, :3], strict=True)
+        out = xp.zeros((600, 2), expected.dtype)
+        ours(x[:, 0], out=out[::-1, 1])
+        np.testing.assert_array_equal(out, np.stack([np.zeros(600), expected[::-1, 0]], 1))
+        column = x[:, 1]
+        ours(column, out=column)
+        host[:, 1] = expected[:, 1]
+        np.testing.assert_array_equal(x, host)
+
+
 def test_a_seed_gives_the_same_bits_in_both_places():
     def draws():
         generator = xp.random.default_rng(7)

@@ -12,6 +12,7 @@ from clcore.array.core.engine cimport DTYPES, ITEMSIZES, MAX_RANK
 from clcore.array.core.loops cimport (
     Nest,
     Product,
+    Staging,
     Table,
     cast_loop,
     copy_loop,
@@ -21,6 +22,7 @@ from clcore.array.core.loops cimport (
     product_loop,
     run_nest,
     select_loop,
+    staged_loop,
 )
 from clcore.array.core.nodes cimport BUFFER_OP, INDEX_OP, SCALAR_OP, Link, operation
 from clcore.array.core.residence cimport allocate_on_host, host_array
@@ -195,6 +197,7 @@ cdef inline bint map_elements(HostOp op, Node node, char *data, const Py_ssize_t
     cdef Nest nest
     cdef Loop loop
     cdef Table table
+    cdef Staging staging
     cdef const Link *first = node.links
     cdef Py_ssize_t itemsize = ITEMSIZES[node.dtype]
     cdef int index
@@ -204,6 +207,9 @@ cdef inline bint map_elements(HostOp op, Node node, char *data, const Py_ssize_t
     add_result(&nest, node, data, steps)
     if op.route == UFUNC:
         loop = ufunc_loop(op, first.dtype, node.links[1].dtype if node.count > 1 else -1, node.dtype)
+        if node.count == 1 and loop.function != NULL:
+            staging = Staging(loop, itemsize)
+            loop = staged_loop(&staging)
     elif op.route == CAST:
         loop = index_loop() if (<Node>first.source).op == INDEX_OP else cast_loop(first.dtype, node.dtype)
     elif op.route == SAMPLE:

@@ -83,6 +83,8 @@ cdef Strided apply_on_host(const Rule *rule, int count, first, second, Strided a
     if out is not None:
         if not (out is array and out.code == rule.output and step_of(out) and is_free_to_write(out)):
             return None
+        if count == 1 and step_of(out) != ITEMSIZES[out.code]:  # That needs staged_loop().
+            return None
         operands[count], steps[count] = host_address(out), step_of(out)
         loop.function(operands, &size, steps, loop.context)
         note_write(out)

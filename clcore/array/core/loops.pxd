@@ -21,6 +21,11 @@ ctypedef struct Table:
     char *data
     Py_ssize_t itemsize
 
+# The context of staged_loop(): a ufunc's loop of one input, and the size of its results.
+ctypedef struct Staging:
+    Loop loop
+    Py_ssize_t itemsize
+
 # The context of product_loop(): NumPy's matmul loop, with room for the outer count and steps.
 ctypedef struct Product:
     Loop loop
@@ -37,4 +42,5 @@ cdef Loop cast_loop(int source, int target) noexcept
 cdef Loop select_loop(Py_ssize_t itemsize) noexcept
 cdef Loop index_loop() noexcept
 cdef Loop gather_loop(Table *table) noexcept
+cdef Loop staged_loop(Staging *staging) noexcept
 cdef Loop product_loop(Product *product) noexcept

@@ -25,6 +25,7 @@ cdef extern from "numpy/ufuncobject.h":
 
 cdef enum:
     SHORT_LOOP = 16  # A shorter inner loop costs more in calls than another would in cache misses.
+    STAGED = 256  # In elements, each of at most two doubles.
 
 
 cdef void run_nest(Loop loop, Nest *nest) noexcept:
@@ -139,6 +140,23 @@ cdef void gather(char **data, const Py_ssize_t *count, const Py_ssize_t *steps, 
     for at in range(count[0]):
         position = (<int64_t *>(data[0] + at * steps[0]))[0]
         move(data[1] + at * steps[1], table.data + position * table.itemsize, table.itemsize)
+
+
+cdef void stage(char **data, const Py_ssize_t *count, const Py_ssize_t *steps, void *context) noexcept:
+    cdef Staging *staging = <Staging *>context
+    cdef double[2 * <int>STAGED] results
+    cdef char *operands[2]
+    cdef Py_ssize_t[2] computing = [steps[0], staging.itemsize], copying = [staging.itemsize, steps[1]]
+    cdef Py_ssize_t start, length
+    if steps[1] == staging.itemsize:
+        staging.loop.function(data, count, steps, staging.loop.context)
+        return
+    for start in range(0, count[0], STAGED):
+        length = min(count[0] - start, <Py_ssize_t>STAGED)
+        operands[0], operands[1] = data[0] + start * steps[0], <char *>results
+        staging.loop.function(operands, &length, computing, staging.loop.context)
+        operands[0], operands[1] = <char *>results, data[1] + start * steps[1]
+        copy(operands, &length, copying, <void *>staging.itemsize)
 
 
 cdef void multiply(char **data, const Py_ssize_t *count, const Py_ssize_t *steps, void *context) noexcept:
@@ -259,6 +277,14 @@ cdef Loop index_loop() noexcept:
 
 cdef Loop gather_loop(Table *table) noexcept:
     return Loop(gather, table)
+
+
+cdef Loop staged_loop(Staging *staging) noexcept:
+    """Has a loop write its results side by side, and then moves them to their places.
+
+    NumPy's loops for negative, isnan, isinf, isfinite and signbit go wrong if their results lie apart.
+    """
+    return Loop(stage, staging)
 
 
 cdef Loop product_loop(Product *product) noexcept:
