@@ -6,6 +6,7 @@ import pytest
 import clcore as cl
 import clcore.array as xp
 from clcore.array._indexing.bounds import bounds_of
+from clcore.array._indexing.masks import mask_identity
 from clcore.array.core.primitives import graphs_of
 from tests.array.comparing import INPUTS, agree, narrowed, refuse
 
@@ -170,6 +171,18 @@ def test_a_dropped_mask_frees_what_its_uses_shared():
     for limit in range(3):
         assert len(x[x > limit]) == 999 - limit
     assert pool.used_bytes == before
+
+
+@pytest.mark.device_only
+def test_a_mask_that_a_loop_narrows_keeps_nothing_of_the_earlier_ones():
+    x = xp.asarray(np.zeros(100, "int32"))
+    active, sizes = x == 0, []
+    for _ in range(20):
+        active = active & (x < 15)
+        x[active] += 1
+        sizes.append(repr(mask_identity(active)).count("("))
+    assert max(sizes[1:]) == sizes[1]
+    assert x.tolist() == [15] * 100
 
 
 @pytest.mark.device_only

@@ -27,19 +27,25 @@ _MOST_SHARED = 4  # For one storage, such as a table whose rows are masks.
 _Found = TypeVar("_Found")
 
 
-def _origin(value: Value, depth: int) -> Hashable:
+def _recipe(value: Value, depth: int) -> Hashable:
+    """The top levels of a value's ops. It holds no earlier origin, or a loop would chain them without end."""
+    if value.op == "buffer" or depth == _DEPTH or (value.is_owned and depth > 0):
+        token: Hashable = value.facts.setdefault("token", object())
+        return token
+    return (*value[:4], tuple((_recipe(x.source, depth + 1), *x[1:]) for x in value.inputs))
+
+
+def _origin(value: Value) -> Hashable:
     """A key that is equal only for values that are. It refers to no memory."""
     if "origin" not in value.facts:
-        is_opaque = value.op == "buffer" or depth == _DEPTH or (value.is_owned and depth > 0)
-        inputs = () if is_opaque else tuple((_origin(x.source, depth + 1), *x[1:]) for x in value.inputs)
-        value.facts["origin"] = object() if is_opaque else (*value[:4], inputs)
+        value.facts["origin"] = _recipe(value, 0)
     origin: Hashable = value.facts["origin"]
     return origin
 
 
 def _identity(view: Input) -> Hashable:
     strides = tuple([stride * (extent != 1) for stride, extent in zip(view.strides, view.shape, strict=True)])
-    return _origin(view.source, 0), view.offset, view.shape, strides, view.dtype
+    return _origin(view.source), view.offset, view.shape, strides, view.dtype
 
 
 def mask_identity(mask: Array) -> Hashable:
@@ -75,7 +81,7 @@ def _count(mask: Array) -> int:
 
 def _running_counts(mask: Array) -> tuple[int, Array]:
     """The number of true elements, and the pending count up to each. This may wait for the device."""
-    origin = _origin(describe(mask).source, 0)  # An evaluation would hide the ops that it is made from.
+    origin = _origin(describe(mask).source)  # An evaluation would hide the ops that it is made from.
     count = origin.count(1) if isinstance(origin, bytes) else _count(mask)
     return count, reshape(scan("add", mask, None, counter_dtype(mask.size)), mask.shape)
 
