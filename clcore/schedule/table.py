@@ -113,7 +113,7 @@ define("scatter", "write", "target position value mask",
        _scattered, schedule=scatter.schedule_scatter, direct=range(1))
 define("compress", "kernel", "x mask position fits",
        "Over (the count, *the mask's axes): the elements of x where the mask holds. `position` is where each "
-       "goes, and `fits` whether that is below the count.",
+       "goes, and `fits` whether that lies in the result.",
        lambda node, x, mask, *_: x[0][mask[0]], schedule=schedule_compress, operand_cost=math.inf)
 define("scan", "kernel", "x", "The inclusive running result. The attribute is (op, axis).",
        lambda node, x: getattr(np, node.attribute[0]).accumulate(x, node.attribute[1], x.dtype),

@@ -5,8 +5,8 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
+from clcore.array._indexing import masks
 from clcore.array._indexing.bounds import bounds_of
-from clcore.array._indexing.masks import mask_identity
 from clcore.array.core.primitives import graphs_of
 from tests.array.comparing import INPUTS, agree, narrowed, refuse
 
@@ -165,6 +165,27 @@ def test_a_selection_is_bypassed_only_where_that_is_the_same():
 
 
 @pytest.mark.device_only
+def test_a_mask_that_changes_after_its_count_leads_nowhere_outside_the_result(monkeypatch):
+    mask, count, record, places = xp.arange(10) > 5, masks._running_counts, masks.record, []
+
+    def count_and_change(mask):
+        found = count(mask)
+        mask[:3] = True  # Another thread could do this.
+        return found
+
+    def note_places(engine, op, dtype, domain, inputs, reduced):
+        _, chosen, position, fits = map(xp.to_numpy, inputs)
+        places.extend(position[chosen & fits])
+        return record(engine, op, dtype, domain, inputs, reduced)
+
+    monkeypatch.setattr(masks, "_running_counts", count_and_change)
+    monkeypatch.setattr(masks, "record", note_places)
+    selected = xp.arange(10)[mask]
+    assert places == [0, 1, 2, 3]
+    assert selected.tolist() == [6, 7, 8, 9]
+
+
+@pytest.mark.device_only
 def test_a_dropped_mask_frees_what_its_uses_shared():
     x, pool = xp.asarray(np.arange(1000, dtype="int32")), xp.get_pool()
     before = pool.used_bytes
@@ -180,7 +201,7 @@ def test_a_mask_that_a_loop_narrows_keeps_nothing_of_the_earlier_ones():
     for _ in range(20):
         active = active & (x < 15)
         x[active] += 1
-        sizes.append(repr(mask_identity(active)).count("("))
+        sizes.append(repr(masks.mask_identity(active)).count("("))
     assert max(sizes[1:]) == sizes[1]
     assert x.tolist() == [15] * 100
 

@@ -93,7 +93,7 @@ def compacted(mask: Array, *sources: Array) -> list[Array]:
         return [allocate(mask._engine, (0,), source.dtype) for source in sources]
     position = cast(running, INT64) - 1
     # A mask that another library or thread has changed since the count must not lead outside the result.
-    fits = running <= count
+    fits = (running > 0) & (running <= count)
     has_domain = mask.ndim < MAX_RANK and count * mask.size < 1 << 62
     results = []
     for source in sources:
