@@ -59,6 +59,12 @@ def test_large_work_stays_on_the_device_and_takes_small_results_as_arguments():
     assert (counts.launches, counts.host_ops) == (1, 1)
 
 
+def test_a_bool_of_any_byte_is_true_as_an_argument():
+    flags, ones = xp.asarray([2, 255], "uint8").view(bool), xp.asarray(np.ones(LARGE.size, bool))
+    for flag in (flags[:1], flags[1]):
+        assert [int(x.sum()) for x in (ones & flag, ones == flag, ones ^ flag)] == [ones.size, ones.size, 0]
+
+
 def test_iterating_launches_nothing_for_each_element():
     x = xp.asarray(LARGE[:40]).ravel()
     with counting() as counts:

@@ -9,7 +9,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.string cimport memcpy
 
-from clcore.array.core.engine cimport COMPLEX64_CODE, DTYPES, ITEMSIZES, MAX_DTYPES
+from clcore.array.core.engine cimport BOOL_CODE, COMPLEX64_CODE, DTYPES, ITEMSIZES, MAX_DTYPES
 from clcore.runtime.values cimport CONVERTED, Element, element_named, store_scalar
 
 # Each (name, attribute) pair that has been used, so that a node and a key need only its number.
@@ -123,6 +123,8 @@ cdef int replace_by_scalar(Node node, Link *link) except -1:
     """Make an input that is one element on the host read a scalar of that value."""
     cdef Node scalar = leaf_node(node.engine, SCALAR_OP, link.dtype), source = <Node>link.source
     memcpy(scalar.value, source.data + link.offset * ITEMSIZES[link.dtype], ITEMSIZES[link.dtype])
+    if link.dtype == BOOL_CODE:  # A view of another dtype may have stored any byte. A kernel needs 0 or 1.
+        (<char *>scalar.value)[0] = (<char *>scalar.value)[0] != 0
     unlink(link)
     Py_XDECREF(link.source)
     Py_INCREF(scalar)
