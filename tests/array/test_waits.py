@@ -168,21 +168,27 @@ def test_a_selection_is_bypassed_only_where_that_is_the_same():
 def test_a_mask_that_changes_after_its_count_leads_nowhere_outside_the_result(monkeypatch):
     mask, count, record, places = xp.arange(10) > 5, masks._running_counts, masks.record, []
 
-    def count_and_change(mask):
-        found = count(mask)
-        mask[:3] = True  # Another thread could do this.
+    def count_and_change(counted):
+        found = count(counted)
+        mask[:3], mask[7] = True, False  # Another thread could do this.
         return found
 
     def note_places(engine, op, dtype, domain, inputs, reduced):
         _, chosen, position, fits = map(xp.to_numpy, inputs)
-        places.extend(position[chosen & fits])
+        places.append(position[chosen & fits].tolist())
         return record(engine, op, dtype, domain, inputs, reduced)
 
     monkeypatch.setattr(masks, "_running_counts", count_and_change)
     monkeypatch.setattr(masks, "record", note_places)
     selected = xp.arange(10)[mask]
-    assert places == [0, 1, 2, 3]
-    assert selected.tolist() == [6, 7, 8, 9]
+    assert places == [[0, 2, 3], [0, 1, 2, 3, 4, 5]]
+    assert selected.tolist() == [0, 1, 2, 6, 8, 9]
+
+
+@pytest.mark.device_only
+def test_a_mask_that_another_library_can_write_is_counted_once():
+    assert counted("other = np.from_dlpack(b); v[b]")[0] == 1
+    agree("other = np.from_dlpack(b); x = v[b]; other[1] = True; x, v[b], np.nonzero(b)")
 
 
 @pytest.mark.device_only

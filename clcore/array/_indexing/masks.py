@@ -13,7 +13,7 @@ import numpy as np
 
 from clcore.array._indexing.bounds import bounds_of, with_bounds
 from clcore.array._indexing.positions import counter_dtype, flat_indices
-from clcore.array._support.dtype_rules import INT64, KIND
+from clcore.array._support.dtype_rules import BOOL, INT64, KIND
 from clcore.array.core.engine import Engine
 from clcore.array.core.exchange import upload
 from clcore.array.core.facts import Input, Value, describe, facts_of
@@ -88,11 +88,22 @@ def _running_counts(mask: Array) -> tuple[int, Array]:
 
 def compacted(mask: Array, *sources: Array) -> list[Array]:
     """Return each source's elements where `mask` is true. The sources have the mask's shape."""
+    # A write to the mask after its count would leave gaps, whose contents would pass for checked indices.
+    # Such a write drops the facts, and a mask that another library shares keeps none. A copy cannot change.
+    known = facts_of(mask)
+    if facts_of(mask) is known:
+        results = _compacted(mask, sources)
+        if facts_of(mask) is known:
+            return results
+    return _compacted(cast(mask, BOOL), sources)
+
+
+def _compacted(mask: Array, sources: tuple[Array, ...]) -> list[Array]:
     count, running = _shared(mask, "counts", lambda: _running_counts(mask)) if mask.size else (0, mask)
     if not count:
         return [allocate(mask._engine, (0,), source.dtype) for source in sources]
     position = cast(running, INT64) - 1
-    # A mask that another library or thread has changed since the count must not lead outside the result.
+    # A mask that another thread has changed since the count must not lead outside the result.
     fits = (running > 0) & (running <= count)
     has_domain = mask.ndim < MAX_RANK and count * mask.size < 1 << 62
     results = []
