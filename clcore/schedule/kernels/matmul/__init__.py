@@ -42,7 +42,9 @@ def schedule_matmul(plan: Plan, number: int, a: View, b: View, epilogue: Epilogu
     """Store the contraction `number` of `a` and `b`, or else the node that its epilogue makes of it."""
     node = plan.graph.nodes[number]
     number, fused = epilogue or (number, unchanged(node.shape, node.dtype))
-    _launch(plan, Problem.of(node, a, b), plan.result_view(number), fused)
+    # A reshape may lie between the product and that node, so the node's own shape does not count.
+    target = View.dense(plan.store(number), plan.graph.nodes[number].dtype, node.shape)
+    _launch(plan, Problem.of(node, a, b), target, fused)
 
 
 def _launch(plan: Plan, problem: Problem, target: View, epilogue: FusedLoop) -> None:
