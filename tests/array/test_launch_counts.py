@@ -136,3 +136,12 @@ def test_a_loop_is_cut_into_pieces_that_share_a_few_kernels():
     builds = cl.stats().builds
     np.testing.assert_array_equal(loop(xp.asarray(x), xp.asarray(y), 1000), loop(x, y, 1000))
     assert cl.stats().builds <= builds + 8
+
+
+def test_a_costly_value_that_is_written_twice_is_computed_once():
+    host = np.arange(300 * 400, dtype="int32").reshape(300, 400) % 7
+    m, out = xp.asarray(host), xp.asarray(np.zeros((2, 300), "int32"))
+    with cl.profile(quiet=True) as profile:
+        out[0] = out[1] = m @ m[0] + 1
+    assert sum(launch.nbytes for launch in profile.launches) < 1.1 * host.nbytes
+    np.testing.assert_array_equal(out, [host @ host[0] + 1] * 2)

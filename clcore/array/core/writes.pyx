@@ -16,6 +16,7 @@ from clcore.array.core.nodes cimport (
     ASSIGN_OP,
     BUFFER_OP,
     CAST_OP,
+    INDEX_OP,
     Link,
     buffer_node,
     operation_id,
@@ -189,6 +190,32 @@ cdef bint store_on_host(Strided target, Node value) except -1:
     return True
 
 
+cdef bint holds_long_sums(Node node, double terms, int depth) noexcept:
+    """Whether a reduction of so many terms lies at most so many ops below a node."""
+    cdef double size = 1
+    cdef int at
+    if node.op <= INDEX_OP or not depth:
+        return False
+    if node.rank > node.kept:
+        for at in range(node.rank):
+            size *= node.domain[at]
+        return size >= terms
+    for at in range(node.count):
+        if holds_long_sums(<Node>node.links[at].source, terms, depth - 1):
+            return True
+    return False
+
+
+cdef void keep_costly_operands(Node value) noexcept:
+    """Have a write store those of its operands that are costly and small, as `a[i] = b[i] = m @ v` needs."""
+    cdef Node source
+    cdef int index
+    for index in range(value.count):
+        source = <Node>value.links[index].source
+        if source.owned and holds_long_sums(source, max(16.0 * source.nbytes, 1 << 16), 4):
+            source.inlined = True  # The planner stores what has been computed before.
+
+
 cdef int store_locked(Strided target, Node value) except -1:
     """store(), for a caller that holds the engine's lock."""
     storage(target).facts = None  # They may hold readers.
@@ -197,6 +224,7 @@ cdef int store_locked(Strided target, Node value) except -1:
             value = dense_copy(value, target.rank, target.extents)
         if not reads_other_elements(value, target) and store_on_host(target, value):
             return 0
+    keep_costly_operands(value)
     cdef Node old = storage(target)
     cdef list readers = hazards(target, value) if old.op == BUFFER_OP and old.readers != NULL else None
     if old.op != BUFFER_OP or readers:
