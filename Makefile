@@ -96,7 +96,7 @@ $(BIN)/python:
 # pip compiles every module afresh, so it runs only when the metadata has changed.
 $(VENV)/.built: pyproject.toml setup.py $(CYTHON_SOURCES) $(wildcard include/*.h) | $(BIN)/python
 	@set -e; if [ -n "$(filter pyproject.toml,$?)" ]; then \
-		echo "Building clcore into $(VENV), which takes a few minutes on two cores"; \
+		echo "Building clcore into $(VENV), which takes one to three minutes on two cores"; \
 		$(BUILD_REQUIRES) > $(VENV)/build-requires.txt; \
 		$(PIP) -r $(VENV)/build-requires.txt; \
 		$(PIP) --no-build-isolation -e .; \

@@ -10,6 +10,7 @@ import scipy.special
 
 import clcore as cl
 import clcore.array as xp
+from tests.array.comparing import numpy_before
 
 HOST = np.random.default_rng(0).random((4, 6), "float32")
 
@@ -139,6 +140,9 @@ def test_a_result_that_no_device_can_hold_stays_on_the_host():
 
 
 def test_arrays_in_another_kind_of_sequence_end_in_an_error_not_a_loop():
+    if not numpy_before("2.6.0"):  # It no longer looks for arrays in this sequence, so it converts them.
+        assert np.poly(deque(xp.asarray([1, 2]))).tolist() == [1, -3, 2]
+        return
     with pytest.raises(TypeError, match="a list or a tuple"):
         np.poly(deque(xp.asarray(HOST[0])))
 
