@@ -52,7 +52,7 @@ def test_large_work_runs_while_the_host_does_not_wait(context, queue, add, devic
 def test_a_queue_is_flushed_only_when_that_pays(run, kind):
     script = """
         for flushes in (0, 1):
-            set_quirks(needs_no_flush=not flushes)
+            set_quirks(needs_no_flush=not flushes, shallow_queues=False)  # Pacing flushes too.
             queue = cl.Queue(context := cl.Context())
             add, recording = cl.Program(context, KERNELS).kernel("add"), cl.Recording(queue)
             small, large = cl.Buffer(context, 256), cl.Buffer(context, 1 << 20)
