@@ -34,6 +34,7 @@ import numpy as np
 cdef list BIT_PATTERNS = [
     DTYPES.index(np.dtype(f"u{dtype.itemsize}") if dtype.itemsize <= 8 else dtype) for dtype in DTYPES]
 cdef int COMPRESS_OP = operation_id("compress", None)
+cdef size_t KEPT_BYTES = 256 << 10  # To store so much costs less than a launch.
 
 
 cdef int check_writeable(Strided target) except -1:
@@ -212,8 +213,9 @@ cdef void keep_costly_operands(Node value) noexcept:
     cdef int index
     for index in range(value.count):
         source = <Node>value.links[index].source
-        if source.owned and holds_long_sums(source, max(16.0 * source.nbytes, 1 << 16), 4):
-            source.inlined = True  # The planner stores what has been computed before.
+        if source.owned and source.nbytes <= KEPT_BYTES:
+            # The planner stores a node that is marked as computed before.
+            source.inlined |= holds_long_sums(source, max(16.0 * source.nbytes, 1 << 16), 4)
 
 
 cdef int store_locked(Strided target, Node value) except -1:
@@ -224,7 +226,6 @@ cdef int store_locked(Strided target, Node value) except -1:
             value = dense_copy(value, target.rank, target.extents)
         if not reads_other_elements(value, target) and store_on_host(target, value):
             return 0
-    keep_costly_operands(value)
     cdef Node old = storage(target)
     cdef list readers = hazards(target, value) if old.op == BUFFER_OP and old.readers != NULL else None
     if old.op != BUFFER_OP or readers:
@@ -241,6 +242,7 @@ cdef int store_locked(Strided target, Node value) except -1:
         resolve_hazards(target, value)
         if value.op == BUFFER_OP:
             value = dense_copy(value, target.rank, target.extents)
+    keep_costly_operands(value)
     return run_node(writing(storage(target), target, value))
 
 
