@@ -51,7 +51,7 @@ SANITIZED := build/sanitize
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 sanitize: $(VENV)/.built $(VENV)/.extra-cpu $(VENV)/.extra-test
 	mkdir -p $(SANITIZED)
-	tar c --exclude='*.so' --exclude=__pycache__ clcore *.py include tests pyproject.toml README.md \
+	tar c --exclude='*.so' --exclude=__pycache__ clcore *.py include tests pyproject.toml README.md LICENSE \
 		| tar x -C $(SANITIZED)
 	cd $(SANITIZED) && CLCORE_CFLAGS='-O1 -g1 -fno-omit-frame-pointer $(SANITIZERS)' LDFLAGS='$(SANITIZERS)' \
 		$(abspath $(BIN))/python setup.py --quiet build_ext --inplace
