@@ -16,8 +16,9 @@ COLD = {"device", "image", "pinned", "platform", "program", "shutdown"}
 
 def extension(name: str, sources: list[str]) -> Extension:
     # Debug information doubles the build time, and -O3 gains nothing on code that mostly calls a driver.
-    flags = [] if os.name == "nt" else ["-O1" if name.rpartition(".")[2] in COLD else "-O2", "-g0"]
-    flags += ["-Wno-unused-function"] * bool(flags)  # Cython leaves some behind when support code is shared.
+    level = "-O1" if name.rpartition(".")[2] in COLD else "-O2"
+    # Cython leaves some unused functions behind when its support code is shared.
+    flags = [] if os.name == "nt" else [level, "-g0", "-Wno-unused-function"]
     return Extension(
         name,
         sources,

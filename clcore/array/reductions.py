@@ -6,7 +6,6 @@ import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clcore.array._support.dtype_rules import (
@@ -20,6 +19,7 @@ from clcore.array._support.dtype_rules import (
     DTypeLike,
     as_scalar,
     common_dtype,
+    integer_limits,
     working_dtype,
 )
 from clcore.array._support.operands import (
@@ -110,9 +110,8 @@ def _neutral(op: str, dtype: DType) -> Any:
     if kind == "c":
         return 0 if op == "add" else None
     if op in ("maximum", "minimum"):
-        if kind in "iu":
-            return np.iinfo(dtype).min if op == "maximum" else np.iinfo(dtype).max
-        return op == "minimum" if kind == "b" else -math.inf if op == "maximum" else math.inf
+        least, greatest = integer_limits(dtype) if kind in "biu" else (-math.inf, math.inf)
+        return dtype.type(least if op == "maximum" else greatest)
     return _identity(op, dtype) if op in _IDENTITIES else None
 
 

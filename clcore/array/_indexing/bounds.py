@@ -6,12 +6,11 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from clcore.array._support.dtype_rules import KIND, DType
+from clcore.array._support.dtype_rules import KIND, integer_limits
 from clcore.array.core.facts import Input, Value, describe, facts_of
 from clcore.array.core.ndarray import Array
 
@@ -48,11 +47,6 @@ def note_checked(view: Input, start: int, stop: int) -> None:
         view.source.facts["checked"] = [*earlier, (first, last, start, stop - 1)]
 
 
-@cache
-def _limits(dtype: DType) -> Bounds:
-    return Bounds(0, 1) if KIND[dtype] == "b" else Bounds(int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
-
-
 def _never_repeats(view: Input) -> bool:
     """Whether a view is sure to read each element at most once."""
     reach = 0
@@ -74,7 +68,7 @@ def _of_view(view: Input) -> Bounds:
     if view.source.op == "index":
         return Bounds(*_reach(view), _never_repeats(view))
     if view.dtype != view.source.dtype:
-        return _limits(view.dtype)
+        return Bounds(*integer_limits(view.dtype))
     low, high, is_distinct = _of_value(view.source)
     for first, last, least, greatest in view.source.facts.get("checked", ()):
         start, end = _reach(view)
@@ -89,7 +83,7 @@ def _of_value(value: Value) -> Bounds:
         return Bounds(number, number)
     found: Bounds | None = value.facts.get("bounds")
     if found is None:
-        limits = _limits(value.dtype)
+        limits = Bounds(*integer_limits(value.dtype))
         found = None if KIND[value.dtype] == "b" else _derived(value)
         if found is None or not found.is_within(limits.low, limits.high + 1):  # It may have wrapped around.
             found = limits

@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clcore.array._support.dtype_rules import BOOL, FLOAT32, KIND, UINT64, DType, common_dtype, inexact_dtype
+from clcore.array._support.dtype_rules import (
+    BOOL,
+    FLOAT32,
+    KIND,
+    UINT64,
+    DType,
+    common_dtype,
+    inexact_dtype,
+    integer_limits,
+)
 from clcore.array._support.operands import ArrayLike, as_array, as_arrays, as_dtype, engine_of, nested_array
 from clcore.array._support.results import choose_where, compute, filled
 from clcore.array.core.engine import Engine
@@ -66,7 +75,7 @@ def comparands(first: ArrayLike, second: ArrayLike) -> list[Any]:
 
 def whole_numbers(doubles: NDArray[Any], dtype: DType, rounding: Any = None) -> tuple[Any, Any]:
     """Round host doubles to an integer dtype. Also return where that succeeds; elsewhere the value is 0."""
-    low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = integer_limits(dtype)
     whole = (rounding or np.floor)(doubles.real)
     fits = (whole >= float(low)) & (whole < float(high + 1)) & (rounding is not None or whole == doubles)
     return np.where(fits, whole, 0).astype(dtype), fits

@@ -94,3 +94,9 @@ def wide_dtype(*arrays: Array) -> DType:
 def real_dtype(dtype: DType) -> DType:
     """Return the dtype of a complex dtype's parts, or a real dtype itself."""
     return PARTS.get(dtype, dtype)
+
+
+@cache
+def integer_limits(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value of an integer dtype, or of bool."""
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype.name).min), int(np.iinfo(dtype.name).max))

@@ -9,12 +9,12 @@ from clcore.array.core.engine cimport DTYPES, ITEMSIZES, Engine
 from clcore.array.core.links cimport cost_of, is_dense_link, kind_of
 from clcore.array.core.nodes cimport (
     CAST_OP,
+    COMPRESS_OP,
     INDEX_OP,
     SCALAR_OP,
     Link,
     Node,
     operation,
-    operation_id,
     pending_node,
 )
 from clcore.array.core.strided cimport Strided, as_tuple, publish, storage, take_back_host_writes
@@ -25,8 +25,6 @@ cdef enum:
     MOST_NODES = 64  # That a function here looks at, which also bounds its recursion.
     CHEAP = 128  # In additions. Work that costs no more for each element is not worth a compaction to avoid.
     MOST_BYPASSES = 4  # A selection that is used more often is worth compacting.
-
-cdef int COMPRESS_OP = operation_id("compress", None)
 
 # A view of a value. Its shape is the domain of the op that reads it.
 Input = namedtuple("Input", "source offset shape strides dtype")

@@ -6,7 +6,7 @@ from clcore.runtime.memory cimport Buffer
 
 # The first rows of the table of operations.
 cdef enum:
-    BUFFER_OP, SCALAR_OP, INDEX_OP, CAST_OP, ASSIGN_OP
+    BUFFER_OP, SCALAR_OP, INDEX_OP, CAST_OP, ASSIGN_OP, COMPRESS_OP
 
 cdef enum:
     SMALL_ORPHANS = 64 << 10  # So many bytes in all are not worth an evaluation.

@@ -13,7 +13,8 @@ from clcore.array.core.engine cimport BOOL_CODE, COMPLEX64_CODE, DTYPES, ITEMSIZ
 from clcore.runtime.values cimport CONVERTED, Element, element_named, store_scalar
 
 # Each (name, attribute) pair that has been used, so that a node and a key need only its number.
-cdef list operations = [("buffer", None), ("scalar", None), ("index", None), ("cast", None), ("assign", None)]
+cdef list operations = [
+    ("buffer", None), ("scalar", None), ("index", None), ("cast", None), ("assign", None), ("compress", None)]
 cdef dict operation_ids = {pair: number for number, pair in enumerate(operations)}
 
 

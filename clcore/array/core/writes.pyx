@@ -16,6 +16,7 @@ from clcore.array.core.nodes cimport (
     ASSIGN_OP,
     BUFFER_OP,
     CAST_OP,
+    COMPRESS_OP,
     INDEX_OP,
     Link,
     buffer_node,
@@ -33,7 +34,6 @@ import numpy as np
 # type may normalise bytes that a view of another dtype can see. No integer is as wide as complex128.
 cdef list BIT_PATTERNS = [
     DTYPES.index(np.dtype(f"u{dtype.itemsize}") if dtype.itemsize <= 8 else dtype) for dtype in DTYPES]
-cdef int COMPRESS_OP = operation_id("compress", None)
 cdef size_t KEPT_BYTES = 256 << 10  # To store so much costs less than a launch.
 
 

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 import clcore.array as xp
 from clcore.array._indexing.bounds import with_bounds
+from clcore.array._support.dtype_rules import integer_limits
 from clcore.array.core.exchange import download
 from clcore.array.core.ndarray import Array
 from clcore.array.random.continuous import Continuous
@@ -57,7 +58,7 @@ class Discrete(Continuous):
             raise TypeError(f"integers() needs an integer dtype or bool; got {dtype}")
         low, high = (self._bound(each) for each in ((0, low) if high is None else (low, high)))
         shape, beyond = result_shape(size, low, high), int(not endpoint)
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype.name).min, np.iinfo(dtype.name).max)
+        least, most = integer_limits(dtype)
         if 0 not in shape and (anywhere(low < least) or anywhere(high > most + beyond)):
             raise ValueError(f"{'low' if anywhere(low < least) else 'high'} is out of bounds for {dtype}")
         if 0 not in shape and anywhere(low > high if endpoint else low >= high):
