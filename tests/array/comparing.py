@@ -145,6 +145,12 @@ def _failures(lines, ulps, inputs):
             yield f"{line}\n    {error}"
 
 
+def launches(work):
+    before = cl.stats().launches
+    work()
+    return cl.stats().launches - before
+
+
 def numpy_before(version):
     return np.lib.NumpyVersion(np.__version__) < version
 

@@ -7,7 +7,7 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
-from tests.array.comparing import INPUTS, agree, narrowed
+from tests.array.comparing import INPUTS, agree, launches, narrowed
 
 pytestmark = pytest.mark.device_only
 
@@ -27,12 +27,6 @@ ONE_LAUNCH = """
     np.pad(m, 1, "wrap")
     np.pad(m, 2)
 """.strip().split("\n    ")
-
-
-def launches(work):
-    before = cl.stats().launches
-    work()
-    return cl.stats().launches - before
 
 
 @pytest.mark.parametrize("line", ONE_LAUNCH)

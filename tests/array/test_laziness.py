@@ -10,14 +10,9 @@ import clcore as cl
 import clcore.array as xp
 from clcore.array.core.chains import Chains
 from clcore.array.core.primitives import graphs_of
+from tests.array.comparing import launches
 
 RANDOM = np.random.default_rng(0)
-
-
-def launches(work):
-    before = cl.stats().launches
-    work()
-    return cl.stats().launches - before
 
 
 def softmax(np, x):

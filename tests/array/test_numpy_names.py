@@ -12,6 +12,7 @@ import pytest
 import clcore as cl
 import clcore.array as xp
 from clcore.array import host_functions
+from tests.array.comparing import numpy_before
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -50,7 +51,7 @@ def test_the_manual_lists_the_names_that_work_on_the_host():
     assert listed_under("Functions on the host") == set(host_functions.__all__)
     # Scalar types are listed by kind, and other releases of NumPy have a few names more or fewer.
     own = {name for name in numpys_own() if getattr(np, name) not in tuple(np.sctypeDict.values())}
-    if np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+    if not numpy_before("2.4.0"):
         assert own <= listed_under("NumPy's own names")
     assert listed_under("NumPy's own names") & THEIRS <= numpys_own()
 

@@ -4,23 +4,16 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-import clcore as cl
 import clcore.array as xp
 from clcore.array._indexing import updates
 from clcore.array.core.errors import HostOnlyError
-from tests.array.comparing import agree, needs_float64, numpy_before, refuse
+from tests.array.comparing import agree, launches, needs_float64, numpy_before, refuse
 
 
 @pytest.fixture(params=["in turn", "sorted"])
 def either_way(request, monkeypatch):
     """Both ways to keep the order, on any device. A GPU sorts all but a few updates."""
     monkeypatch.setattr(updates, "is_parallel", lambda places: request.param == "sorted")
-
-
-def launches(work):
-    before = cl.stats().launches
-    work()
-    return cl.stats().launches - before
 
 
 def test_updates_of_one_element_happen_in_order(either_way):
@@ -50,7 +43,11 @@ def test_each_update_is_computed_in_the_promoted_dtype():
         """
     )
     if numpy_before("2.6.0"):  # Later releases refuse a Python integer that does not fit.
-        agree("np.add.at(u8, i, 300); np.floor_divide.at(u8, i, -3); np.add.at(u8, slice(2, 5), 300); u8")
+        agree("""
+            np.add.at(u8, i, 300); u8
+            np.floor_divide.at(u8, i, -3); u8
+            np.add.at(u8, slice(2, 5), 300); u8
+        """)
 
 
 def test_ufuncs_of_several_ops_run_as_one_formula():
