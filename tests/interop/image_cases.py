@@ -130,6 +130,8 @@ ARGUMENTS = {
     "threshold_otsu": {"image": GRAY},
     "threshold_yen": {"image": GRAY},
     "unsupervised_wiener": {"user_params": {"max_num_iter": 20}},
+    # Given bytes, which are no phases, this differs from run to run even on NumPy's arrays and with a seed.
+    "unwrap_phase": {"image": GRAY * 3},
     "value_indices": {"arr": LABELS},
     "variation_of_information": {"image0": LABELS, "image1": LABELS.T.copy()},
     "warp": {"inverse_map": VALUES["matrix"]},
