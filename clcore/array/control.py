@@ -43,6 +43,7 @@ def synchronize(device: DeviceLike = None) -> None:
     """Wait for the work that has been enqueued on a device, or on all. Pending arrays stay pending."""
     for engine in all_engines() if device is None else [engine_for(device)]:
         engine.queue.finish()
+        raise_kernel_error(engine)
 
 
 def explain(*arrays: Array, source: bool = True) -> str:

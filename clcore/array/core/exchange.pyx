@@ -34,6 +34,7 @@ import weakref
 
 import numpy as np
 
+from clcore.array.core import kernel_errors
 from clcore.array.core.precision import narrow
 from clcore.runtime import causes
 from clcore.runtime.mapping import write_converted
@@ -42,6 +43,7 @@ from clcore.runtime.sync import held_launches
 cnp.import_array()
 
 cdef list profiles = causes.listeners
+cdef dict unchecked = kernel_errors.unchecked
 
 # Up to this size, copying a host array is cheaper than waiting for the queue to reach it.
 cdef size_t SNAPSHOT_BYTES = 64 << 10
@@ -83,6 +85,8 @@ cdef Node readable_storage(Strided array):
 
 cpdef download(Strided array):
     """A new NumPy array with the values. Waits for them."""
+    if unchecked:
+        kernel_errors.raise_kernel_error(storage(array).engine)
     if size_of(array) == 0:
         return np.empty(as_tuple(array.rank, array.extents), DTYPES[array.code])
     cdef Node node = readable_storage(array)
@@ -103,7 +107,7 @@ cpdef download(Strided array):
 cpdef read_number(Strided array):
     """The only element of an array, as a Python number. Waits for it."""
     cdef Node node = storage(array)
-    if node.data == NULL or holder(array)._host_copies is not None:
+    if node.data == NULL or holder(array)._host_copies is not None or unchecked:
         return download(array).item()
     alive(node.engine.queue)
     counters.host_copies += 1
@@ -173,6 +177,7 @@ def export_buffer(Strided array not None):
     finally:
         engine.unlock()
     await_other_queues(node)
+    kernel_errors.raise_kernel_error(engine)
     node.buffer.mark_aliased()
     return node.buffer
 
