@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from clcore.array._support.settings import Setting
 from clcore.array.core import precision
 from clcore.array.core.engine import all_engines, engine_for, set_default_engine, set_device_only, set_eager
+from clcore.array.core.kernel_errors import raise_kernel_error
 from clcore.array.core.primitives import evaluate, graphs_of
 
 if TYPE_CHECKING:
