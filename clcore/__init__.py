@@ -74,6 +74,7 @@ _LAZY = {
     "Placeholder": "runtime.recording",
     "Recording": "runtime.recording",
     "QueueSet": "runtime.queue_set",
+    "struct_declaration": "runtime.structs",
 }
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ if TYPE_CHECKING:
     from clcore.runtime.program import Program
     from clcore.runtime.queue_set import QueueSet
     from clcore.runtime.recording import Placeholder, Recording
+    from clcore.runtime.structs import struct_declaration
 else:
 
     def __getattr__(name: str) -> Any:
@@ -107,5 +109,6 @@ __all__ = [
     "MemObjectType", "NoDeviceError", "OutOfMemoryError", "Parameter", "Pipe", "Placeholder", "Platform",
     "Pool", "Program", "Queue", "QueueProperties", "QueueSet", "Recording", "ReleasedError", "Sampler",
     "Status", "SvmCapabilities", "UnsupportedError", "UserEvent", "add", "compile", "default_device",
-    "devices", "fill", "is_available", "pinned_empty", "platforms", "profile", "stats", "wait",
+    "devices", "fill", "is_available", "pinned_empty", "platforms", "profile", "stats", "struct_declaration",
+    "wait",
 ]  # fmt: skip
