@@ -16,11 +16,12 @@ _CONVERGENT = frozenset(
 )
 
 
-def check_uniformity(kernel: Kernel) -> None:
-    ops = kernel.ops
-    if not any(op.code in _CONVERGENT for op in ops):
-        return
+def divergence(kernel: Kernel) -> tuple[set[int], list[tuple[int, int]]]:
+    """Return the blocks that only some work-items may enter, and the ops that all must reach but lie in one.
 
+    A block is the position of the op that opens it. Each op is given as its position and its block.
+    """
+    ops = kernel.ops
     # The edges say what makes what differ between work-items. Node p stands for the value of op p, and node
     # ~p for whether a work-item enters the block that op p opens.
     affects: defaultdict[int, list[int]] = defaultdict(list)
@@ -62,9 +63,13 @@ def check_uniformity(kernel: Kernel) -> None:
         divergent |= fresh
         pending += fresh
 
-    for position, block in guarded:
-        if ~block in divergent:
+    return {~node for node in divergent if node < 0}, [pair for pair in guarded if ~pair[1] in divergent]
+
+
+def check_uniformity(kernel: Kernel) -> None:
+    if any(op.code in _CONVERGENT for op in kernel.ops):
+        for position, block in divergence(kernel)[1]:
             raise VerifyError(
                 f"{kernel._describe(position)}: the whole work-group must reach it, but work-items may "
-                f"diverge at or around %{block} ({ops[block].code})"
+                f"diverge at or around %{block} ({kernel.ops[block].code})"
             )

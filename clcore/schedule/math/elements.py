@@ -9,8 +9,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from clcore import ir
-from clcore.ir.dtypes import PARTS
+from clcore.ir.dtypes import PARTS, part_dtype
 from clcore.schedule.math.complexes import COMPLEX, Complex, constant
 from clcore.schedule.math.exponentials import ON_CPU
 from clcore.schedule.math.sampling import SAMPLERS
@@ -19,6 +21,7 @@ from clcore.schedule.math.special import SPECIAL
 __all__ = ["COMPLEX", "REAL", "Complex", "Element"]
 
 Element: TypeAlias = ir.Value | Complex
+Steps: TypeAlias = tuple[tuple[str, str, tuple[int, ...], bytes], ...]
 
 
 def parts(element: Element) -> list[ir.Value]:
@@ -118,6 +121,23 @@ REAL: dict[str, Callable[..., Element]] = {
     **SPECIAL,
     **SAMPLERS,
 }
+
+
+def apply_formula(build: ir.Builder, steps: Steps, operands: Sequence[Element], *, is_gpu: bool) -> Element:
+    """The last of some steps, each an op, its dtype, its inputs and the bytes of a "scalar".
+
+    An input is a number, which counts the operands first and then the steps.
+    """
+    known = list(operands)
+    for op, dtype, inputs, raw in steps:
+        if op == "scalar":
+            part = part_dtype(dtype)
+            known.append(join([build.const(x, part) for x in np.frombuffer(raw, part.numpy).tolist()]))
+        elif op == "cast":
+            known.append(cast(known[inputs[0]], dtype))
+        else:
+            known.append(apply(op, [known[at] for at in inputs], is_gpu=is_gpu))
+    return known[-1]
 
 
 def apply(op: str, operands: Sequence[Element], *, is_gpu: bool = True) -> Element:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from clcore import ir
 from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.expressions import Point
@@ -18,7 +16,7 @@ from clcore.schedule.math import elements
 
 # Steps of (op, dtype, inputs, the bytes of a "scalar"). Input 0 is the target's element, input 1 is the
 # scattered value, and the steps' own results follow. The last of all these is the new element.
-Formula = tuple[tuple[str, str, tuple[int, ...], bytes], ...]
+Formula = elements.Steps
 
 
 class InOrder(NamedTuple):
@@ -81,13 +79,5 @@ class Ordered:
 
     def _apply(self, build: ir.Builder, old: list[ir.Value], value: list[ir.Value]) -> list[ir.Value]:
         known = [elements.join(old), elements.join(value)]
-        for op, dtype, inputs, constant in self.combine.formula:
-            if op == "scalar":
-                part = part_dtype(dtype)
-                numbers = np.frombuffer(constant, part.numpy).tolist()
-                known.append(elements.join([build.const(number, part) for number in numbers]))
-            elif op == "cast":
-                known.append(elements.cast(known[inputs[0]], dtype))
-            else:
-                known.append(elements.apply(op, [known[at] for at in inputs], is_gpu=self.expression.is_gpu))
-        return elements.parts(known[-1])
+        formula, is_gpu = self.combine.formula, self.expression.is_gpu
+        return elements.parts(elements.apply_formula(build, formula, known, is_gpu=is_gpu))
