@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -83,8 +83,21 @@ def resolve(name: str, kinds: tuple[Any, ...], float64: bool) -> tuple[Any, tupl
     return work if isinstance(work, str) else partial(work, dtypes), dtypes
 
 
+class Elementwise(Protocol):
+    """A built-in ufunc, or a user's vectorized function."""
+
+    @property
+    def __name__(self) -> str: ...
+    @property
+    def nin(self) -> int: ...
+
+
 def deliver(
-    function: Ufunc, result: Array, out: Array | None, casting: str = "same_kind", mask: Array | None = None
+    function: Elementwise,
+    result: Array,
+    out: Array | None,
+    casting: str = "same_kind",
+    mask: Array | None = None,
 ) -> Array:
     """Write the result to `out` if there is one, and return it. A mask selects the elements to write."""
     if out is None:
@@ -132,8 +145,10 @@ def _fixed_dtypes(
     return tuple(None if each is None else engine.dtype(each) for each in signature)
 
 
-def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, options: dict[str, Any]) -> Array:
-    """Handle a call that has host data, no Array at all, or options."""
+def split_arguments(
+    function: Elementwise, operands: tuple[Any, ...], out: Any, options: dict[str, Any]
+) -> tuple[tuple[Any, ...], Array | None]:
+    """Check the arguments of a call, and return its operands and its output, which may follow them."""
     name, count = function.__name__, function.nin
     if len(operands) == count + 1 and out is None:
         operands, out = operands[:count], operands[count]
@@ -142,8 +157,14 @@ def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, option
     for option in options.keys() - OPTIONS.keys():
         raise TypeError(f"{name}() got an unexpected keyword argument {option!r}")
     is_fortran(options.get("order"))  # This only checks it. Results are in C order.
+    return operands, _output(out)
+
+
+def apply_generally(function: Ufunc, operands: tuple[Any, ...], out: Any, options: dict[str, Any]) -> Array:
+    """Handle a call that has host data, no Array at all, or options."""
+    name, wants_array = function.__name__, out is Ellipsis or (len(operands) > 1 and operands[-1] is Ellipsis)
+    operands, out = split_arguments(function, operands, out, options)
     mask, casting = options.get("where", True), options.get("casting", "same_kind")
-    wants_array, out = out is Ellipsis, _output(out)
     engine = engine_of(*operands, out, mask, *map(nested_array, operands))
     is_exact = not engine.float64 and name in COMPARISONS and options.get("signature") is None
     pair = integers_and_doubles(engine, *operands) if is_exact else None

@@ -7,24 +7,25 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from clcore.array._indexing.advanced import Key, is_array
 from clcore.array._indexing.updates import is_parallel, should_sort, update_in_order
-from clcore.array._support.dtype_rules import BOOL, KIND, UINT64, DType, DTypeLike
+from clcore.array._support.dtype_rules import BOOL, KIND, UINT64, DType, DTypeLike, common_dtype
 from clcore.array._support.operands import ArrayLike, Axes, as_array, as_arrays, as_dtype
-from clcore.array._support.results import choose_where, filled, into
+from clcore.array._support.results import checked_out, choose_where, filled, into
 from clcore.array.control import eager_setting
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.formulas import formula_of
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, cast, constant, evaluate, placeholder
 from clcore.array.core.ufunc import Ufunc
-from clcore.array.host_functions import host_function
 from clcore.array.indexing import checked_target, fit_rank, parts_of, warn_of_lost_parts
 from clcore.array.reductions import as_mask, layout_of, reduce_fully, reduced_last, scan, sum_dtype
+from clcore.array.segments import checked_starts, only_axis, reduce_segments
 from clcore.array.views import align_axes, moveaxis, reshape
-from clcore.schedule.kernels.scatter.ordered import Formula
+from clcore.schedule.emit.monoids import Custom
+from clcore.schedule.kernels.segments import Segmented
+from clcore.schedule.math.formulas import Formula
 
 _REDUCE_OPS = {
     **{name: name for name in ("add", "multiply", "maximum", "minimum", "fmax", "fmin")},
@@ -124,12 +125,7 @@ def accumulate(
 ) -> Array:
     """The running result along an axis."""
     name, x = _binary(function, "accumulate"), as_array(array)
-    if not x.ndim:
-        raise TypeError("cannot accumulate on a scalar")
-    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
-    if len(axes) != 1:
-        raise ValueError(f"accumulate takes exactly one axis; got {len(axes)}")
-    axis, dtype = axes[0], _running_dtype(function, x, dtype)
+    axis, dtype = only_axis("accumulate", x, axis), _running_dtype(function, x, dtype)
     if name in _SCAN_OPS:
         return into(out, scan(_SCAN_OPS[name], x, axis, dtype))
     result = cast(x, dtype)
@@ -159,7 +155,7 @@ def _formula(function: Ufunc, a: Array, others: list[Array]) -> Formula:
             old, value = (placeholder(engine, dtype) for dtype in (dtypes[0], dtypes[-1]))
             formula = formula_of(cast(function(*(old, value)[: function.nin]), a.dtype), old, value)
         if formula is None:
-            raise HostOnlyError(f"{function.__name__}.at() runs only on the host for {a.dtype}")
+            raise HostOnlyError(f"this method of {function.__name__} runs only on the host for {a.dtype}")
         _FORMULAS[key] = formula
     return _FORMULAS[key]
 
@@ -207,10 +203,15 @@ def at(function: Ufunc, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
 def reduceat(
     function: Ufunc, array: ArrayLike, indices: Any, axis: int = 0, dtype: DTypeLike = None, out: Any = None
 ) -> Any:
-    """Combine the elements between some indices, on the host."""
-    return host_function(getattr(np, function.__name__).reduceat, "reduceat")(
-        array, indices, axis, dtype, out=out
-    )
+    """Combine the elements from each index up to the next, or take just one if the next is not greater."""
+    name, x = _binary(function, "reduceat"), as_array(array)
+    if dtype is None and out is not None:
+        dtype = common_dtype(x._engine, x, checked_out(out))
+    axis, x = only_axis("reduceat", x, axis), as_dtype(x, _running_dtype(function, x, dtype))
+    formula = _formula(function, x, [x])  # This also refuses a dtype that the ufunc does not take.
+    op = _REDUCE_OPS.get(name) or (name if name in ("subtract", "divide") else Custom(formula))
+    starts = checked_starts(indices, x, axis)
+    return into(out, reduce_segments(x, starts, Segmented(op, axis, name in _ASSOCIATIVE)))
 
 
 def _signature(function: Ufunc) -> inspect.Signature:

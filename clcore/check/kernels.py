@@ -14,8 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import clcore.array as xp
+from clcore import ir
+from clcore.array.core.primitives import record
 from clcore.check.comparing import Check, compare, require, sample, widened
 from clcore.runtime.queue import Queue
+from clcore.schedule.math.functions import Function
 
 LONG = 2_000_003
 WIDE = (1031, 1543)
@@ -93,6 +96,18 @@ def _moments(m: Any) -> Any:
     return tuple(m.round(10 * moment) for each in draws for moment in (each.mean(), each.var()))
 
 
+def _bit_length(m: Any, x: Any) -> Any:
+    """A call of a function whose loop ends at another turn in each lane."""
+    build = ir.Builder("bit_length")
+    rest, count = build.variable(build.scalar("x", "uint32")), build.variable(0, "int32")
+    with build.forever():
+        build.break_if(rest.value == 0)
+        rest.value, count.value = rest.value >> 1, count.value + 1
+    build.buffer("result", "int32")[0] = count.value
+    function = Function(build.finish(), ("uint32",), "int32")
+    return record(x._engine, "call", "int32", x.shape, [x >> x % 32], 0, function)
+
+
 def _product(m: Any, a: Any, b: Any) -> Any:
     return a @ b
 
@@ -124,6 +139,7 @@ CASES = {
              lambda m, x, y: (x // (y >> 12 | 1), x % 1009, m.where(x < y, x ^ y, x << 3))),
         Case("strides and broadcasts", "float32", [WIDE, WIDE[1]], 4,
              lambda m, x, y: x[::-1, 1::2] * y[:-1:2]),
+        Case("a user's loop", "uint32", [LONG // 8], 0, _bit_length, lambda x: np.frexp(x >> x % 32)[1]),
         Case("transpose", "float32 int16", [WIDE, WIDE[::-1]], 4, lambda m, x, y: x.T + y),
     ],
     "reduction": [
@@ -155,6 +171,11 @@ CASES = {
         Case("one long line", "float32 int32", [LONG], 2048, lambda m, x: m.cumsum(x)),
         Case("rows", "float64 int8", [WIDE], 256, lambda m, x: m.cumsum(x, axis=1)),
         Case("columns", "float32", [WIDE], 256, lambda m, x: m.cumsum(x, axis=0)),
+    ],
+    "segments": [
+        Case("one long line", "float32 int32", [LONG], 2048,
+             lambda m, x: m.add.reduceat(x, _positions(101, LONG))),
+        Case("columns", "int16", [WIDE], 0, lambda m, x: m.maximum.reduceat(x, _positions(23, WIDE[0]))),
     ],
     "sort": [
         Case("short rows", "float32", [(10_007, 23)], 0, _sorted),

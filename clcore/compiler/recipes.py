@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Address: TypeAlias = tuple[str, int]
 
 _FORMAT = 1
-_ATOMS = frozenset({type(None), bool, int, float, str, ir.DType})
+_ATOMS = frozenset({type(None), bool, int, float, str, bytes, ir.DType})
 
 
 def _described(value: Any) -> str:

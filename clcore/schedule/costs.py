@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container, Hashable, Iterable
 from typing import NamedTuple
 
 from clcore.ir.dtypes import PARTS
@@ -17,8 +17,10 @@ MANY_ROWS = 1024  # Below this, nothing is unrolled: a kernel for each length wo
 MAX_COPIED_TERMS = 96  # What repeating an expression at several places may add to a kernel's source.
 
 
-def cost_of(op: str, dtype: str) -> int:
+def cost_of(op: str, dtype: str, attribute: Hashable = None) -> int:
     """The cost of a graph's op, or of one that only an expression has."""
+    if op in OPS and (measure := OPS[op].measure):
+        return measure(attribute)[0]
     cost = OPS[op].cost if op in OPS else _ACCESS if op in ("load", "store") else 1
     return cost * (4 if dtype in PARTS else 1)
 
@@ -49,7 +51,8 @@ def estimate(graph: Graph, roots: Iterable[int], stored: Container[int]) -> dict
     found: dict[int, Estimate] = {}
     for number in sorted(reached):
         node = nodes[number]
-        cost, terms, rows = cost_of(node.op, node.dtype), 1, _LOADED.rows
+        measure, rows = node.row.measure, _LOADED.rows
+        cost, terms = measure(node.attribute) if measure else (cost_of(node.op, node.dtype), 1)
         for edge in set(node.inputs):
             source = nodes[edge.source]
             part = found.get(edge.source) or (_SCALAR if source.op == "scalar" else _LOADED)

@@ -21,7 +21,7 @@ NARROW_LIMIT = (1 << 31) - (1 << 24)  # This leaves room for the work-items that
 
 
 class Term(NamedTuple):
-    """One step of an expression. Beside "cast" and the ops of `elements.py`, its op may be:
+    """One step of an expression. Beside "cast", "call" and the ops of `elements.py`, its op may be:
 
     load, index, gather, search   As in a graph, through view number `entry`.
     store                         Writes its input through view number `entry`.
@@ -37,6 +37,10 @@ class Term(NamedTuple):
     inputs: tuple[int, ...] = ()  # Earlier terms.
     entry: int = 0
     attribute: Hashable = None
+
+    @property
+    def cost(self) -> int:
+        return cost_of(self.op, self.dtype, self.attribute)
 
 
 def needed_terms(terms: Sequence[Term], wanted: Iterable[int], known: Iterable[int] = ()) -> list[int]:
@@ -90,7 +94,9 @@ class Expression(NamedTuple):
         return found
 
     def __str__(self) -> str:
-        return " ".join(str(term.attribute) if term.op == "reduce" else term.op for term in self.terms)
+        return " ".join(
+            str(term.attribute) if term.op in ("reduce", "call") else term.op for term in self.terms
+        )
 
 
 class FusedLoop(NamedTuple):
@@ -139,7 +145,7 @@ class FusedLoop(NamedTuple):
 
     @property
     def cost(self) -> int:
-        return sum([cost_of(term.op, term.dtype) for term in self.terms])
+        return sum([term.cost for term in self.terms])
 
     def memory_views(self) -> list[View]:
         """The views that are loaded or stored at the loop's coordinates."""

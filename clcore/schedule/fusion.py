@@ -197,7 +197,7 @@ class _Walk:
         extra = 0
         for number, evaluations in self.evaluations.items():
             node = nodes[number]
-            extra += (evaluations - node.size) * costs.cost_of(node.op, node.dtype)
+            extra += (evaluations - node.size) * costs.cost_of(node.op, node.dtype, node.attribute)
             for edge in node.inputs:
                 views.setdefault(edge.source, set()).add(edge)
         size = self.kept_size * self.row_size
@@ -325,7 +325,7 @@ class _Walk:
         if node.op in ("cast", "assign"):
             return self._cast(self._operands(node, indices, node.op == "assign")[0], source, node.dtype)
         if node.kind != "reduction":
-            return self._term(node.op, node.dtype, self._operands(node, indices))
+            return self._term(node.op, node.dtype, self._operands(node, indices), attribute=node.attribute)
 
         wide = widened(source)
         operands = [self._cast(term, source, wide) for term in self._operands(node, indices)]

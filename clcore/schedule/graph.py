@@ -34,6 +34,8 @@ class Op(NamedTuple):
     # `direct` one is the flat memory from its offset on. A write gives the target's new contents.
     reference: Callable[..., Any] | None = None
     cost: int = 1  # One element's cost, in additions. It decides if a fused value is computed twice.
+    # If the attribute decides the cost, measure(attribute) gives it, and the terms of the op's source.
+    measure: Callable[[Any], tuple[int, int]] | None = None
     # schedule(plan, number, *operands) appends the launches for a node. Each operand is a View. For a write,
     # the target's View is followed by one fused expression whose results are the other inputs.
     schedule: Callable[..., None] | None = None

@@ -12,9 +12,10 @@ import numpy as np
 from clcore.ir.table import ELEMENTWISE
 from clcore.schedule.costs import STORING
 from clcore.schedule.graph import OPS, Node, Op
-from clcore.schedule.kernels import factorization, fft, matmul, scan, scatter, sort
+from clcore.schedule.kernels import factorization, fft, matmul, scan, scatter, segments, sort
 from clcore.schedule.kernels.fft import framing
 from clcore.schedule.kernels.scatter.compress import schedule_compress
+from clcore.schedule.math import functions
 from clcore.schedule.math.elements import REAL
 from clcore.schedule.math.sampling import SAMPLER_COSTS
 from clcore.schedule.math.special import SPECIAL_COSTS
@@ -90,6 +91,8 @@ define("index", "leaf", "", "The int64 element number itself, plus any offset th
 define("scalar", "leaf", "", "One value, whatever the coordinates.", cost=0)
 define("cast", "elementwise", "x", "x in the node's dtype. If that is x's own, a copy.",
        lambda node, x: x, cost=0)
+define("call", "elementwise", "x *others", "A user's function of scalars. The attribute is its Function.",
+       functions.interpreted, measure=functions.measure)
 define("gather", "lookup", "source position", "The element at a position, which has been checked.",
        lambda node, source, position: source[position], cost=16, direct=range(1))
 define("search", "lookup", "source value count",
@@ -115,9 +118,13 @@ define("compress", "kernel", "x mask position fits",
        "Over (the count, *the mask's axes): the elements of x where the mask holds. `position` is where each "
        "goes, and `fits` whether that lies in the result.",
        lambda node, x, mask, *_: x[0][mask[0]], schedule=schedule_compress, operand_cost=math.inf)
-define("scan", "kernel", "x", "The inclusive running result. The attribute is (op, axis).",
+define("scan", "kernel", "x", "The inclusive running result. The attribute is (a Monoid's op, axis).",
        lambda node, x: getattr(np, node.attribute[0]).accumulate(x, node.attribute[1], x.dtype),
        schedule=scan.schedule_scan, operand_cost=STORING)  # A scan may read its operand twice.
+define("segments", "kernel", "x starts",
+       "Over (*the result's axes, the axis of x): NumPy's reduceat, for checked int64 starts. The attribute "
+       "is a Segmented.",
+       segments.reference, schedule=segments.schedule_segments, operand_cost=math.inf)
 define("sort", "kernel", "x",
        "x stably sorted along its last axis, NaN last. If the attribute is true it descends.",
        lambda node, x: np.take_along_axis(x, _order(node, x), -1), schedule=sort.schedule_sort)

@@ -15,7 +15,6 @@ def test_what_runs_on_the_host_is_counted_and_can_be_forbidden():
         lambda np: np.vectorize(otypes="f")(lambda a, b: a if a > b else 0)(np.array(x), b=0.2),
         lambda np: np.poly1d(np.polyder(np.array(x)).astype("float32"))(np.array(w)),
         lambda np: np.polyint(np.poly(np.roots(np.array([1, -3, 2], "float32")))),
-        lambda np: np.add.reduceat(np.array(x), [0, 4, 2]),
         lambda np: np.array([sum(at) * value for at, value in np.ndenumerate(np.array(x))]),
     ):
         before = cl.stats().host_copies

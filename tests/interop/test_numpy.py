@@ -95,10 +95,10 @@ def test_what_numpy_writes_on_the_host_goes_back():
     for each in (a, expected):
         np.place(each[::2], HOST[::2] > 0.5, [1, 2, 3])
     assert_same(a, expected)
-    out = xp.empty((2, 6), dtype="float32")
+    out = xp.empty(6, dtype="float32")
     with host_copies(2):
-        assert np.add.reduceat(a, [0, 2], out=out) is out
-    assert_same(out, np.add.reduceat(expected, [0, 2]))
+        assert np.subtract.reduce(a, out=out, initial=1, where=HOST > 0.5) is out
+    assert_same(out, np.subtract.reduce(expected, initial=1, where=HOST > 0.5))
     with pytest.raises(ValueError, match="read-only"):
         np.place(xp.broadcast_to(a, (2, 4, 6)), np.ones((2, 4, 6), bool), [0])
 

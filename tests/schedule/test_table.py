@@ -15,6 +15,7 @@ from clcore.schedule.graph import OPS, Op
 from clcore.schedule.kernels.factorization import FAILED
 from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Machine, Memory, Offset, Plan
+from tests.schedule.functions import escape, function_of
 from tests.schedule.reference import evaluate_graph, interpret_plan
 
 MACHINES = {
@@ -35,6 +36,11 @@ def numbers(*shape, dtype="float32"):
 def dominant(*shape, dtype="float32"):
     a = xp.to_numpy(numbers(*shape, dtype=dtype))
     return xp.asarray(a + a.conj().mT + 4 * shape[-1] * np.eye(shape[-1], dtype=dtype))
+
+
+def called(write, *inputs):
+    function = function_of(write, *[each.dtype for each in inputs])
+    return record(inputs[0]._engine, "call", function.result, inputs[0].shape, inputs, 0, function)
 
 
 @pytest.fixture(params=MACHINES)
@@ -83,6 +89,10 @@ PROGRAMS = {
     ),
     "compress": lambda: (numbers(4, 3).T * 2)[np.arange(12).reshape(3, 4) % 3 > 0],
     "scan": lambda: xp.cumsum(numbers(3, 7) * 2, axis=0),
+    "segments": lambda: xp.add.reduceat(numbers(2, 150) * 2, [3, 140, 140, 0], axis=1),
+    "segments of columns": lambda: xp.maximum.reduceat(numbers(130, 5), [1, 100, 7]),
+    "segments from left to right": lambda: xp.subtract.reduceat(numbers(2, 9, 3), [2, 6], axis=1),
+    "call": lambda: called(escape, numbers(3, 7, dtype="complex64"), np.int32(5)).sum(axis=1),
     "sort": lambda: xp.sort(numbers(2, 5)),
     "argsort": lambda: xp.argsort(xp.rint(numbers(2, 9)), descending=True),
     "fft": lambda: xp.fft.fft(numbers(2, 18, 5, dtype="complex64"), axis=1),

@@ -93,21 +93,24 @@ def indexed_along(x: Array, index: Array, axis: int) -> IndexedView:
     return indexed_view(x, common_shape(others, index.shape), strides, [(index, x._strides[axis])])
 
 
-def checked_index(index: Array, extent: int, axis: int) -> Array:
-    """Return the indices as non-negative int64. Unless their range is known, this waits to check them."""
-    bounds = bounds_of(index)
+def checked_index(index: Array, extent: int, axis: int, *, wraps: bool = True) -> Array:
+    """Return the indices as non-negative int64. Unless their range is known, this waits to check them.
+
+    If `wraps`, a negative index counts from the end.
+    """
+    bounds, least = bounds_of(index), -extent if wraps else 0
     if bounds.is_within(0, extent) or not index.size:
         return cast(index, INT64)
-    if not bounds.is_within(-extent, extent):
+    if not bounds.is_within(least, extent):
         view, signed = describe(index), as_dtype(index, INT64)
-        is_outside = (signed < -extent) | (signed >= extent)
+        is_outside = (signed < least) | (signed >= extent)
         has_outside = is_outside.any()
         evaluate(index, has_outside)
         if has_outside:
             first = int(ravel(index)[int(is_outside.argmax())])
             raise IndexError(f"index {first} is out of bounds for axis {axis} with size {extent}")
         if index.dtype != UINT64:  # Its greatest values have just passed as negative ones.
-            note_checked(view, -extent, extent)
+            note_checked(view, least, extent)
     signed = as_dtype(index, INT64)
     return choose_where(signed < 0, signed + extent, signed, INT64)
 

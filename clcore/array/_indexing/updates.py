@@ -18,7 +18,8 @@ from clcore.array.core.writes import blend
 from clcore.array.views import broadcast_to, reshape
 from clcore.schedule.kernels.scatter import spreads_on_gpu
 from clcore.schedule.kernels.scatter.kernels import Update
-from clcore.schedule.kernels.scatter.ordered import Formula, InOrder
+from clcore.schedule.kernels.scatter.ordered import InOrder
+from clcore.schedule.math.formulas import Formula
 
 # Up to this many updates, one work-item in a loop is faster than the parallel method's launches.
 _FEW_ON_GPU, _FEW_ON_CPU = 128, 1 << 16

@@ -91,6 +91,8 @@ cdef bint collect(Node node, list maps, list selections) except -1:
         return True
     if node.rank != 1 or node.op <= INDEX_OP or len(maps) == MOST_NODES or kind_of(node) != "elementwise":
         return False
+    if operation(node.op)[0] == "call":  # A user's loop might never end for an element that is not selected.
+        return False
     maps.append(node)
     for index in range(node.count):
         link = &node.links[index]

@@ -1,5 +1,4 @@
 from clcore.array.core.ndarray import Array
+from clcore.schedule.math.formulas import Formula
 
-def formula_of(
-    result: Array, *operands: Array
-) -> tuple[tuple[str, str, tuple[int, ...], bytes], ...] | None: ...
+def formula_of(result: Array, *operands: Array) -> Formula | None: ...

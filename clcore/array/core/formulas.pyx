@@ -8,8 +8,7 @@ from clcore.array.core.strided cimport Strided, storage
 def formula_of(Strided result not None, *operands):
     """The steps that compute `result` from the operands, or None if it also depends on other arrays.
 
-    All the arrays have one element. A step is (op, dtype, inputs, the bytes of a "scalar"). Its inputs are
-    numbers, which count the operands first and then the steps. The last step is the result.
+    All the arrays have one element. schedule/math/formulas.py describes the steps.
     """
     cdef Node root = storage(result)
     numbers = {storage(<Strided?>operand): number for number, operand in enumerate(operands)}
@@ -30,8 +29,10 @@ cdef bint add_steps(Node node, dict numbers, list steps) except -1:
     for source in sources:
         if not add_steps(source, numbers, steps):
             return False
-    constant = (<char *>node.value)[:ITEMSIZES[node.dtype] if node.op == SCALAR_OP else 0]
+    name, detail = operation(node.op)
+    if node.op == SCALAR_OP:
+        detail = (<char *>node.value)[:ITEMSIZES[node.dtype]]
     inputs = tuple([numbers[source] for source in sources])
-    steps.append((operation(node.op)[0], DTYPES[node.dtype].name, inputs, constant))
+    steps.append((name, DTYPES[node.dtype].name, inputs, detail))
     numbers[node] = len(numbers)
     return True

@@ -22,8 +22,9 @@ cdef bint is_dense_link(const Link *link) noexcept:
 cdef tuple row_of(int op):
     found = rows.get(op)
     if found is None:
-        row = graph.OPS[operation(op)[0]]
-        found = rows[op] = row.kind, row.cost
+        name, attribute = operation(op)
+        row = graph.OPS[name]
+        found = rows[op] = row.kind, row.measure(attribute)[0] if row.measure else row.cost
     return found
 
 

@@ -14,7 +14,9 @@ import numpy as np
 
 from clcore.ir import dtypes
 from clcore.ir.pure_ops import cast_values
+from clcore.schedule.emit.monoids import Custom
 from clcore.schedule.graph import Node
+from clcore.schedule.kernels import segments
 from clcore.schedule.kernels.scatter.ordered import InOrder
 
 Function = Callable[..., Any]
@@ -36,6 +38,8 @@ def has_loop(op: str, attribute: Any, dtype: np.dtype[Any]) -> bool:
 
 
 def function_for(op: str, attribute: Any) -> Function | None:
+    if op in ("scan", "segments") and _combining_ufunc(attribute[0]) is None:
+        return None
     ufunc = ufunc_for(op)
     if op in _FUNCTIONS or ufunc is None:
         return _FUNCTIONS.get(op)
@@ -46,6 +50,14 @@ def function_for(op: str, attribute: Any) -> Function | None:
         return ufunc(*inputs)
 
     return elementwise
+
+
+def _combining_ufunc(op: str | Custom) -> np.ufunc | None:
+    """The ufunc that does what a monoid's op does."""
+    if isinstance(op, str):
+        return ufunc_for(op)
+    (name, _, operands, _), *others = op.formula
+    return None if others or operands != (0, 1) else ufunc_for(name)
 
 
 def call(function: Function, attribute: Any, out: Any, inputs: Sequence[Any]) -> bool:
@@ -102,6 +114,13 @@ def _contract(_: None, out: Any, a: Any, b: Any) -> Any:
 def _scan(attribute: tuple[str, int], out: Any, x: Any) -> Any:
     op, axis = attribute
     return _in_range(getattr(np, op).accumulate, x, axis, x.dtype)
+
+
+def _segments(attribute: segments.Segmented, out: Any, x: Any, starts: Any) -> Any:
+    op, axis, _ = attribute
+    x, starts = segments.operands_of(axis, x, starts)
+    dtype = np.dtype(dtypes.widened(x.dtype.name)) if isinstance(op, str) else x.dtype
+    return _in_range(getattr(_combining_ufunc(op), "reduceat", _refuse), x, starts, axis, dtype)
 
 
 def _sort(descends: bool, out: Any, x: Any) -> Any:
@@ -167,6 +186,7 @@ _FUNCTIONS: dict[str, Function] = {
     "scan": _scan,
     "scatter": _scatter,
     "search": _search,
+    "segments": _segments,
     "solve": _solve,
     "sort": _sort,
 }

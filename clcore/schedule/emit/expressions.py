@@ -10,7 +10,9 @@ from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.monoids import fold
 from clcore.schedule.expression import Expression, Term, needed_terms
 from clcore.schedule.math import elements
+from clcore.schedule.math.calls import call
 from clcore.schedule.math.elements import Complex, Element
+from clcore.schedule.math.functions import Function
 
 _FAR = 1 << 60  # Past any real offset, yet a sum of a few cannot wrap.
 
@@ -85,6 +87,10 @@ class ExpressionEmitter:
                 return fold(self.build, term, self.terms[term.inputs[0]].dtype, inputs)
             case "cast":
                 return elements.cast(inputs[0], term.dtype)
+            case "call":
+                assert isinstance(term.attribute, Function)
+                is_gpu = self.expression.is_gpu
+                return call(self.build, term.attribute, inputs, is_gpu=is_gpu, where=point.where)
         return elements.apply(term.op, inputs, is_gpu=self.expression.is_gpu)
 
     def _position(self, term: Term, point: Point) -> tuple[ir.Value, ir.Value | int]:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from clcore import ir
-from clcore.ir.dtypes import FLOAT_FORMATS, part_count, part_dtype, part_dtypes, widened
+from clcore.ir.dtypes import FLOAT_FORMATS, part_count, part_dtype, widened
+from clcore.schedule.costs import cost_of
 from clcore.schedule.expression import Term
-from clcore.schedule.math import elements
+from clcore.schedule.math import elements, formulas
 from clcore.schedule.math.elements import Element
 
 # A partial result: an element's parts, then the position of an extreme or the exponent of a scaled product.
@@ -43,19 +46,31 @@ def select_state(condition: ir.Value, a: State, b: State) -> State:
     return [ir.select(condition, x, y) for x, y in zip(a, b, strict=True)]
 
 
+class Custom(NamedTuple):
+    """A monoid's op that is a formula. It need not commute, so only scans and segments can take it."""
+
+    formula: formulas.Formula
+    identity: bytes = b""  # Segments need none.
+
+    def __str__(self) -> str:
+        return formulas.describe(self.formula)
+
+
 @dataclass(frozen=True)
 class Monoid:
-    """An associative op with its identity, for elements of one dtype. 16-bit floats combine in float32.
+    """An associative op with its identity, for elements of one dtype. 16-bit floats combine in float32,
+    unless the op is a `Custom`.
 
     A `scaled` product keeps its exponent apart, as an integer. Without that, a product is right only from
     left to right: part of a row may overflow where no running product does, as in 0 * 1 * 2 * ... * 999.
     """
 
-    op: str
+    op: str | Custom
     dtype: str
     scaled: bool = False
     position: str | None = None  # The dtype of the position that argmax and argmin carry.
     from_zero: bool = False  # Whether a sum starts from +0.0, as NumPy's reductions do and its scans do not.
+    is_gpu: bool = True  # Whether a `Custom` op uses the driver's own transcendental functions.
 
     @classmethod
     def of(cls, term: Term, dtype: str) -> Monoid:
@@ -69,13 +84,23 @@ class Monoid:
 
     @property
     def part(self) -> ir.DType:
-        return part_dtype(widened(self.dtype))
+        return part_dtype(self.dtype if isinstance(self.op, Custom) else widened(self.dtype))
+
+    @property
+    def commutes(self) -> bool:
+        return not isinstance(self.op, Custom)
+
+    @property
+    def cost(self) -> int:
+        if isinstance(self.op, Custom):
+            return sum([cost_of(op, dtype, detail) for op, dtype, _, detail in self.op.formula])
+        return cost_of(self.op, self.dtype)
 
     @property
     def dtypes(self) -> list[ir.DType]:
         """The dtype of each value in a state."""
         extra = "int64" if self.scaled else self.position
-        return part_dtypes(widened(self.dtype)) + ([ir.as_dtype(extra)] if extra else [])
+        return [self.part] * part_count(self.dtype) + ([ir.as_dtype(extra)] if extra else [])
 
     @property
     def can_overflow(self) -> bool:
@@ -83,6 +108,10 @@ class Monoid:
         return self.op == "multiply" and self.part.kind == "f" and not self.scaled
 
     def identity(self, build: ir.Builder, lanes: int = 1) -> State:
+        if isinstance(self.op, Custom):
+            return [
+                build.const(x, self.part, lanes) for x in np.frombuffer(self.op.identity, self.part.numpy)
+            ]
         first = 0 if self.from_zero else identity(POSITIONS.get(self.op, self.op), self.part)
         numbers = [first, 0 if self.op == "multiply" else first][: part_count(self.dtype)]
         # The position starts at 0: if nothing beats the identity, all elements equal it and the first wins.
@@ -109,6 +138,8 @@ class Monoid:
         """Two partial results as one. `in_order` promises that all of `a` came before `b`."""
         count = part_count(self.dtype)
         x, y = elements.join(a[:count]), elements.join(b[:count])
+        if isinstance(self.op, Custom):
+            return elements.parts(formulas.apply(self.op.formula, [x, y], is_gpu=self.is_gpu))
         if not self.position:
             result = elements.parts(elements.apply(self.op, [x, y]))
             return _normalized(result, a[-1] + b[-1]) if self.scaled else result

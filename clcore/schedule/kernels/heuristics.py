@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.expression import FusedLoop
+from clcore.schedule.math.functions import Function, has_loops
 from clcore.schedule.plans import Machine
 from clcore.schedule.sizes import cheapest, floor_power, size_class
 
@@ -22,10 +23,17 @@ def cpu_lanes(fused: FusedLoop, machine: Machine, extent: int) -> int:
     return int(cheapest(counts, [sum(divmod(extent, count)) for count in counts]))
 
 
+def calls_a_loop(fused: FusedLoop) -> bool:
+    """Whether a user's function with a loop is among the terms."""
+    return any(isinstance(term.attribute, Function) and has_loops(term.attribute) for term in fused.terms)
+
+
 def gpu_lanes(fused: FusedLoop, axis: int, most: int = 8) -> int:
     """The lanes that make a work-item's accesses 16 bytes wide, if all can be aligned and adjacent."""
     moving = [view for view in fused.memory_views() if view.strides[axis]]
     if fused.size < SMALL_ON_GPU or not moving or any(view.strides[axis] != 1 for view in moving):
+        return 1
+    if calls_a_loop(fused):  # Every lane of every work-item in a sub-group would wait for the slowest.
         return 1
     lanes = min(16 // max([ITEMSIZES[view.dtype] for view in moving]), most)
     if fused.is_complex:

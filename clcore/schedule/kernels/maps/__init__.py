@@ -174,7 +174,7 @@ def _on_gpu(plan: Plan, fused: FusedLoop) -> None:
     group, lanes = group_size(plan.machine), gpu_lanes(fused, -1)
     if lanes > group or (len(fused.shape) > 1 and fused.shape[-1] % lanes):
         lanes = 1
-    is_plain = fused.size < heuristics.SMALL_ON_GPU or len(fused.terms) > 64
+    is_plain = fused.size < heuristics.SMALL_ON_GPU or len(fused.terms) > 64 or heuristics.calls_a_loop(fused)
     schedule = plan.choose(
         problem_name(f"map of {lanes} lanes", fused),
         GpuMapSchedule(lanes, 1 if is_plain or lanes > 1 else 4, group),

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from clcore.ir.dtypes import ITEMSIZES
-from clcore.schedule.costs import cost_of
 from clcore.schedule.emit.loops import WORK_PER_ITEM, Divisors, Sweep
 from clcore.schedule.emit.monoids import POSITIONS, PRODUCT_PARTS, Monoid
 from clcore.schedule.expression import ADDRESSED, FusedLoop, Term, needed_terms
@@ -128,9 +127,7 @@ def _work(fused: FusedLoop) -> int:
     """The loop's cost, in additions. A step taken once for a row is scalar, and counts as a whole vector."""
     rows, length = _sizes(fused)
     times = [length if varies else min(length, 16) for varies in _varying(fused)]
-    return rows * sum(
-        [cost_of(term.op, term.dtype) * count for term, count in zip(fused.terms, times, strict=True)]
-    )
+    return rows * sum([term.cost * count for term, count in zip(fused.terms, times, strict=True)])
 
 
 def _has_long_columns(fused: FusedLoop) -> bool:

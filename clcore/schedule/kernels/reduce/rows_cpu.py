@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from clcore import ir
 from clcore.ir.dtypes import part_dtypes
-from clcore.schedule.costs import cost_of
 from clcore.schedule.emit.expressions import Point
 from clcore.schedule.emit.loops import Sweep, bounded, declare_extent, vectors_then_rest
 from clcore.schedule.emit.monoids import Accumulator, PartArrays
@@ -128,7 +127,7 @@ class _CpuRows(Rows):
                 vectors_then_rest(build, left, ir.minimum(left + strip, rightmost), lanes, visit)
 
     def _is_expensive(self, numbers: list[int]) -> bool:
-        return sum([cost_of(self.terms[number].op, self.terms[number].dtype) for number in numbers]) >= 20
+        return sum([self.terms[number].cost for number in numbers]) >= 20
 
     def _has_expensive_finish(self) -> bool:
         steps = needed_terms(self.terms, self.last_stores, self.reductions)

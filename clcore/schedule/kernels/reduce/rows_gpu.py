@@ -132,7 +132,7 @@ class _GpuRows(Rows):
         if schedule.along:
             state = monoid.combine_lanes(state)
             if len(state) == 1 and width > 1:
-                near, name = min(width, self.sub_group), monoid.op
+                near, name = min(width, self.sub_group), str(monoid.op)
                 if monoid.part.kind != "f":
                     name = {"fmax": "maximum", "fmin": "minimum"}.get(name, name)
                 state, width, apart = [build._unordered_reduce(name, state[0], near)], width // near, near

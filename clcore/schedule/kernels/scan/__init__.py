@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from clcore.schedule.emit.monoids import Monoid
+from clcore.schedule.emit.monoids import Custom, Monoid
 from clcore.schedule.expression import FusedLoop, Term
 from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scan.kernels import Serial, Stage, Tiles, Vectors
@@ -16,6 +16,7 @@ from clcore.schedule.plans import KernelSpec, Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, isqrt, minimum, round_up, size_class
 
 _SHORT = 32  # A line that one work-item walks alone.
+_CHEAP = 16  # The most that an op may cost if a GPU's kernel is to hold a copy of it for each of many lanes.
 _MOST_CHUNKS = 1024  # Each chunk reads the totals of all those before it.
 
 
@@ -53,13 +54,13 @@ def schedule_scan(plan: Plan, number: int, x: FusedLoop) -> None:
     scan_into(plan, plan.result_view(number), x, *attribute)
 
 
-def scan_into(plan: Plan, target: View, source: FusedLoop, op: str, axis: int) -> None:
+def scan_into(plan: Plan, target: View, source: FusedLoop, op: str | Custom, axis: int) -> None:
     rank, given = len(source.shape), len(source.terms)
     terms = (Term("given", target.dtype), Term("store", target.dtype, (given,), len(source.views)))
     fused = source._replace(terms=source.terms + terms, views=(*source.views, target), row_rank=1)
     fused = fused.with_axes([*(other for other in range(rank) if other != axis % rank), axis]).collapsed()
     lines, length = math.prod(fused.shape[:-1]), fused.shape[-1]
-    monoid = Monoid(op, target.dtype)
+    monoid = Monoid(op, target.dtype, is_gpu=plan.machine.is_gpu)
     problem = f"{monoid} {size_class(lines)} lines of {size_class(length)}"
     if plan.machine.is_gpu:
         monoid = replace(monoid, scaled=monoid.can_overflow and length > _SHORT * 32)
@@ -121,14 +122,15 @@ def _on_gpu(plan: Plan, fused: FusedLoop, monoid: Monoid, problem: str) -> _Layo
         group = group_size(machine, most=128)
         return _Layout(partial(Serial, group=group), group, lines, chunks if splits else 1)
     state_bytes = sum([dtype.itemsize for dtype in monoid.dtypes])
-    lanes = 1 if monoid.scaled else min(16 // state_bytes, 4)
+    is_long = monoid.scaled or monoid.cost > _CHEAP
+    lanes = 1 if is_long else min(16 // state_bytes, 4)
 
     def fitting(most: int, vectors: int, groups: int) -> TileSchedule:
         return TileSchedule(group_size(machine, 2 * state_bytes * (vectors + 1), most=most), vectors, groups)
 
     chosen = plan.choose(
         f"scan along {problem}",
-        fitting(256, 4 if length > 1024 * lanes // 2 and not monoid.scaled else 1, 8),
+        fitting(256, 4 if length > 1024 * lanes // 2 and not is_long else 1, 8),
         lambda: [fitting(most, n, groups) for most in (128, 256) for n in (1, 2, 4) for groups in (2, 4, 8)],
     )
     team = next((size for size in (16, 64) if length <= 2 * size * lanes * chosen.vectors), chosen.group)

@@ -1,7 +1,8 @@
 """The scan kernels. A line is the elements along the axis, and may be cut into chunks that run side by side.
 
 Then a first launch leaves each chunk's total, and in the second each chunk starts from the totals before it.
-So no work-group ever waits for another, and the order of the arithmetic is the same in every run.
+So no work-group ever waits for another, and the order of the arithmetic is the same in every run. The
+totals take the elements out of order only if the op commutes.
 """
 
 from __future__ import annotations
@@ -50,6 +51,12 @@ class _Frame:
 
     def write(self, point: Point, state: State) -> None:
         self._emitter.store(self._expression.terms[-1], point, self.monoid.lower(state))
+
+    def keep_first(self, batch: Sequence[ir.Value], where: ir.Value) -> None:
+        """Put back the first element of a line, which a user's identity may change, as hypot(0, -1) does."""
+        if not self.monoid.commutes:
+            with self.build.when(where):
+                self.write(Point([*batch, 0]), self.read(Point([*batch, 0])))
 
     def bounds(self, chunk: ir.Value) -> tuple[ir.Value, ir.Value]:
         return chunk * self.span, ir.minimum((chunk + 1) * self.span, self.length)
@@ -122,8 +129,8 @@ class Serial:
                 point = Point([*outer, column(vector), at], lanes, -2)
                 element = frame.read(point)
                 state = monoid.combine(held.load(vector * lanes, lanes), element)
-                # (1 + 0j) * z is not z if z is infinite.
-                if monoid.op == "multiply" and len(state) > 1:
+                # (1 + 0j) * z is not z if z is infinite, and a user's identity may be as inexact.
+                if (monoid.op == "multiply" and len(state) > 1) or not monoid.commutes:
                     state = select_state(at == 0, element, state)
                 held.store(vector * lanes, state)
                 if not self.stage.totals:
@@ -154,20 +161,24 @@ class Vectors:
         # Kept apart from the running total, so that small elements are not lost against a large one.
         carry = None if self.stage.totals else frame.totals_before(line, chunk)
         running = Running(build, monoid.identity(build, lanes))
+        in_order = not (self.stage.totals and monoid.commutes)
         with build.loop(begin, whole, lanes) as at:
             point = Point([*batch, at], lanes)
-            if carry:
+            if in_order:
                 scanned = self._within(build, frame.read(point))
-                frame.write(point, monoid.combine(carry, monoid.combine(running.value, scanned)))
+                if carry:
+                    frame.write(point, monoid.combine(carry, monoid.combine(running.value, scanned)))
                 running.value = monoid.combine(running.value, _lane(scanned, -1))
             else:
                 running.value = monoid.combine(running.value, frame.read(point))
-        rest = Running(build, _lane(running.value if carry else self._within(build, running.value), -1))
+        rest = Running(build, _lane(running.value if in_order else self._within(build, running.value), -1))
         with build.loop(whole, end, unroll=False) as at:
             rest.value = monoid.combine(rest.value, frame.read(Point([*batch, at])))
             if carry:
                 frame.write(Point([*batch, at]), monoid.combine(carry, rest.value))
-        if not carry:
+        if carry:
+            frame.keep_first(batch, chunk == 0)
+        else:
             frame.leave_total(line, chunk, rest.value)
         return build.finish()
 
@@ -213,7 +224,12 @@ class Tiles:
         if not self.stage.totals:
             with build.when(chunk > 0):
                 known = ir.minimum(line, frame.lines - 1)
-                carry.value = over_team(frame.totals_before(known, chunk, 1, member, team))[1]
+                if monoid.commutes:
+                    own = frame.totals_before(known, chunk, 1, member, team)
+                else:
+                    each = (chunk + (team - 1)) // team
+                    own = frame.totals_before(known, ir.minimum((member + 1) * each, chunk), 1, member * each)
+                carry.value = over_team(own)[1]
         with build.loop(begin, end, slab * self.vectors) as tile:
             starts = [tile + (member * lanes + vector * slab) for vector in range(self.vectors)]
             whole = real & (starts[-1] + lanes <= end)
@@ -233,7 +249,11 @@ class Tiles:
                 for vector in loaded
             ]
             if self.stage.totals:
-                carry.value = list(accumulate([carry.value, *(run[-1] for run in runs)], monoid.combine))[-1]
+                ends = [run[-1] for run in runs]
+                if not monoid.commutes:
+                    slabs = over_team(_vector(ends))[1]
+                    ends = [_lane(slabs, number) for number in range(self.vectors)]
+                carry.value = list(accumulate([carry.value, *ends], monoid.combine))[-1]
             else:
                 before, slabs = over_team(_vector([run[-1] for run in runs]))
                 results = []
@@ -250,5 +270,8 @@ class Tiles:
                             inside = real & (start + lane < end)
                             frame.write(Point([*batch, start + lane], where=inside), _lane(result, lane))
         if self.stage.totals:
-            frame.leave_total(line, chunk, over_team(carry.value)[1], real & (member == 0))
+            total = over_team(carry.value)[1] if monoid.commutes else carry.value
+            frame.leave_total(line, chunk, total, real & (member == 0))
+        else:
+            frame.keep_first(batch, real & (member == 0) & (chunk == 0))
         return build.finish()

@@ -12,17 +12,14 @@ from clcore.schedule.emit.loops import unravel
 from clcore.schedule.emit.monoids import Running
 from clcore.schedule.expression import Expression
 from clcore.schedule.kernels.scatter.kernels import Operands
-from clcore.schedule.math import elements
-
-# Steps of (op, dtype, inputs, the bytes of a "scalar"). Input 0 is the target's element, input 1 is the
-# scattered value, and the steps' own results follow. The last of all these is the new element.
-Formula = elements.Steps
+from clcore.schedule.math import elements, formulas
+from clcore.schedule.math.formulas import Formula
 
 
 class InOrder(NamedTuple):
     """A scatter's `combine` that applies a formula once for each update, in C order. No steps is a store."""
 
-    formula: Formula = ()
+    formula: Formula = ()  # Its operands are the target's element and the scattered value.
     is_grouped: bool = False  # Equal positions are adjacent, so different ones can be updated in parallel.
 
 
@@ -37,7 +34,7 @@ class Ordered:
     is_piece: bool
 
     def __str__(self) -> str:
-        ops = " ".join(step[0] for step in self.combine.formula) or "store"
+        ops = formulas.describe(self.combine.formula) or "store"
         worker = "a work-item for each position" if self.combine.is_grouped else "one work-item"
         return f"scatter in order into {self.dtype}, {worker}: {ops}"
 
@@ -51,7 +48,7 @@ class Ordered:
             with build.when(mask):
                 start = (offset + position) * parts
                 old = [target[start + part] for part in range(parts)]
-                for part, number in enumerate(self._apply(build, old, value)):
+                for part, number in enumerate(self._apply(old, value)):
                     target[start + part] = number
 
         def at(number: ir.Value) -> tuple[ir.Value, list[ir.Value], ir.Value]:
@@ -72,12 +69,11 @@ class Ordered:
                     position, value, mask = at(number)
                     build.break_if(position != own)
                     with build.when(mask):
-                        element.value = self._apply(build, element.value, value)
+                        element.value = self._apply(element.value, value)
                 for part, each in enumerate(element.variables):
                     target[start + part] = each.value
         return build.finish()
 
-    def _apply(self, build: ir.Builder, old: list[ir.Value], value: list[ir.Value]) -> list[ir.Value]:
-        known = [elements.join(old), elements.join(value)]
-        formula, is_gpu = self.combine.formula, self.expression.is_gpu
-        return elements.parts(elements.apply_formula(build, formula, known, is_gpu=is_gpu))
+    def _apply(self, old: list[ir.Value], value: list[ir.Value]) -> list[ir.Value]:
+        operands, is_gpu = [elements.join(old), elements.join(value)], self.expression.is_gpu
+        return elements.parts(formulas.apply(self.combine.formula, operands, is_gpu=is_gpu))
