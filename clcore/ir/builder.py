@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from types import FrameType
 from typing import Any
 
 from clcore.ir.dtypes import BOOL, FLOAT32, INT64, DTypeLike, Number, as_dtype
@@ -12,6 +14,7 @@ from clcore.ir.emitter import Emitter, common_dtype
 from clcore.ir.fragments import fragment_layout
 from clcore.ir.kernel import Declaration, Kernel, Op, VerifyError, reorder
 from clcore.ir.memory import Array, Variable
+from clcore.ir.traps import WatchedBlock
 from clcore.ir.uniformity import check_uniformity
 from clcore.ir.values import Operand, Value, require_value
 from clcore.ir.verifier import WMMA_WIDTH, check_loops_end
@@ -39,8 +42,11 @@ class Builder(Emitter):
     Every other value belongs to the block it was made in.
     """
 
+    _warns_of_exits = True  # Whether a Python jump out of a block, or a name rebound in one, warns.
+
     def __init__(self, name: str, *, local_size: int | Sequence[int] | None = None) -> None:
         super().__init__(_name(name), None if local_size is None else three_axes(local_size, "local_size"))
+        self._loop_frames: list[FrameType] = []
 
     def finish(self) -> Kernel:
         """Verify the ops that have been added, and return them as an immutable `Kernel`."""
@@ -144,6 +150,12 @@ class Builder(Emitter):
 
     # Control
 
+    def _watched(self, block: AbstractContextManager[Value], method: str) -> AbstractContextManager[Value]:
+        # clcore's own kernels are spared the cost of reading their bytecode.
+        if not self._warns_of_exits or sys._getframe(2).f_globals.get("__name__", "").startswith("clcore."):
+            return block
+        return WatchedBlock(block, method, self._loop_frames)
+
     def loop(
         self,
         start: Operand,
@@ -160,11 +172,12 @@ class Builder(Emitter):
         bounds = (0, start, step) if stop is None else (start, stop, step)
         dtype = common_dtype(bounds)
         hint = "full" if unroll is True else 1 if unroll is False else unroll
-        return self._block(self._emit("loop", dtype, 1, [self._coerce(x, dtype) for x in bounds], hint))
+        counter = self._emit("loop", dtype, 1, [self._coerce(x, dtype) for x in bounds], hint)
+        return self._watched(self._block(counter), "loop")
 
     def forever(self) -> AbstractContextManager[Any]:
         """Open a loop that only `break_if` ends, as in `with build.forever():`."""
-        return self._block(self._emit("forever", BOOL, 0))
+        return self._watched(self._block(self._emit("forever", BOOL, 0)), "forever")
 
     def break_if(self, condition: Operand) -> None:
         """Leave the innermost loop where `condition` is true."""
@@ -172,12 +185,12 @@ class Builder(Emitter):
 
     def when(self, condition: Operand) -> AbstractContextManager[Any]:
         """Open a block that runs if the scalar bool `condition` is true, as in `with build.when(i < n):`."""
-        return self._when(condition)
+        return self._watched(self._when(condition), "when")
 
     def otherwise(self) -> AbstractContextManager[Any]:
         """Open the `else` block of the `when` block that has just ended."""
         self._verifier.reopen_if()
-        return self._block(self._emit("else", BOOL, 0))
+        return self._watched(self._block(self._emit("else", BOOL, 0)), "otherwise")
 
     def barrier(self, memory: str = "all") -> None:
         """Wait for the work-group, and make its stores visible: "all" of them, or those to "local" arrays."""

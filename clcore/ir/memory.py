@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import operator
+from typing import TYPE_CHECKING, NoReturn
 
 from clcore.ir.dtypes import BOOL, INT64, DType
-from clcore.ir.values import Operand, Value
+from clcore.ir.values import PLAIN_PYTHON, Operand, Value
 
 
 def _lanes(*operands: Operand | None) -> int:
     return max(operand.lanes if isinstance(operand, Value) else 1 for operand in operands)
+
+
+def _flat(index: Operand) -> Operand:
+    if isinstance(index, tuple):
+        raise TypeError(f"an IR array has one axis: use a[i * columns + j] for a[i, j]. {PLAIN_PYTHON}")
+    return index
 
 
 class Array:
@@ -24,6 +31,12 @@ class Array:
 
     def __repr__(self) -> str:
         return f"<ir.Array {self._builder._verifier.ops[self._declaration._position]}; index it for a value>"
+
+    if not TYPE_CHECKING:  # A type checker would accept any name.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            remedy = f": pass its lengths with build.scalar(). {PLAIN_PYTHON}" * (name in ("shape", "size"))
+            raise AttributeError(f"an IR array has no attribute {name!r}{remedy}")
 
     def load(
         self,
@@ -86,10 +99,10 @@ class Array:
         return [(index[lane] if index.lanes > 1 else index + lane, masks[lane]) for lane in range(lanes)]
 
     def __getitem__(self, index: Operand) -> Value:
-        return self.load(index)
+        return self.load(_flat(index))
 
     def __setitem__(self, index: Operand, value: Operand) -> None:
-        self.store(index, value)
+        self.store(_flat(index), value)
 
     def _atomic(self, code: str, index: Operand, *values: Operand) -> Value:
         builder = self._builder

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,19 @@ if TYPE_CHECKING:
     from clcore.ir.emitter import Emitter
 
 Operand: TypeAlias = "Value | bool | int | float | np.generic"
+
+PLAIN_PYTHON = "Or write the kernel with @clcore.kernel, which takes plain Python"
+# The method that stands for each ufunc of an operator, when the value is on the right.
+_REFLECTED = {
+    "add": "radd", "subtract": "rsub", "multiply": "rmul", "divide": "rtruediv", "floor_divide": "rfloordiv",
+    "remainder": "rmod", "power": "rpow", "bitwise_and": "rand", "bitwise_or": "ror", "bitwise_xor": "rxor",
+    "left_shift": "rlshift", "right_shift": "rrshift", "less": "gt", "less_equal": "ge", "greater": "lt",
+    "greater_equal": "le", "equal": "eq", "not_equal": "ne",
+}  # fmt: skip
+
+
+def _unknown(remedy: str) -> TypeError:
+    return TypeError(f"an IR value is not known until the kernel runs: use {remedy}. {PLAIN_PYTHON}")
 
 
 def _forward(name: str) -> Callable[[Value, Operand], Value]:
@@ -39,7 +52,6 @@ class Value:
     """An immutable scalar or vector that a kernel computes. It is usable until the end of its block."""
 
     __slots__ = ("_builder", "_position", "dtype", "lanes")
-    __array_ufunc__ = None  # This makes a NumPy scalar on the left call our reflected operator.
 
     def __init__(self, builder: Emitter, position: int, dtype: DType, lanes: int) -> None:
         self._builder, self._position, self.dtype, self.lanes = builder, position, dtype, lanes
@@ -69,10 +81,24 @@ class Value:
     __hash__ = object.__hash__
 
     def __bool__(self) -> NoReturn:
-        raise TypeError(
-            "an IR value is not known until the kernel runs: use build.when() or ir.select() for `if`, "
-            "and &, | and ~ for `and`, `or` and `not`"
+        raise _unknown(
+            "build.when() or ir.select() for `if`, &, | and ~ for `and`, `or` and `not`, "
+            "and ir.minimum() and ir.maximum() for min() and max()"
         )
+
+    def __index__(self) -> NoReturn:
+        raise _unknown("`with build.loop(n) as i:` for range(n), and .astype() for int()")
+
+    def __float__(self) -> NoReturn:
+        raise _unknown("ir.sqrt() and the like for the functions of math, and .astype() for float()")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy calls this for an operator with one of its scalars on the left, too."""
+        reflected = _REFLECTED.get(ufunc.__name__) if method == "__call__" and not options else None
+        if reflected is None or not isinstance(inputs[0], np.generic | np.ndarray):
+            raise _unknown(f"a function of clcore.ir, such as ir.sqrt(), for numpy.{ufunc.__name__}()")
+        number = np.asarray(inputs[0])[()]  # A comparison has made the scalar an array.
+        return getattr(self, f"__{reflected}__")(number)
 
     def __repr__(self) -> str:
         return f"<ir.Value %{self._position} = {self._builder._verifier.ops[self._position]}>"
