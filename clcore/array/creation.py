@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clcore.array._protocols.buffers import wrap_buffer
 from clcore.array._support.dtype_rules import KIND, DType, DTypeLike, check_cast, default_float, narrowed
 from clcore.array._support.operands import ArrayLike, Shape, ShapeLike, as_array, as_shape, from_host
 from clcore.array._support.results import check_size
@@ -19,6 +20,7 @@ from clcore.array.core.precision import Origin, is_double, means_default, narrow
 from clcore.array.core.primitives import allocate, cast, constant
 from clcore.array.indexing import warn_of_lost_parts
 from clcore.array.views import broadcast_to, is_fortran, transpose
+from clcore.runtime.memory import Buffer
 
 __all__ = [
     "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy",
@@ -74,9 +76,16 @@ def asarray(
     like: Any = None,
     copy: bool | None = None,
 ) -> Array:
-    """An Array with these values: `a` itself if it will do, unless `copy` is true."""
+    """An Array with these values: `a` itself if it will do, unless `copy` is true.
+
+    A clcore.Buffer is shared, as by frombuffer().
+    """
     device = device_of(like, device)
     if type(a) is not Array:
+        if isinstance(a, Buffer):
+            if dtype is None:
+                raise TypeError("a Buffer is untyped, so an array over it needs a dtype")
+            return asarray(frombuffer(a, dtype, device=device), None, order, copy=copy)
         if copy is False:
             raise ValueError("Unable to avoid a copy: host data must be copied to the device")
         x = from_host(a, None if device is None else engine_for(device), dtype)
@@ -291,8 +300,13 @@ def frombuffer(
     device: DeviceLike = None,
     like: Any = None,
 ) -> Array:
-    """A copy of the elements in a buffer on the host."""
+    """A 1-D array that shares the memory of a clcore.Buffer, or a copy of a buffer on the host.
+
+    For a Buffer of your own context, `device` is the Queue on which the array's work should run.
+    """
     engine = engine_for(device_of(like, device))
+    if isinstance(buffer, Buffer):
+        return wrap_buffer(engine, buffer, stored_dtype(engine, dtype), count, offset)
     return upload(engine, np.frombuffer(buffer, stored_dtype(engine, dtype), count, offset))
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import GenericAlias, ModuleType
 from typing import Any
@@ -17,15 +17,19 @@ from numpy.typing import NDArray
 
 import clcore.array as xp
 from clcore.array import creation, indexing, inspection, views
+from clcore.array._protocols.buffers import buffer_of
 from clcore.array._protocols.dunders import Protocols
 from clcore.array._protocols.host_copies import implicit_copy
 from clcore.array._protocols.printing import array_repr, array_str
+from clcore.array._protocols.staging import Staging
 from clcore.array.core import hooks
 from clcore.array.core.errors import HostOnlyError
 from clcore.array.core.exchange import download, prepare_iteration, read_number
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import cast
 from clcore.array.indexing import FlatView
+from clcore.runtime.memory import Buffer
+from clcore.runtime.queue import Queue
 
 _OPERANDS = (Array, np.ndarray, np.generic, list, tuple, range, int, float, complex)
 
@@ -312,6 +316,16 @@ class ArrayMethods(Protocols):
         if stream is not None:
             raise ValueError("to_device() takes no stream; give a Queue as the device")
         return xp.asarray(self, device=device)
+
+    def to_buffer(self: Any) -> Buffer:
+        """A Buffer that shares the memory of a contiguous array, whose pending work is enqueued on its queue.
+
+        From then on, operations on the array run at once, in order with other commands on that queue.
+        """
+        return buffer_of(self)
+
+    def _staging(self, queue: Queue, values: Sequence[Any], writes: Sequence[bool | None]) -> Staging:
+        return Staging(queue, values, writes)
 
     # Writes.
 

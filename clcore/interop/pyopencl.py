@@ -35,7 +35,8 @@ def to_pyopencl(value: Any, /) -> Any:
     if isinstance(value, cl.Buffer):
         if not value.nbytes:
             raise ValueError("PyOpenCL has no empty buffers")
-        if type(value) is not cl.Buffer:  # A pool's block is larger, and must not be handed out again.
+        # A pool's block is larger, and must not be handed out again.
+        if type(value) is not cl.Buffer or value.size != value.nbytes:
             value = value.sub_buffer(0)
         return pcl.Buffer.from_int_ptr(value.int_ptr)
     for ours, theirs in _PAIRS:

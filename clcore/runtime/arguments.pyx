@@ -18,6 +18,7 @@ import numpy as np
 
 from clcore.runtime.build.signature import dtype_mismatch
 from clcore.runtime.enums import MemObjectType
+from clcore.runtime.errors import NotInPlaceError
 
 cdef dict ROLES = {
     "buffer": POINTER, "value": SCALAR, "struct": STRUCT, "local": LOCAL, "image": IMAGE_ARG,
@@ -90,14 +91,20 @@ cdef class Signature:
 
     cdef int convert_all(self, tuple values, Handle queue, Argument *frame) except -1:
         """Fill a frame. On success its handles count as in use, until end_frame_use()."""
-        return self.convert_each(PySequence_Fast_ITEMS(values), len(values), queue, frame)
+        if self.convert_each(PySequence_Fast_ITEMS(values), len(values), queue, frame):
+            raise NotInPlaceError(f"{self.name}() can write only to contiguous, aligned arrays here")
+        return 0
 
     cdef int convert_each(self, PyObject **values, Py_ssize_t given, Handle queue, Argument *frame) except -1:
+        """As convert_all(), but gives 1, with nothing in use, if a view needs a copy to be written."""
         cdef int index = 0
         self.check_count(given)
         try:
             for index in range(self.count):
                 self.convert(index, <object>values[index], queue, frame)
+        except NotInPlaceError:
+            end_frame_use(frame, index)
+            return 1
         except BaseException:
             end_frame_use(frame, index)
             raise

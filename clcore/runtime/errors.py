@@ -36,3 +36,7 @@ class NoDeviceError(Error):
 
 class UnsupportedError(Error):
     """The driver or the device lacks the feature that the message names."""
+
+
+class NotInPlaceError(ValueError):
+    """An array cannot give a kernel its own memory to write. A launch catches this, and stages the array."""

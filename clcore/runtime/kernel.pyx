@@ -242,7 +242,8 @@ cdef inline object launch(
         if frame == NULL:
             raise MemoryError()
     try:
-        signature.convert_each(values, given, <Queue>queue, frame)
+        if signature.convert_each(values, given, <Queue>queue, frame):
+            return launch_staged(self, queue, global_size, local_size, values, offset, wait_for, event, svm)
         try:
             if event or wait_for is not None or svm is not None:
                 return launch_command(self, queue, &grid, frame, wait_for, event, svm)
@@ -253,6 +254,23 @@ cdef inline object launch(
     finally:
         if frame != on_stack:
             PyMem_Free(frame)
+
+
+cdef object launch_staged(
+    Kernel self, queue, global_size, local_size, PyObject **given, offset, wait_for, bint event, svm,
+):
+    """Launch on dense copies of the views that need them, and then assign those back."""
+    cdef Signature signature = self.declared
+    values = [<object>given[at] for at in range(signature.count)]
+    writes = [
+        signature.rules[at].writes if signature.rules[at].role == POINTER else None
+        for at in range(signature.count)]
+    array = [value for value in values if hasattr(type(value), "_staging")][0]
+    staging = array._staging(queue, values, writes)
+    launched = self(
+        queue, global_size, local_size, *staging.values, offset=offset, wait_for=wait_for, event=event,
+        svm=svm)
+    return staging.finish(launched, False)
 
 
 cdef inline cl_int attempt(

@@ -208,6 +208,20 @@ cdef class Buffer(Memory):
         alive(self)
         return <size_t>(self if self.whole is None else self.whole).ptr
 
+    @property
+    def _origin(self):
+        """The byte of the root buffer at which this one starts."""
+        return self.origin
+
+    def _share_root(self, Handle queue not None):
+        """A new handle to the root buffer, for use on a queue. It outlives the release of this one."""
+        self.mark_aliased()
+        use_on(self, queue)
+        cdef Buffer root = self if self.whole is None else self.whole
+        cdef Buffer shared = Buffer.from_int_ptr(self._root)
+        shared.nbytes, shared.is_readonly, shared.uploaded = root.nbytes, root.is_readonly, root.uploaded
+        return shared
+
 
 @cython.no_gc_clear
 cdef class Pipe(Memory, PipeInfo):

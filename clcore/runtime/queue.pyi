@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Final, Literal, SupportsIndex, overload
+from typing import Any, Final, Literal, Protocol, SupportsIndex, overload, type_check_only
 
 from numpy.typing import DTypeLike
 from typing_extensions import disjoint_base
@@ -14,6 +14,10 @@ from clcore.runtime.mapping import Mapping
 from clcore.runtime.memory import Buffer, Memory
 from clcore.runtime.svm import SVM
 from clcore.runtime.sync.queue_state import QueueBase
+
+@type_check_only
+class _Array(Protocol):
+    def _staging(self, queue: Queue, values: Sequence[Any], writes: Sequence[bool | None]) -> Any: ...
 
 @disjoint_base
 class Queue(QueueBase, QueueInfo):
@@ -35,7 +39,7 @@ class Queue(QueueBase, QueueInfo):
     @overload
     def write(
         self,
-        buffer: Buffer | SVM,
+        buffer: Buffer | SVM | _Array,
         host: _Host,
         *,
         offset: SupportsIndex | None = None,
@@ -45,7 +49,7 @@ class Queue(QueueBase, QueueInfo):
     @overload
     def write(
         self,
-        buffer: Buffer | SVM,
+        buffer: Buffer | SVM | _Array,
         host: _Host,
         *,
         offset: SupportsIndex | None = None,
@@ -56,8 +60,8 @@ class Queue(QueueBase, QueueInfo):
     @overload
     def copy(
         self,
-        source: Buffer | SVM,
-        target: Buffer | SVM,
+        source: Buffer | SVM | _Array,
+        target: Buffer | SVM | _Array,
         *,
         source_offset: SupportsIndex | None = None,
         target_offset: SupportsIndex | None = None,
@@ -68,8 +72,8 @@ class Queue(QueueBase, QueueInfo):
     @overload
     def copy(
         self,
-        source: Buffer | SVM,
-        target: Buffer | SVM,
+        source: Buffer | SVM | _Array,
+        target: Buffer | SVM | _Array,
         *,
         source_offset: SupportsIndex | None = None,
         target_offset: SupportsIndex | None = None,
@@ -80,7 +84,7 @@ class Queue(QueueBase, QueueInfo):
     @overload
     def fill(
         self,
-        buffer: Buffer | SVM,
+        buffer: Buffer | SVM | _Array,
         pattern: _Host | Literal[0],
         *,
         offset: SupportsIndex | None = None,
@@ -91,7 +95,7 @@ class Queue(QueueBase, QueueInfo):
     @overload
     def fill(
         self,
-        buffer: Buffer | SVM,
+        buffer: Buffer | SVM | _Array,
         pattern: _Host | Literal[0],
         *,
         offset: SupportsIndex | None = None,

@@ -39,6 +39,7 @@ cdef class Queue(QueueBase, QueueInfo):
 
     Runs commands on one device, by default the context's first. Every command takes wait_for=[events].
     Transfers, copies and fills wait for their end; with blocking=False they return an Event instead.
+    write(), read(), copy() and fill() take an Array wherever they take a Buffer.
     """
 
     def __cinit__(self):
@@ -129,10 +130,14 @@ cdef class Queue(QueueBase, QueueInfo):
 
     def write(self, buffer, host, *, offset=None, bint blocking=True, wait_for=None):
         """Copy a host array to the device. The sizes must agree, unless an offset in bytes is given."""
+        if is_array(buffer):
+            return transfer_array(self, buffer, host, True, offset, blocking, wait_for)
         return self.transfer(buffer, host, True, offset, blocking, wait_for)
 
     def read(self, buffer, host, *, offset=None, bint blocking=True, wait_for=None):
         """Copy from the device into a host array. The sizes must agree, unless an offset is given."""
+        if is_array(buffer):
+            return transfer_array(self, buffer, host, False, offset, blocking, wait_for)
         return self.transfer(buffer, host, False, offset, blocking, wait_for)
 
     cdef object transfer(self, memory, host, bint to_device, offset, bint blocking, wait_for):
@@ -166,6 +171,12 @@ cdef class Queue(QueueBase, QueueInfo):
         wait_for=None,
     ):
         """Copy on the device. The sizes must agree, unless nbytes or target_offset is given."""
+        if is_array(source) or is_array(target):
+            staging = (source if is_array(source) else target)._staging(self, [source, target], [False, True])
+            event = self.copy(
+                *staging.buffers(False), source_offset=source_offset, target_offset=target_offset,
+                nbytes=nbytes, blocking=blocking, wait_for=wait_for)
+            return staging.finish(event, blocking)
         cdef Storage first = as_linear(source, "the source")
         cdef Storage second = as_linear(target, "the target")
         cdef Command command = begin(self, wait_for)
@@ -182,6 +193,12 @@ cdef class Queue(QueueBase, QueueInfo):
 
     def fill(self, buffer, pattern, *, offset=None, nbytes=None, bint blocking=True, wait_for=None):
         """Repeat a pattern through a buffer: a NumPy scalar, a small array, bytes, or 0."""
+        if is_array(buffer):
+            staging = buffer._staging(self, [buffer], [True])
+            event = self.fill(
+                *staging.buffers(False), pattern, offset=offset, nbytes=nbytes, blocking=blocking,
+                wait_for=wait_for)
+            return staging.finish(event, blocking)
         cdef Storage memory = as_linear(buffer, "the first argument")
         cdef Command command = begin(self, wait_for)
         cdef Span span
@@ -262,6 +279,17 @@ cdef class Queue(QueueBase, QueueInfo):
 
 
 wrapper_classes["Queue"] = Queue
+
+
+cdef inline bint is_array(value) except -1:
+    """Whether a value is an Array, which the runtime knows only by the methods that it calls."""
+    return not isinstance(value, Storage) and hasattr(type(value), "_staging")
+
+
+cdef object transfer_array(Queue queue, array, host, bint to_device, offset, bint blocking, wait_for):
+    staging = array._staging(queue, [array], [to_device])
+    buffer, = staging.buffers(not to_device)
+    return staging.finish(queue.transfer(buffer, host, to_device, offset, blocking, wait_for), blocking)
 
 
 cdef inline int submit_held(Queue queue) except -1:

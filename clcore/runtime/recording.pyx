@@ -52,7 +52,8 @@ cdef inline object resolve(value, dict replaced):
         value = replaced.get((<Placeholder>value).name, (<Placeholder>value).default)
     if not isinstance(value, (Handle, int, float)) and hasattr(type(value), "_kernel_argument"):
         raise TypeError(
-            f"a recording takes Buffers; got {type(value).__name__}, whose buffer may change between replays")
+            f"a recording takes Buffers; got {type(value).__name__}, whose buffer may change between "
+            "replays. Pass array.to_buffer(), of a contiguous array")
     return value
 
 

@@ -39,12 +39,13 @@ class _Field(NamedTuple):
 
 def _members(dtype: np.dtype[Any]) -> list[tuple[str, int, np.dtype[Any], tuple[int, ...]]]:
     """The name, offset, element and shape of each field, in the order of memory."""
+    fields: Any = dtype.fields
     members = []
     for name in dtype.names or ():
         element, shape = dtype[name].base, dtype[name].shape
         while element.subdtype is not None:
             element, shape = element.base, shape + element.shape
-        members.append((name, (dtype.fields or {})[name][1], element, shape))
+        members.append((name, fields[name][1], element, shape))
     return sorted(members, key=lambda member: member[1])
 
 

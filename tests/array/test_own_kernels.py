@@ -46,13 +46,104 @@ def test_one_array_as_both_arguments(axpy):
     np.testing.assert_array_equal(pending, HOST + 1)
 
 
-def test_any_view_can_be_read_and_an_aligned_one_written(axpy):
+def test_any_view_can_be_read(axpy):
     y, x = xp.zeros(2048, "float32"), xp.asarray(HOST)
     axpy(y.queue, 1024, None, y[1024:], x[::-2], 1)
     np.testing.assert_array_equal(y, np.concatenate([np.zeros(1024), HOST[::-2]]))
-    for view in (y[1:], y[::2]):
-        with pytest.raises(ValueError, match="C-contiguous"):
-            axpy(y.queue, 1024, None, view, x, 1)
+
+
+VIEWS = {
+    "unaligned": lambda a: a[1:],
+    "reversed": lambda a: a[::-2],
+    "transposed": lambda a: a.reshape(32, 64)[1:, ::3].T,
+    "one element": lambda a: a[5, ...],
+}
+
+
+@pytest.mark.parametrize("device_only", [True, False])
+@pytest.mark.parametrize("own_queue", [True, False])
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_a_kernel_writes_to_any_view_in_order_with_other_work(axpy, view, own_queue, device_only):
+    with xp.device_only(device_only):
+        y, x, expected = xp.asarray(HOST) + 1, xp.asarray(HOST), HOST + 1
+        before = y + 1
+        queue = y.queue if own_queue else cl.Queue(y.queue.context)
+        gate, size = cl.UserEvent(queue.context), view(y).size
+        assert axpy(queue, size, None, view(y), x, 10, wait_for=[gate]) is None
+        axpy(queue, (size + 1) // 2, None, view(y), x, 100)
+        after = y + 1
+        xp.evaluate(after)
+        gate.complete()
+        added = HOST[:size] * np.where(np.arange(size) < (size + 1) // 2, 110, 10)
+        view(expected)[...] += added.reshape(view(y).shape)
+        np.testing.assert_array_equal(after, expected + 1)
+        np.testing.assert_array_equal(before, HOST + 2)
+
+
+@pytest.mark.parametrize("waits_by", ["event", "queue"])
+def test_the_event_and_the_queue_of_a_launch_wait_until_its_writes_are_in_the_view(axpy, waits_by):
+    y, x = xp.asarray(HOST), xp.asarray(HOST)
+    buffer, result, expected = y.to_buffer(), np.empty_like(HOST), HOST.copy()
+    queue, reader = cl.Queue(y.queue.context), cl.Queue(y.queue.context)
+    gate = cl.UserEvent(queue.context)
+    event = axpy(queue, 1024, None, y[::2], x, 1, wait_for=[gate], event=waits_by == "event")
+    if waits_by == "event":
+        read = reader.read(buffer, result, wait_for=[event], blocking=False)
+    else:
+        read = queue.read(buffer, result, blocking=False)
+    gate.complete()
+    read.wait()
+    expected[::2] += HOST[:1024]
+    np.testing.assert_array_equal(result, expected)
+
+
+def test_views_of_one_array_as_two_written_arguments():
+    source = "kernel void both(global float *a, global float *b) { a[0] += 1; b[0] *= 10; b[1] = -1; }"
+    both = cl.Program(xp.get_queue().context, source).kernel("both")
+    y = xp.asarray(HOST)
+    both(y.queue, 1, None, y[1::2], y[1::2])
+    assert y[:5].tolist() == [0, 20, 2, -1, 4]
+    both(y.queue, 1, None, y[1::2], y[::2])
+    assert y[:5].tolist() == [0, 21, -1, -1, 4]
+    both(y.queue, 1, None, y[:3], y[3:])
+    assert y[:5].tolist() == [1, 21, -1, -10, -1]
+    for first in (y, y[::3], y.to_buffer(), y.view("uint8")[9:10]):
+        with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match="1 and 2 overlap"):
+            both(y.queue, 1, None, first, y[::2])
+    repeating = xp.lib.stride_tricks.as_strided(y, (2, 2), (4, 4))
+    repeating.flags.writeable = True
+    with pytest.raises(ValueError, match="overlap one another"):
+        both(y.queue, 1, None, repeating, None)
+    assert y[:5].tolist() == [1, 21, -1, -10, -1]
+
+
+def test_a_const_argument_that_overlaps_a_written_view_has_the_old_values(axpy):
+    y = xp.asarray(HOST)
+    axpy(y.queue, 2047, None, y[1:], y[:-1], 1)
+    np.testing.assert_array_equal(y[1:], HOST[1:] + HOST[:-1])
+
+
+def test_a_launch_that_fails_leaves_a_view_as_it_was(axpy):
+    y, x = xp.asarray(HOST), xp.asarray(HOST)
+    with pytest.raises(TypeError, match="argument 3"):
+        axpy(y.queue, 1024, None, y[::2], x, "1")
+    with pytest.raises(cl.Error):
+        axpy(y.queue, 1 << 20, 1 << 20, y[::2], x, 1)
+    with pytest.raises(ValueError, match="read-only"):
+        axpy(y.queue, 4, None, xp.broadcast_to(y[0], (4,)), x, 1)
+    with pytest.raises(TypeError, match="to_buffer"):
+        cl.Recording(y.queue).launch(axpy, 1024, None, y[::2], x, 1)
+    np.testing.assert_array_equal(y, HOST)
+
+
+def test_a_recording_takes_the_buffer_of_an_array(axpy):
+    y, x = xp.asarray(HOST), xp.asarray(HOST)
+    with cl.Recording(y.queue) as recording:
+        recording.launch(axpy, y.size, None, y.to_buffer(), x.to_buffer(), 1)
+        recording.replay()
+        x[...] = x + 1
+        recording.replay()
+    np.testing.assert_array_equal(y, 3 * HOST + 1)
 
 
 def test_a_kernel_from_op_ir_takes_arrays():

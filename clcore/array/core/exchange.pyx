@@ -37,6 +37,7 @@ import numpy as np
 from clcore.array.core import kernel_errors
 from clcore.array.core.precision import narrow
 from clcore.runtime import causes
+from clcore.runtime.errors import NotInPlaceError
 from clcore.runtime.mapping import write_converted
 from clcore.runtime.sync import held_launches
 
@@ -131,23 +132,50 @@ cdef Node device_storage(Strided array, bint writes):
     return node
 
 
+cdef bint lies_in_place(Strided array) except -1:
+    """Whether a buffer can stand for an array: it is dense, and starts where a sub-buffer may."""
+    cdef size_t start = array._offset * ITEMSIZES[array.code]
+    if not is_dense(array):
+        return False
+    if not start:
+        return True
+    devices = storage(array).engine.queue.context.devices
+    return start % (max([each.mem_base_addr_align for each in devices]) // 8) == 0
+
+
+def is_in_place(Strided array not None):
+    return lies_in_place(array)
+
+
+cdef inline int before_use(Strided array, bint writes) except -1:
+    return check_writeable(array) if writes else take_back_host_writes(array, False)
+
+
+def device_buffer(Strided array not None, bint writes):
+    """The Buffer of an array's whole storage. While the reference lasts, the array stays with it."""
+    before_use(array, writes)
+    cdef Engine engine = storage(array).engine
+    engine.lock()
+    try:
+        return device_storage(array, writes).buffer
+    finally:
+        engine.unlock()
+
+
 def kernel_argument(Strided array not None, Queue queue not None, bint writes):
     """The Buffer that stands for an array in one launch, which is kept in order with the array's own work."""
     cdef Queue home = storage(array).engine.queue
     if queue.context_ptr != home.context_ptr:
-        raise ValueError("the array belongs to another context: build the kernel in array.queue.context")
+        raise ValueError(
+            "the array belongs to another context: make the queue and build the kernel in "
+            "array.queue.context")
     cdef size_t start = array._offset * ITEMSIZES[array.code]
-    alignment = max([each.mem_base_addr_align for each in home.context.devices]) // 8 if start else 1
-    if writes:
-        check_writeable(array)
-    else:
-        take_back_host_writes(array, False)
-    if not is_dense(array) or start % alignment:
-        if writes:
-            raise ValueError(
-                f"a kernel can write only to a C-contiguous array that starts at a multiple of "
-                f"{alignment} bytes; got shape {array.shape} and strides {array.strides} at byte {start}. "
-                "If the kernel only reads it, declare the parameter const")
+    before_use(array, writes)
+    if not lies_in_place(array):
+        if writes and size_of(array):
+            raise NotInPlaceError(
+                f"only a C-contiguous array that starts at the device's alignment can be written in place; "
+                f"got shape {array.shape} and strides {array.strides} at byte {start}")
         array, start = copy_of(array, array.code), 0
     cdef Engine engine = storage(array).engine
     engine.lock()
@@ -163,6 +191,18 @@ def kernel_argument(Strided array not None, Queue queue not None, bint writes):
             node.queue_uses = QueueUses()
         node.queue_uses.note(queue)
     return buffer.sub_buffer(start, array.nbytes) if start else buffer
+
+
+def transfer_argument(Strided array not None, Queue queue not None, bint writes, bint to_host):
+    """kernel_argument(), for a transfer, copy or fill. The Buffer has exactly the array's size."""
+    buffer, nbytes = kernel_argument(array, queue, writes), array.nbytes
+    if not writes:
+        kernel_errors.raise_kernel_error(storage(array).engine)
+    if to_host:
+        counters.host_copies += 1
+        if profiles:
+            causes.note("host copies", nbytes)
+    return buffer if buffer.nbytes == nbytes else buffer.sub_buffer(0, nbytes)
 
 
 def export_buffer(Strided array not None):
