@@ -67,9 +67,17 @@ def test_float_sums_of_huge_and_tiny_segments_are_accurate(schedules, request):
     np.testing.assert_allclose(xp.to_numpy(found), np.add.reduceat(host, starts, dtype="float64"), 5e-7)
 
 
-def test_small_arrays_stay_on_the_host():
-    before = cl.stats().launches
+@pytest.mark.parametrize("name", ["add", "gcd"])
+def test_small_arrays_stay_on_the_host(name):
+    before, host = cl.stats().launches, INPUTS["n"][:, :9]
     with xp.device_only(False):
-        found = xp.add.reduceat(xp.asarray(INPUTS["n"][:, :9]), [5, 1, 4], 1)
-    np.testing.assert_array_equal(found.tolist(), np.add.reduceat(INPUTS["n"][:, :9], [5, 1, 4], 1))
+        found = getattr(xp, name).reduceat(xp.asarray(host), [5, 1, 4], 1)
+    np.testing.assert_array_equal(found.tolist(), getattr(np, name).reduceat(host, [5, 1, 4], 1))
     assert cl.stats().launches == before
+
+
+def test_powers_of_a_small_array_take_every_element():
+    host = INPUTS["x"][0, :50]
+    with xp.device_only(False):
+        found = xp.power.reduceat(xp.asarray(host), [0])
+    np.testing.assert_allclose(found.tolist(), [host[0] ** host[1:].prod(dtype="float64")], 1e-5)

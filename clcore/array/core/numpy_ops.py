@@ -56,8 +56,10 @@ def _combining_ufunc(op: str | Custom) -> np.ufunc | None:
     """The ufunc that does what a monoid's op does."""
     if isinstance(op, str):
         return ufunc_for(op)
-    (name, _, operands, _), *others = op.formula
-    return None if others or operands != (0, 1) else ufunc_for(name)
+    (name, dtype, operands, _), *others = op.formula
+    is_plain = operands == (0, 1) and all(step[:2] == ("cast", dtype) for step in others)
+    # With AVX-512, NumPy's reductions by these two skip elements.
+    return ufunc_for(name) if is_plain and name not in ("power", "atan2") else None
 
 
 def call(function: Function, attribute: Any, out: Any, inputs: Sequence[Any]) -> bool:
