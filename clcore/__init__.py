@@ -62,6 +62,10 @@ _LAZY = {
     "add": "compiler",
     "compile": "compiler",
     "fill": "compiler",
+    "jit": "lang",
+    "kernel": "lang",
+    "prange": "lang",
+    "vectorize": "lang",
     "DeviceSummary": "runtime.info.summary",
     "Image": "runtime.image",
     "Sampler": "runtime.image",
@@ -79,6 +83,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from clcore.compiler import add, compile, fill
+    from clcore.lang import jit, kernel, prange, vectorize
     from clcore.runtime.image import Image, Sampler
     from clcore.runtime.info.summary import DeviceSummary
     from clcore.runtime.kernel import Kernel
@@ -109,6 +114,6 @@ __all__ = [
     "MemObjectType", "NoDeviceError", "OutOfMemoryError", "Parameter", "Pipe", "Placeholder", "Platform",
     "Pool", "Program", "Queue", "QueueProperties", "QueueSet", "Recording", "ReleasedError", "Sampler",
     "Status", "SvmCapabilities", "UnsupportedError", "UserEvent", "add", "compile", "default_device",
-    "devices", "fill", "is_available", "pinned_empty", "platforms", "profile", "stats", "struct_declaration",
-    "wait",
+    "devices", "fill", "is_available", "jit", "kernel", "pinned_empty", "platforms", "prange", "profile",
+    "stats", "struct_declaration", "vectorize", "wait",
 ]  # fmt: skip

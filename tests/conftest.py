@@ -63,6 +63,8 @@ def live_handles():
     layer = sys.modules.get("clcore.array.core.engine")
     for engine in layer.all_engines() if layer else ():
         kernels = engine.queue.context._kept_kernels()
+        failures = sys.modules.get("clcore.lang.launch.failures")
+        live.subtract(Buffer=failures is not None and engine in failures.statuses)
         live.subtract(Context=engine.device is not engine.queue, Queue=1, Pool=1, Kernel=kernels)
     return live
 

@@ -1,4 +1,4 @@
-"""Decides which values are inlined into the expression that uses them, and finds the others' last uses."""
+"""How long values live: which are inlined, where the others are last used, and which a loop carries."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clcore.codegen.syntax import WIDTHS
-from clcore.ir.kernel import LOOPS, Op, block_ends
+from clcore.ir.kernel import LOOPS, OPENERS, Op, block_ends
 from clcore.ir.table import INDICES, ROLES
 
 _MAX_EXPRESSION = 7  # This many ops in one statement are enough for an address, and still readable.
@@ -32,6 +32,22 @@ def _mentions(op: Op, ops: Sequence[Op]) -> Sequence[int]:
     ):
         return op.args * 2
     return op.args
+
+
+def accumulates_floats(ops: Sequence[Op], loop: int) -> bool:
+    """Whether a loop may carry a scalar float from one iteration to the next, in a variable or an element."""
+    depth, moving = 1, {loop}
+    for position in range(loop + 1, len(ops)):
+        op = ops[position]
+        depth += (op.code in OPENERS) - (op.code == "end")
+        if not depth:
+            break
+        if not moving.isdisjoint(op.args):
+            moving.add(position)
+        is_float = op.code in ("write", "store") and (value := ops[op.args[-1]]).dtype.kind == "f"
+        if is_float and value.lanes == 1 and (op.code == "write" or op.args[1] not in moving):
+            return True
+    return False
 
 
 def analyze(ops: Sequence[Op]) -> Liveness:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from clcore.codegen import syntax
 from clcore.codegen.expressions import Expressions, aligned_vector, element
-from clcore.codegen.liveness import analyze
+from clcore.codegen.liveness import accumulates_floats, analyze
 from clcore.codegen.names import Names
 from clcore.codegen.preamble import Preamble
 from clcore.codegen.rings import hopper
@@ -46,6 +46,9 @@ class Writer:
     def write(self, name: str) -> str:
         uses, inlined, last_uses = analyze(self.ops)
         values = self.values
+        # A variable that is never written only gives its value a name, and so its uses need no copy.
+        fixed = {at for at, op in enumerate(self.ops) if op.code == "variable"}
+        fixed -= {op.args[0] for op in self.ops if op.code == "write"}
         for position, op in enumerate(self.ops):
             args = [values[arg] for arg in op.args]
             if op.dtype is FLOAT64:
@@ -58,7 +61,9 @@ class Writer:
                 values[position] = Expression(_STATEMENTS[op.code](self, position, op, *args) or "")
                 continue
             value = self.expressions.of(position, args)
-            if inlined[position] or op.code == "const":
+            if op.code in ("read", "assume") and op.args[0] in fixed:
+                fixed.add(position)
+            if inlined[position] or op.code == "const" or position in fixed:
                 values[position] = value
             elif uses[position]:
                 values[position] = self._assign(position, op, value)
@@ -151,11 +156,16 @@ class Writer:
         self._line(f"{text} {{")
         self.free.append(defaultdict(list))
 
+    def _keep_order(self, position: int) -> None:
+        if self.preamble.target.reorders_reductions and accumulates_floats(self.ops, position):
+            self._line("#pragma clang loop vectorize(disable)")
+
     def _loop(self, position: int, op: Op, start: Expression, stop: Expression, step: Expression) -> str:
         name, increment = f"i{self.loops}", self.ops[op.args[2]]
         self.loops += 1
         if op.attr:
             self._line("#pragma unroll" + ("" if op.attr == "full" else f" {op.attr}"))
+        self._keep_order(position)
         constant = increment.attr if increment.code == "const" else 0
         test = f"{name} {'>' if constant < 0 else '<'} {stop.within(SUM)}"
         advance = f"{name}++" if constant == 1 else f"{name} += {step.text}"
@@ -163,10 +173,12 @@ class Writer:
         return name
 
     def _forever(self, position: int, op: Op) -> None:
+        self._keep_order(position)
         self._open("for (;;)")
 
     def _break_if(self, position: int, op: Op, condition: Expression) -> None:
-        self._line(f"if ({condition.text}) break;")
+        source = self.ops[op.args[0]]
+        self._line("break;" if source.code == "const" and source.attr else f"if ({condition.text}) break;")
 
     def _if(self, position: int, op: Op, condition: Expression) -> None:
         self._open(f"if ({condition.text})")
@@ -177,6 +189,8 @@ class Writer:
 
     def _end(self, position: int, op: Op) -> None:
         self.free.pop()
+        if self.ops[position - 1].code == "else":
+            self.lines.pop()
         self._line("}")
 
     def _barrier(self, position: int, op: Op) -> None:

@@ -52,6 +52,8 @@ class Quirks(NamedTuple):
     private_arrays_on_stack: bool = False
     # Some built-in functions give wrong results for vectors.
     faulty_vector_math: bool = False
+    # The compiler vectorizes a loop that sums or multiplies floats, which changes how they round.
+    reorders_reductions: bool = False
     # On a CPU, kernels run far more slowly than on other runtimes, so those are preferred.
     runs_slowly_on_cpu: bool = False
     # A buffer may pass the reported limit only on request, and whether the user made it (large_buffers).
@@ -103,4 +105,6 @@ def quirks_of(name: str, version: str) -> Quirks:
         return Quirks(offers_large_buffers=True, uses_large_buffers=large_buffers.is_requested())
     if name == "Oclgrind":  # Its reports quote the source, and its flush is a wait.
         return Quirks(prefers_source=True, needs_no_flush=True)
-    return Quirks(maps_in_place=name == "Intel(R) OpenCL", runs_slowly_on_cpu=name == "rusticl")
+    if name == "Intel(R) OpenCL":
+        return Quirks(reorders_reductions=True, maps_in_place=True)
+    return Quirks(runs_slowly_on_cpu=name == "rusticl")

@@ -1,0 +1,1 @@
+"""What is learnt about a function: its source, its live names and the bounds of its integers."""

@@ -1,0 +1,1 @@
+"""The compiled path of a call: its key, its specialization and its launch."""

@@ -1,0 +1,1 @@
+"""What surrounds a kernel: its arguments, its errors and its results."""

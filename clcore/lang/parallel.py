@@ -1,0 +1,203 @@
+"""Spreads the turns of a `prange` over the device."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clcore import ir
+from clcore.ir.dtypes import part_dtypes
+from clcore.lang.analysis.formulas import Formula, formula
+from clcore.lang.analysis.liveness import contains, read_in
+from clcore.lang.analysis.source import CompileError
+from clcore.lang.core.keys import NARROW
+from clcore.lang.emit.code import Code, Target
+from clcore.lang.emit.iteration import Grid, Items
+from clcore.lang.emit.numbers import Number, convert, is_number, python_int, select
+from clcore.lang.emit.tensors import leaves
+from clcore.lang.launch.programs import checked
+from clcore.lang.launch.results import Results
+from clcore.lang.translation.expressions import OPERATORS
+from clcore.lang.translation.statements import Statements
+from clcore.schedule.emit.monoids import Monoid
+from clcore.schedule.math import elements
+
+_SCRATCH_BYTES = 256 << 20  # For all workers together, unless one needs more.
+_COMBINED_BY = {"add": "add", "subtract": "add", "multiply": "multiply", "divide": "multiply"}
+_COMBINED_BY |= {f"bitwise_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
+_EXTREMES = {"min": "minimum", "minimum": "minimum", "max": "maximum", "maximum": "maximum"}
+_IDENTITIES = {"add": 0, "multiply": 1, "bitwise_xor": 0}  # With the others, all can start from one value.
+
+
+def _update(statement: ast.AST, name: str) -> str | None:
+    """The op by which a statement combines a name with a value that does not depend on that name."""
+
+    def is_name(node: ast.AST) -> bool:
+        return isinstance(node, ast.Name) and node.id == name
+
+    match statement:
+        case ast.AugAssign(target, op, value) if is_name(target) and name not in read_in(value):
+            return _COMBINED_BY.get(OPERATORS[type(op)][0])
+        case ast.Assign([target], ast.BinOp(left, op, right)) if is_name(target):
+            kind = OPERATORS[type(op)][0]
+            if is_name(right) and _COMBINED_BY.get(kind) == kind:
+                left, right = right, left
+            return _COMBINED_BY.get(kind) if is_name(left) and name not in read_in(right) else None
+        case ast.Assign([target], ast.Call(ast.Name(called) | ast.Attribute(_, called), given, [])) if (
+            is_name(target)
+        ):
+            uses = [is_name(each) for each in given if name in read_in(each)]
+            return _EXTREMES.get(called) if uses == [True] else None
+    return None
+
+
+def _reduction(translator: Statements, node: ast.For, name: str) -> str:
+    """The op that combines the workers' values of a name that lasts longer than a turn."""
+    updates = {each: op for each in ast.walk(node) if (op := _update(each, name))}
+    inside = {part for each in updates for part in ast.walk(each)}
+    others = [x for x in ast.walk(node) if isinstance(x, ast.Name) and x.id == name and x not in inside]
+    if others or len(set(updates.values())) != 1 or not is_number(translator.frame.names.get(name)):
+        with translator.at(others[0] if others else node):
+            raise CompileError(
+                f"{name!r} carries a value out of a turn of a prange, whose turns run in any order. That "
+                "works for a number that the loop only updates, with one of +=, *=, &=, |=, ^=, min and max. "
+                "If it is not meant to, use another name in the loop; otherwise use range()"
+            )
+    return next(iter(updates.values()))
+
+
+def _extents(code: Code, items: Items) -> list[tuple[ir.Value, Formula | None]]:
+    values = items.extents[::-1] if isinstance(items, Grid) and not code.machine.is_gpu else [items.count]
+    return [(value, code.facts.host_formula(value._position)) for value in values]
+
+
+def emit(
+    translator: Statements, node: ast.For, outputs: Sequence[str]
+) -> tuple[list[Formula], Results | None]:
+    """Emit the loop. Gives the launch's size, and the results if it has any."""
+    code, frame = translator.code, translator.frame
+    for kind in (ast.Break, ast.Return):
+        if node.orelse or any(contains(each, kind) for each in node.body):
+            raise CompileError(
+                "the turns of a prange run in any order, so it has no `break`, `return` or `else`"
+            )
+    carried = translator.changed_by(node) & (frame.liveness.head[node] | frame.liveness.after[node])
+    reductions = {name: _reduction(translator, node, name) for name in sorted(carried)}
+    totals: dict[str, Any] = {}
+    size: list[Formula] = [1]
+    with checked(code):
+        items = translator.translate(node.iter)
+        extents = _extents(code, items)
+        is_direct = (
+            not reductions and 0 < len(extents) <= 3 and all(known is not None for _, known in extents)
+        )
+        has_slices = not code.machine.is_gpu and any(
+            isinstance(key, tuple) and key[0] == "has slices" for key in code.hints
+        )
+        if not is_direct or has_slices or code.parameters.scratch_bytes() != 0:
+            code.decide("workers")
+        size = (_on_workers if code.hints.get("workers") else _one_each)(translator, node, items, reductions)
+        for name in reductions:
+            number = replace(
+                convert(code, frame.names[name]), is_weak=getattr(frame.names[name], "is_weak", True)
+            )
+            totals[name] = number, [code.slot(name, part) for part in part_dtypes(number.dtype)]
+            for variable, part in zip(totals[name][1], elements.parts(number.element), strict=True):
+                variable.value = part
+    if not totals:
+        return size, None
+    values, group = [], code._verifier.local_size[0] if code._verifier.local_size else 1
+    for name in outputs:
+        if name in totals:
+            (number, variables), op = totals[name], reductions[name]
+            monoid = Monoid(op, number.dtype)
+            state = monoid.lift(elements.join([variable.value for variable in variables]))
+            element = monoid.lower(code.combine_over_group(monoid, state) if group > 1 else state)
+            values.append(replace(number, element=element))
+        else:
+            values.append(frame.names[name])
+    results = Results(
+        code, code.group_id(), formula("floor_divide", formula("add", size[0], group - 1), group)
+    )
+    results.store(False, tuple(values), [reductions.get(name, "") for name in outputs])
+    return size, results
+
+
+def _run(
+    translator: Statements, node: ast.For, open_loop: Callable[[], AbstractContextManager[Target]], item: Any
+) -> None:
+    code = translator.code
+
+    def start_turn(target: Target) -> bool:
+        value = item(target)
+        code.turns = [code.facts.last_atom(each.value._position) for each in leaves(value)]
+        translator.assign(node.target, value)
+        return True
+
+    translator.loop(node, open_loop, start_turn)
+    code.turns = []
+
+
+def _one_each(translator: Statements, node: ast.For, items: Items, reductions: Any) -> list[Formula]:
+    """Each work-item takes one turn, so that a CPU's driver can run several in one vector."""
+    code = translator.code
+    extents = _extents(code, items)
+
+    def item(target: Target) -> Any:
+        ids = [code.global_id(axis) for axis in range(len(extents))]
+        for at, (extent, _) in zip(ids, extents, strict=True):
+            code.break_if(at >= extent)
+        ids = [
+            ir.assume(at, 0, max(code.facts.bounds(n._position)[1], 0))
+            for at, (n, _) in zip(ids, extents, strict=True)
+        ]
+        if isinstance(items, Grid) and not code.machine.is_gpu:
+            return tuple(map(python_int, reversed(ids)))
+        return items.item(ids[0])
+
+    _run(translator, node, code.once, item)
+    # A check before the loop must run even if the loop has no turn.
+    return [formula("maximum", known, 1) for _, known in extents if known is not None]
+
+
+def _on_workers(
+    translator: Statements, node: ast.For, items: Items, reductions: dict[str, str]
+) -> list[Formula]:
+    """Each worker takes many turns: neighbouring ones on a CPU, and every so many on a GPU."""
+    code, names, machine = translator.code, translator.frame.names, translator.code.machine
+    parameters, most = code.parameters, code.most(items.count)
+    limits = [machine.compute_units * (1024 if machine.is_gpu else 32), *[most] * (most is not None)]
+    if (each := parameters.scratch_bytes()) != 0:
+        limits.append(formula("floor_divide", _SCRATCH_BYTES, formula("maximum", each, 1)))
+    parameters.workers = formula("maximum", formula("minimum", *limits), 1)  # type: ignore[arg-type]
+    workers = parameters.integer("workers", parameters.workers, 1, NARROW)
+    worker = parameters.worker = ir.assume(code.global_id(), 0, NARROW)
+    for name, op in reductions.items():
+        if op in _IDENTITIES:
+            start = names[name]
+            dtype, is_weak = (
+                convert(code, start).dtype,
+                start.is_weak if isinstance(start, Number) else not isinstance(start, np.generic),
+            )
+            chosen = select(code, worker == 0, start, _IDENTITIES[op], dtype)
+            names[name] = replace(chosen, is_weak=is_weak, fits=getattr(start, "fits", None))
+            code.parameters.depend_on(start)
+    if machine.is_gpu:
+        bounds = worker, ir.select(worker < workers, items.count, 0), workers
+    else:
+        share = (items.count + workers - 1) // workers
+        first = code.greater(worker * share, 0)
+        bounds = first, ir.minimum(first + share, items.count), code.integer(1)
+    code.has_vectors = not machine.is_gpu
+
+    def item(target: Target) -> Any:
+        code.learn_order(target.value, items.count, 1)
+        return items.item(target.value)
+
+    _run(translator, node, lambda: code.breakable(code.loop(*bounds)), item)
+    return [parameters.workers]
