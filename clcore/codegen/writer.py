@@ -13,7 +13,7 @@ from clcore.codegen.preamble import Preamble
 from clcore.codegen.rings import hopper
 from clcore.codegen.syntax import ATOM, SUM, WIDTHS, Expression, c_type
 from clcore.ir.dtypes import BOOL, FLOAT64
-from clcore.ir.kernel import Kernel, Op
+from clcore.ir.kernel import LOOPS, Kernel, Op, block_ends
 from clcore.ir.ranges import Ranges
 from clcore.ir.table import INDICES, RING_OPS, ROLES
 
@@ -27,6 +27,7 @@ class Writer:
         self.kernel, self.ops, self.preamble, self.names = kernel, kernel.ops, preamble, Names()
         self.expressions = Expressions(Ranges.of(kernel, preamble.target.max_work_group_size), preamble)
         self.values = [_NOTHING] * len(self.ops)
+        self.ends = block_ends(self.ops)
         self.parameters: list[str] = []
         self.lines: list[str] = []
         # For each open block, the C variables declared in it that are free for reuse, by type.
@@ -157,7 +158,12 @@ class Writer:
         self.free.append(defaultdict(list))
 
     def _keep_order(self, position: int) -> None:
-        if self.preamble.target.reorders_reductions and accumulates_floats(self.ops, position):
+        if not self.preamble.target.reorders_reductions:
+            return
+        # The same compiler vectorizes a loop around another that takes no turn, and then reads the wrong
+        # elements at a stride of -1.
+        inside = self.ops[position + 1 : self.ends[position]]
+        if any(op.code in LOOPS for op in inside) or accumulates_floats(self.ops, position):
             self._line("#pragma clang loop vectorize(disable)")
 
     def _loop(self, position: int, op: Op, start: Expression, stop: Expression, step: Expression) -> str:

@@ -11,6 +11,7 @@ RANDOM = np.random.default_rng(5)
 INPUTS = {
     "n": RANDOM.integers(-99, 99, (5, 300), "int16"),
     "x": RANDOM.uniform(0.9, 1.1, (5, 300)).astype("float32"),
+    "u": np.arange(600, dtype="uint32").reshape(5, 120),
     "k": np.array([0, 7, 7, 299, 3, 200, 32, 290], "int32"),
 }
 
@@ -21,6 +22,7 @@ def test_segments_of_any_ufunc_dtype_and_axis():
         np.add.reduceat(n, k, 1)
         np.add.reduceat(n.T[::-1], [4, 0, 250], dtype="int8")
         np.add.reduceat(n[:1], [0, 0])
+        np.subtract.reduceat(np.flip(u), [3, 3])
         np.add.reduceat(n, [], -1)
         np.add.reduceat(n[:0], k, 1)
         np.add.reduceat(x.astype("float16"), k, 1)
