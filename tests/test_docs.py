@@ -52,9 +52,11 @@ def test_the_python_of_a_page_runs(page, run_python, tmp_path):
     script = script_of(PAGES[page])
     assert script.strip()
     run_python(f"""
-        import os
+        import linecache, os
         os.chdir({str(tmp_path)!r})
-        exec(compile({script!r}, {str(ROOT / page)!r}, "exec"))
+        script, page = {script!r}, {str(ROOT / page)!r}
+        linecache.cache[page] = len(script), None, script.splitlines(True), page  # The decorators read it.
+        exec(compile(script, page, "exec"))
     """)
 
 

@@ -28,6 +28,7 @@ PAGES = {
         ["clcore.array.lib.scimath", "clcore.array.lib.stride_tricks", "clcore.array.testing"],
         "array-api.md",
     ),
+    "lang": ("Kernels in Python", ["clcore.lang"], "kernels.md"),
     "opencl": ("The OpenCL binding", ["clcore"], "programs.md"),
     "ir": ("IR classes and functions", ["clcore.ir", "clcore.codegen", "clcore.compiler"], "ir.md"),
     "interop": (
@@ -120,6 +121,8 @@ def entries_of(module_name):
 def heading_of(page, value):
     """Where a page of `clcore` or `clcore.array` lists an object, or None if another page does."""
     if page == "opencl":
+        if value.__module__.startswith("clcore.lang"):
+            return None
         if not isinstance(value, type):
             return "Functions"
         return (
