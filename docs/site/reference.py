@@ -121,8 +121,6 @@ def entries_of(module_name):
 def heading_of(page, value):
     """Where a page of `clcore` or `clcore.array` lists an object, or None if another page does."""
     if page == "opencl":
-        if value.__module__.startswith("clcore.lang"):
-            return None
         if not isinstance(value, type):
             return "Functions"
         return (
