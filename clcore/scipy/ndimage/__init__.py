@@ -3,6 +3,7 @@
 from functools import partial
 
 from clcore.scipy._missing import missing
+from clcore.scipy.ndimage._labelling import label
 
-__all__: list[str] = []
+__all__ = ["label"]
 __getattr__ = partial(missing, __name__)
