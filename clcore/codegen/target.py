@@ -33,7 +33,7 @@ class Target:
     sub_group_sizes: tuple[int, ...] = ()  # The sizes that a kernel can require and shuffle within.
     sub_group_language: str = ""  # The -cl-std, such as "CL2.0", that gives cl_khr_subgroups' reductions.
     faulty_vector_math: bool = False  # Some vector built-ins must be called lane by lane, as on PoCL.
-    reorders_reductions: bool = False  # Its compiler must be told not to vectorize a loop that sums floats.
+    faulty_loop_vectorizer: bool = False  # Its compiler must be told not to vectorize some loops.
     ptx: int = 0  # NVIDIA's compute capability, such as 90. With 0, no inline PTX is used.
 
     @property

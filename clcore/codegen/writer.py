@@ -158,7 +158,7 @@ class Writer:
         self.free.append(defaultdict(list))
 
     def _keep_order(self, position: int) -> None:
-        if not self.preamble.target.reorders_reductions:
+        if not self.preamble.target.faulty_loop_vectorizer:
             return
         # The same compiler vectorizes a loop around another that takes no turn, and then reads the wrong
         # elements at a stride of -1.

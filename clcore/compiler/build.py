@@ -60,7 +60,7 @@ def target_of(device: Device, *others: Device) -> codegen.Target:
         sub_group_sizes=tuple(sorted(sizes)) if shuffles else (),
         sub_group_language=languages.pop() if len(languages) == 1 else "",
         faulty_vector_math=any(each.faulty_vector_math for each in quirks),
-        reorders_reductions=any(each.reorders_reductions for each in quirks),
+        faulty_loop_vectorizer=any(each.faulty_loop_vectorizer for each in quirks),
         ptx=10 * major + minor,
     )
 

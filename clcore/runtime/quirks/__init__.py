@@ -52,8 +52,8 @@ class Quirks(NamedTuple):
     private_arrays_on_stack: bool = False
     # Some built-in functions give wrong results for vectors.
     faulty_vector_math: bool = False
-    # The compiler vectorizes a loop that sums or multiplies floats, which changes how they round.
-    reorders_reductions: bool = False
+    # In vectorizing a loop, the compiler reorders a sum of floats, and can misread a reversed view.
+    faulty_loop_vectorizer: bool = False
     # On a CPU, kernels run far more slowly than on other runtimes, so those are preferred.
     runs_slowly_on_cpu: bool = False
     # A buffer may pass the reported limit only on request, and whether the user made it (large_buffers).
@@ -106,5 +106,5 @@ def quirks_of(name: str, version: str) -> Quirks:
     if name == "Oclgrind":  # Its reports quote the source, and its flush is a wait.
         return Quirks(prefers_source=True, needs_no_flush=True)
     if name == "Intel(R) OpenCL":
-        return Quirks(reorders_reductions=True, maps_in_place=True)
+        return Quirks(faulty_loop_vectorizer=True, maps_in_place=True)
     return Quirks(runs_slowly_on_cpu=name == "rusticl")
