@@ -78,17 +78,20 @@ class KernelFunction(Compiled, KernelDispatcher):
         ]
         totals = [formula("multiply", *pair) for pair in zip(counts, group, strict=True)]
 
-        def bounded(value: ir.Value, axis: int) -> ir.Value:
-            return ir.assume(value, 0, parameters.most) if axis < rank else code.integer(0)
+        def bounded(value: ir.Value, axis: int, scale: int = 1) -> ir.Value:
+            return ir.assume(value, 0, parameters.most // scale) if axis < rank else code.integer(0)
 
         ids = code.ids = {
             "global_id": [bounded(code.global_id(axis), axis) for axis in range(3)],
             "global_size": [parameters.integer(f"size{axis}", n, 1) for axis, n in enumerate(totals)],
-            "group_id": [bounded(code.group_id(axis), axis) for axis in range(3)],
+            "group_id": [bounded(code.group_id(axis), axis, group[axis]) for axis in range(3)],
             "group_count": [parameters.integer(f"groups{axis}", n, 1) for axis, n in enumerate(counts)],
             "local_id": [code.local_id(axis) for axis in range(3)],
             "local_size": list(map(code.integer, group)),
         }
+        for scope, count in (("global_id", "global_size"), ("group_id", "group_count")) if self._group else ():
+            for axis in range(rank):
+                code.learn_order(ids[scope][axis], ids[count][axis], 1)
         (x, y, z), (width, height, _) = ids["global_id"], ids["global_size"]
         parameters.worker, parameters.workers = (z * height + y) * width + x, formula("multiply", *totals)
         with ExitStack() as blocks:

@@ -110,7 +110,7 @@ def test_a_kernel_with_barriers_ends_after_a_failure(start, interpret):
 
 
 PROVED = [
-    "a[i] = a[-1 - i] + a[(i + 1) % a.size] + a[i // 2] + a[min(i + 3, len(a) - 1)] + a[max(i - n * n, 0)]",
+    "a[i] = a[-1 - i] + a[(i + 1) % a.size] + a[i // 2] + a[min(i + 3, len(a) - 1)] + a[max(i - 4, 0)]",
     "for j in range(i - 1, 0, -2):\n    a[j + 1] = a[j - 1]",
     "if 0 <= n < m.shape[0] and i + 1 < m.shape[1]:\n    m[n, i + 1] = m[n, i]",
     "if i + 2 >= a.size:\n    break\na[i + 2] = a[i + 1]",
@@ -120,18 +120,40 @@ PROVED = [
 
 
 @pytest.mark.parametrize("statement", PROVED)
-def test_checks_that_cannot_fail_are_left_out(statement):
+def test_checks_that_cannot_fail_are_left_out(statement, monkeypatch):
+    monkeypatch.setattr("clcore.lang.analysis.facts.Facts._assume", lambda *_: False)
     function, hosts = (
         loop_over(statement),
         [np.arange(9, dtype="int32"), np.arange(21, dtype="int32").reshape(3, 7)],
     )
     jitted, arrays = cl.jit(function), list(map(xp.asarray, hosts))
     function(*hosts, 2)
-    jitted(*arrays, 2) if "n * n" not in statement else (
-        jitted := cl.jit(loop_over(statement.replace("n * n", "4")))
-    )(*arrays, 2)
+    jitted(*arrays, 2)
     assert "status" not in jitted.source
     assert_same(arrays, hosts)
+
+
+def test_checks_that_follow_from_sizes_are_made_on_the_host():
+    @cl.jit
+    def differences(out, a, shift):
+        for i in cl.prange(out.size):
+            out[i] = a[i + shift] - a[i : i + 2].sum()
+
+    def check(size, shift):
+        host = np.arange(size, dtype="int32") ** 2
+        differences.py_func(expected := np.zeros(6, "int32"), host, shift)
+        differences(out := xp.zeros(6, "int32"), xp.asarray(host), shift)
+        assert_same(out, expected)
+
+    check(9, 1)
+    assert "status" not in differences.source
+    check(6, 0)  # The last slice is cut short.
+    check(7, -2)
+    with pytest.raises(IndexError, match="index 7"):
+        differences(xp.zeros(6, "int32"), xp.ones(7, "int32"), 2), xp.synchronize()
+    builds = cl.stats().builds
+    check(99, 9), check(6, -1)
+    assert cl.stats().builds == builds
 
 
 REFUSED = {

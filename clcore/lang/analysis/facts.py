@@ -3,6 +3,9 @@
 An integer is a linear form over atoms, which are the ops that are not sums or multiples of others. A fact is
 a form that is not negative. Facts come from the ops as they are emitted, and last until their block ends. A
 proof eliminates one atom at a time, the latest first.
+
+A proof may end in a form that the host can compute, such as the difference of two arrays' sizes. If that is
+not negative in the call being compiled, it becomes a precondition, which each launch checks on the host.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from typing import Any, TypeAlias
 from clcore.ir.dtypes import BOOL
 from clcore.ir.kernel import OPENERS, Op
 from clcore.ir.ranges import MAX_LOCAL_SIZE, Bounds, Ranges
-from clcore.lang.analysis.formulas import OPERATIONS, Formula, formula
+from clcore.lang.analysis.formulas import OPERATIONS, Formula, evaluate, formula
 
 Form: TypeAlias = dict[int, int]  # The coefficient of each atom, by position.
 
@@ -43,6 +46,9 @@ class Facts:
         self._known: defaultdict[Any, list[Any]] = defaultdict(list)
         self._blocks: list[tuple[Op, list[Any]]] = [(Op("kernel"), [])]  # With the keys that each added to.
         self._condition = self._steps = 0
+        self.preconditions: list[Formula] = []
+        self.inputs: dict[Formula, int] | None = None  # Their present values, if preconditions are allowed.
+        self._may_assume = False
 
     def bounds(self, position: int) -> Bounds:
         while len(self._ranges.ops) <= position:
@@ -191,16 +197,42 @@ class Facts:
 
     # Proving
 
-    def holds(self, condition: int, truth: bool = True) -> bool:
-        """Whether a condition is sure to have this truth value here."""
+    def holds(self, condition: int, truth: bool = True, *, is_expected: bool = False) -> bool:
+        """Whether a condition is sure to have this truth value here, if need be under preconditions.
+
+        Unless that `is_expected`, they are made only for a condition that changes as the kernel runs.
+        """
+        if self._holds(condition, truth):
+            return True
+        facts = self._meaning(self._logical(condition), truth) or ()
+        varies = any(atom != ONE and self.host_formula(atom) is None for fact in facts for atom in fact)
+        if self.inputs is None or not (is_expected or varies):
+            return False
+        count, self._may_assume = len(self.preconditions), True
+        is_proved, self._may_assume = self._holds(condition, truth), False
+        if not is_proved:
+            del self.preconditions[count:]
+        return is_proved
+
+    def _assume(self, form: Form) -> bool:
+        assert self.inputs is not None
+        if sum(abs(c) * max(map(abs, self.bounds(at))) for at, c in form.items() if at != ONE) > 1 << 61:
+            return False
+        terms = [formula("multiply", self.host_formula(at) or 0, c) for at, c in form.items() if at != ONE]
+        precondition = formula("add", *terms, form.get(ONE, 0))
+        if is_met := evaluate(precondition, self.inputs) >= 0:
+            self.preconditions.append(precondition)
+        return is_met
+
+    def _holds(self, condition: int, truth: bool) -> bool:
         op = self._logical(condition)
         if truth in self._known["truth", condition] or self.bounds(condition) == (truth, truth):
             return True
         if op.code.endswith("_not"):
-            return self.holds(op.args[0], not truth)
+            return self._holds(op.args[0], not truth)
         if op.code.endswith(("_and", "_or")):
             each = all if op.code.endswith("_and") == truth else any
-            return each(self.holds(arg, truth) for arg in op.args)
+            return each(self._holds(arg, truth) for arg in op.args)
         facts = self._meaning(op, truth)
         return facts is not None and all(map(self.proves, facts))
 
@@ -215,6 +247,8 @@ class Facts:
             return True
         if (atom := self._last(form)) == ONE or self._steps < 0:
             return False
+        if self._may_assume and self.host_formula(atom) is not None:
+            return self._assume(form)
         c, op = form[atom], self._ops[atom]
         for fact in (*reversed(self._known[atom]), *self._interval(atom)):
             if fact[atom] * c > 0 and self._proves(combined(form, abs(fact[atom]), fact, -abs(c))):

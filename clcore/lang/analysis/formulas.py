@@ -8,7 +8,7 @@ the size that a kernel is launched with, ("size", axis).
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -35,3 +35,9 @@ def formula(operation: str, *operands: Formula) -> Formula:
     if len(operands) == 1 or all(isinstance(x, int) for x in operands):
         return reduce(OPERATIONS[operation], operands)  # type: ignore[arg-type]
     return (operation, *operands)
+
+
+def evaluate(value: Formula, inputs: Mapping[Formula, int]) -> int:
+    if isinstance(value, int) or value in inputs:
+        return inputs.get(value, value)  # type: ignore[return-value]
+    return reduce(OPERATIONS[value[0]], [evaluate(each, inputs) for each in value[1:]])

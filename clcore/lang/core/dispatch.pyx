@@ -13,7 +13,7 @@ import numpy as np
 
 from clcore.lang.core import launcher
 
-cdef object REFUSED = launcher.REFUSED, ndarray = np.ndarray, memmap = np.memmap
+cdef object REFUSED = launcher.REFUSED, UNMET = launcher.UNMET, ndarray = np.ndarray, memmap = np.memmap
 
 cdef enum:
     MOST_SPECIALIZATIONS = 256
@@ -35,12 +35,14 @@ cdef class Dispatcher:
         cdef Launcher found
         cdef Engine engine
         cdef tuple values = arguments, captures = ()
+        cdef bint may_assume = True
         cdef int axis
         while True:
             key.size, key.is_narrow = 0, True
             for axis in range(rank):
                 key.is_narrow &= size[axis] < NARROW_BOUND // 2
-            append(&key, &rank, 1)
+            append(&key, &rank, sizeof(rank))
+            append(&key, &may_assume, sizeof(may_assume))
             leaves = originals = flatten(values, &key)
             staged = None
             for leaf in originals:
@@ -53,7 +55,9 @@ cdef class Dispatcher:
             if len(self.last_key) != key.size or memcmp(PyBytes_AS_STRING(self.last_key), key.data, key.size):
                 found = self.table.get(key.data[:key.size])
             if found is None or not found.guards.hold():
-                found = Launcher(self._specialize(values, leaves, captures, engine, rank, key.is_narrow))
+                sizes = [size[axis] for axis in range(rank)]
+                found = Launcher(
+                    self._specialize(values, leaves, captures, engine, sizes, key.is_narrow, may_assume))
                 if len(self.table) >= MOST_SPECIALIZATIONS:
                     self.table.clear()
                 self.table[key.data[:key.size]] = found
@@ -64,10 +68,13 @@ cdef class Dispatcher:
                 values = arguments + tuple([fetch(holder, name) for holder, name in captures])
                 continue
             result = found.run(leaves, size, originals) if staged is None else run_staged(found, staged, size)
-            if result is not REFUSED:
+            if result is UNMET:
+                may_assume = False
+            elif result is REFUSED:
+                self.table.pop(key.data[:key.size], None)
+                self.last_key = b""
+            else:
                 return result
-            self.table.pop(key.data[:key.size], None)
-            self.last_key = b""
 
     @property
     def _latest(self):
@@ -81,7 +88,7 @@ cdef object run_staged(Launcher found, staged, const long long *size):
         result = found.run(staged.leaves, size, staged.originals)
         return result
     finally:
-        if result is not launcher.ON_HOST and result is not REFUSED:
+        if result is not launcher.ON_HOST and result is not REFUSED and result is not UNMET:
             staged.write_back(found.engine, found.written)
 
 

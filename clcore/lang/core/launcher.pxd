@@ -21,7 +21,7 @@ cdef class Launcher:
     cdef tuple captures, written
     cdef Step *steps
     cdef Slot *slots
-    cdef int step_count, slot_count, rank, work, misfit, most_items, compute_units
+    cdef int step_count, slot_count, rank, work, misfit, precondition, most_items, compute_units
     cdef int[3] sizes, group
     cdef bint is_gpu, is_interpreted
     cdef object status, check, collect

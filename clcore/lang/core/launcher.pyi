@@ -6,6 +6,7 @@ from clcore.runtime.memory import Buffer
 
 ON_HOST: object
 REFUSED: object
+UNMET: object
 
 @final
 class Launcher:

@@ -25,6 +25,7 @@ cdef enum:
 cdef tuple ROLES = ("integer", "number", "array", "scratch", "status")
 
 ON_HOST = object()  # The result for a loop that Python should run, since its statements fill the device.
+UNMET = object()  # The result if the call does not meet the kernel's preconditions.
 REFUSED = object()  # The result if the kernel does not fit the device or the call, so that another must.
 
 cdef dict unchecked = kernel_errors.unchecked
@@ -56,6 +57,7 @@ cdef class Launcher:
         self.is_gpu, self.compute_units = machine.is_gpu, machine.compute_units
         self.is_interpreted, self.most_items = program.is_interpreted, machine.max_work_group_size
         self.rank, self.work = len(program.size), add_step(program.excess_work, numbers, steps)
+        self.precondition = add_step(program.precondition, numbers, steps)
         self.misfit = add_step(program.misfit, numbers, steps)
         for axis in range(self.rank):
             self.sizes[axis] = add_step(program.size[axis], numbers, steps)
@@ -91,6 +93,8 @@ cdef class Launcher:
             evaluate(self.steps, self.step_count, leaves, size, values)
             if values[self.work] > 0:
                 return ON_HOST
+            if values[self.precondition] < 0:
+                return UNMET
             if values[self.misfit] > 0:
                 return REFUSED
             if self.kernel is None and not self.is_interpreted:

@@ -252,7 +252,7 @@ class Code(ir.Builder):
         """Check a condition. If code may go on although it is false, returns it as a mask for accesses."""
         if condition.lanes > 1:
             condition, details = ir.reduce_lanes("bitwise_and", condition), tuple([x[0] for x in details])
-        if not (self.is_checked or always) or self.holds(condition):
+        if not (self.is_checked or always) or self.facts.holds(condition._position, is_expected=True):
             return None
         with self.when(~condition):
             self.fail(error, message, *details)

@@ -44,6 +44,12 @@ class Range(Items):
         count = span if code.constant(step) in (1, -1) else (span - 1) // (step * sign) + 1
         super().__init__(code, code.greater(count * sign * sign, 0), self._item)
 
+    @property
+    def counts_up(self) -> bool:
+        """Whether the IR's own loop can run it, whose counter goes one step past the end."""
+        stop, step = (self.code.facts.bounds(x._position)[1] for x in (self.stop, self.step))
+        return stop + step <= 1 << 63 and self.code.holds(self.step > 0)
+
     def _item(self, number: ir.Value) -> Any:
         code, value = self.code, self.start + number * self.step
         if code.holds(self.step > 0):

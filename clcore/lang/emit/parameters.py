@@ -21,7 +21,7 @@ from clcore.lang.emit.tensors import FrozenList, Memory, Shape, View, leaves, op
 from clcore.schedule.math import elements
 
 _FAR = 1 << 56  # Beyond any extent or offset, yet a sum of a few cannot wrap.
-_PRIVATE_BYTES = 512  # A larger temporary is not worth a work-item's registers or stack.
+_PRIVATE_BYTES = 1024  # A larger temporary is not worth a work-item's registers or stack.
 
 
 class Source(NamedTuple):
@@ -47,6 +47,7 @@ class Parameters:
         self._arrays: dict[Hashable, ir.Array] = {}
         self._integers: dict[Formula, ir.Value] = {}
         self._next = 0
+        self.inputs: dict[Formula, int] = {}  # The values of formulas' inputs in the call being compiled.
         self._given: dict[int, tuple[int, int]] = {}  # For the op of an int argument, its number and value.
         self._joined: set[tuple[int, int]] = set()
 
@@ -94,6 +95,7 @@ class Parameters:
         if kind is int or (dtype in ("int64", "int32") and -NARROW < value < NARROW):
             limits = (-NARROW, NARROW) if -NARROW < value < NARROW else part_dtype(dtype).limits
             whole = self.integer(name, ("integer", number), *limits).astype(dtype)
+            self.inputs["integer", number] = int(value)
             self._given[whole._position] = number, int(value)
             return Number(whole, dtype, kind is int, fitting_dtypes(value, value))
         sources = [Source("number", number, part) for part in ((0, 1) if part_count(dtype) > 1 else (-1,))]
@@ -128,6 +130,9 @@ class Parameters:
         memory = self.memory(("argument", number), name, array.dtype.name, "argument", group)
         memory.argument, memory.storage = number, first
         axes = range(array.ndim)
+        self.inputs["offset", number] = array._offset
+        for kind, values in (("extent", array.shape), ("stride", array._strides)):
+            self.inputs |= {(kind, number, axis): value for axis, value in enumerate(values)}
         shape = [self.integer(f"{name}_shape{axis}", ("extent", number, axis)) for axis in axes]
         strides = [
             self.code.integer(1)

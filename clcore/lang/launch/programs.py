@@ -14,7 +14,7 @@ from clcore import codegen, ir
 from clcore.array.core.engine import Engine
 from clcore.array.core.strided import Strided
 from clcore.compiler.build import compile_new
-from clcore.lang.analysis.formulas import Formula
+from clcore.lang.analysis.formulas import Formula, formula
 from clcore.lang.analysis.source import CompileError
 from clcore.lang.core.keys import Guards
 from clcore.lang.emit.code import Code, Unreachable
@@ -37,6 +37,7 @@ class Program:
     size: Sequence[Formula] = ()
     written: tuple[int, ...] = ()  # The arguments that it writes to.
     excess_work: Formula = 0  # If this is positive, Python runs the loop instead.
+    precondition: Formula = 0  # If this is negative, the call needs the specialization that has none.
     misfit: Formula = 0  # If this is positive, the call needs another specialization.
     captures: tuple[tuple[Any, Any], ...] = ()  # If there are any, the call starts again with them.
     constants: Sequence[Any] = ()  # The arguments that are compiled in. A key has their addresses.
@@ -115,8 +116,9 @@ class Compiled:
         leaves: Sequence[Any],
         captures: tuple[tuple[Any, Any], ...],
         engine: Engine,
-        rank: int,
+        size: Sequence[int],
         is_narrow: bool,
+        may_assume: bool,
     ) -> Program:
         latest: list[Code] = []
 
@@ -126,10 +128,12 @@ class Compiled:
             names = [*self._names, *[name if isinstance(name, str) else "item" for _, name in captures]]
             bound = [parameters.bind(*pair) for pair in zip(names, values, strict=True)]
             parameters.arguments = ()
+            parameters.inputs |= {("size", axis): extent for axis, extent in enumerate(size)}
+            code.facts.inputs = parameters.inputs if may_assume else None
             code.captured = {
                 (id(x), name): bound[at] for at, (x, name) in enumerate(captures, len(self._names))
             }
-            program = self._emit(code, dict(zip(self._names, bound, strict=False)), rank)
+            program = self._emit(code, dict(zip(self._names, bound, strict=False)), len(size))
             if code.checks:
                 failures.report(code)
             return program
@@ -138,6 +142,7 @@ class Compiled:
             code, program = settled(lambda hints: self._start(engine, hints), emit)
             if program.size:
                 program.kernel, program.sources = code.parameters.finish()
+                program.precondition = formula("minimum", 0, *code.facts.preconditions)
                 program.misfit = code.parameters.misfit()
                 program.written = tuple(
                     {x.argument for x in code.parameters.written if x.space == "argument"}

@@ -68,7 +68,8 @@ _UNSUPPORTED = {
     (ast.Global, ast.Nonlocal): "`global` or `nonlocal`; store the value in an array",
     (ast.Delete,): "`del`; leave it out",
 }
-_LIBRARIES = ("numpy", "scipy", "clcore", "numba", "random", "statistics")
+# The Python inside these is not meant to be compiled, so an error should name the call.
+_LIBRARIES = ("numpy.", "scipy.", "clcore.array.", "numba.", "random.", "statistics.")
 _USER_ERRORS = (TypeError, ValueError, ArithmeticError, LookupError)
 
 
@@ -325,7 +326,7 @@ class Expressions:
         if emitter := library.emitter_of(function):
             return self._emit_call(name, partial(emitter, code), arguments, keywords)
         inner = getattr(function, "py_func", function)
-        if not isinstance(inner, FunctionType) or (inner.__module__ or "").partition(".")[0] in _LIBRARIES:
+        if not isinstance(inner, FunctionType) or f"{inner.__module__}.".startswith(_LIBRARIES):
             raise CompileError(f"{name}() cannot be compiled. {library.advice_for(name)}")
         if not hasattr(function, "nin"):
             return self._call(inner, arguments, keywords)

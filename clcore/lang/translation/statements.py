@@ -266,10 +266,10 @@ class Statements(Expressions):
 
     def _For(self, node: ast.For) -> None:
         code, items = self.code, items_in(self.code, self.translate(node.iter))
-        is_plain = isinstance(items, Range) and code.constant(items.step) == 1
+        is_plain = isinstance(items, Range) and items.counts_up
 
         def open_loop() -> AbstractContextManager[Target]:
-            return code.breakable(code.loop(items.start, items.stop) if is_plain else code.loop(items.count))  # type: ignore[attr-defined]
+            return code.breakable(code.loop(items.start, items.stop, items.step) if is_plain else code.loop(items.count))  # type: ignore[attr-defined]
 
         def start_turn(loop: Target) -> bool:
             self.assign(node.target, python_int(loop.value) if is_plain else items.item(loop.value))
