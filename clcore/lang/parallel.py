@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -148,19 +148,18 @@ def _one_each(translator: Statements, node: ast.For, items: Items, reductions: A
     code = translator.code
     extents = _extents(code, items)
 
-    def item(target: Target) -> Any:
-        ids = [code.global_id(axis) for axis in range(len(extents))]
-        for at, (extent, _) in zip(ids, extents, strict=True):
-            code.break_if(at >= extent)
-        ids = [
-            ir.assume(at, 0, max(code.facts.bounds(n._position)[1], 0))
-            for at, (n, _) in zip(ids, extents, strict=True)
-        ]
-        if isinstance(items, Grid) and not code.machine.is_gpu:
-            return tuple(map(python_int, reversed(ids)))
-        return items.item(ids[0])
+    ids = [code.global_id(axis) for axis in range(len(extents))]
 
-    _run(translator, node, code.once, item)
+    def item(target: Target) -> Any:
+        inside = [ir.assume(at, 0, max(code.facts.bounds(n._position)[1], 0)) for at, (n, _) in zip(ids, extents, strict=True)]
+        if isinstance(items, Grid) and not code.machine.is_gpu:
+            return tuple(map(python_int, reversed(inside)))
+        return items.item(inside[0])
+
+    with ExitStack() as blocks:
+        for at, (extent, _) in zip(ids, extents, strict=True):
+            blocks.enter_context(code.when(at < extent))
+        _run(translator, node, code.once, item)
     # A check before the loop must run even if the loop has no turn.
     return [formula("maximum", known, 1) for _, known in extents if known is not None]
 

@@ -134,9 +134,11 @@ cdef class Launcher:
                 room = 1 if axis else room // group
             elif not self.group[axis] and not axis:
                 # PoCL builds a kernel again for each size of group, so there are few. All threads need work.
-                while 16 * group <= room and 16 * group * 4 * self.compute_units <= total and (
-                        size % (16 * group) == 0 or size >= (64 * group if group > 1 else 8)):
-                    group *= 16
+                group = 4096
+                while group > 1 and (
+                        group > room or 4 * group * self.compute_units > total
+                        or (size + group - 1) // group * group > size + size // 4 + 12):
+                    group //= 4 if group > 16 else 16
             grid.group[axis], grid.total[axis] = group, (size + group - 1) // group * group
         grid.is_empty = total == 0
         return 0

@@ -120,6 +120,17 @@ class Code(ir.Builder):
         if self.hints.get(key) != value:
             self.hints[key], self.is_settled = value, False
 
+    @contextmanager
+    def expecting_pure_ops(self, key: Hashable) -> Iterator[None]:
+        """Open code that is safe to run needlessly. If it is not, set a hint for the next pass."""
+        start, is_pure = len(self._verifier.ops), False
+        try:
+            yield
+            is_pure = all(ROLES[op.code] in ("pure", "declare") for op in self._verifier.ops[start:])
+        finally:
+            if not is_pure:
+                self.decide(key)
+
     # Integers
 
     def integer(self, value: ir.Value | int) -> ir.Value:

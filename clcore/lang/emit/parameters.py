@@ -184,6 +184,10 @@ class Parameters:
         strides = tuple([code.product(shape[axis + 1 :]) for axis in range(len(shape))])
         is_scratch = first.space == "scratch" and self.workers != 1
         offset = self.worker * self.integer("room", first.size, 0, _FAR) if is_scratch else code.integer(0)
+        if first.space == "local" and not code.machine.is_gpu:
+            # A CPU's driver sees that work-items touch neighbouring elements only in a sum of 64 bits. A zero
+            # that might be large keeps the sum from being narrowed.
+            offset = ir.assume(code.variable(offset, name="start").value, 0, _FAR)
         return View(
             code=code,
             dtype=first.dtype,

@@ -200,9 +200,11 @@ class Expressions:
 
     def condition(self, node: ast.expr) -> Any:
         """An expression of which only the truth matters, so that its parts may differ in type."""
-        if not isinstance(node, ast.BoolOp):
-            return self._truth(self.translate(node))
         with self.at(node):
+            if isinstance(node, ast.Compare):
+                return self._truth(self._Compare(node, is_test=True))
+            if not isinstance(node, ast.BoolOp):
+                return self._truth(self.translate(node))
             parts = [partial(self.condition, each) for each in node.values]
             return self._junction(isinstance(node.op, ast.And), parts, True)
 
@@ -220,6 +222,10 @@ class Expressions:
 
         if isinstance(test, bool):
             return rest()[0] if test == is_and else value
+        if is_test and not code.hints.get(key := code.key("short circuit")):
+            with code.expecting_pure_ops(key):
+                other = truth(code, rest()[0])
+            return Number(test.value & other if is_and else test.value | other, "bool", True)
         arms = (rest, lambda: [value])[:: 1 if is_and else -1]
         (found,) = branch(code, test.value, ["the result"], *arms)
         if later and all(isinstance(x, Number) and x.dtype == "bool" for x in (value, later[0], found)):
@@ -232,7 +238,7 @@ class Expressions:
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         return self._junction(isinstance(node.op, ast.And), [partial(self.translate, x) for x in node.values])
 
-    def _Compare(self, node: ast.Compare) -> Any:
+    def _Compare(self, node: ast.Compare, is_test: bool = False) -> Any:
         values = [self.translate(node.left)]
 
         def link(op: ast.cmpop, right: ast.expr) -> Any:
@@ -240,7 +246,7 @@ class Expressions:
             return self._compare(op, *values[-2:])
 
         return self._junction(
-            True, [partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)]
+            True, [partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)], is_test
         )
 
     def _compare(self, op: ast.cmpop, a: Any, b: Any) -> Any:
