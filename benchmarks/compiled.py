@@ -181,7 +181,15 @@ def time_kernels(bench: Bench, program: cl.Program) -> None:
             *(BINS, "int32", [random.integers(BINS, size=size, dtype="uint8")]),
             *(items, BINS, [size], [histogram[items], histogram_of_parts]),
         ),
-        "nbody": ((bodies, 3), "float32", [random.random((bodies, 4), "float32")], bodies, None, [bodies], [nbody]),
+        "nbody": (
+            (bodies, 3),
+            "float32",
+            [random.random((bodies, 4), "float32")],
+            bodies,
+            None,
+            [bodies],
+            [nbody],
+        ),
     }
     for name, (shape, dtype, inputs, total, group, extra, ours) in cases.items():
         kernel = program.kernel(name)
@@ -202,15 +210,22 @@ def time_kernels(bench: Bench, program: cl.Program) -> None:
             queue.finish()
             first[each] = time.perf_counter() - start
             results[each] = np.array(getattr(arguments[0], "get", lambda x=arguments[0]: x)())
-        for each, found in results.items():  # A point on the set's edge may differ if a compiler fuses a step.
+        for (
+            each,
+            found,
+        ) in results.items():  # A point on the set's edge may differ if a compiler fuses a step.
             assert np.isclose(found, results["OpenCL C"], 1e-3, 1e-2).mean() > 0.99, (name, each)
         times = bench.time(contestants, drain=queue.finish, cleanup=wait_until_idle, seconds=3)
         parallel = times.pop("prange", None)
         bench.report(name, times, {"OpenCL C": at_most(1.1)} | ({peer[0]: speedup(1)} if peer else {}))
         if peer and parallel:
-            bench.report("  with prange", {"clcore": parallel, peer[0]: times[peer[0]]}, {peer[0]: speedup(1)})
+            bench.report(
+                "  with prange", {"clcore": parallel, peer[0]: times[peer[0]]}, {peer[0]: speedup(1)}
+            )
         if peer:
-            bench.report("  first call", {each: first[each] for each in ("clcore", peer[0])}, {peer[0]: speedup(1)})
+            bench.report(
+                "  first call", {each: first[each] for each in ("clcore", peer[0])}, {peer[0]: speedup(1)}
+            )
 
 
 def time_calls(bench: Bench, program: cl.Program, count: int = 500) -> None:
@@ -236,7 +251,11 @@ def time_calls(bench: Bench, program: cl.Program, count: int = 500) -> None:
         work(given := rows(arrays := [xp.asarray(row) for row in start]))
         np.testing.assert_array_equal(xp.to_numpy(xp.stack(arrays)), expected)
         contestants = {"clcore": lambda work=work, given=given: work(given), "C": from_c}
-        bench.report(title, bench.time(contestants, count=count, drain=bench.queue.finish, seconds=3), {"C": at_most(1.3)})
+        bench.report(
+            title,
+            bench.time(contestants, count=count, drain=bench.queue.finish, seconds=3),
+            {"C": at_most(1.3)},
+        )
 
 
 def main() -> None:
@@ -246,7 +265,9 @@ def main() -> None:
         # Generated kernels never fuse a multiplication with an addition, and round quotients correctly.
         is_exact = bench.device.summary.has_correctly_rounded_divide_sqrt
         options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * is_exact
-        program = cl.Program(bench.context, "#pragma OPENCL FP_CONTRACT OFF" + SOURCE, options=options, defines=defines)
+        program = cl.Program(
+            bench.context, "#pragma OPENCL FP_CONTRACT OFF" + SOURCE, options=options, defines=defines
+        )
         time_kernels(bench, program)
         time_calls(bench, program)
 

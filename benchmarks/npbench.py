@@ -56,7 +56,9 @@ class Program:
         if library not in self.functions:
             source = self.source.replace("import numpy as np", f"import {MODULES[library]} as np")
             if self.jit and (decorator := DECORATORS.get(library)):
-                source = f"import {decorator.split('.')[0]}\n" + source.replace("\ndef ", f"\n@{decorator}\ndef ")
+                source = f"import {decorator.split('.')[0]}\n" + source.replace(
+                    "\ndef ", f"\n@{decorator}\ndef "
+                )
             file, names = f"<{self.name} for {library}>", {"__name__": "__main__"}
             linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
             exec(compile(source, file, "exec"), names)

@@ -89,7 +89,9 @@ class KernelFunction(Compiled, KernelDispatcher):
             "local_id": [code.local_id(axis) for axis in range(3)],
             "local_size": list(map(code.integer, group)),
         }
-        for scope, count in (("global_id", "global_size"), ("group_id", "group_count")) if self._group else ():
+        for scope, count in (
+            (("global_id", "global_size"), ("group_id", "group_count")) if self._group else ()
+        ):
             for axis in range(rank):
                 code.learn_order(ids[scope][axis], ids[count][axis], 1)
         (x, y, z), (width, height, _) = ids["global_id"], ids["global_size"]

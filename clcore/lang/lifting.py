@@ -1,6 +1,7 @@
 """`jit`: rewrites a function so that each nest of loops is a call of a kernel, and the rest stays Python."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import copy
@@ -83,7 +84,8 @@ class _Lifter:
         # Within a function that has these parameters, the new one has them as its closure.
         module: Any = ast.parse(f"def outer({', '.join(cells)}):\n    pass")
         tree.name, module.body[0].body = f"{_PREFIX}function", [tree]
-        compiled = compile(module, function.__code__.co_filename, "exec", dont_inherit=True)
+        flags = function.__code__.co_flags & __future__.annotations.compiler_flag
+        compiled = compile(module, function.__code__.co_filename, "exec", flags, dont_inherit=True)
         code = next(each for each in nested_code(compiled) if each.co_name == tree.name)
         code = code.replace(co_name=function.__name__, co_qualname=function.__qualname__)
         closure = tuple([cells[name] for name in code.co_freevars])

@@ -82,6 +82,8 @@ class Nest(Compiled, LoopDispatcher):
     def _emit(self, code: Code, arguments: dict[str, Any], rank: int) -> Program:
         code.frames.append(frame := self._new_frame())
         frame.names, node, translator = arguments, self._node, Statements(code)
+        own = self._function.__code__
+        code.shared_names = translator.changed_by(node) & {*own.co_cellvars, *frame.liveness.declared}
         first = node.iter if isinstance(node, ast.For) and isinstance(node.iter, ast.Call) else None
         is_parallel = first is not None and _resolved(code, self._function, first.func, arguments) is prange
         if not is_parallel and any(

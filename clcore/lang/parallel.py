@@ -66,7 +66,8 @@ def _reduction(translator: Statements, node: ast.For, name: str) -> str:
             raise CompileError(
                 f"{name!r} carries a value out of a turn of a prange, whose turns run in any order. That "
                 "works for a number that the loop only updates, with one of +=, *=, &=, |=, ^=, min and max. "
-                "If it is not meant to, use another name in the loop; otherwise use range()"
+                "If it is not meant to, give it a value at the start of each turn, and do not read it after the loop. "
+                "Otherwise use range()"
             )
     return next(iter(updates.values()))
 
@@ -151,7 +152,10 @@ def _one_each(translator: Statements, node: ast.For, items: Items, reductions: A
     ids = [code.global_id(axis) for axis in range(len(extents))]
 
     def item(target: Target) -> Any:
-        inside = [ir.assume(at, 0, max(code.facts.bounds(n._position)[1], 0)) for at, (n, _) in zip(ids, extents, strict=True)]
+        inside = [
+            ir.assume(at, 0, max(code.facts.bounds(n._position)[1], 0))
+            for at, (n, _) in zip(ids, extents, strict=True)
+        ]
         if isinstance(items, Grid) and not code.machine.is_gpu:
             return tuple(map(python_int, reversed(inside)))
         return items.item(inside[0])

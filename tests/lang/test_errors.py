@@ -202,6 +202,21 @@ def test_unsupported_code_shows_its_line_and_a_remedy(statement):
     assert a.tolist() == [1] * 3
 
 
+def test_a_closure_cannot_read_what_the_loop_assigns():
+    @cl.jit
+    def fill(a):
+        def doubled():
+            return 2 * total
+
+        total = 0
+        for i in range(a.size):
+            total += i
+            a[i] = doubled()
+
+    with pytest.raises(lang.CompileError, match="'total' changes in the loop"):
+        fill(xp.zeros(3, "int32"))
+
+
 def test_an_error_in_a_called_function_shows_both_lines():
     def helper(a, i):
         return a[i + 1]

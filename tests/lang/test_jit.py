@@ -228,6 +228,24 @@ def test_a_device_scalar_is_a_number_and_a_large_int_is_whole():
         total(xp.ones(1, "float32"), 1 << 64)
 
 
+def test_an_untouched_temporary_can_leave_the_loop():
+    @cl.jit
+    def last(n):
+        for i in range(n):
+            made = np.empty((i, 2), "int32")
+        return made
+
+    assert (last(4).shape, last(4).dtype) == ((3, 2), "int32")
+
+
+def test_dask_can_send_a_local_function():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    function = pickle.loads(cloudpickle.dumps(cl.jit(relax)))
+    for size in (9, 1 << 18):
+        function(u := xp.asarray(host := np.resize(V, size).astype("float32")), 2)
+        assert_same(u, in_python(relax, (host, 2))[1][0])
+
+
 def test_threads_share_a_function():
     function = cl.jit(running_sum)
 

@@ -121,6 +121,18 @@ def test_private_arrays_and_temporaries(interpret):
     assert_same(out, (rows - np.median(rows[:, :5], 1, keepdims=True))[:, ::-1])
 
 
+def test_large_private_arrays_get_smaller_groups():
+    @cl.kernel
+    def spread(out):
+        i, scratch = lang.global_id(), lang.private_array(1024, "int32")
+        scratch[:] = 1
+        scratch[i % 1024] = i
+        out[i] = scratch.sum()
+
+    spread[8192](out := xp.empty(8192, "int32"))
+    assert_same(out, np.arange(8192, dtype="int32") + 1023)
+
+
 def test_the_interpreter_finds_a_missing_barrier():
     @cl.kernel(local_size=4, interpret=True)
     def reverse(a):

@@ -127,6 +127,8 @@ cdef Engine describe(leaves, Key *key):
             append_identity(key, b"n", type(value))
         elif isinstance(value, (int, integer)):
             number = PyLong_AsLongLongAndOverflow(value, &overflow)
+            if overflow and isinstance(value, int):
+                raise OverflowError(f"in compiled code an int is an int64, and {value} is not; try np.uint64")
             append_identity(key, b"i" if is_narrow(number) and not overflow else b"l", type(value))
         elif isinstance(value, (float, complex)) or (
                 isinstance(value, generic) and value.dtype.kind in "bfcV"):

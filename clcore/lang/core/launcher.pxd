@@ -23,7 +23,7 @@ cdef class Launcher:
     cdef Slot *slots
     cdef int step_count, slot_count, rank, work, misfit, precondition, most_items, compute_units
     cdef int[3] sizes, group
-    cdef bint is_gpu, is_interpreted
+    cdef bint is_gpu, is_interpreted, has_loops
     cdef object status, check, collect
 
     cdef object run(self, leaves, const long long *size, originals)

@@ -24,7 +24,7 @@ cdef enum:
     FORMULA, NUMBER, ARRAY, SCRATCH, STATUS
 cdef tuple ROLES = ("integer", "number", "array", "scratch", "status")
 
-ON_HOST = object()  # The result for a loop that Python should run, since its statements fill the device.
+ON_HOST = NotImplemented  # The result for a loop that Python should run, since its statements fill the device.
 UNMET = object()  # The result if the call does not meet the kernel's preconditions.
 REFUSED = object()  # The result if the kernel does not fit the device or the call, so that another must.
 
@@ -58,6 +58,7 @@ cdef class Launcher:
         self.is_interpreted, self.most_items = program.is_interpreted, machine.max_work_group_size
         self.rank, self.work = len(program.size), add_step(program.excess_work, numbers, steps)
         self.precondition = add_step(program.precondition, numbers, steps)
+        self.has_loops = program.has_loops
         self.misfit = add_step(program.misfit, numbers, steps)
         for axis in range(self.rank):
             self.sizes[axis] = add_step(program.size[axis], numbers, steps)
@@ -133,10 +134,11 @@ cdef class Launcher:
                     group *= 2
                 room = 1 if axis else room // group
             elif not self.group[axis] and not axis:
-                # PoCL builds a kernel again for each size of group, so there are few. All threads need work.
+                # PoCL builds a kernel again for each size of group, so there are few. Work-items that
+                # may run for long are spread over all threads.
                 group = 4096
                 while group > 1 and (
-                        group > room or 4 * group * self.compute_units > total
+                        group > room or (4 * group * self.compute_units > total and self.has_loops)
                         or (size + group - 1) // group * group > size + size // 4 + 12):
                     group //= 4 if group > 16 else 16
             grid.group[axis], grid.total[axis] = group, (size + group - 1) // group * group

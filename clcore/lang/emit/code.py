@@ -64,6 +64,7 @@ class Code(ir.Builder):
         self.frames: list[Frame] = []
         self.guards: dict[Hashable, tuple[Any, Any, Any]] = {}  # Each holder, name and value that was read.
         self.captured: dict[Hashable, Any] = {}  # The values from outside that each call fetches anew.
+        self.shared_names: frozenset[str] = frozenset()  # Those that a loop assigns and others can read.
         self.place_of: dict[int, tuple[Place, ...]] = {}  # For the ops that a whole work-group must reach.
         self.unbound: CompileError | None = None  # For the first name that was read before it had a value.
         self.checks: dict[Check, int] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -30,7 +31,12 @@ from clcore.lang.emit.sweeps import in_memory
 from clcore.lang.emit.tensors import Memory, View
 from clcore.schedule.math import elements
 
-UNBOUND: Any = type("Unbound", (), {"description": "no value"})()
+
+class _Unbound(enum.Enum):
+    UNBOUND = enum.auto()
+
+
+UNBOUND: Any = _Unbound.UNBOUND  # The value of a name that has none.
 _MOST_WIDENINGS = 4  # An extent whose bound has grown so often has none.
 
 

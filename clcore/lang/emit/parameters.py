@@ -39,6 +39,7 @@ class Parameters:
         code.parameters = self
         self.memories: dict[Hashable, Memory] = code.hints.setdefault("memories", {})
         self.written: set[Memory] = set()
+        self.escaping: set[Memory] = set()  # The temporaries that the caller gets.
         self.has_atomics = False
         # Each worker has scratch memory of its own.
         self.worker: ir.Value = code.integer(0)
@@ -240,7 +241,8 @@ class Parameters:
     def finish(self) -> tuple[ir.Kernel, list[Source]]:
         """The kernel, without the parameters that it does not use, and the source of each that is left."""
         code = self.code
-        sources = [self._sources[position] for position in sorted(self._sources)]
+        needed = {self.array_of(memory)._declaration._position for memory in self.escaping}
+        sources = {position: self._sources[position] for position in sorted(self._sources)}
         stored = {self._declaration_key(memory) for memory in self.written}
         arguments = {self._declaration_key(x): x for x in self.memories.values() if x.space == "argument"}
         # Compilers assume that nothing else changes a `restrict` array, not even across a barrier.
@@ -261,7 +263,8 @@ class Parameters:
         kernel = remove_dead(code.finish())
         used = {arg for op in kernel.ops for arg in op.args}
         declared = [position for position, op in enumerate(kernel.ops) if op.code in PARAMETERS]
-        kept = [source for position, source in zip(declared, sources, strict=True) if position in used]
+        used |= {new for new, old in zip(declared, sources, strict=True) if old in needed}
+        kept = [source for at, source in zip(declared, sources.values(), strict=True) if at in used]
         unused = set(declared) - used
         return kernel._with(
             reorder(kernel.ops, [at for at in range(len(kernel.ops)) if at not in unused])

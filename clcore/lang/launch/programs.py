@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ class Program:
     status: failures.Status | None = None
     collect: Callable[..., Any] | None = None  # Waits for the results, and gives them.
     is_interpreted: bool = False
+    has_loops: bool = False
     fits: Callable[[int], bool] = lambda items: (
         True
     )  # Told the limit, if a group is too large for the kernel.
@@ -51,9 +52,20 @@ class Program:
     _source: str = ""
 
     @property
+    def _target(self) -> codegen.Target:
+        """Where private arrays lie on a thread's stack, they limit the size of a group."""
+        assert self.kernel
+        target = self.engine.planner.target
+        private = sum(op.attr.size * op.dtype.itemsize for op in self.kernel.ops if op.code == "register")
+        if not (private and target.register_mem_size) or self.kernel.local_size:
+            return target
+        most = min(target.max_work_group_size, target.register_mem_size // private)
+        return replace(target, max_work_group_size=max(most, 1))
+
+    @property
     def source(self) -> str:
         if self.kernel and not self._source:
-            self._source = codegen.render(self.kernel, self.engine.planner.target)
+            self._source = codegen.render(self.kernel, self._target)
         return self._source
 
     def build(self) -> tuple[Kernel | None, int]:
@@ -64,9 +76,9 @@ class Program:
         def keep(source: codegen.Source, kernels: list[Kernel]) -> None:
             self._source = source.text
 
-        (built,) = compile_new(queue.context, [self.kernel], planner.target, False, keep)
+        (built,) = compile_new(queue.context, [self.kernel], self._target, False, keep)
         self.on_build(self.source)
-        most = planner.machine.max_work_group_size
+        most = min(planner.machine.max_work_group_size, self._target.max_work_group_size)
         if not queue.context._quirks.understates_kernel_limits:
             most = min(most, built.limits(queue.device).work_group_size)
         return built if math.prod(self.kernel.local_size or ()) <= most or self.fits(most) else None, most
@@ -143,6 +155,9 @@ class Compiled:
             if program.size:
                 program.kernel, program.sources = code.parameters.finish()
                 program.precondition = formula("minimum", 0, *code.facts.preconditions)
+                program.has_loops = bool(code.while_loops) or any(
+                    op.code == "loop" for op in program.kernel.ops
+                )
                 program.misfit = code.parameters.misfit()
                 program.written = tuple(
                     {x.argument for x in code.parameters.written if x.space == "argument"}

@@ -99,6 +99,7 @@ class Results:
         for memory in view.memories:
             if memory.site:
                 self._code.decide(("escapes", memory.site))
+                self._code.parameters.escaping.add(memory)
         where, dtype, rank = (
             self._add(view.number, view.offset, *view.shape, *view.strides),
             view.dtype,
@@ -140,7 +141,7 @@ def _collect(
     def arrays(memory: Memory) -> tuple[Any, Any]:
         if memory.space == "argument":
             return leaves[memory.argument], originals[memory.argument]
-        if memory not in made:  # The kernel has no parameter for memory that it never touches.
+        if memory not in made:
             made[memory] = array_over(engine, scratch[memory])
         return made[memory], made[memory]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import partial
 from types import FunctionType, MethodType
@@ -190,6 +190,8 @@ class Expressions:
         """A Python bool: a constant, or a Number."""
         if isinstance(value := operand(value), Tensor):
             raise CompileError(f"the truth value of {value.description} is ambiguous; use .any() or .all()")
+        if isinstance(value, Sized) and not isinstance(value, tuple | str | np.dtype):
+            raise CompileError(f"the truth of {describe(value)} may change; test it before the loop")
         if isinstance(value, Items):
             return Number(value.count > 0, "bool", True)
         return Number(truth(self.code, value), "bool", True) if isinstance(value, Number) else bool(value)

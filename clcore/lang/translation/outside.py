@@ -55,6 +55,12 @@ def read(code: Code, holder: Any, name: Any, is_variable: bool = False) -> Any:
 
 
 def read_name(code: Code, function: FunctionType, name: str) -> Any:
+    if name in code.shared_names and function.__globals__ is (outer := code.frames[0].function).__globals__:
+        is_cell = name in (*outer.__code__.co_cellvars, *outer.__code__.co_freevars)
+        if is_cell == (name in function.__code__.co_freevars):
+            raise CompileError(
+                f"{name!r} changes in the loop, so pass it to {function.__name__}() as an argument"
+            )
     if name in (free := function.__code__.co_freevars):
         cell: CellType = function.__closure__[free.index(name)]  # type: ignore[index]
         value = read(code, cell, "cell_contents")

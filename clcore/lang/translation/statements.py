@@ -269,7 +269,9 @@ class Statements(Expressions):
         is_plain = isinstance(items, Range) and items.counts_up
 
         def open_loop() -> AbstractContextManager[Target]:
-            return code.breakable(code.loop(items.start, items.stop, items.step) if is_plain else code.loop(items.count))  # type: ignore[attr-defined]
+            return code.breakable(
+                code.loop(items.start, items.stop, items.step) if is_plain else code.loop(items.count)
+            )  # type: ignore[attr-defined]
 
         def start_turn(loop: Target) -> bool:
             self.assign(node.target, python_int(loop.value) if is_plain else items.item(loop.value))
@@ -283,6 +285,7 @@ class Statements(Expressions):
         code, key = self.code, self.code.key("while")
 
         def start_turn(loop: Target) -> bool:
+            code.while_loops[key] = loop.value._position
             if code.is_masked and code.hints.get("has checks"):
                 self._stop_after_failure(key, loop)
             test = self.condition(node.test)
@@ -295,7 +298,6 @@ class Statements(Expressions):
     def _stop_after_failure(self, key: Any, loop: Target) -> None:
         """Where code goes on after a failed check, its wrong values could keep a loop running for ever."""
         code = self.code
-        code.while_loops[key] = loop.value._position
         if code.hints.get(("diverges", key)):
             code.break_if(code.failure[0].value != 0)
         elif ("diverges", key) in code.hints:  # The work-items run it together, so they must stop together.
