@@ -10,6 +10,7 @@ MOVED = {
     "clcore.array.dlpack": "clcore.array._protocols.dlpack",
     "clcore.array.host": "clcore.array._protocols.host_copies",
     "clcore.array.hosted": "clcore.array.host_functions",
+    "clcore.array.linalg.lapack": "clcore.array.linalg",
     "clcore.array.subscripts": "clcore.array.contractions",
     "clcore.compiler.ready": "clcore.compiler.buffer_ops",
     "clcore.interop.dask_hook": "_clcore_dask_hook",

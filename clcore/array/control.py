@@ -35,8 +35,8 @@ DeviceLike: TypeAlias = "Device | Queue | str | None"
 # The compiled core has read the environment, and each setter gives the value that it replaces.
 eager_setting = Setting(set_eager(False), set_eager)
 set_eager(eager_setting.value)
-_device_only = Setting(set_device_only(False), set_device_only)
-set_device_only(_device_only.value)
+device_only_setting = Setting(set_device_only(False), set_device_only)
+set_device_only(device_only_setting.value)
 _narrowing = Setting(precision.is_allowed, precision.set_allowed)
 
 
@@ -91,7 +91,7 @@ def device_only(enabled: bool = True) -> Iterator[None]:
 
     `device_only(False)` lifts that for a block. Where blocks overlap, the newest open one decides.
     """
-    with _device_only.override(bool(enabled)):
+    with device_only_setting.override(bool(enabled)):
         yield
 
 

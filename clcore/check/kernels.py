@@ -16,6 +16,7 @@ import numpy as np
 import clcore.array as xp
 from clcore import ir
 from clcore.array.core.primitives import record
+from clcore.array.linalg.triangular import lu_factor, solve_triangular
 from clcore.check.comparing import Check, compare, require, sample, widened
 from clcore.runtime.queue import Queue
 from clcore.schedule.math.functions import Function
@@ -73,6 +74,17 @@ def _invertible(m: Any, x: Any) -> Any:
 def _cholesky(m: Any, x: Any) -> Any:
     n = x.shape[-1]
     return m.linalg.cholesky((x + m.conj(x.mT)) / (4 * math.sqrt(n)) + 2 * m.eye(n, dtype=x.dtype))
+
+
+def _positive_part(m: Any, x: Any) -> Any:
+    """A function of the eigenvectors that does not depend on their signs."""
+    values, vectors = m.linalg.eigh(x)
+    return vectors * m.maximum(values, 0)[..., None, :] @ vectors.mT
+
+
+def _polar_factors(m: Any, x: Any) -> Any:
+    u, values, vh = m.linalg.svd(x, full_matrices=False)
+    return values, u @ vh
 
 
 def _philox(count: int) -> Any:
@@ -205,6 +217,17 @@ CASES = {
         Case("solve a stack", "complex64", [(5003, 5, 5), (5003, 5, 3)], 512, _solved),
         Case("determinant", "float32", [(211, 29, 29)], 512, lambda m, x: m.linalg.det(_invertible(m, x))),
         Case("cholesky", "float32", [(131, 131)], 512, _cholesky),
+        Case("blocked det", "float32", [(3, 67, 67)], 512, lambda m, x: m.linalg.det(_invertible(m, x))),
+        Case("factors of LU", "float32", [(67, 67)], 512,
+             lambda m, x: lu_factor(m.triu(_invertible(m, x)[::-1])[::-1], check_finite=False)[0],
+             lambda x: np.triu(_invertible(np, x)[::-1])),
+        Case("triangular", "float32", [(67, 67), (67, 37)], 512,
+             lambda m, a, b: solve_triangular(a / 16, b, unit_diagonal=True, check_finite=False),
+             lambda a, b: np.linalg.solve(np.triu(a / 16, 1) + np.eye(67), b)),
+        Case("qr", "float32", [(601, 67)], 512, lambda m, x: tuple(m.linalg.qr(x))),
+        Case("reflectors of a stack", "complex64", [(211, 13, 7)], 512, lambda m, x: m.linalg.qr(x, "raw")),
+        Case("eigh of a stack", "float32", [(5003, 3, 3)], 512, _positive_part),
+        Case("svd", "float32", [(211, 67)], 2048, _polar_factors),
     ],
     "random": [
         Case("bits", "uint64", [], 0,

@@ -47,6 +47,7 @@ class Op(NamedTuple):
     operand_cost: float = 0
     has_epilogue: bool = False  # Whether `schedule` takes the elementwise work that follows as an Epilogue.
     results: int = 1  # If there are several, each is a node whose attribute is the result's number.
+    has_own_shapes: bool = False  # Whether those differ in shape, and inputs vary only on the reduced axes.
 
 
 OPS: dict[str, Op] = {}
@@ -85,6 +86,13 @@ class Node(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def call(self) -> Hashable:
+        """What the results of one call of an op have in common."""
+        skipped = len(self.shape) if self.row.has_own_shapes else 0
+        edges = [edge._replace(strides=edge.strides[skipped:]) for edge in self.inputs]
+        return self.op, self.domain[skipped:], tuple(edges)
+
 
 class Graph(NamedTuple):
     nodes: tuple[Node, ...]  # Each after its inputs.
@@ -103,8 +111,7 @@ class Graph(NamedTuple):
         first = self.nodes[number]
         found = {first.attribute: number}
         for at, node in enumerate(self.nodes[number + 1 : number + first.row.results], number + 1):
-            is_same = (node.op, node.domain, node.inputs) == (first.op, first.domain, first.inputs)
-            if not is_same or node.attribute in found:
+            if node.call != first.call or node.attribute in found:
                 break
             found[node.attribute] = at
         return found

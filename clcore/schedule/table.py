@@ -12,7 +12,7 @@ import numpy as np
 from clcore.ir.table import ELEMENTWISE
 from clcore.schedule.costs import STORING
 from clcore.schedule.graph import OPS, Node, Op
-from clcore.schedule.kernels import factorization, fft, matmul, scan, scatter, segments, sort
+from clcore.schedule.kernels import decomposition, factorization, fft, matmul, scan, scatter, segments, sort
 from clcore.schedule.kernels.fft import framing
 from clcore.schedule.kernels.scatter.compress import schedule_compress
 from clcore.schedule.math import functions
@@ -151,4 +151,19 @@ define("cholesky", "kernel", "a",
        "Over (*batch, row, padded column, column of a): memory whose lower triangle is the factor, and the "
        "status. factorization.pitch_for gives the padded length.",
        factorization.factored, schedule=factorization.schedule_cholesky, operand_cost=math.inf, results=2)
+define("lu", "kernel", "a",
+       "Over (*batch, row, column): LAPACK's packed factors, its pivots as int64 from 0, and the status.",
+       factorization.lu_factors, schedule=factorization.schedule_lu, operand_cost=math.inf, results=3)
+define("triangular", "kernel", "a b",
+       "Over the axes of `solve`: the solution for one triangle of a. The attribute is a Triangle.",
+       factorization.substituted, schedule=factorization.schedule_triangular, operand_cost=math.inf)
+define("qr", "kernel", "a", "Over (*the result's axes, matrix, row, column): Q and R, reduced or complete.",
+       decomposition.reference, schedule=decomposition.schedule_qr, results=2, has_own_shapes=True)
+define("reflectors", "kernel", "a", "Over the axes of `qr`: the two results of NumPy's raw mode.",
+       decomposition.reference, schedule=decomposition.schedule_reflectors, results=2, has_own_shapes=True)
+define("eigh", "kernel", "a",
+       "Over the axes of `qr`: the eigenvalues and the eigenvectors, from a lower triangle.",
+       decomposition.reference, schedule=decomposition.schedule_eigh, results=2, has_own_shapes=True)
+define("svd", "kernel", "a", "Over the axes of `qr`: U, the singular values and V^H, reduced or full.",
+       decomposition.reference, schedule=decomposition.schedule_svd, results=3, has_own_shapes=True)
 # fmt: on

@@ -1,4 +1,4 @@
-"""Linear algebra agrees with NumPy's, and only the decompositions go to the host."""
+"""Linear algebra agrees with NumPy's, wherever it runs. test_decompositions.py has the hard matrices."""
 
 import inspect
 
@@ -61,6 +61,19 @@ def test_a_gpu_s_panels_on_this_device(shape, gpu_schedules):
     check_factorisations(shape, "float64")
 
 
+@pytest.mark.parametrize("n", [3, 20])
+def test_a_gpu_solves_a_stack_of_small_systems_in_one_launch(n, gpu_schedules):
+    a, b = matrix(70, 1, n, n, dtype="float32"), matrix(2, n, 3, dtype="float32")
+    a += 2 * n * np.eye(n, dtype="float32")[::-1]
+    for name, operands in (("solve", [a, b]), ("inv", [a]), ("det", [a / n]), ("slogdet", [a])):
+        before = cl.stats().launches
+        check(name, *operands, rtol=1e-5)
+        assert cl.stats().launches == before + 1, name
+    a[69] = 1
+    with pytest.raises(np.linalg.LinAlgError, match=r"Singular matrix, at index \(69, 0\)"):
+        call("solve", a, b)
+
+
 def test_solve_broadcasts_promotes_and_leaves_its_inputs():
     a = matrix(2, 1, 4, 4)
     check("solve", a, matrix(4))
@@ -120,23 +133,61 @@ def test_empty_stacks_and_matrices(name):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *[(name, {}) for name in ("svdvals", "eigh", "eigvalsh", "qr", "pinv", "matrix_rank", "cond")],
-        ("svd", {"full_matrices": False}),
+        *[(name, {}) for name in ("svdvals", "eigvalsh", "qr", "pinv", "matrix_rank", "cond")],
         ("svd", {"compute_uv": False}),
+        ("svd", {"compute_uv": False, "hermitian": True}),
         ("qr", {"mode": "r"}),
         ("pinv", {"rtol": 0.3}),
+        ("pinv", {"rcond": np.array([0.3, 0.01]), "hermitian": True}),
         ("matrix_rank", {"rtol": 0.3}),
         ("matrix_norm", {"ord": "nuc"}),
     ],
 )
-def test_decompositions_are_counted_copies_that_can_be_forbidden(name, options):
-    a = positive(2, 4, 4)
-    check(name, a, **options)
-    x, before = xp.asarray(a), cl.stats().host_copies
-    getattr(xp.linalg, name)(x, **options)
+@pytest.mark.parametrize("in_kernels", [False, True])
+def test_decompositions_are_not_implicit_copies(name, options, in_kernels):
+    with xp.device_only(in_kernels), xp.forbid_host_copies():
+        check(name, positive(2, 4, 4) - 3 * np.eye(4), **options)
+
+
+@pytest.mark.parametrize("name", ["eig", "eigvals"])
+def test_general_eigenvalues_take_a_counted_copy_that_can_be_forbidden(name):
+    x, before = xp.asarray(matrix(2, 4, 4)), cl.stats().host_copies
+    getattr(xp.linalg, name)(x)
     assert cl.stats().host_copies == before + 1
     with xp.forbid_host_copies(), pytest.raises(RuntimeError, match=r"linalg\.\w+ would copy"):
-        getattr(xp.linalg, name)(x, **options)
+        getattr(xp.linalg, name)(x)
+
+
+@pytest.mark.parametrize("name", ["solve", "inv", "cholesky", "det", "slogdet", "qr", "lstsq", "eigh", "svd"])
+def test_a_cpu_lends_its_memory_to_lapack(name, device):
+    if device.type & cl.DeviceType.GPU:
+        pytest.skip("it needs a CPU")
+    hosts = [positive(100, 100) / 40, matrix(100, 100)][: 1 + (name in ("solve", "lstsq"))]
+    with xp.device_only(False), xp.forbid_host_copies():
+        arrays, before = [xp.asarray(x) for x in hosts], cl.stats()
+        found = getattr(xp.linalg, name)(*arrays)
+        assert cl.stats().launches == before.launches
+        if arrays[0].queue.context._quirks.maps_in_place:
+            assert cl.stats().host_copies == before.host_copies
+        expected = getattr(np.linalg, name)(*hosts)
+        for ours, theirs in zip(
+            *[x if isinstance(x, tuple) else [x] for x in (found, expected)], strict=True
+        ):
+            np.testing.assert_allclose(xp.to_numpy(ours), theirs, 1e-9, 1e-12, strict=True)
+        np.testing.assert_array_equal(xp.to_numpy(arrays[0]), hosts[0])
+
+
+def test_lapack_takes_views_and_pending_arrays_and_its_failures_name_the_matrix():
+    a = positive(2, 100, 100)
+    with xp.device_only(False):
+        x = xp.asarray(a)
+        found = xp.linalg.inv((x * 2)[1, :0:-1, 1:])
+        np.testing.assert_allclose(xp.to_numpy(found), np.linalg.inv(2 * a[1, :0:-1, 1:]), atol=1e-10)
+        x[1] = 0
+        with pytest.raises(np.linalg.LinAlgError, match=r"Singular matrix$"):
+            xp.linalg.inv(x[1])
+        with pytest.raises(np.linalg.LinAlgError, match=r"Singular matrix, at index \(1,\)"):
+            xp.linalg.inv(x)
 
 
 def test_least_squares_and_general_eigenvalues():

@@ -8,6 +8,7 @@ import pytest
 
 import clcore.array as xp
 from clcore.array.core.engine import engine_for
+from tests.array.test_decompositions import check_eigh, check_svd
 from tests.codegen.test_oclgrind import findings
 
 
@@ -35,6 +36,7 @@ def test_a_device_without_double_precision(run_python):
     """)
 
 
+@xp.device_only()
 def transforms_and_factors():
     planner, random = engine_for().planner, np.random.default_rng(0)
     for is_gpu in (False, True):
@@ -47,6 +49,8 @@ def transforms_and_factors():
             np.testing.assert_allclose(xp.linalg.solve(a, b), np.linalg.solve(a, b))
             np.testing.assert_allclose(xp.linalg.det(a), np.linalg.det(a))
             np.testing.assert_allclose(xp.linalg.cholesky(a @ a.mT), np.linalg.cholesky(a @ a.mT))
+            check_eigh(a)
+            check_svd(a)
 
 
 @pytest.mark.oclgrind

@@ -101,7 +101,7 @@ ESTIMATORS = {
         mixture.GaussianMixture(2, init_params="random", random_state=0), "iris", None, "means_", "predict"
     ),
 }
-ESTIMATORS_WITH_LAPACK = {
+DECOMPOSING_ESTIMATORS = {
     "LinearDiscriminantAnalysis": fitted(discriminant_analysis.LinearDiscriminantAnalysis(), *CLASSIFY),
     "Nystroem": fitted(
         kernel_approximation.Nystroem(n_components=9, random_state=0), "iris", None, "transform"
@@ -115,6 +115,8 @@ ESTIMATORS_WITH_LAPACK = {
     "RidgeClassifier": fitted(linear_model.RidgeClassifier(solver="svd"), *CLASSIFY),
     "RidgeCV": fitted(linear_model.RidgeCV(), *REGRESS, "alpha_"),
     "RidgeClassifierCV": fitted(linear_model.RidgeClassifierCV(), *CLASSIFY, "alpha_"),
+}
+ESTIMATORS_WITH_COPIES = {
     "cross_val_score": lambda data: model_selection.cross_val_score(
         make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge(solver="svd")),
         data.patients,
@@ -215,8 +217,8 @@ SCIPY_WITH_COPIES = {
 }
 
 GROUPS = {
-    "on the device": ESTIMATORS | METRICS | SCIPY,
-    "with copies": ESTIMATORS_WITH_LAPACK | SCIPY_WITH_COPIES,
+    "on the device": ESTIMATORS | DECOMPOSING_ESTIMATORS | METRICS | SCIPY,
+    "with copies": ESTIMATORS_WITH_COPIES | SCIPY_WITH_COPIES,
     "without dispatch": ESTIMATORS_WITHOUT_DISPATCH,
 }
 

@@ -10,6 +10,7 @@ import clcore.array as xp
 from clcore import ir
 from clcore.array.core.engine import engine_for
 from clcore.array.core.primitives import record
+from clcore.array.linalg.triangular import lu_factor, solve_triangular
 from clcore.compiler.planner import Planner
 from clcore.schedule.graph import OPS, Op
 from clcore.schedule.kernels.factorization import FAILED
@@ -104,6 +105,17 @@ PROGRAMS = {
     "determinant": lambda: xp.linalg.det(numbers(3, 4, 4, dtype="complex64").mT),
     "determinant as a logarithm": lambda: xp.linalg.slogdet(numbers(3, 3)),
     "cholesky": lambda: xp.linalg.cholesky(dominant(2, 5, 5, dtype="complex64")),
+    "solve by a team": lambda: xp.linalg.inv(numbers(2, 9, 9, dtype="complex64")),
+    "determinant by a team": lambda: xp.linalg.det(numbers(9, 9) / 2),
+    "lu": lambda: lu_factor(numbers(2, 9, 9, dtype="complex64"), check_finite=False),
+    "triangular": lambda: solve_triangular(
+        dominant(2, 5, 5) / 20, numbers(5, 3), lower=True, unit_diagonal=True, check_finite=False
+    ),
+    "qr": lambda: xp.linalg.qr(numbers(2, 5, 3, dtype="complex64").mT),
+    "qr of a team": lambda: xp.linalg.qr(numbers(2, 14, 5), "complete"),
+    "reflectors": lambda: xp.linalg.qr(numbers(2, 4, 3, dtype="complex64"), "raw"),
+    "eigh": lambda: xp.linalg.eigvalsh(numbers(2, 3, 3)),
+    "svd": lambda: xp.linalg.svdvals(numbers(2, 3, 4)),
 }
 
 

@@ -1,20 +1,22 @@
-"""Linear algebra on stacks of matrices. Only the SVD, QR and eigenvalue routines run on the host."""
+"""Linear algebra on stacks of matrices. docs/linalg.md says what runs where."""
 
 from numpy.linalg import LinAlgError
 
-from clcore.array.linalg.factored import cholesky, det, inv, slogdet, solve
-from clcore.array.linalg.lapack import (
+# Older pickles look for the classes of the results here.
+from clcore.array.linalg.decompositions import (  # noqa: F401
+    EighResult,
+    EigResult,
+    QRResult,
+    SVDResult,
     eig,
     eigh,
     eigvals,
     eigvalsh,
-    lstsq,
-    matrix_rank,
-    pinv,
     qr,
     svd,
     svdvals,
 )
+from clcore.array.linalg.factored import cholesky, det, inv, slogdet, solve
 from clcore.array.linalg.norms import matrix_norm, norm, vector_norm
 from clcore.array.linalg.products import (
     cond,
@@ -27,6 +29,7 @@ from clcore.array.linalg.products import (
     tensorsolve,
     trace,
 )
+from clcore.array.linalg.ranks import lstsq, matrix_rank, pinv
 from clcore.array.products import matmul, tensordot, vecdot
 from clcore.array.views import matrix_transpose
 

@@ -1,4 +1,4 @@
-"""The functions that use LU and Cholesky factorisations, which run on the device."""
+"""The functions that use LU and Cholesky factorisations."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from clcore.array.core.exchange import download
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, record, run_results
 from clcore.array.linalg.checks import matrices
+from clcore.array.linalg.host import factors_on_host, lapack
 from clcore.schedule.kernels.factorization import FAILED, pitch_for
 
 
@@ -29,6 +30,18 @@ def _check(status: Array, message: str) -> None:
     if failed.size:
         index = tuple(map(int, np.unravel_index(failed[0], status.shape)))
         raise LinAlgError(f"{message}, at index {index} of the stack" if index else message)
+
+
+def _by_lapack(name: str, *arrays: Array, **options: Any) -> list[Array] | None:
+    """The results, if the host should compute them. The kernels tell which matrix of a stack has failed."""
+    if not (factors_on_host(name, arrays[0]) and all(x.size for x in arrays)):
+        return None
+    try:
+        return lapack(name, *arrays, **options)
+    except LinAlgError:
+        if all(x.ndim <= 2 for x in arrays):
+            raise
+        return None
 
 
 def _eliminated(a: Array, b: Array) -> list[Array]:
@@ -64,13 +77,16 @@ def solve(a: Any, b: Any) -> Array:
     a = matrices(a, "solve", square=True)
     if b.ndim == 0 or b.shape[max(b.ndim - 2, 0)] != a.shape[-1]:
         raise ValueError(f"solve() needs as many rows in b as in a; got shapes {a.shape} and {b.shape}")
+    if found := _by_lapack("solve", a, b):
+        return found[0]
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 
 
 def inv(a: Any) -> Array:
     """The inverse of each matrix. Raises LinAlgError if one is singular."""
     a = matrices(a, "inv", square=True)
-    return _solve(a, _identity_like(a))
+    found = _by_lapack("inv", a)
+    return found[0] if found else _solve(a, _identity_like(a))
 
 
 def unchecked_inverse(a: Array) -> tuple[Array, Array]:
@@ -84,6 +100,8 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Array:
     array = matrices(a, "cholesky", square=True)
     if array.size == 0:
         return allocate(array._engine, array.shape, wide_dtype(array))
+    if found := _by_lapack("cholesky", array, upper=upper):
+        return found[0]
     # The transpose of a Hermitian matrix is its conjugate, whose factor is the transpose of L^H.
     n, dtype = array.shape[-1], wide_dtype(array)
     operand = as_dtype(array.mT if upper else array, dtype)[..., None, :]
@@ -101,6 +119,8 @@ def det(a: Any) -> Array:
     dtype = wide_dtype(a)
     if a.size == 0:
         return filled(a._engine, a.shape[:-2], 1, dtype)
+    if found := _by_lapack("det", a):
+        return found[0]
     return record(a._engine, "determinant", dtype, a.shape, [as_dtype(a, dtype)], 2, 0)
 
 
@@ -110,5 +130,7 @@ def slogdet(a: Any) -> SlogdetResult:
     engine, batch, dtype = a._engine, a.shape[:-2], wide_dtype(a)
     if a.size == 0:
         return SlogdetResult(filled(engine, batch, 1, dtype), filled(engine, batch, 0, real_dtype(dtype)))
+    if found := _by_lapack("slogdet", a):
+        return SlogdetResult(*found)
     results = {1: (dtype, 2), 2: (real_dtype(dtype), 2)}
     return SlogdetResult(*run_results(engine, "determinant", a.shape, [as_dtype(a, dtype)], results))

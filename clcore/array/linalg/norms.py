@@ -11,7 +11,7 @@ from clcore.array import ufuncs
 from clcore.array._support.dtype_rules import PARTS, inexact_dtype, real_dtype, working_dtype
 from clcore.array._support.operands import ArrayLike, Axes, as_array, as_dtype
 from clcore.array.core.ndarray import Array
-from clcore.array.linalg.lapack import svdvals
+from clcore.array.linalg.decompositions import svdvals
 from clcore.array.statistics import squared_magnitude
 from clcore.array.views import expand_dims, moveaxis
 

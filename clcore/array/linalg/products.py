@@ -16,8 +16,8 @@ from clcore.array._support.operands import as_array, as_arrays
 from clcore.array._support.results import into
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices
+from clcore.array.linalg.decompositions import svdvals
 from clcore.array.linalg.factored import inv, solve, unchecked_inverse
-from clcore.array.linalg.lapack import svdvals
 from clcore.array.linalg.norms import matrix_norm
 
 

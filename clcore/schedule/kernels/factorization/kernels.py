@@ -20,17 +20,20 @@ from clcore.schedule.math.elements import Element, join, parts
 
 ODD_SWAPS, FAILED = 1, 2
 
-_MAX_EXTENT, _MAX_COUNT = 1 << 30, 1 << 40
+_MAX_EXTENT, MAX_COUNT = 1 << 30, 1 << 40
 
 
-class _Stack:
-    """The first parameters of every kernel. A work-item takes `chunk` of the `count` tasks."""
+class Stack:
+    """The first parameters of every kernel. A work-item takes `chunk` of the `count` tasks.
 
-    def __init__(self, build: ir.Builder, dtype: str, readonly: bool = False) -> None:
-        self.build, self.parts = build, part_count(dtype)
+    If the stack is `woven`, each task is a matrix, and the same element of neighbouring ones is adjacent.
+    """
+
+    def __init__(self, build: ir.Builder, dtype: str, readonly: bool = False, *, woven: bool = False) -> None:
+        self.build, self.dtype, self.parts, self._woven = build, dtype, part_count(dtype), woven
         self.numbers = build.buffer("matrices", part_dtype(dtype), readonly=readonly, restrict=True)
         self.rows, self.pitch = self.extent("rows"), self.extent("pitch")
-        self.count, self.chunk = declare_counts(build, ["count", "chunk"], _MAX_COUNT)
+        self.count, self.chunk = declare_counts(build, ["count", "chunk"], MAX_COUNT)
         self.origin = build.const(0)
 
     def extent(self, name: str) -> ir.Value:
@@ -39,13 +42,13 @@ class _Stack:
     @contextmanager
     def tasks(self, worker: ir.Value) -> Iterator[ir.Value]:
         with self.build.loop(worker * self.chunk, ir.minimum((worker + 1) * self.chunk, self.count)) as task:
-            yield ir.assume(task, 0, _MAX_COUNT)
+            yield ir.assume(task, 0, MAX_COUNT)
 
     def choose(self, matrix: ir.Value) -> None:
-        self.origin = matrix * self.rows * self.pitch
+        self.origin = matrix if self._woven else matrix * self.rows * self.pitch
 
     def _at(self, row: ir.Value, column: ir.Value) -> ir.Value:
-        return (self.origin + row * self.pitch + column) * self.parts
+        return (self.origin + (row * self.pitch + column) * (self.count if self._woven else 1)) * self.parts
 
     def load(self, row: ir.Value, column: ir.Value, lanes: int = 1) -> Element:
         vector = self.numbers.load(self._at(row, column), lanes * self.parts, aligned=lanes == 1)
@@ -91,14 +94,18 @@ class Panel:
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("cholesky" if self.cholesky else "lu", local_size=self.group)
-        stack = _Stack(build, self.dtype)
+        stack = Stack(build, self.dtype)
         status = build.buffer("status", "int32", restrict=True)
-        team = _Team(stack, self, *[stack.extent(name) for name in ("start", "stop", "width")])
+        pivots = None if self.cholesky else build.buffer("pivots", "int64", restrict=True)
+        team = Team(stack, self, *[stack.extent(name) for name in ("start", "stop", "width")])
 
         def factor(matrix: ir.Value) -> None:
             stack.choose(matrix)
             with build.loop(team.start, team.stop) as j:
-                (team.cholesky_column if self.cholesky else team.lu_column)(j)
+                if pivots is None:
+                    team.cholesky_column(j)
+                else:
+                    pivots.store(matrix * stack.rows + j, team.lu_column(j), where=team.member == 0)
             with build.when(team.member == 0):
                 before, own = status.load(matrix, where=team.start > 0), team.flags.value
                 status[matrix] = (before ^ own) & ODD_SWAPS | (before | own) & FAILED
@@ -112,8 +119,8 @@ class Panel:
         return build.finish()
 
 
-class _Team:
-    def __init__(self, stack: _Stack, spec: Panel, start: ir.Value, stop: ir.Value, width: ir.Value) -> None:
+class Team:
+    def __init__(self, stack: Stack, spec: Panel, start: ir.Value, stop: ir.Value, width: ir.Value) -> None:
         self.stack, self.build, self.lanes = stack, stack.build, spec.lanes
         self.start, self.stop, self.width = start, stop, width
         self.size = spec.group if spec.is_team else 1
@@ -171,7 +178,8 @@ class _Team:
             load(row, column), self.start, j, lambda t: (load(row, t), load(t, column))
         )
 
-    def lu_column(self, j: ir.Value) -> None:
+    def lu_column(self, j: ir.Value) -> ir.Value:
+        """Gives the row that was swapped with row j."""
         build, stack = self.build, self.stack
         largest = build.variable(-1, stack.numbers.dtype, name="largest")
         place = build.variable(j, name="place")
@@ -197,6 +205,7 @@ class _Team:
         with self.share(j + 1, self.stop) as column:
             stack.store(j, column, self._eliminated(j, column, j))
         self.meet()
+        return chosen
 
     def cholesky_column(self, j: ir.Value) -> None:
         stack, load = self.stack, self.stack.load
@@ -216,11 +225,33 @@ class _Team:
             stack.store(j, j, join([root, self.build.const(0, root.dtype)][: stack.parts]))
 
 
+def substitute(
+    stack: Stack,
+    start: ir.Value,
+    stop: ir.Value,
+    column: ir.Value,
+    lanes: int,
+    is_backward: ir.Value,
+    is_unit: ir.Value,
+) -> None:
+    with stack.build.loop(stop - start) as step:
+        row = ir.select(is_backward, stop - 1 - step, start + step)
+        known = ir.select(is_backward, row + 1, start)
+        value = stack.less_products(
+            stack.load(row, column, lanes),
+            known,
+            known + step,
+            lambda t: (elements.broadcast(stack.load(row, t), lanes), stack.load(t, column, lanes)),
+        )
+        quotient = elements.apply("divide", [value, elements.broadcast(stack.load(row, row), lanes)])
+        stack.store(row, column, elements.apply("select", [is_unit, value, quotient]))
+
+
 @dataclass(frozen=True)
 class Substitution:
     """Solves with the triangle of rows and columns `start` to `stop`, for columns `first` to `last`.
 
-    Forward it is the lower triangle, with a unit diagonal; backward, the upper. A task is `lanes` columns.
+    Forward it is the lower triangle; backward, the upper. A task is `lanes` columns.
     """
 
     dtype: str
@@ -232,22 +263,12 @@ class Substitution:
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("substitute", local_size=self.group)
-        stack, lanes = _Stack(build, self.dtype), self.lanes
+        stack, lanes = Stack(build, self.dtype), self.lanes
         start, stop, first, last = (stack.extent(name) for name in ("start", "stop", "first", "last"))
-        is_backward = build.scalar("backward", "int32") != 0
+        is_backward, is_unit = (build.scalar(name, "int32") != 0 for name in ("backward", "unit"))
 
         def solve(column: ir.Value, lanes: int) -> None:
-            with build.loop(stop - start) as step:
-                row = ir.select(is_backward, stop - 1 - step, start + step)
-                known = ir.select(is_backward, row + 1, start)
-                value = stack.less_products(
-                    stack.load(row, column, lanes),
-                    known,
-                    known + step,
-                    lambda t: (elements.broadcast(stack.load(row, t), lanes), stack.load(t, column, lanes)),
-                )
-                quotient = elements.apply("divide", [value, elements.broadcast(stack.load(row, row), lanes)])
-                stack.store(row, column, elements.apply("select", [is_backward, quotient, value]))
+            substitute(stack, start, stop, column, lanes, is_backward, is_unit)
 
         per_matrix = ir.assume((last - first + (lanes - 1)) // lanes, 1, _MAX_EXTENT)
         with stack.tasks(build.global_id(0)) as task:
@@ -261,13 +282,47 @@ class Substitution:
         return build.finish()
 
 
-@dataclass(frozen=True)
-class Determinant:
-    """From LU factors: the determinant, its sign, and the logarithm of its magnitude.
+def _split(x: ir.Value) -> tuple[ir.Value, ir.Value]:
+    power = ir.select((x > 0) & (x < math.inf), ir.logb(x), 0).astype("int32")
+    return ir.ldexp(x, -power), power
+
+
+class Determinants:
+    """Declares three results: the determinant, its sign, and the logarithm of its magnitude.
 
     The product keeps its exponent apart, so that it overflows or underflows only if the result must.
     """
 
+    def __init__(self, stack: Stack) -> None:
+        self._stack, real = stack, stack.numbers.dtype
+        self._results = [stack.build.buffer(name, real, restrict=True) for name in ("det", "sign", "log")]
+
+    def store(self, matrix: ir.Value, status: ir.Value) -> None:
+        """From the LU factors of the stack's chosen matrix."""
+        stack, (values, signs, logarithms) = self._stack, self._results
+        build, real = stack.build, stack.numbers.dtype
+        parity = (1 - 2 * (status & ODD_SWAPS)).astype(real)
+        sign = Running(build, parts(elements.cast(parity, stack.dtype)), "var")
+        fraction, exponent = build.variable(1, real), build.variable(0, "int32")
+        with build.loop(stack.rows, unroll=False) as j:
+            pivot = stack.load(j, j)
+            turned = elements.apply("multiply", [join(sign.value), elements.apply("sign", [pivot])])
+            sign.value = parts(turned)
+            factor, power = _split(elements.real(elements.apply("abs", [pivot])))
+            fraction.value, carry = _split(fraction.value * factor)
+            exponent.value += power + carry
+        for at, variable in enumerate(sign.variables):
+            signs[matrix * stack.parts + at] = variable.value + 0.0  # Never -0.0.
+            values[matrix * stack.parts + at] = ir.ldexp(
+                variable.value * fraction.value + 0.0, exponent.value
+            )
+        near = ir.minimum(ir.maximum(exponent.value, -1), 0)  # Just under 1, the terms would cancel.
+        far = (exponent.value - near).astype(real) * math.log(2)
+        logarithms[matrix] = ir.log(ir.ldexp(fraction.value, near)) + far
+
+
+@dataclass(frozen=True)
+class Determinant:
     dtype: str
     group: int
 
@@ -276,34 +331,10 @@ class Determinant:
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("determinant", local_size=self.group)
-        stack = _Stack(build, self.dtype, readonly=True)
-        real, status = stack.numbers.dtype, build.buffer("status", "int32", readonly=True, restrict=True)
-        values, signs, logarithms = (
-            build.buffer(name, real, restrict=True) for name in ("det", "sign", "log")
-        )
-
-        def split(x: ir.Value) -> tuple[ir.Value, ir.Value]:
-            power = ir.select((x > 0) & (x < math.inf), ir.logb(x), 0).astype("int32")
-            return ir.ldexp(x, -power), power
-
+        stack = Stack(build, self.dtype, readonly=True)
+        status = build.buffer("status", "int32", readonly=True, restrict=True)
+        determinants = Determinants(stack)
         with stack.tasks(build.global_id(0)) as matrix:
             stack.choose(matrix)
-            parity = (1 - 2 * (status[matrix] & ODD_SWAPS)).astype(real)
-            sign = Running(build, parts(elements.cast(parity, self.dtype)), "var")
-            fraction, exponent = build.variable(1, real), build.variable(0, "int32")
-            with build.loop(stack.rows, unroll=False) as j:
-                pivot = stack.load(j, j)
-                turned = elements.apply("multiply", [join(sign.value), elements.apply("sign", [pivot])])
-                sign.value = parts(turned)
-                factor, power = split(elements.real(elements.apply("abs", [pivot])))
-                fraction.value, carry = split(fraction.value * factor)
-                exponent.value += power + carry
-            for at, variable in enumerate(sign.variables):
-                signs[matrix * stack.parts + at] = variable.value + 0.0  # Never -0.0.
-                values[matrix * stack.parts + at] = ir.ldexp(
-                    variable.value * fraction.value + 0.0, exponent.value
-                )
-            near = ir.minimum(ir.maximum(exponent.value, -1), 0)  # Just under 1, the terms would cancel.
-            far = (exponent.value - near).astype(real) * math.log(2)
-            logarithms[matrix] = ir.log(ir.ldexp(fraction.value, near)) + far
+            determinants.store(matrix, status[matrix])
         return build.finish()

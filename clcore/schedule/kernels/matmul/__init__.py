@@ -51,14 +51,23 @@ def _launch(plan: Plan, problem: Problem, target: View, epilogue: FusedLoop) -> 
     _family(problem, plan.machine)(plan, problem, Destination(plan, problem, target, epilogue))
 
 
-def multiply_into(plan: Plan, target: View, a: View, b: View, shape: tuple[int, ...], depth: int) -> None:
-    """target = a @ b, for another schedule. The views are stacks of matrices; `shape` is the target's."""
+def multiply_into(
+    plan: Plan, target: View, a: View, b: View, shape: tuple[int, ...], depth: int, *, subtracts: bool = False
+) -> None:
+    """target = a @ b, for another schedule. The views are stacks of matrices; `shape` is the target's.
+
+    If it `subtracts`, target -= a @ b, and the target must lie in another slot than a and b.
+    """
     a = a._replace(strides=(*a.strides[:2], 0, a.strides[2]))
     b = b._replace(strides=(b.strides[0], 0, b.strides[2], b.strides[1]))
     node = Node("contract", target.dtype, shape, (Edge(a.slot, a.strides), Edge(b.slot, b.strides)), (depth,))
     if is_matmul(node):
-        _launch(plan, Problem.of(node, a, b), target, unchanged(shape, target.dtype))
+        terms = Terms(shape)
+        total = terms.include(unchanged(shape, target.dtype))
+        result = terms.apply("subtract", terms.load(target), total) if subtracts else total
+        _launch(plan, Problem.of(node, a, b), target, terms.giving(result))
         return
-    terms = Terms(node.domain, row_rank=1)
+    terms, target = Terms(node.domain, row_rank=1), target._replace(strides=(*target.strides, 0))
     total = terms.apply("reduce", terms.apply("multiply", terms.load(a), terms.load(b)), attribute="add")
-    schedule_reduction(plan, terms.stored(total, target._replace(strides=(*target.strides, 0))))
+    result = terms.apply("subtract", terms.load(target), total) if subtracts else total
+    schedule_reduction(plan, terms.stored(result, target))
