@@ -36,8 +36,8 @@ kernel void stencil(global float *out, global const float *a, int height, int wi
                 tile[row][column] = a[(top + row) * (width + 2) + left + column];
     barrier(CLK_LOCAL_MEM_FENCE);
     if (top + y < height && left + x < width)
-        out[(top + y) * width + left + x] =
-            tile[y][x + 1] + tile[y + 2][x + 1] + tile[y + 1][x] + tile[y + 1][x + 2] - 4 * tile[y + 1][x + 1];
+        out[(top + y) * width + left + x] = tile[y][x + 1] + tile[y + 2][x + 1]
+            + tile[y + 1][x] + tile[y + 1][x + 2] - 4 * tile[y + 1][x + 1];
 }
 
 __attribute__((reqd_work_group_size(BINS, 1, 1)))

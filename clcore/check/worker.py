@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 import clcore as cl
 import clcore.array as xp
 from clcore.array.core.engine import all_engines, engine_for
-from clcore.check import binding, kernels, speeds
+from clcore.check import binding, compiled, kernels, speeds
 from clcore.check.comparing import Check, Skipped
 from clcore.runtime.device_selection import choose_device
 from clcore.runtime.info import all_info
@@ -45,7 +45,13 @@ def _describe(queue: cl.Queue) -> str:
     return "\n".join([*lines, repr(engine_for().planner.machine), repr(engine_for().planner.target)])
 
 
-CHECKS = [Check("device", "open", _describe), *binding.CHECKS, *kernels.CHECKS, *speeds.CHECKS]
+CHECKS = [
+    Check("device", "open", _describe),
+    *binding.CHECKS,
+    *kernels.CHECKS,
+    *compiled.CHECKS,
+    *speeds.CHECKS,
+]
 
 
 def _kernels() -> dict[object, cl.Kernel]:

@@ -66,8 +66,8 @@ def _reduction(translator: Statements, node: ast.For, name: str) -> str:
             raise CompileError(
                 f"{name!r} carries a value out of a turn of a prange, whose turns run in any order. That "
                 "works for a number that the loop only updates, with one of +=, *=, &=, |=, ^=, min and max. "
-                "If it is not meant to, give it a value at the start of each turn, and do not read it after the loop. "
-                "Otherwise use range()"
+                "If it is not meant to, give it a value at the start of each turn, and do not read it after "
+                "the loop. Otherwise use range()"
             )
     return next(iter(updates.values()))
 

@@ -257,7 +257,11 @@ def test_threads_share_a_function():
         assert list(pool.map(work, range(1, 41))) == list(range(1, 41))
 
 
-def test_a_float32_sum_is_as_accurate_as_numpys():
+@pytest.mark.parametrize("as_gpu", [False, True])
+def test_a_float32_sum_is_as_accurate_as_numpys(as_gpu, request):
+    if as_gpu:
+        request.getfixturevalue("gpu_schedules")
+
     @cl.jit
     def rows(a):
         for i in cl.prange(a.shape[0]):

@@ -38,6 +38,8 @@ def formula(operation: str, *operands: Formula) -> Formula:
 
 
 def evaluate(value: Formula, inputs: Mapping[Formula, int]) -> int:
-    if isinstance(value, int) or value in inputs:
-        return inputs.get(value, value)  # type: ignore[return-value]
+    if isinstance(value, int):
+        return value
+    if value in inputs:
+        return inputs[value]
     return reduce(OPERATIONS[value[0]], [evaluate(each, inputs) for each in value[1:]])

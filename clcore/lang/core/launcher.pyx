@@ -24,7 +24,7 @@ cdef enum:
     FORMULA, NUMBER, ARRAY, SCRATCH, STATUS
 cdef tuple ROLES = ("integer", "number", "array", "scratch", "status")
 
-ON_HOST = NotImplemented  # The result for a loop that Python should run, since its statements fill the device.
+ON_HOST = NotImplemented  # The result for a loop that Python should run, as a loop of launches.
 UNMET = object()  # The result if the call does not meet the kernel's preconditions.
 REFUSED = object()  # The result if the kernel does not fit the device or the call, so that another must.
 

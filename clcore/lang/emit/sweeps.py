@@ -26,7 +26,7 @@ from clcore.lang.emit.tensors import (
     storable,
 )
 from clcore.schedule.emit.loops import unravel
-from clcore.schedule.emit.monoids import Monoid, Running
+from clcore.schedule.emit.monoids import Accumulator, Monoid
 from clcore.schedule.expression import Term
 from clcore.schedule.math import elements
 
@@ -206,20 +206,24 @@ def _total(code: Code, op: str, x: Tensor, dtype: str) -> Number:
     monoid = Monoid.of(Term("reduce", "int64", attribute=op), working)
     if lanes == 1 and not code.team:
         monoid = replace(monoid, scaled=False)
-    totals = {count: Running(code, monoid.identity(code, count), "total") for count in (1, lanes)}
+    # Where float32 cannot be widened, a long sum keeps what each addition loses.
+    is_short = monoid.part.bits == 64 or _is_few(code, x.shape)
+    totals = {count: Accumulator(code, monoid, count, is_short) for count in {1, lanes}}
 
     def body(point: Point) -> None:
         element = elements.cast(convert(code, x.at(point), dtype).element, working)
         position = code.integer(0)
         for coordinate, extent in zip(point.coordinates, x.shape, strict=True):
             position = position * extent + coordinate
-        state = monoid.lift(elements.broadcast(element, point.lanes), position if monoid.position else None)
-        totals[point.lanes].value = monoid.combine(totals[point.lanes].value, state, in_order=True)
+        totals[point.lanes].add(
+            [elements.broadcast(element, point.lanes), position][: 1 + bool(monoid.position)]
+        )
+        totals[point.lanes].flush()
 
     with _shared(code, x) as team:
         _sweep(code, x.shape, x.conditions, lanes, body, team)
-    state = totals[1].value
+    state = totals[1].state()
     if lanes > 1:
-        state = monoid.combine(monoid.combine_lanes(totals[lanes].value), state)
+        state = monoid.combine(monoid.combine_lanes(totals[lanes].state()), state)
     result = monoid.lower(code.combine_over_group(monoid, state) if team else state)
     return Number(result, "int64") if monoid.position else Number(elements.cast(result, dtype), dtype)

@@ -266,15 +266,15 @@ class Statements(Expressions):
 
     def _For(self, node: ast.For) -> None:
         code, items = self.code, items_in(self.code, self.translate(node.iter))
-        is_plain = isinstance(items, Range) and items.counts_up
+        bounds = (
+            (items.start, items.stop, items.step) if isinstance(items, Range) and items.counts_up else None
+        )
 
         def open_loop() -> AbstractContextManager[Target]:
-            return code.breakable(
-                code.loop(items.start, items.stop, items.step) if is_plain else code.loop(items.count)
-            )  # type: ignore[attr-defined]
+            return code.breakable(code.loop(*bounds) if bounds else code.loop(items.count))
 
         def start_turn(loop: Target) -> bool:
-            self.assign(node.target, python_int(loop.value) if is_plain else items.item(loop.value))
+            self.assign(node.target, python_int(loop.value) if bounds else items.item(loop.value))
             return True
 
         self.frame.held.append(items.arrays)
