@@ -21,8 +21,8 @@ def defined(source, **names):
 
 
 def converted(value, convert):
-    if type(value) in (tuple, list):
-        return type(value)(converted(each, convert) for each in value)
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(converted(each, convert) for each in value)
     return convert(narrowed(value)) if isinstance(value, np.ndarray) else narrowed(value)
 
 
