@@ -47,6 +47,8 @@ def test_output():
     assert ndimage.label(image, output=out) == 2
     assert out.tolist() == [[1, 0, 2], [1, 0, 0]]
     assert ndimage.label(image, output="int16")[0].dtype == "int16"
+    with pytest.raises(ValueError, match="output shape"):
+        ndimage.label(image.T, output=out)
     with pytest.raises(RuntimeError, match="128 labels in int8"):
         ndimage.label([1, 0] * 128, output="int8")
 

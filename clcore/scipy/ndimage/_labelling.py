@@ -16,15 +16,12 @@ from clcore import lang
 from clcore.array._support.operands import ArrayLike
 from clcore.array.core.ndarray import Array
 from clcore.scipy.ndimage._arguments import deliver, on_host, output_dtype, real_input
-from clcore.scipy.ndimage._inlined import inlined
 
 
-@inlined
 def _count(bits: Any) -> Any:
     return np.int32(np.bitwise_count(bits))
 
 
-@inlined
 def _run_at(starts: Any, ends: Any, word: int, bit: Any) -> Any:
     """The run that holds a feature. `ends` counts the runs that start in a word or before it."""
     return ends[word] - 1 - _count(starts[word] >> np.uint32(bit) >> 1)
@@ -48,7 +45,6 @@ def _separate(parents: Any, starts: Any, ends: Any) -> None:
             parents[run] = run
 
 
-@inlined
 def _unite(parents: Any, a: Any, b: Any) -> None:
     """Hang the later run below the earlier one, and go on with the parent that it had."""
     while a != b:
@@ -167,6 +163,8 @@ def label(input: ArrayLike, structure: ArrayLike | None = None, output: Any = No
     Returns the labels and their count, or only the count if `output` is an array. It waits for the count.
     """
     image = real_input(input)
+    if type(output) is Array and output.shape != image.shape:
+        raise ValueError(f"output shape not correct: it is {output.shape}, and must be {image.shape}")
     steps, mask = _steps(structure, image.ndim), image.astype(bool, copy=False)
     if mask.ndim and mask.size:
         labels, count = _components(mask, steps)
