@@ -12,6 +12,8 @@ from clcore.array.core.engine import engine_for
 from clcore.array.linalg.host import decomposes_on_host
 from tests.array.test_linalg import call, matrix
 
+pytestmark = pytest.mark.device_only
+
 THRESHOLD = 10  # LAPACK's tests allow a ratio of 30 to 50, in units of half an epsilon.
 
 

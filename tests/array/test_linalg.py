@@ -61,6 +61,7 @@ def test_a_gpu_s_panels_on_this_device(shape, gpu_schedules):
     check_factorisations(shape, "float64")
 
 
+@pytest.mark.device_only
 @pytest.mark.parametrize("n", [3, 20])
 def test_a_gpu_solves_a_stack_of_small_systems_in_one_launch(n, gpu_schedules):
     a, b = matrix(70, 1, n, n, dtype="float32"), matrix(2, n, 3, dtype="float32")

@@ -66,12 +66,7 @@ def lapack(name: str, *arrays: Array, is_copy: bool = False, **options: Any) -> 
         hosts = [
             (download(x) if is_copy else _readable(x, mappings)).astype(dtype, copy=False) for x in arrays
         ]
-        try:
-            found = getattr(np.linalg, name)(*hosts, **options)
-        except np.linalg.LinAlgError as error:
-            raise error.with_traceback(None) from None  # NumPy's frames hold views of the mapped memory.
-        finally:
-            del hosts
+        found = getattr(np.linalg, name)(*hosts, **options)
     results = found if isinstance(found, tuple) else [found]
     return [_uploaded(arrays[0], x) for x in results]
 
