@@ -28,6 +28,18 @@ PAGES = {
         ["clcore.array.lib.scimath", "clcore.array.lib.stride_tricks", "clcore.array.testing"],
         "array-api.md",
     ),
+    "scipy": (
+        "SciPy's modules",
+        [
+            "clcore.scipy.fft",
+            "clcore.scipy.linalg",
+            "clcore.scipy.signal",
+            "clcore.scipy.sparse",
+            "clcore.scipy.sparse.linalg",
+            "clcore.scipy.special",
+        ],
+        "scipy.md",
+    ),
     "lang": ("Kernels in Python", ["clcore.lang"], "kernels.md"),
     "opencl": ("The OpenCL binding", ["clcore"], "programs.md"),
     "ir": ("IR classes and functions", ["clcore.ir", "clcore.codegen", "clcore.compiler"], "ir.md"),

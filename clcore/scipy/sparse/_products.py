@@ -1,0 +1,155 @@
+"""Products of compressed rows with dense vectors and matrices.
+
+The work is cut into tiles with equally many rows plus entries, whatever the lengths of the rows. A tile ends
+where a row starts, unless that row is long. Then the tile's part of the row is a carry, which is added later.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import clcore.array as xp
+from clcore import lang
+from clcore.array import Array
+
+_TILE, _LONG_ROW = 896, 128
+_ROOM = _TILE + _LONG_ROW  # The most entries of a tile.
+_GROUP, _RUN = 128, 16
+_MANY_COLUMNS = 16
+
+
+def _walk(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any, tile: Any) -> None:
+    """Compute a tile's rows of the product with one vector."""
+    data, indices, indptr = matrix
+    rows, starts = tiles
+    start = starts[tile]
+    for row in range(rows[tile], rows[tile + 1]):
+        stop, total = indptr[row + 1], y.dtype.type(0)
+        for at in range(start, stop):
+            total += data[at] * x[indices[at]]
+        y[row], start = total, stop
+    total = y.dtype.type(0)
+    for at in range(start, starts[tile + 1]):
+        total += data[at] * x[indices[at]]
+    carries[tile] = total
+
+
+@lang.kernel(local_size=1)
+def _tile_on_a_core(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> None:
+    tile = lang.global_id(0)
+    if x.ndim == 1:
+        _walk(y, carries, x, matrix, tiles, tile)
+    else:
+        data, indices, indptr = matrix
+        rows, starts = tiles
+        start = starts[tile]
+        for row in range(rows[tile], rows[tile + 1]):
+            y[row] = 0
+            for at in range(start, indptr[row + 1]):
+                y[row] += data[at] * x[indices[at]]
+            start = indptr[row + 1]
+        carries[tile] = 0
+        for at in range(start, starts[tile + 1]):
+            carries[tile] += data[at] * x[indices[at]]
+
+
+@lang.kernel
+def _tile_across_columns(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> None:
+    tile, column = divmod(lang.global_id(0), x.shape[1])
+    _walk(y[:, column], carries[:, column], x[:, column], matrix, tiles, tile)
+
+
+@lang.kernel(local_size=_GROUP)
+def _tile_in_a_group(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> None:
+    """The group reads a tile's entries in order. Sums of runs of their products shorten the longer rows."""
+    data, indices, indptr = matrix
+    rows, starts = tiles
+    products, runs = lang.local_array(_ROOM, y.dtype), lang.local_array(_ROOM // _RUN, y.dtype)
+    me = lang.local_id(0)
+    tile, column = divmod(lang.group_id(0), x.shape[1])
+    first, last, base = rows[tile], rows[tile + 1], starts[tile]
+    count = starts[tile + 1] - base
+    for turn in range(_ROOM // _GROUP):
+        at, product = turn * _GROUP + me, y.dtype.type(0)
+        if at < count:
+            product = data[base + at] * x[indices[base + at], column]
+        products[at] = product
+    lang.barrier()
+    if me < _ROOM // _RUN:
+        total = y.dtype.type(0)
+        for step in range(_RUN):  # Each starts elsewhere, to use another bank of local memory.
+            total += products[me * _RUN + (step + me) % _RUN]
+        runs[me] = total
+    lang.barrier()
+    for row in range(first + me, last + 1, _GROUP):
+        at = 0 if row == first else int(indptr[row] - base)
+        stop = count if row == last else indptr[row + 1] - base
+        total = y.dtype.type(0)
+        while at < stop:
+            if at % _RUN == 0 and at + _RUN <= stop:
+                total += runs[at // _RUN]
+                at += _RUN
+            else:
+                total += products[at]
+                at += 1
+        if row == last:
+            carries[tile, column] = total
+        else:
+            y[row, column] = total
+
+
+@lang.kernel
+def _add_carries(y: Any, carries: Any, rows: Any) -> None:
+    """The first of the tiles that end in one row adds all their carries to it."""
+    tile, column = divmod(lang.global_id(0), y.shape[1])
+    row = rows[tile + 1]
+    if row < y.shape[0] and (tile == 0 or rows[tile] != row):
+        total = y[row, column]
+        while rows[tile + 1] == row:
+            total += carries[tile, column]
+            tile += 1
+        y[row, column] = total
+
+
+class Lines:
+    """The checked index arrays of compressed rows."""
+
+    def __init__(self, indptr: Array, indices: Array) -> None:
+        self.indptr, self.indices = indptr, indices
+
+    @cached_property
+    def _tiles(self) -> tuple[tuple[Array, Array], bool]:
+        """The first row and entry of each tile and of the end, and whether any row is split."""
+        indptr, count, device = self.indptr.astype("int64"), self.indptr.size - 1, self.indptr.device
+        work = count + self.indices.size
+        goals = xp.minimum(xp.arange(-(-work // _TILE) + 1, device=device) * _TILE, work)
+        rows = xp.searchsorted(indptr[1:] + xp.arange(1, count + 1, device=device), goals, "right")
+        inside = goals - rows - indptr[rows]
+        is_split = inside > _LONG_ROW
+        starts = indptr[rows] + xp.where(is_split, inside, 0)
+        return (rows, starts.astype(self.indptr.dtype)), bool(is_split.any())
+
+    def times(self, data: Array, x: Array) -> Array:
+        """The product with a vector or a matrix."""
+        dtype, shape = xp.result_type(data, x), (self.indptr.size - 1, *x.shape[1:])
+        if not data.size or not x.size:
+            return xp.zeros(shape, dtype, device=data.device)
+        x, (tiles, is_split) = x.astype(dtype, copy=False), self._tiles
+        count, matrix = tiles[0].size - 1, (data, self.indices, self.indptr)
+        y, carries = (xp.empty((n, *shape[1:]), dtype, device=data.device) for n in (shape[0], count))
+        is_gpu = data._engine.planner.machine.is_gpu
+        if x.ndim == 2 and (not is_gpu or x.shape[1] >= _MANY_COLUMNS):
+            x = xp.ascontiguousarray(x)
+        if not is_gpu:
+            _tile_on_a_core[count](y, carries, x, matrix, tiles)
+        if is_gpu or is_split:
+            columns = [each if each.ndim == 2 else each[:, None] for each in (y, carries, x)]
+            width = columns[0].shape[1]
+            if is_gpu and width >= _MANY_COLUMNS:
+                _tile_across_columns[count * width](*columns, matrix, tiles)
+            elif is_gpu:
+                _tile_in_a_group[count * width * _GROUP](*columns, matrix, tiles)
+            if is_split:
+                _add_carries[count * width](*columns[:2], tiles[0])
+        return y
