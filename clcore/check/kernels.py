@@ -20,6 +20,7 @@ from clcore.array.linalg.triangular import lu_factor, solve_triangular
 from clcore.check.comparing import Check, compare, require, sample, widened
 from clcore.runtime.queue import Queue
 from clcore.schedule.math.functions import Function
+from clcore.scipy import ndimage
 
 LONG = 2_000_003
 WIDE = (1031, 1543)
@@ -120,6 +121,12 @@ def _bit_length(m: Any, x: Any) -> Any:
     return record(x._engine, "call", "int32", x.shape, [x >> x % 32], 0, function)
 
 
+def _boxes(x: Any) -> Any:
+    """On a new last axis, the 3 by 5 elements around each, with the edges joined."""
+    padded = np.pad(x, ((1, 1), (2, 2)), "wrap")
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 5)).reshape(*x.shape, -1)
+
+
 def _product(m: Any, a: Any, b: Any) -> Any:
     return a @ b
 
@@ -188,6 +195,13 @@ CASES = {
         Case("one long line", "float32 int32", [LONG], 2048,
              lambda m, x: m.add.reduceat(x, _positions(101, LONG))),
         Case("columns", "int16", [WIDE], 0, lambda m, x: m.maximum.reduceat(x, _positions(23, WIDE[0]))),
+    ],
+    "stencil": [
+        Case("weights", "float32 float64", [WIDE], 64,
+             lambda m, x: ndimage.correlate(x, np.ones((3, 5)), mode="wrap"), lambda x: _boxes(x).sum(-1)),
+        Case("median", "float32 uint8", [(331, 543)], 0,
+             lambda m, x: ndimage.median_filter(x, (3, 5), mode="wrap"),
+             lambda x: np.sort(_boxes(x))[..., 7]),
     ],
     "sort": [
         Case("short rows", "float32", [(10_007, 23)], 0, _sorted),

@@ -280,7 +280,7 @@ class Terms:
 
 
 class Epilogue(NamedTuple):
-    """Elementwise work on a matrix product. Its one result is the value of node `number`, in C order."""
+    """Elementwise work on a product or a stencil. Its one result is node `number`, in C order."""
 
     number: int
     fused: FusedLoop  # Over the product's shape. The product, in its node's dtype, is the one given value.

@@ -12,9 +12,20 @@ import numpy as np
 from clcore.ir.table import ELEMENTWISE
 from clcore.schedule.costs import STORING
 from clcore.schedule.graph import OPS, Node, Op
-from clcore.schedule.kernels import decomposition, factorization, fft, matmul, scan, scatter, segments, sort
+from clcore.schedule.kernels import (
+    decomposition,
+    factorization,
+    fft,
+    matmul,
+    scan,
+    scatter,
+    segments,
+    sort,
+    stencil,
+)
 from clcore.schedule.kernels.fft import framing
 from clcore.schedule.kernels.scatter.compress import schedule_compress
+from clcore.schedule.kernels.stencil import windows
 from clcore.schedule.math import functions
 from clcore.schedule.math.elements import REAL
 from clcore.schedule.math.sampling import SAMPLER_COSTS
@@ -125,6 +136,11 @@ define("segments", "kernel", "x starts",
        "Over (*the result's axes, the axis of x): NumPy's reduceat, for checked int64 starts. The attribute "
        "is a Segmented.",
        segments.reference, schedule=segments.schedule_segments, operand_cost=math.inf)
+define("stencil", "kernel", "x fill taps weights",
+       "For each element, a combination of those around it. The attribute is a Window, which describes the "
+       "other inputs. `weights` is not read unless the window is weighted.",
+       windows.reference, schedule=stencil.schedule_stencil, direct=range(1, 4), operand_cost=2 * STORING,
+       has_epilogue=True)
 define("sort", "kernel", "x",
        "x stably sorted along its last axis, NaN last. If the attribute is true it descends.",
        lambda node, x: np.take_along_axis(x, _order(node, x), -1), schedule=sort.schedule_sort)

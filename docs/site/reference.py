@@ -33,6 +33,7 @@ PAGES = {
         [
             "clcore.scipy.fft",
             "clcore.scipy.linalg",
+            "clcore.scipy.ndimage",
             "clcore.scipy.signal",
             "clcore.scipy.sparse",
             "clcore.scipy.sparse.linalg",

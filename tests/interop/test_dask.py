@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.ndimage
 from dask.sizeof import sizeof
 from dask.tokenize import tokenize
 from distributed.protocol import deserialize, serialize
@@ -13,6 +14,7 @@ from distributed.protocol import deserialize, serialize
 import clcore as cl
 import clcore.array as xp
 from clcore.interop.dask import DevicePlugin
+from clcore.scipy import ndimage
 from tests.array.comparing import narrowed
 
 HOST = np.random.default_rng(0).random((16, 12), "float32")
@@ -182,3 +184,20 @@ def test_the_plugin_refuses_what_it_cannot_do():
         DevicePlugin(pool_limit=0)
     with pytest.raises(ValueError, match="a memory limit"):
         DevicePlugin(pool_limit="1GB").setup(SimpleNamespace(data={}))
+
+
+def test_a_volume_is_filtered_one_chunk_at_a_time():
+    host, seen = np.random.default_rng(0).random((24, 20, 18), "float32"), []
+
+    def smooth(chunk):
+        seen.append(chunk.shape)
+        return xp.to_numpy(ndimage.gaussian_filter(xp.asarray(chunk), 1))
+
+    volume, expected = da.from_array(host, chunks=(8, 10, 18)), scipy.ndimage.gaussian_filter(host, 1)
+    found = volume.map_overlap(smooth, depth=4, boundary="none", meta=host[:0, :0, :0]).compute()
+    np.testing.assert_allclose(found, expected, rtol=1e-5, strict=True)
+    assert sorted(seen) == [(12, 14, 18)] * 4 + [(16, 14, 18)] * 2
+    on_device = volume.to_backend("clcore").map_overlap(ndimage.gaussian_filter, 4, "none", sigma=1)
+    with xp.forbid_host_copies():
+        found = on_device.compute()
+    assert_same(found, expected)

@@ -16,6 +16,7 @@ from clcore.schedule.graph import OPS, Op
 from clcore.schedule.kernels.factorization import FAILED
 from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Machine, Memory, Offset, Plan
+from clcore.scipy import ndimage
 from tests.schedule.functions import escape, function_of
 from tests.schedule.reference import evaluate_graph, interpret_plan
 
@@ -94,6 +95,12 @@ PROGRAMS = {
     "segments of columns": lambda: xp.maximum.reduceat(numbers(130, 5), [1, 100, 7]),
     "segments from left to right": lambda: xp.subtract.reduceat(numbers(2, 9, 3), [2, 6], axis=1),
     "call": lambda: called(escape, numbers(3, 7, dtype="complex64"), np.int32(5)).sum(axis=1),
+    "stencil": lambda: (
+        ndimage.correlate(numbers(9, 21) * 2, numbers(2, 3), mode="mirror", origin=(-1, 1)) + 1
+    ),
+    "stencil of pairs": lambda: ndimage.sobel(numbers(3, 5, 4).T, 1, mode=["wrap", "constant", "nearest"]),
+    "stencil of a rank": lambda: ndimage.rank_filter(numbers(4, 5), 2, (3, 2)),
+    "stencil in scratch memory": lambda: ndimage.grey_dilation(numbers(3, 4), structure=np.eye(9, 12)),
     "sort": lambda: xp.sort(numbers(2, 5)),
     "argsort": lambda: xp.argsort(xp.rint(numbers(2, 9)), descending=True),
     "fft": lambda: xp.fft.fft(numbers(2, 18, 5, dtype="complex64"), axis=1),

@@ -19,7 +19,7 @@ MODES = ("reflect", "constant", "nearest", "mirror", "wrap", "grid-mirror", "gri
 def real_input(value: ArrayLike, name: str = "input") -> Array:
     array = as_array(value)
     if array.dtype.kind == "c":
-        raise TypeError(f"Complex type not supported: {name} has dtype {array.dtype}")
+        raise TypeError(f"{name} must be real, and not complex; got {array.dtype}")
     return array
 
 
@@ -38,7 +38,10 @@ def per_axis(value: Any, count: int, name: str) -> list[Any]:
         return [value] * count
     items = list(value)
     if len(items) != count:
-        raise RuntimeError(f"{name} must have length equal to the number of axes, {count}; got {len(items)}")
+        raise RuntimeError(
+            f"{name} must have length {count}; got {len(items)}. A sequence argument must have length equal "
+            "to input rank, or to len(axes)"
+        )
     return items
 
 
@@ -47,8 +50,9 @@ def checked_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     if axes is None:
         return tuple(range(ndim))
     if not np.isscalar(axes) and not np.iterable(axes):
-        raise ValueError(f"axes must be an integer, iterable of integers, or None; got {axes!r}")
-    given = [operator.index(axis) for axis in (axes if np.iterable(axes) else [axes])]
+        raise ValueError(f"axes takes one int, several ints or None; got {axes!r}")
+    listed: Any = axes if np.iterable(axes) else [axes]
+    given = [operator.index(axis) for axis in listed]
     for axis in given:
         if not -ndim <= axis < ndim:
             raise ValueError(f"axis {axis} is out of range for an input of {ndim} dimensions")
@@ -61,9 +65,9 @@ def checked_axes(axes: Any, ndim: int) -> tuple[int, ...]:
 def checked_mode(mode: Any) -> str:
     """One of MODES, with "grid-mirror" given as its synonym "reflect"."""
     if not isinstance(mode, str) and np.iterable(mode):
-        raise RuntimeError(f"A sequence of modes is not supported here; got {mode!r}")
+        raise RuntimeError(f"this takes one mode for all axes; got {mode!r}")
     if mode not in MODES:
-        raise RuntimeError(f"boundary mode not supported: {mode!r} is not one of {', '.join(MODES)}")
+        raise RuntimeError(f"mode not supported: got {mode!r}, which is not one of {', '.join(MODES)}")
     return "reflect" if mode == "grid-mirror" else str(mode)
 
 
@@ -81,15 +85,15 @@ def output_dtype(
         dtype = like.dtype if default is None else np.dtype(default)
     elif type(output) is Array:
         if output.shape != shape:
-            raise RuntimeError(f"output shape not correct: it is {output.shape}, and must be {shape}")
+            raise RuntimeError(f"the output shape is {output.shape}, but the result's is {shape}")
         dtype = output.dtype
     else:
         dtype = np.dtype(output)
         if dtype.kind not in "biufcV":
-            raise RuntimeError(f"output must have numeric dtype; got {dtype}")
+            raise RuntimeError(f"output must hold numbers; got {dtype}")
     if is_complex and dtype.kind != "c":
         if isinstance(output, str | Array):
-            raise RuntimeError(f"output must have complex dtype; got {dtype}")
+            raise RuntimeError(f"the result is complex, so output must be too; got {dtype}")
         if output is not None:
             warnings.warn("promoting specified output dtype to complex", stacklevel=3)
         dtype = np.promote_types(dtype, np.complex64)

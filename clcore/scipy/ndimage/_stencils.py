@@ -1,0 +1,146 @@
+"""What all filters share: laying a window over an array's axes, and recording the `stencil` op."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import clcore.array as xp
+from clcore.array._support.dtype_rules import DType
+from clcore.array._support.operands import ArrayLike, Shape, as_dtype
+from clcore.array.core.engine import Engine
+from clcore.array.core.exchange import upload
+from clcore.array.core.ndarray import Array
+from clcore.array.core.primitives import record
+from clcore.schedule.kernels.stencil.windows import MOST_SORTED, Window
+from clcore.scipy.ndimage._arguments import checked_mode, deliver, on_host, per_axis
+
+Host: TypeAlias = np.ndarray[Any, Any]
+Ints: TypeAlias = int | Sequence[int]
+Modes: TypeAlias = str | Sequence[str]
+
+
+def filter_mode(mode: Any) -> str:
+    """A filter reads only whole positions, so each "grid-" mode is the same as the plain one."""
+    return checked_mode(mode).removeprefix("grid-")
+
+
+def widest_float(x: Array) -> DType:
+    return np.dtype("float64" if x._engine.float64 else "float32")
+
+
+def converted(x: Array, dtype: DType) -> Array:
+    """A cast as SciPy's C code makes it: a float is truncated, and then wraps to fit an integer."""
+    if x.dtype.kind == "f" and dtype.kind in "biu":
+        whole = as_dtype(x, np.dtype("int32" if dtype.itemsize < 4 else "int64"))
+        if dtype == np.uint64:
+            return xp.where(x < 0, as_dtype(whole, dtype), as_dtype(x, dtype))
+        x = as_dtype(whole, np.dtype("uint8")) if dtype.kind == "b" else whole
+    return as_dtype(x, dtype)
+
+
+def finished(output: Any, result: Array, dtype: DType, source: Array) -> Array:
+    """Deliver a filter's result, which must be a new array even if there was nothing to do."""
+    return deliver(output, converted(result.copy() if result is source else result, dtype), dtype)
+
+
+def reaches(shape: Shape, origins: Sequence[int], flipped: bool = False) -> Shape:
+    """On each axis, how many elements of a window lie before the result's, after any reversal of it."""
+    found = []
+    for size, origin in zip(shape, origins, strict=True):
+        before = size // 2 + operator.index(origin)
+        if not 0 <= before < size:
+            raise ValueError(
+                f"invalid origin {origin}: for a window of {size} it must be from {-(size // 2)} to "
+                f"{(size - 1) // 2}"
+            )
+        found.append(size - 1 - before if flipped else before)
+    return tuple(found)
+
+
+def laid_out(
+    shape: Shape, origin: Ints, axes: Shape, ndim: int, name: str, flipped: bool = False
+) -> tuple[Shape, Shape]:
+    """The shape and the reaches, over all axes, of a window that has only the filtered ones."""
+    if len(shape) != len(axes):
+        raise RuntimeError(f"{name}.ndim ({len(shape)}) must match len(axes) ({len(axes)})")
+    if 0 in shape:
+        raise RuntimeError(f"{name} must not be empty; got the shape {shape}")
+    # As in SciPy, the window's axes are in the input's order, and so are the origins if all are filtered.
+    sizes = dict(zip(sorted(axes), shape, strict=True))
+    order = axes if len(axes) < ndim else range(ndim)
+    origins = dict(zip(order, per_axis(origin, len(axes), "origin"), strict=True))
+    whole = tuple([sizes.get(axis, 1) for axis in range(ndim)])
+    return whole, reaches(whole, [origins.get(axis, 0) for axis in range(ndim)], flipped)
+
+
+def footprint_of(size: Ints | None, footprint: ArrayLike, count: int) -> Host:
+    """The footprint that a function's two arguments describe, for `count` axes."""
+    if footprint is None:
+        if size is None:
+            raise RuntimeError("give a size or a footprint")
+        return np.ones(per_axis(size, count, "size"), bool)
+    warn_of_size(size, footprint)
+    return on_host(footprint, bool)
+
+
+def warn_of_size(size: Ints | None, footprint: ArrayLike) -> None:
+    if size is not None and footprint is not None:
+        warnings.warn("ignoring size because footprint is set", UserWarning, stacklevel=4)
+
+
+def along(
+    x: Array, combine: str, axis: int, size: int, before: int, mode: str, fill: Any, **options: Any
+) -> Array:
+    """A stencil along one axis. Its taps are the whole line in order, unless `order` lists them."""
+    shape, reach, order = [1] * x.ndim, [0] * x.ndim, options.pop("order", range(size))
+    shape[axis], reach[axis] = size, before
+    taps = np.zeros((len(order), x.ndim), np.int32)
+    taps[:, axis] = order
+    return stencil(x, combine, tuple(shape), tuple(reach), taps, mode, fill, **options)
+
+
+def stencil(
+    x: Array,
+    combine: str,
+    shape: Shape,
+    before: Shape,
+    taps: Host,
+    mode: str,
+    fill: Any,
+    weights: Host | Array | None = None,
+    rank: int = 0,
+) -> Array:
+    """Record a stencil in the dtype of `x`. `taps` has a row of coordinates in the window for each."""
+    if x.ndim == 0:
+        return stencil(x[None], combine, (1,), (0,), np.zeros((1, 1)), mode, fill, weights, rank).reshape(())
+    engine, taps = x._engine, taps[:, [size > 1 for size in shape]].astype(np.int32)
+    listed = tuple(map(tuple, taps.tolist())) if combine == "rank" and len(taps) <= MOST_SORTED else ()
+    window = Window(combine, shape, before, mode, len(taps), weights is not None, rank, listed)
+    table = _table(engine, taps.dtype, taps.tobytes() or bytes(4))
+    with np.errstate(over="ignore"):
+        fill = x.dtype.type(fill if mode == "constant" else 0)
+        if isinstance(weights, np.ndarray):
+            weights = _table(engine, x.dtype, weights.astype(x.dtype).tobytes())
+        elif weights is not None:
+            weights = xp.ascontiguousarray(as_dtype(weights, x.dtype))
+    inputs = [x, fill, table, table if weights is None else weights]
+    return record(engine, "stencil", x.dtype, x.shape, inputs, 0, window)
+
+
+def _table(engine: Engine, dtype: DType, raw: bytes) -> Array:
+    """Small tables are kept, so that a repeated filter uploads nothing."""
+    return (_uploaded if len(raw) <= 1 << 14 else _uploaded.__wrapped__)(engine, dtype, raw)
+
+
+@lru_cache(64)
+def _uploaded(engine: Engine, dtype: DType, raw: bytes) -> Array:
+    return upload(engine, np.frombuffer(raw, dtype))
+
+
+forget_tables = _uploaded.cache_clear
