@@ -48,6 +48,10 @@ def agree(found, expected, note=""):
         np.testing.assert_array_equal(xp.to_numpy(found), expected, note, strict=True)
 
 
+def thorough(*values):
+    return pytest.param(*values, marks=pytest.mark.thorough)
+
+
 def needs_float64():
     if not engine_for().float64:
         pytest.skip("the device has no float64")
@@ -96,7 +100,7 @@ CALLS = [
 
 
 @pytest.mark.parametrize(("name", "arguments", "options"), CALLS, ids=[call[0] for call in CALLS])
-@pytest.mark.parametrize("dtype", ["float32", pytest.param("uint8", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("dtype", ["float32", thorough("uint8")])
 def test_each_function(name, arguments, options, dtype):
     if dtype == "uint8":
         needs_float64()
@@ -131,8 +135,26 @@ def test_ranks_of_arrays(shape, size):
     check("correlate", sample(shape), sample(np.broadcast_to(size, len(shape))), mode="wrap")
 
 
+@pytest.mark.parametrize("mode", ["reflect", *[thorough(mode) for mode in MODES[1:]]])
+def test_long_windows_are_made_of_blocks(mode):
+    for name, size, origin in (
+        ("uniform_filter1d", 144, 0),
+        ("uniform_filter1d", 150, -70),
+        ("maximum_filter1d", 131, 9),
+    ):
+        check(name, sample((160, 20)), size, 0, mode=mode, cval=3, origin=origin)
+
+
+def test_a_fill_from_the_device():
+    host = sample((13, 37))
+    with xp.forbid_host_copies():
+        found = ndimage.minimum_filter(host, 3, mode="constant", cval=xp.asarray(host).mean())
+    agree(found, reference.minimum_filter(host, 3, mode="constant", cval=host.mean()))
+
+
 def test_a_number_is_filtered_as_one_element():
     agree(ndimage.correlate(np.float32(3), 2.0), np.array(6, "float32"))
+    agree(ndimage.generic_filter(np.float32(3), np.max, 1), np.array(3, "float32"))
 
 
 def test_a_window_too_large_for_local_memory():
@@ -150,8 +172,8 @@ def test_a_window_too_large_for_local_memory():
     [
         ("float32", 3, 4),
         ("int16", (2, 5), 7),
-        pytest.param("float32", 7, 24, marks=pytest.mark.thorough),
-        pytest.param("bool", 3, 3, marks=pytest.mark.thorough),
+        thorough("float32", 7, 24),
+        thorough("bool", 3, 3),
     ],
 )
 def test_sorting_networks(dtype, size, rank):
@@ -177,6 +199,7 @@ def test_nan_stays_within_the_window_and_sorts_last():
         np.testing.assert_array_equal(xp.to_numpy(ndimage.correlate(host, weights)), windows[..., 0])
 
 
+@pytest.mark.thorough
 def test_complex_operands_and_weights_on_the_device():
     host, weights = sample((13, 37), "complex64"), sample((3, 4), "complex64")
     for name in ("correlate", "convolve"):
@@ -214,7 +237,10 @@ def test_output():
     check("maximum_filter", host * 9, 3, output="int16")
 
 
-@pytest.mark.parametrize("name", ["binary_erosion", "binary_dilation", "binary_opening", "binary_closing"])
+@pytest.mark.parametrize(
+    "name",
+    [thorough("binary_erosion"), "binary_dilation", thorough("binary_opening"), thorough("binary_closing")],
+)
 def test_binary_morphology(name):
     host, mask = sample((21, 40), "bool") | sample((21, 40), "bool")[::-1], sample((40, 21), "bool").T
     host = ~host if name in ("binary_dilation", "binary_closing") else host
@@ -229,6 +255,7 @@ def test_hit_or_miss_and_structures():
     host = sample((21, 40), "bool")
     check("binary_hit_or_miss", host, [[1, 1]], [[0], [1]], origin2=(-1, 0))
     check("binary_hit_or_miss", host, np.eye(2))
+    check("binary_closing", host)
     for rank, connectivity in ((0, 1), (2, 0), (3, 2)):
         agree(
             ndimage.generate_binary_structure(rank, connectivity),

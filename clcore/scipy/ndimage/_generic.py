@@ -14,10 +14,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import clcore.array as xp
 from clcore import lang
-from clcore.array._support.operands import ArrayLike, Axes, Shape, as_dtype
+from clcore.array._support.operands import ArrayLike, Axes, as_dtype
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import iota
-from clcore.schedule.kernels.stencil.windows import PADDINGS
 from clcore.schedule.sizes import dense_strides
 from clcore.scipy.ndimage._arguments import checked_axes, output_dtype, real_input
 from clcore.scipy.ndimage._stencils import (
@@ -26,15 +25,10 @@ from clcore.scipy.ndimage._stencils import (
     finished,
     footprint_of,
     laid_out,
+    padded,
     reaches,
     widest_float,
 )
-
-
-def _padded(x: Array, shape: Shape, before: Shape, mode: str, cval: Any) -> Array:
-    widths = [(reach, size - 1 - reach) for size, reach in zip(shape, before, strict=True)]
-    options = {"constant_values": cval} if mode == "constant" else {}
-    return xp.pad(as_dtype(x, widest_float(x)), widths, PADDINGS[mode], **options)
 
 
 def _positional(
@@ -60,20 +54,20 @@ def _each_window(count: int) -> Callable[..., None]:
     """The loop for windows of one size. As a constant, that lets a window stay in a work-item's memory."""
 
     @lang.jit
-    def each_window(out: Any, padded: Any, starts: Any, offsets: Any, function: Any, extra: Any) -> None:
+    def each_window(out: Any, whole: Any, starts: Any, offsets: Any, function: Any, extra: Any) -> None:
         for i in lang.prange(out.size):
-            values = np.empty(count, padded.dtype)
+            values = np.empty(count, whole.dtype)
             for tap in range(count):
-                values[tap] = padded[starts[i] + offsets[tap]]
+                values[tap] = whole[starts[i] + offsets[tap]]
             out[i] = function(values, *extra)
 
     return each_window
 
 
 @lang.jit
-def _each_line(out: Any, padded: Any, function: Any, extra: Any) -> None:
+def _each_line(out: Any, whole: Any, function: Any, extra: Any) -> None:
     for i in lang.prange(out.shape[0]):
-        function(padded[i], out[i], *extra)
+        function(whole[i], out[i], *extra)
 
 
 def generic_filter(
@@ -102,13 +96,13 @@ def generic_filter(
         raise ValueError("footprint must have an element that is not zero")
     result = xp.empty_like(x, widest_float(x), shape=x.size)
     if x.size:
-        padded = _padded(x, shape, before, mode, cval)
-        strides = dense_strides(padded.shape)
+        whole = padded(as_dtype(x, result.dtype), shape, before, mode, cval)
+        strides = dense_strides(whole.shape)
         starts = iota(x._engine, x.shape, strides).ravel()
         offsets = xp.asarray(np.argwhere(footprint.reshape(shape)) @ np.array(strides, int), device=x.device)
         _each_window(offsets.size)(
             result,
-            padded.ravel(),
+            whole.ravel(),
             starts,
             offsets,
             function,
@@ -140,6 +134,8 @@ def generic_filter1d(
     (before,), lines = reaches((filter_size,), [origin]), xp.moveaxis(x, axis, -1)
     result = xp.zeros_like(x, widest_float(x), shape=(math.prod(lines.shape[:-1]), lines.shape[-1]))
     if x.size:
-        padded = _padded(lines.reshape(result.shape), (1, filter_size), (0, before), mode, cval)
-        _each_line(result, padded, function, _positional(function, 2, extra_arguments, extra_keywords))
+        whole = padded(
+            as_dtype(lines, result.dtype).reshape(result.shape), (1, filter_size), (0, before), mode, cval
+        )
+        _each_line(result, whole, function, _positional(function, 2, extra_arguments, extra_keywords))
     return finished(output, xp.moveaxis(result.reshape(lines.shape), -1, axis), dtype, x)

@@ -28,6 +28,7 @@ from clcore.scipy.ndimage._stencils import (
     finished,
     laid_out,
     reaches,
+    running,
     stencil,
     widest_float,
 )
@@ -196,10 +197,14 @@ def _mean(x: Array, size: int, axis: int, mode: str, cval: Any, origin: int, dty
     (before,), mode = reaches((size,), [origin]), filter_mode(mode)
     is_whole = x.dtype.kind in "biu" and dtype.kind in "biu" and (mode != "constant" or cval % 1 == 0)
     if is_whole and not x._engine.float64:  # A quotient in float32 may fall just short of a whole number.
-        total = along(as_dtype(x, np.dtype("int64")), "add", axis, size, before, mode, cval)
+        total = running(as_dtype(x, np.dtype("int64")), "add", axis, size, before, mode, cval)
         return as_dtype(xp.sign(total) * (abs(total) // size), dtype)
     return _by_parts(
-        lambda x, _, fill: along(x, "add", axis, size, before, mode, fill) / size, x, np.ones(1), cval, dtype
+        lambda x, _, fill: running(x, "add", axis, size, before, mode, fill) / size,
+        x,
+        np.ones(1),
+        cval,
+        dtype,
     )
 
 

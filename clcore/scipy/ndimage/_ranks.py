@@ -17,13 +17,13 @@ from clcore.scipy.ndimage._stencils import (
     Host,
     Ints,
     Modes,
-    along,
     converted,
     filter_mode,
     finished,
     footprint_of,
     laid_out,
     reaches,
+    running,
     stencil,
     warn_of_size,
     widest_float,
@@ -41,7 +41,7 @@ def _comparable(x: Array, mode: str, cval: Any) -> Array:
 
 def _line(x: Array, op: str, size: int, axis: int, mode: str, cval: Any, origin: int, flipped: bool) -> Array:
     (before,), mode = reaches((size,), [origin], flipped), filter_mode(mode)
-    return along(_comparable(x, mode, cval), op, axis, size, before, mode, cval)
+    return running(_comparable(x, mode, cval), op, axis, size, before, mode, cval)
 
 
 def _extreme1d(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import warnings
 from collections.abc import Sequence
@@ -12,17 +13,19 @@ import numpy as np
 
 import clcore.array as xp
 from clcore.array._support.dtype_rules import DType
-from clcore.array._support.operands import ArrayLike, Shape, as_dtype
+from clcore.array._support.operands import ArrayLike, Shape, as_array, as_dtype, as_number
 from clcore.array.core.engine import Engine
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import record
-from clcore.schedule.kernels.stencil.windows import MOST_SORTED, Window
+from clcore.schedule.kernels.stencil.windows import MOST_SORTED, PADDINGS, Window
 from clcore.scipy.ndimage._arguments import checked_mode, deliver, on_host, per_axis
 
 Host: TypeAlias = np.ndarray[Any, Any]
 Ints: TypeAlias = int | Sequence[int]
 Modes: TypeAlias = str | Sequence[str]
+
+_LONG = 128  # From this length on, a running sum or extreme repays a second pass.
 
 
 def filter_mode(mode: Any) -> str:
@@ -105,6 +108,30 @@ def along(
     return stencil(x, combine, tuple(shape), tuple(reach), taps, mode, fill, **options)
 
 
+def padded(x: Array, shape: Shape, before: Shape, mode: str, fill: Any) -> Array:
+    """The input with all that its windows reach beyond it."""
+    widths = [(reach, size - 1 - reach) for size, reach in zip(shape, before, strict=True)]
+    options = {"constant_values": x.dtype.type(as_number(fill))} if mode == "constant" else {}
+    return xp.pad(x, widths, PADDINGS[mode], **options) if widths else x
+
+
+def running(x: Array, op: str, axis: int, size: int, before: int, mode: str, fill: Any) -> Array:
+    """The "add", "minimum" or "maximum" of a window on one axis. A long one is made of shorter blocks."""
+    if not _LONG <= size <= x.shape[axis] or x.size == 0:
+        return along(x, op, axis, size, before, mode, fill)
+    shape, reach = [1] * x.ndim, [0] * x.ndim
+    shape[axis], reach[axis] = size, before
+    whole, block = padded(x, tuple(shape), tuple(reach), mode, fill), math.isqrt(size)
+    rest, lead = size % block, (slice(None),) * axis
+    blocks = along(whole, op, axis, block, 0, "nearest", 0)
+    found = along(blocks, op, axis, size, 0, "nearest", 0, order=range(0, size - rest, block))
+    found = found[(*lead, slice(x.shape[axis]))]
+    if rest:
+        ends = along(whole[(*lead, slice(size - rest, None))], op, axis, rest, 0, "nearest", 0)
+        return as_array(getattr(xp, op)(found, ends[(*lead, slice(x.shape[axis]))]))
+    return found.copy()
+
+
 def stencil(
     x: Array,
     combine: str,
@@ -124,7 +151,7 @@ def stencil(
     window = Window(combine, shape, before, mode, len(taps), weights is not None, rank, listed)
     table = _table(engine, taps.dtype, taps.tobytes() or bytes(4))
     with np.errstate(over="ignore"):
-        fill = x.dtype.type(fill if mode == "constant" else 0)
+        fill = x.dtype.type(as_number(fill) if mode == "constant" else 0)
         if isinstance(weights, np.ndarray):
             weights = _table(engine, x.dtype, weights.astype(x.dtype).tobytes())
         elif weights is not None:
