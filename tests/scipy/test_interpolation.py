@@ -22,7 +22,9 @@ def check(name, image, *arguments, **keywords):
     np.testing.assert_allclose(xp.to_numpy(found), expected, rtol=0, atol=tolerance, err_msg=str(keywords))
 
 
-@pytest.mark.parametrize("order", range(6))
+@pytest.mark.parametrize(
+    "order", [0, 1, 3, 4, *(pytest.param(k, marks=pytest.mark.thorough) for k in (2, 5))]
+)
 def test_every_mode_far_beyond_the_edges(order):
     line, points = IMAGE[0], np.arange(-100, 120, 0.25, "float32")[None]
     for mode in MODES:
@@ -59,6 +61,7 @@ def test_transforms_of_an_image(order):
         check("affine_transform", IMAGE, [0.5, -2], (1, 20), (30, 9), **options)
 
 
+@pytest.mark.thorough
 def test_volumes():
     check("rotate", VOLUME, 20, axes=(2, 0))
     check("zoom", VOLUME, (0.5, 1, 1.5), mode="nearest")
@@ -70,6 +73,10 @@ def test_volumes():
 @pytest.mark.thorough
 def test_four_dimensions():
     check("shift", VOLUME.reshape(13, 3, 5, 14), (0.5, -0.25, 1, 2), order=2, mode="mirror")
+
+
+def test_a_stack_of_planes():
+    check("rotate", VOLUME, 20, axes=(0, 1), order=1)
 
 
 def test_integers_round_and_saturate():

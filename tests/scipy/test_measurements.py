@@ -92,6 +92,12 @@ def test_median():
     assert np.isnan(ndimage.median(VALUES, LABELS, [40, 1])[0].item())
 
 
+@pytest.mark.thorough
+def test_an_index_of_nan_names_an_empty_region():
+    assert np.isnan(ndimage.median(VALUES, LABELS, [np.nan, 1])[0].item())
+    assert ndimage.histogram(VALUES, 0, 900, 2, LABELS, [np.nan, 1])[0].tolist() == [0, 0]
+
+
 def test_histogram():
     check("histogram", VALUES, -500, 2000, 10)
     check("histogram", VALUES, -500, 2000, 10, LABELS, 2)

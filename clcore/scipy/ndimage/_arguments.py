@@ -79,6 +79,8 @@ def output_dtype(
     `default` and `shape` describe the result, and are those of `like` unless they are given.
     """
     shape = like.shape if shape is None else tuple(shape)
+    if output is float or output is complex:  # These mean the device's defaults.
+        output = like._engine.dtype(output)
     if isinstance(output, np.ndarray):
         raise TypeError("output must be a dtype or a clcore array; got a NumPy array")
     if output is None:

@@ -141,7 +141,7 @@ def zoom(
 
 def _rotation(degrees: float) -> np.ndarray[Any, Any]:
     """The matrix, which is exact for right angles."""
-    quarters = round(degrees / 90)
+    quarters = int(degrees / 90 + math.copysign(0.5, degrees))
     rest = math.radians(degrees - 90 * quarters)
     cos, sin = math.cos(rest), math.sin(rest)
     for _ in range(quarters % 4):

@@ -158,6 +158,7 @@ def median(input: ArrayLike, labels: ArrayLike | None = None, index: ArrayLike |
         else counts.astype(dtype)
         for at in ((counts - 1) // 2, counts // 2)
     )
+    counts[-1] = 0  # An index of NaN matches no label, and so has the slot of all others.
     return regions.in_order(xp.where(counts > 0, (low + high) / 2, np.nan))
 
 
@@ -187,6 +188,7 @@ def histogram(
     is_counted, count = (found >= 0) & (values <= edges[-1]), 1
     if isinstance(regions, ManyRegions):
         found, count = found + regions.slots.astype("int64") * bins, regions.count + 1
+        is_counted &= regions.slots < regions.count
     elif regions.mask is not None:
         is_counted &= regions.mask
     cells = xp.where(is_counted, found, count * bins).reshape(-1)

@@ -105,7 +105,7 @@ def coefficients(x: Array, order: int, axes: Iterable[int], mode: str, dtype: An
 
 
 def _filtered(x: Array, order: int, axes: Iterable[int], output: Any, mode: str) -> Array:
-    named = x._engine.dtype(float) if output is np.float64 else output
+    named = float if output is np.float64 else output
     dtype = output_dtype(named, x, is_complex=x.dtype.kind == "c")
     result, mode = x, checked_mode(mode)
     for axis in axes:  # As in SciPy, the result for each axis is cast to the output's dtype.
