@@ -1,10 +1,13 @@
 """The measurements over labels and the distance transform agree with SciPy's."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import ndimage as reference
 
 import clcore.array as xp
+from clcore.array.core.engine import engine_for
 from clcore.scipy import ndimage
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
@@ -59,6 +62,17 @@ def test_strips_of_a_gpu(gpu_schedules):
 def test_dtypes(dtype):
     for name in ("mean", "minimum", "maximum", "median"):
         check(name, (VALUES + 1000).astype(dtype), LABELS, [2, 1])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_extremes_without_64_bit_atomics(dtype, monkeypatch):
+    planner = engine_for().planner
+    monkeypatch.setattr(planner, "machine", dataclasses.replace(planner.machine, int64_atomics=False))
+    values = np.random.default_rng(3).integers(-(2**34), 2**34, LABELS.shape).astype(dtype)
+    for name in ("minimum", "maximum"):
+        found, expected = (getattr(each, name)(values, LABELS, [2, 40, 1]) for each in (ndimage, reference))
+        assert found.tolist() == expected.tolist()
 
 
 def test_labels_broadcast_and_need_not_be_integers():

@@ -132,6 +132,8 @@ class ManyRegions:
         device, labels = values.device, self._labels
         if op == "sum" and values.dtype.kind == "c":
             raise TypeError(f"Complex type not supported with a sequence of labels; got {values.dtype}")
+        if op != "sum" and values.itemsize == 8 and not values._engine.planner.machine.int64_atomics:
+            return self._reduce_halves(op, values)
         dtype = values._engine.dtype(float) if op == "sum" else values.dtype
         columns = 2 if dtype == np.float32 else 1
         totals = xp.full((self.count + 1, columns), _identity(op, dtype), dtype, device=device)
@@ -143,6 +145,13 @@ class ManyRegions:
                 strip = (_GPU_STRIP, labels.shape[-1] if labels.ndim > 1 else 1)
             _reduce(totals, counts, op, self._keys, labels.reshape(-1), values.reshape(-1), *strip)
         return totals[:, 0] + totals[:, 1] if columns == 2 else totals[:, 0], counts
+
+    def _reduce_halves(self, op: str, values: Array) -> tuple[Array, Array]:
+        """Find the extreme of the high 32 bits, and then that of the low ones where the high ones match."""
+        highs = (values >> 32).astype("int32" if values.dtype.kind == "i" else "uint32")
+        high, counts = self.reduce(op, highs)
+        lows = xp.where(highs == self.spread(high), values.astype("uint32"), _identity(op, "uint32"))
+        return high.astype(values.dtype) << 32 | self.reduce(op, lows)[0].astype(values.dtype), counts
 
     def spread(self, table: Array) -> Array:
         return xp.take(table, self.slots, mode="clip")
