@@ -1,4 +1,4 @@
-"""Medians and quantiles, by sorting. The methods are those of Hyndman and Fan, under NumPy's names."""
+"""Medians and quantiles, by selection or sorting. The methods are Hyndman and Fan's, under NumPy's names."""
 
 from __future__ import annotations
 
@@ -22,11 +22,13 @@ from clcore.array._support.dtype_rules import (
 from clcore.array._support.operands import ArrayLike, Axes, as_array, as_dtype, engine_of
 from clcore.array._support.results import choose_where, filled, into
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import cast
+from clcore.array.core.primitives import cast, record
+from clcore.array.ranges import arange
 from clcore.array.reductions import layout_of, reduced_last
 from clcore.array.sorting import argsort, sort
 from clcore.array.statistics import aligned_weights
-from clcore.array.views import align_axes, broadcast_to, reshape
+from clcore.array.views import align_axes, broadcast_to, moveaxis, reshape
+from clcore.schedule.kernels.sort import select
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -60,11 +62,14 @@ _DISCRETE: dict[str, Callable[[Any, Array], Array]] = {
 }
 
 
-class _SortedSlices:
-    """For each element of a result, the elements that it is computed from, sorted along a last axis."""
+class _Slices:
+    """For each element of a result, the elements that it is computed from, along a last axis.
+
+    They are sorted, unless it is faster to select those that so many `quantiles` need.
+    """
 
     def __init__(
-        self, x: Array, axis: Axes, keepdims: bool, skips_nan: bool, weights: Array | None = None
+        self, x: Array, axis: Axes, keepdims: bool, skips_nan: bool, quantiles: int, weights: Array | None
     ) -> None:
         layout = layout_of(x, axis, keepdims)
         self.shape, self.length = layout.shape, layout.terms
@@ -72,29 +77,54 @@ class _SortedSlices:
         def slices(each: Array) -> Array:
             return reshape(reduced_last(each, layout_of(each, axis, keepdims)), (*self.shape, self.length))
 
+        self.selects = (
+            weights is None
+            and KIND[x.dtype] != "c"
+            and x.size > 0
+            and select.beats_sorting(x._engine.planner.machine, self.length, quantiles)
+        )
         if weights is None:
-            self.sorted = sort(slices(x))
+            self.values = slices(x) if self.selects else sort(slices(x))
         else:
             order = argsort(slices(x))
-            self.sorted, self.weights = (
+            self.values, self.weights = (
                 indexed_along(slices(each), order, len(self.shape)).read() for each in (x, weights)
             )
         self.skips_nan = skips_nan and KIND[x.dtype] in "fc"
-        self.count: Any = (self.sorted == self.sorted).sum(-1) if self.skips_nan else self.length
+        self.count: Any = (self.values == self.values).sum(-1) if self.skips_nan else self.length
 
     def at(self, index: Any) -> Array:
-        """Gather at indices that broadcast against the result, clipped to each slice's count."""
+        """The elements at ranks that broadcast against the result, clipped to each slice's count."""
         if type(index) is int:
-            return self.sorted[..., index]
-        index = ufuncs.maximum(ufuncs.minimum(index, self.count - 1), 0)[..., None]
-        slices = self.sorted[(None,) * (index.ndim - self.sorted.ndim)]
+            return self.values[..., index]
+        index = ufuncs.maximum(ufuncs.minimum(index, self.count - 1), 0)
+        if self.selects:
+            return self._selected(index)
+        index = index[..., None]
+        slices = self.values[(None,) * (index.ndim - self.values.ndim)]
         return indexed_along(slices, index, slices.ndim - 1).read()[..., 0]
+
+    def pair(self, index: Any, step: Any) -> tuple[Array, Array]:
+        """The elements at `index` and at `index + step`, which share the passes of a selection."""
+        if not self.selects:
+            return self.at(index), self.at(index + step)
+        steps = arange(2, dtype=INT64, device=self.values.device)
+        both = self.at(index + align_axes(steps, 0, 1 + max(np.ndim(index), len(self.shape))) * step)
+        return both[0], both[1]
+
+    def _selected(self, index: Array) -> Array:
+        x, shape = self.values, (*index.shape[: index.ndim - len(self.shape)], *self.shape)
+        rows = tuple(extent for extent in self.shape if extent != 1)
+        ranks = moveaxis(reshape(broadcast_to(index, shape), (-1, *rows)), 0, -1)
+        inputs = reshape(x, (*rows, 1, self.length)), ranks[..., None]
+        found = record(x._engine, "ranked", x.dtype, (*ranks.shape, self.length), inputs, 1)
+        return reshape(moveaxis(found, -1, 0), shape)
 
     def weighted_index(self, fraction: Array) -> Array:
         """The index of the first element at which the running weight reaches a fraction of the total."""
         weights = as_dtype(self.weights, default_float(fraction._engine))
         if self.skips_nan:
-            weights = choose_where(self.sorted == self.sorted, weights, 0)
+            weights = choose_where(self.values == self.values, weights, 0)
         running = weights.cumsum(-1)
         total = running[..., -1]
         if (self.weights < 0).any() | ((self.count > 0) & ~(ufuncs.isfinite(total) & (total > 0))).any():
@@ -103,18 +133,18 @@ class _SortedSlices:
         return ((share < fraction[..., None]) | (share == 0)).sum(-1)
 
     def propagate_nan(self, result: Array) -> Array:
-        if KIND[self.sorted.dtype] in "fc" and not self.skips_nan:
-            last = self.sorted[..., -1]
+        if KIND[self.values.dtype] in "fc" and not self.skips_nan:
+            last = self.values.max(-1) if self.selects else self.values[..., -1]
             return choose_where(last != last, last, result, result.dtype)
         return cast(result, result.dtype)[()] if result.base is not None else result
 
 
 def _median(x: Array, axis: Axes, out: Array | None, keepdims: bool, skips_nan: bool) -> Array:
-    slices, dtype = _SortedSlices(x, axis, keepdims, skips_nan), inexact_dtype(x)
+    slices, dtype = _Slices(x, axis, keepdims, skips_nan, 1, None), inexact_dtype(x)
     if not slices.length:
         return into(out, filled(x._engine, slices.shape, math.nan, dtype))
     count, work = slices.count, working_dtype(dtype)
-    low, high = as_dtype(slices.at((count - 1) // 2), work), as_dtype(slices.at(count // 2), work)
+    low, high = (as_dtype(each, work) for each in slices.pair((count - 1) // 2, 1 - count % 2))
     # Adding the middle element to itself could overflow.
     middle = choose_where(low == high, low, (low + high) / 2, dtype)
     return into(out, slices.propagate_nan(middle))
@@ -167,7 +197,7 @@ def _quantile(
         if method != "inverted_cdf":
             raise ValueError(f"only the method 'inverted_cdf' takes weights; got {method!r}")
         weights = broadcast_to(aligned_weights(as_array(weights, engine), x, axis), x.shape)
-    slices = _SortedSlices(x, axis, keepdims, skips_nan, weights)
+    slices = _Slices(x, axis, keepdims, skips_nan, given.size, weights)
     fraction = as_array(given.astype(default), engine) / scale
     fraction = align_axes(fraction, 0, fraction.ndim + len(slices.shape))
     dtype = inexact_dtype(x)
@@ -186,7 +216,7 @@ def _quantile(
     position = _INTERPOLATED[method](count, fraction)
     below, work = ufuncs.floor(position), working_dtype(dtype)
     index, share = cast(below, INT64), as_dtype(position - below, work)
-    low, high = as_dtype(slices.at(index), work), as_dtype(slices.at(index + 1), work)
+    low, high = (as_dtype(each, work) for each in slices.pair(index, 1))
     # Interpolate from the nearer end, so that the result is exact at both.
     span = high - low
     return slices.propagate_nan(

@@ -205,10 +205,13 @@ CASES = {
     ],
     "sort": [
         Case("short rows", "float32", [(10_007, 23)], 0, _sorted),
+        Case("positions in short rows", "float32", [(10_007, 23)], 0, _order),
         Case("rows", "int16", [(211, 1543)], 0, _order),
+        Case("values of rows", "float32 int64", [(211, 1543)], 0, _sorted),
         Case("one long row", "float32 int64", [LONG // 2], 0, _sorted),
         Case("positions in a long row", "float32", [LONG // 4], 0, _order),
         Case("columns", "uint8", [(1031, 67)], 0, lambda m, x: m.sort(x, axis=0)),
+        Case("medians", "float32 float64", [(3, 100_003)], 0, lambda m, x: m.median(x, axis=1)),
     ],
     "matmul": [
         Case("matrices", "float32 float64 float16 complex64 int32", [(517, 389), (389, 643)], 256, _product),

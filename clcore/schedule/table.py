@@ -25,6 +25,7 @@ from clcore.schedule.kernels import (
 )
 from clcore.schedule.kernels.fft import framing
 from clcore.schedule.kernels.scatter.compress import schedule_compress
+from clcore.schedule.kernels.sort import select
 from clcore.schedule.kernels.stencil import windows
 from clcore.schedule.math import functions
 from clcore.schedule.math.elements import REAL
@@ -146,6 +147,10 @@ define("sort", "kernel", "x",
        lambda node, x: np.take_along_axis(x, _order(node, x), -1), schedule=sort.schedule_sort)
 define("argsort", "kernel", "x", "The int64 positions that `sort` would take its elements from.",
        _order, schedule=sort.schedule_sort)
+define("ranked", "kernel", "x rank",
+       "Over (*rows, ranks, the axis of x): the element at a checked int64 rank of a real row. "
+       "The order is that of `sort`, but with -0.0 before 0.0, and the NaNs in an order of their bits.",
+       select.reference, schedule=select.schedule_select)
 define("fft", "kernel", "x scale *tables",
        "The scaled transform along the middle axis of three, whose length is smooth. A real x has a reduced "
        "axis for the two parts. The attribute tells whether it is the inverse. See fft.tables_for.",

@@ -1,4 +1,4 @@
-"""Plans one scan, sort or scatter node without the planner, and runs or interprets it."""
+"""Plans one scan, sort, selection or scatter node without the planner, and runs or interprets it."""
 
 import dataclasses
 
@@ -12,6 +12,7 @@ from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.kernels.scan import schedule_scan
 from clcore.schedule.kernels.scatter import schedule_scatter
 from clcore.schedule.kernels.sort import schedule_sort
+from clcore.schedule.kernels.sort.select import schedule_select
 from clcore.schedule.plans import Machine, Memory, Offset, Plan, View
 from tests.schedule.reference import interpret_plan
 
@@ -105,6 +106,17 @@ def scan(machine, x, op="add", axis=-1, **options):
 def sort(machine, x, positions=False, descending=False, **options):
     op, dtype = ("argsort", "int64") if positions else ("sort", x.dtype.name)
     return _unary(schedule_sort, machine, x, op, dtype, descending, options)
+
+
+def ranked(machine, x, ranks, **options):
+    """`ranks` has the axes of `x`, with a last one of its own length."""
+    domain = (*ranks.shape, x.shape[-1])
+    arrays = np.broadcast_to(x[..., None, :], domain), np.broadcast_to(ranks[..., None], domain)
+    nodes, views, memory, offsets = zip(*(_leaf(*pair) for pair in enumerate(arrays)), strict=True)
+    node = Node("ranked", x.dtype.name, ranks.shape, reduced=x.shape[-1:])
+    plan = Plan(Graph((*nodes, node), (2,)), machine, **options)
+    schedule_select(plan, 2, *views)
+    return Case(plan, dict(enumerate(memory)), dict(enumerate(offsets)), 2)
 
 
 def scatter(machine, target, position, value, mask, combine=None, **options):

@@ -1,4 +1,4 @@
-"""The GPU family of scan, sort and scatter, under a simulator that checks every access."""
+"""The GPU family of scan, sort, selection and scatter, under a simulator that checks every access."""
 
 import os
 import subprocess
@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import clcore as cl
-from tests.schedule import test_scan, test_scatter, test_sort
-from tests.schedule.by_hand import GPU, SMALL_GPU, on_device, scan, scatter, sort
+from tests.schedule import test_scan, test_scatter, test_select, test_sort
+from tests.schedule.by_hand import GPU, SMALL_GPU, on_device, ranked, scan, scatter, sort
 
 
 @pytest.mark.oclgrind
@@ -34,11 +34,13 @@ def run_kernels(queue):
     sorts = [(GPU, test_sort.awkward("float32", 3, 21), False, True)]
     sorts.append((GPU, test_sort.awkward("int8", 4200), False, False))
     sorts.append((SMALL_GPU, test_sort.awkward("uint8", 2, 600), True, False))
+    selections = [(machine, *test_select.job("float32", 2, 300)) for machine in (GPU, SMALL_GPU)]
     scatters = [(GPU, *test_scatter.job("int64", "add", 9, 1100))]
     scatters.append((SMALL_GPU, *test_scatter.job("int64", "add", 900, 300)))
     for make, tests, jobs in (
         (scan, test_scan, scans),
         (sort, test_sort, sorts),
+        (ranked, test_select, selections),
         (scatter, test_scatter, scatters),
     ):
         for got, job in zip(on_device(queue, [make(*job) for job in jobs]), jobs, strict=True):

@@ -3,6 +3,8 @@ from functools import partial
 import numpy as np
 import pytest
 
+from clcore.schedule.kernels.sort.network import NetworkSort
+from clcore.schedule.plans import Machine
 from tests.schedule.by_hand import CPU, DTYPES, GPU, SMALL_GPU, every_choice, on_device, sort
 
 FAMILIES = pytest.mark.parametrize("machine", [CPU, GPU], ids=["cpu", "gpu"])
@@ -87,6 +89,30 @@ def test_no_access_strays_or_races(machine, long, dtype):
     case = sort(machine, x, True)
     check(case.interpreted(), x, True, False)
     assert all(launch.local_size[0] <= machine.max_work_group_size for launch in case.plan.launches)
+
+
+@pytest.mark.parametrize(("vector_bytes", "dtype"), [(64, "float32"), (32, "float64"), (16, "int32")])
+def test_a_network_sorts_rows_that_end_anywhere_in_a_block(queue, vector_bytes, dtype):
+    machine, rng = Machine(vector_bytes=vector_bytes), np.random.default_rng(0)
+    shapes = [(3, length) for length in (*range(16, 70), 255, 256)] + [(600, 131), (400, 200)]
+    arrays = [awkward(dtype, *shape) for shape in shapes]
+    # Rows with only some of the values whose order the network forgets.
+    for values in ([0.0, -0.0, 1, -1], [0.0, np.inf, -np.inf], [np.nan, -np.nan, 0.0, 2], [-0.0], [np.nan]):
+        arrays += [rng.choice(np.array(values, dtype), (5, 41))] if "float" in dtype else []
+    jobs = [(x, False, descending) for x in arrays for descending in (False, True)]
+    cases = [sort(machine, *job) for job in jobs]
+    assert {type(launch.spec) for case in cases for launch in case.plan.launches} == {NetworkSort}
+    for got, job in zip(on_device(queue, cases), jobs, strict=True):
+        check(got, *job)
+
+
+def test_every_network_on_offer_stays_within_its_memory():
+    x = awkward("float16", 2, 75)
+    cases = every_choice(partial(sort, Machine(vector_bytes=8), x))
+    cases = [case for case in cases if isinstance(case.plan.launches[0].spec, NetworkSort)]
+    assert len(cases) == 4
+    for case in cases:
+        check(case.interpreted(), x, False, False)
 
 
 def test_every_cpu_schedule_on_offer_is_right(queue):

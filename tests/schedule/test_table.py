@@ -103,6 +103,10 @@ PROGRAMS = {
     "stencil in scratch memory": lambda: ndimage.grey_dilation(numbers(3, 4), structure=np.eye(9, 12)),
     "sort": lambda: xp.sort(numbers(2, 5)),
     "argsort": lambda: xp.argsort(xp.rint(numbers(2, 9)), descending=True),
+    "sort by a network": lambda: xp.sort(numbers(2, 21), descending=True),
+    "ranked": lambda: record(
+        engine_for(), "ranked", "float32", (2, 3, 37), [numbers(2, 1, 37), xp.asarray([[36], [4], [5]])], 1
+    ),
     "fft": lambda: xp.fft.fft(numbers(2, 18, 5, dtype="complex64"), axis=1),
     "fft of two passes": lambda: xp.fft.ifft(numbers(281, dtype="complex64")[1:]),
     "pad": lambda: xp.fft.fft(numbers(2, 5) * 2, 11),

@@ -12,15 +12,21 @@ from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scan import scan_into
 from clcore.schedule.kernels.sort import cpu, gpu
 from clcore.schedule.kernels.sort.keys import Keys
+from clcore.schedule.kernels.sort.network import NetworkSort
 from clcore.schedule.kernels.sort.pack import packed
 from clcore.schedule.plans import Argument, Memory, Offset, Plan, View
-from clcore.schedule.sizes import ceil_div, size_class
+from clcore.schedule.sizes import ceil_div, round_up, size_class
 
 
 @dataclass(frozen=True)
 class CacheSchedule:
     bits: int  # The width of a digit.
     tile_bytes: int  # What a work-item sorts at once.
+
+
+@dataclass(frozen=True)
+class NetworkSchedule:
+    vectors: int  # Those of a block, which is sorted in registers.
 
 
 @dataclass(frozen=True)
@@ -80,18 +86,32 @@ def _radix(job: _Job, bits: int, launch: Callable[[list[Argument], list[Argument
 def _on_cpu(job: _Job) -> None:
     plan, keys, machine = job.plan, job.keys, job.plan.machine
     workers, whole = 4 * machine.compute_units, [*job.source, Memory(job.result), job.rows]
-    if job.length <= min(cpu.RANK_CAPACITY, 4 * keys.bits):
+    lanes = min(max(machine.vector_bytes * 8 // keys.bits, 2), 16)
+    suits_network = not job.positions and keys.words == 1 and 16 <= job.length <= 1 << 18
+    if not suits_network and job.length <= min(cpu.RANK_CAPACITY, 4 * keys.bits):
         run = ceil_div(1 << 12, job.length)
-        spec = cpu.RankSort(keys, job.positions, min(max(machine.vector_bytes * 8 // keys.bits, 2), 16))
-        plan.launch(spec, [ceil_div(job.rows, run)], [1], [*whole, run])
+        plan.launch(cpu.RankSort(keys, job.positions, lanes), [ceil_div(job.rows, run)], [1], [*whole, run])
         return
-    chosen = plan.choose(
-        job.problem,
-        CacheSchedule(11 if keys.bits >= 32 and job.length >= 1 << 11 else 8, 1 << 19),
-        lambda: [
-            CacheSchedule(bits, 1 << n) for bits in (8, 11) if bits <= keys.bits for n in (17, 18, 19, 20)
-        ],
-    )
+    default: CacheSchedule | NetworkSchedule
+    # For each element, a network takes log2(length) ** 2 / lanes steps, and a radix sort one for each digit.
+    if suits_network and job.length <= 1 << math.isqrt(9 * lanes * keys.bits // 16):
+        # Small blocks pad a short row less, and are quicker to build.
+        default = NetworkSchedule(2 if job.length <= 2 * lanes or job.rows * job.length < 1 << 16 else 8)
+    else:
+        default = CacheSchedule(11 if keys.bits >= 32 and job.length >= 1 << 11 else 8, 1 << 19)
+
+    def others() -> list[CacheSchedule | NetworkSchedule]:
+        widths = [bits for bits in (8, 11) if bits <= keys.bits]
+        networks = [NetworkSchedule(vectors) for vectors in (2, 4, 8, 16) if suits_network]
+        return [*[CacheSchedule(bits, 1 << n) for bits in widths for n in (17, 18, 19, 20)], *networks]
+
+    chosen = plan.choose(job.problem, default, others)
+    if isinstance(chosen, NetworkSchedule):
+        run = ceil_div(job.rows, workers)
+        workers = ceil_div(job.rows, run)
+        held = Memory(plan.scratch(keys.dtype, workers * round_up(job.length, lanes * chosen.vectors)))
+        plan.launch(NetworkSort(keys, lanes, chosen.vectors), [workers], [1], [*whole, run, held])
+        return
     size = chosen.tile_bytes // (ITEMSIZES[job.dtype] + 4 * job.positions)
 
     def scratch(count: int, index: str) -> list[Argument]:

@@ -1,6 +1,6 @@
 """Elements as unsigned words, and the keys that order them as NumPy does.
 
-Kernels move the words and work out keys afresh, since a key forgets a zero's sign and a NaN's payload.
+Most kernels move the words and work out keys afresh, since a key forgets a zero's sign and a NaN's payload.
 """
 
 from __future__ import annotations
@@ -37,6 +37,10 @@ class Keys:
     def greatest(self) -> int:
         return (1 << self.bits) - 1
 
+    @property
+    def sign(self) -> int:
+        return 1 << self.bits - 1
+
     def flip(self, dtype: str, descending: bool) -> int:
         """The bits to invert in each key."""
         return (dtype.startswith("int") << self.bits - 1) ^ (self.greatest if descending else 0)
@@ -59,11 +63,26 @@ class Keys:
 
     def _float_key(self, word: ir.Value, flip: ir.Value) -> ir.Value:
         """NaN is last in either direction."""
-        sign = 1 << self.bits - 1
+        sign = self.sign
         magnitude = word & sign - 1
         return ir.select(
             magnitude > self.infinity, self.greatest, ir.select(word >= sign, -word, word | sign) ^ flip
         )
+
+    def encoded(self, word: ir.Value, flip: ir.Value) -> ir.Value:
+        """A real number's key that forgets nothing, and so has no ties: -0.0 counts as less than 0.0."""
+        if not self.infinity:
+            return word ^ flip
+        word ^= flip & self.sign
+        # The subtraction makes the negative NaNs wrap around to the end.
+        return (word ^ (-(word >> self.bits - 1) | self.sign)) - (self.sign - 1 - self.infinity)
+
+    def decoded(self, key: ir.Value, flip: ir.Value) -> ir.Value:
+        """The inverse of `encoded`."""
+        if not self.infinity:
+            return key ^ flip
+        key += self.sign - 1 - self.infinity
+        return key ^ ((key >> self.bits - 1) - 1 | self.sign) ^ (flip & self.sign)
 
     def digit(self, words: list[ir.Value], flip: ir.Value, shift: ir.Value, bits: int) -> ir.Value:
         """A digit of the key as uint32. It starts at bit number `shift`, and does not cross a word."""
