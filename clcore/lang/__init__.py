@@ -8,6 +8,7 @@ from clcore.lang.primitives import (
     atomic_and,
     atomic_compare_exchange,
     atomic_exchange,
+    atomic_load,
     atomic_max,
     atomic_min,
     atomic_or,
@@ -34,9 +35,9 @@ from clcore.lang.primitives import (
 from clcore.lang.vectorizing import vectorize
 
 __all__ = [
-    "CompileError", "atomic_add", "atomic_and", "atomic_compare_exchange", "atomic_exchange", "atomic_max",
-    "atomic_min", "atomic_or", "atomic_xor", "barrier", "global_id", "global_size", "group_count", "group_id",
-    "integers", "jit", "kernel", "local_array", "local_id", "local_size", "prange", "private_array", "random",
-    "shuffle", "standard_normal", "subgroup_lane", "subgroup_max", "subgroup_min", "subgroup_sum",
-    "vectorize",
+    "CompileError", "atomic_add", "atomic_and", "atomic_compare_exchange", "atomic_exchange", "atomic_load",
+    "atomic_max", "atomic_min", "atomic_or", "atomic_xor", "barrier", "global_id", "global_size",
+    "group_count", "group_id", "integers", "jit", "kernel", "local_array", "local_id", "local_size", "prange",
+    "private_array", "random", "shuffle", "standard_normal", "subgroup_lane", "subgroup_max", "subgroup_min",
+    "subgroup_sum", "vectorize",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any, TypeVar, overload
 
-from clcore.lang.analysis.liveness import SCOPES, Loop, contains
+from clcore.lang.analysis.liveness import SCOPES, Liveness, Loop, contains
 from clcore.lang.analysis.source import nested_code
 from clcore.lang.core.launcher import ON_HOST
 from clcore.lang.emit.joins import UNBOUND
@@ -22,23 +22,78 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PREFIX = "_clcore_"
 _MAYBE_UNBOUND = "try:\n    {0}{1} = {1}\nexcept {0}error:\n    {0}{1} = {0}unbound\n"
 _UNBIND = "        if {1} is {0}unbound:\n            del {1}\n"
+# After an error, a number that the loop assigned has no value that Python would know.
+_FORGET = "    if not {0}is_array({0}{1}):\n        {1} = None\n        del {1}\n"
 # A loop that Python should run takes the place of the `pass`.
 _CALL = """
-{0}result = {0}nest{number}({inputs})
+try:
+    {0}result = {0}nest{number}({inputs})
+except {0}failure:
+{forget}    raise
 if {0}result is not None:
     if {0}result is {0}on_host:
         pass
-    elif {0}result[0]:
-        {leave}
     else:
         [{outputs}] = {0}result[1]
 """
+_RETURN = "        if {0}result[0]:\n            return {0}result[0][0]\n"
+_ITERATORS = ("range", "prange", "enumerate", "zip", "reversed", "ndindex", "len")
+
+
+def _is_array(value: Any) -> bool:
+    return bool(getattr(value, "ndim", 0))
+
+
+class _Hoister(ast.NodeTransformer):
+    """Gives a name, before a loop, to each part of its iterable that is more than arithmetic on sizes.
+
+    So Python evaluates such a part, once, and it may be any code.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def visit(self, node: Any) -> Any:
+        if not isinstance(node, ast.For):
+            return node if isinstance(node, SCOPES) else self.generic_visit(node)
+        before: list[ast.stmt] = []
+        node.iter = self._simplified(node.iter, before)
+        return [*before, self.generic_visit(node)]
+
+    def _simplified(self, node: Any, before: list[ast.stmt]) -> Any:
+        match node:
+            case ast.Call(ast.Name(called) | ast.Attribute(_, called), given) if called in _ITERATORS:
+                node.args = [self._simplified(each, before) for each in given]
+            case ast.BinOp():
+                node.left, node.right = (
+                    self._simplified(node.left, before),
+                    self._simplified(node.right, before),
+                )
+            case ast.Tuple(items) | ast.List(items):
+                node.elts = [self._simplified(each, before) for each in items]
+            case ast.UnaryOp(_, inner) | ast.Attribute(inner, "shape" | "size" | "ndim") | ast.Starred(inner):
+                setattr(
+                    node,
+                    "operand" if isinstance(node, ast.UnaryOp) else "value",
+                    self._simplified(inner, before),
+                )
+            case ast.Name() | ast.Constant() | ast.Subscript(ast.Attribute(ast.Name(), "shape")):
+                pass
+            case _:
+                name, self.count = f"{_PREFIX}iterable{self.count}", self.count + 1
+                before.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], node), node))
+                return ast.copy_location(ast.Name(name, ast.Load()), node)
+        return node
 
 
 class _Lifter:
     def __init__(self, function: FunctionType, boundscheck: bool) -> None:
-        self.function, self.boundscheck = function, boundscheck
-        self.tree, self.liveness = analysis_of(function)
+        self.function, self.boundscheck, self.tree = (
+            function,
+            boundscheck,
+            copy.deepcopy(analysis_of(function)[0]),
+        )
+        self.liveness = Liveness(ast.fix_missing_locations(_Hoister().generic_visit(self.tree)))  # type: ignore[arg-type]
         self.nests: list[Nest] = []
 
     def rewritten(self, node: Any, is_guarded: bool = False) -> Any:
@@ -64,9 +119,14 @@ class _Lifter:
             number=len(self.nests) - 1,
             inputs=", ".join(_PREFIX + name for name in nest.inputs),
             outputs=", ".join(nest.outputs),
-            leave=f"return {_PREFIX}result[1]" if contains(node, ast.Return) else "pass",
+            forget="".join(
+                _FORGET.format(_PREFIX, name)
+                for name in nest.outputs
+                if name in nest.inputs and name not in self.liveness.declared
+            ),
         )
         text += "".join(_UNBIND.format(_PREFIX, name) for name in nest.outputs)
+        text += _RETURN.format(_PREFIX) * contains(node, ast.Return)
         text += "".join(f"{_PREFIX}{name} = " for name in nest.inputs) + f"{_PREFIX}result = None"
         statements: Any = ast.parse(text).body
         for each in ast.walk(ast.Module(statements, [])):
@@ -77,7 +137,13 @@ class _Lifter:
     def lift(self) -> FunctionType:
         function, tree = self.function, self.rewritten(self.tree)
         tree.decorator_list = []
-        values = {"unbound": UNBOUND, "on_host": ON_HOST, "error": NameError}
+        values = {
+            "unbound": UNBOUND,
+            "on_host": ON_HOST,
+            "error": NameError,
+            "failure": BaseException,
+            "is_array": _is_array,
+        }
         values |= {f"nest{number}": nest for number, nest in enumerate(self.nests)}
         cells = {_PREFIX + name: CellType(value) for name, value in values.items()}
         cells |= zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)

@@ -31,9 +31,9 @@ _GROUP = 256
 
 
 class Nest(Compiled, LoopDispatcher):
-    """Called with its `inputs`, it gives None, launcher.ON_HOST, or whether it returned and a value.
+    """Called with its `inputs`, it gives None, launcher.ON_HOST, or two tuples.
 
-    Unless it returned, that value is a tuple of its `outputs`.
+    The first has the value that the loop returned, if it did. The second has its `outputs`.
     """
 
     def __init__(
@@ -113,12 +113,25 @@ class Nest(Compiled, LoopDispatcher):
         code.has_vectors = not code.machine.is_gpu
         has_results = contains(node, ast.Return) or translator.changed_by(node) & set(self.outputs)
         results = Results(code) if has_results else None
+
+        def leave(names: frozenset[str], *returned: Any) -> None:
+            assert results
+            results.store(
+                (
+                    returned,
+                    tuple([frame.names.get(x, UNBOUND) if x in names else UNBOUND for x in self.outputs]),
+                )
+            )
+
         with checked(code), ExitStack() as blocks, suppress(Unreachable):
-            if results and contains(node, ast.Return):
-                frame.exits[ast.Return] = partial(results.store, True), blocks.enter_context(code.once())
+            if contains(node, ast.Return):
+                frame.exits[ast.Return] = (
+                    partial(leave, frame.liveness.leaving[node]),
+                    blocks.enter_context(code.once()),
+                )
             translator.translate(node)
             if results:
-                results.store(False, tuple([frame.names.get(name, UNBOUND) for name in self.outputs]))
+                leave(frozenset(self.outputs))
         if code.machine.is_gpu and any(
             isinstance(key, tuple) and key[0] == "has slices" for key in code.hints
         ):

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+import clcore.array as xp
 from clcore import ir
 from clcore.ir.dtypes import part_dtypes
 from clcore.lang.analysis.formulas import Formula, formula
-from clcore.lang.analysis.liveness import contains, read_in
+from clcore.lang.analysis.liveness import assigned_in, contains, read_in
+from clcore.lang.analysis.reductions import reduction_of
 from clcore.lang.analysis.source import CompileError
 from clcore.lang.core.keys import NARROW
 from clcore.lang.emit.code import Code, Target
@@ -22,54 +24,32 @@ from clcore.lang.emit.numbers import Number, convert, is_number, python_int, sel
 from clcore.lang.emit.tensors import leaves
 from clcore.lang.launch.programs import checked
 from clcore.lang.launch.results import Results
-from clcore.lang.translation.expressions import OPERATORS
 from clcore.lang.translation.statements import Statements
 from clcore.schedule.emit.monoids import Monoid
 from clcore.schedule.math import elements
 
 _SCRATCH_BYTES = 256 << 20  # For all workers together, unless one needs more.
-_COMBINED_BY = {"add": "add", "subtract": "add", "multiply": "multiply", "divide": "multiply"}
-_COMBINED_BY |= {f"bitwise_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
-_EXTREMES = {"min": "minimum", "minimum": "minimum", "max": "maximum", "maximum": "maximum"}
+_EXTREMES = {"minimum": (min, np.minimum, xp.minimum), "maximum": (max, np.maximum, xp.maximum)}
 _IDENTITIES = {"add": 0, "multiply": 1, "bitwise_xor": 0}  # With the others, all can start from one value.
-
-
-def _update(statement: ast.AST, name: str) -> str | None:
-    """The op by which a statement combines a name with a value that does not depend on that name."""
-
-    def is_name(node: ast.AST) -> bool:
-        return isinstance(node, ast.Name) and node.id == name
-
-    match statement:
-        case ast.AugAssign(target, op, value) if is_name(target) and name not in read_in(value):
-            return _COMBINED_BY.get(OPERATORS[type(op)][0])
-        case ast.Assign([target], ast.BinOp(left, op, right)) if is_name(target):
-            kind = OPERATORS[type(op)][0]
-            if is_name(right) and _COMBINED_BY.get(kind) == kind:
-                left, right = right, left
-            return _COMBINED_BY.get(kind) if is_name(left) and name not in read_in(right) else None
-        case ast.Assign([target], ast.Call(ast.Name(called) | ast.Attribute(_, called), given, [])) if (
-            is_name(target)
-        ):
-            uses = [is_name(each) for each in given if name in read_in(each)]
-            return _EXTREMES.get(called) if uses == [True] else None
-    return None
 
 
 def _reduction(translator: Statements, node: ast.For, name: str) -> str:
     """The op that combines the workers' values of a name that lasts longer than a turn."""
-    updates = {each: op for each in ast.walk(node) if (op := _update(each, name))}
-    inside = {part for each in updates for part in ast.walk(each)}
-    others = [x for x in ast.walk(node) if isinstance(x, ast.Name) and x.id == name and x not in inside]
-    if others or len(set(updates.values())) != 1 or not is_number(translator.frame.names.get(name)):
-        with translator.at(others[0] if others else node):
+
+    def extreme(function: ast.expr) -> str | None:
+        called = translator.translate(function) if read_in(function).isdisjoint(assigned_in(node)) else None
+        return next((op for op, known in _EXTREMES.items() if any(called is each for each in known)), None)
+
+    found = reduction_of(node, name, extreme)
+    if not isinstance(found, str) or not is_number(translator.frame.names.get(name)):
+        with translator.at(found if isinstance(found, ast.Name) else node):
             raise CompileError(
                 f"{name!r} carries a value out of a turn of a prange, whose turns run in any order. That "
                 "works for a number that the loop only updates, with one of +=, *=, &=, |=, ^=, min and max. "
                 "If it is not meant to, give it a value at the start of each turn, and do not read it after "
                 "the loop. Otherwise use range()"
             )
-    return next(iter(updates.values()))
+    return found
 
 
 def _extents(code: Code, items: Items) -> list[tuple[ir.Value, Formula | None]]:
@@ -125,7 +105,7 @@ def emit(
     results = Results(
         code, code.group_id(), formula("floor_divide", formula("add", size[0], group - 1), group)
     )
-    results.store(False, tuple(values), [reductions.get(name, "") for name in outputs])
+    results.store_parts(values, [reductions.get(name) for name in outputs])
     return size, results
 
 

@@ -107,6 +107,11 @@ atomic_xor = _atomic_function("atomic_xor", "`array[index] ^ value`", operator.x
 atomic_exchange = _atomic_function("atomic_exchange", "`value`", lambda old, value: value)
 
 
+def atomic_load(array: Any, index: Any) -> Any:
+    """Read `array[index]`, which other work-items may be updating with atomics."""
+    return array[index]
+
+
 def atomic_compare_exchange(array: Any, index: Any, expected: Any, value: Any) -> Any:
     """Replace `array[index]` by `value` if it has the bits of `expected`. Return the old element."""
     old = array[index]

@@ -29,10 +29,12 @@ def _specialize(function: FunctionType, kinds: Sequence[Any], engine: Engine) ->
 
     def emit(code: Code) -> tuple[tuple[str, ...], str]:
         signature = inspect.signature(function, follow_wrapped=False)
-        dtypes, operands = tuple([default_dtype(code, kind) for kind in kinds]), []
-        for name, dtype, kind in zip(signature.parameters, dtypes, kinds, strict=False):
-            parts = [code.scalar(name, part) for part in part_dtypes(dtype)]
-            operands.append(Number(elements.join(parts), dtype, isinstance(kind, type)))
+        dtypes, operands = [], []
+        for name, kind in zip(signature.parameters, kinds, strict=True):
+            dtype = default_dtype(code, kind)
+            dtypes.append(code.hints.get(("operand", name), dtype))
+            parts = [code.scalar(name, part) for part in part_dtypes(dtypes[-1])]
+            operands.append(Number(elements.cast(elements.join(parts), dtype), dtype, isinstance(kind, type)))
         bound, result = signature.bind(*operands), None
         bound.apply_defaults()
         with suppress(Unreachable):
@@ -46,7 +48,7 @@ def _specialize(function: FunctionType, kinds: Sequence[Any], engine: Engine) ->
         out = code.buffer("result", part_dtype(number.dtype))
         for at, part in enumerate(elements.parts(number.element)):
             out[at] = part
-        return dtypes, number.dtype
+        return tuple(dtypes), number.dtype
 
     code, dtypes = settled(start, emit)
     return Function(code.finish(), *dtypes), Guards(code.guards.values())

@@ -136,8 +136,8 @@ def _clamped(x, low=-0.5, *, high):
     return x
 
 
-def _scale(row, factor):
-    row *= factor
+def _scale(row, factor, weights=BYTES):
+    row *= factor * weights[1]
 
 
 @cl.jit
@@ -179,6 +179,16 @@ def constant_arguments_choose_branches(v, weights, mode):
 def containers_as_arguments(particles, factors, part, turns):
     for i in turns:
         particles.position[i, part] *= particles.mass[i] * factors[i % 2]
+
+
+@program(V, INTS, ())
+def any_iterable_of_the_outermost_loop(v, n, nothing):
+    for rank, i in enumerate(np.argsort(v)[::-1]):
+        n[i] = rank
+        for x in nothing:
+            n[i] = x
+        for array in (v, n):
+            array[i] += 1
 
 
 # Numbers
@@ -413,7 +423,53 @@ def scalar_loops_between_slices(m):
         m[0] += m[i]
 
 
+@program(S[0])
+def a_product_reads_its_operands_in_order(v):
+    for _ in range(v.size - 17):
+        total = (v[:2] + 1) @ (v[2:4] + _doubled_after_clearing(v[:2]))
+        v[:2] = 1
+    return total
+
+
+@program(Z[:32], np.abs(INTS).astype("int32"), ulps=64)
+def sizes_from_data_and_from_while_loops(z, sizes):
+    m = 2
+    while m <= z.size:
+        turns = np.exp(-2j * np.pi * np.arange(m // 2) / m)
+        z[: m // 2] *= turns
+        ones = np.ones(max(min(sizes[m % 37], z.size), 1))
+        z[0] += ones.sum() + np.zeros(z.size // m).size
+        m *= 2
+
+
 # prange
+
+
+@program(np.zeros(300, "int32"), np.array([100]))
+def the_bounds_of_a_prange_are_read_once(queue, count):
+    with np.errstate(all="ignore"):
+        for i in cl.prange(count[0]):
+            mark: int = 1
+            queue[i] = mark
+            count[0] += 1
+    return [i for i in range(2)]  # noqa: C416
+
+
+@program(np.zeros(200, "int32"))
+def symmetric_updates(forces):
+    for i in cl.prange(forces.size):
+        for j in range(i + 1, forces.size):
+            forces[i] += j
+            forces[j] -= 1
+
+
+@program(np.zeros(37, "int32"), np.abs(INTS))
+def masks_that_do_not_meet(out, labels):
+    low, high, total = 99, -99, 0
+    for k in cl.prange(20):
+        out[labels == k] = k
+        low, high, total = min(low, k), max(k, high), total + k + 1
+    return low, high, total
 
 
 @program(M, T)

@@ -174,7 +174,7 @@ class Writer:
         else:
             lines = [
                 f"def function({ARGUMENTS}):",
-                "    for turn in range(3):",
+                "    for turn in range(len(m) - 1):",
                 *self.body(4, "    ", "turn"),
             ]
         return "\n".join([*lines, f"    return {self.result()}\n"])

@@ -1,5 +1,6 @@
 """Errors at run time and at compile time name their cause and the user's line."""
 
+import contextlib
 import importlib.util
 import math
 import re
@@ -32,6 +33,8 @@ FAILING = {
     "a[i] = (m[0, :i] + a[:i]).sum()": "20 and 21 elements",
     "a[i] = m[0, :i] @ a[:i]": "got 20 and 21",
     "a[i] = a[: n - i].max()": "empty array",
+    "a[a[: 40 - i] > 99] = 0": "axis 0 has 40 elements, but that of the boolean index has 39",
+    "a[i] = 8 >> n - i": "negative shift count",
     "a[i] = i // (n - i)": "division by zero",
     "a[i] = np.int8(i * 9)": "integer 135 out of bounds for int8",
     "assert i < n, f'{i} is not below {n}'\na[i] = 0": "3 is not below 3",
@@ -172,9 +175,10 @@ REFUSED = {
     "a[i] = 1 << 40": "out of bounds for int32",
     "a[:] += 0.5": "same_kind",
     "a[i] = m[i]": "cannot assign a 1-dimensional array",
+    "z = zip(a, a)": "cannot have a name",
     "if a: pass": r"\.any\(\)",
     "n = a if i else 0": "a 1-dimensional array of int32 on one path and int on another",
-    "a[:] = np.zeros(m[i, 0]).sum()": r"min\(n, a.size\)",
+    "a[:] = np.zeros(m[i, 0]).sum()": r"min\(int\(n\), a.size\)",
     "a[i] = missing": "name 'missing' is not defined",
     "a[i] = y\ndel y": "del|local variable 'y'",
     "try: pass\nfinally: pass": "`try` around the loop",
@@ -188,6 +192,8 @@ REFUSED_IN_PRANGE = {
     "n = n * 2 + 1": "'n' carries a value",
     "n += 1\na[i] = n": "'n' carries a value",
     "a[0] *= 2": "several turns",
+    "m[0, a] += 1": "no array as an index",
+    "n = math.gcd(n, i)": "'n' carries a value",
     "break": "no `break`",
 }
 
@@ -200,6 +206,19 @@ def test_unsupported_code_shows_its_line_and_a_remedy(statement):
         cl.jit(loop_over(statement, header))(a, xp.ones((3, 3), "int32"), 0)
     assert re.search(r'File "<cell \w+>", line [234], in f\n    \S', str(caught.value))
     assert a.tolist() == [1] * 3
+
+
+def test_a_number_is_unbound_after_its_loop_has_failed():
+    @cl.jit
+    def total(a):
+        found = 0
+        with contextlib.suppress(IndexError):
+            for i in range(100):
+                found += a[i]
+        return found
+
+    with pytest.raises(UnboundLocalError, match="found"):
+        total(xp.ones(3, "int32"))
 
 
 def test_a_closure_cannot_read_what_the_loop_assigns():

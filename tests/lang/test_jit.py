@@ -12,6 +12,7 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
+from clcore.lang.launch.programs import Compiled
 from tests.array.comparing import launches
 from tests.lang.comparing import agree, assert_same, in_python
 from tests.lang.programs import PROGRAMS, M, V
@@ -244,6 +245,76 @@ def test_dask_can_send_a_local_function():
     for size in (9, 1 << 18):
         function(u := xp.asarray(host := np.resize(V, size).astype("float32")), 2)
         assert_same(u, in_python(relax, (host, 2))[1][0])
+
+
+def test_a_return_keeps_what_others_can_read():
+    count, seen = 0, []
+
+    @cl.jit
+    def search(a):
+        nonlocal count
+        try:
+            for i in range(a.size):
+                count += 1
+                if a[i]:
+                    return i * 10
+        finally:
+            seen.append(i)
+
+    assert (search(xp.asarray([0, 0, 1, 1])), count, seen) == (20, 3, [2])
+
+
+@pytest.mark.parametrize("key", [np.s_[:], np.s_[::-1, 1::2]])
+def test_a_view_of_numpys_array_stays_one(key):
+    def search(a, b):
+        for i in range(a.shape[0]):
+            row, made = a[i:, ::-1].imag, a[i] + b[0, 0]
+            if i == 2:
+                break
+        row[1:] = -1
+        return type(made)
+
+    expected, found = (np.arange(48, dtype="complex64").reshape(6, 8) for _ in range(2))
+    for shares in (False, True):
+        search(expected[key], expected if shares else expected + 1)
+        assert cl.jit(search)(found[key], found if shares else found + 1) is np.ndarray
+        assert_same(found, expected)
+
+
+@pytest.mark.filterwarnings("ignore::clcore.array.PrecisionWarning")
+def test_untouched_doubles_keep_their_precision_on_any_device():
+    cl.jit(running_sum)(b := np.array([0.1, 0.0]))
+    assert b[0] == 0.1
+
+
+def test_equal_methods_and_closures_are_compiled_once(monkeypatch):
+    class Spring:
+        __stiffness = 2
+
+        def force(self, x):
+            return -self.__stiffness * x
+
+        @cl.jit
+        def run(self, a, function, mode, shift):
+            def shifted(x, one=1):
+                return x + shift + one
+
+            for i in range(a.size):
+                a[i] = self.force(a[i]) + function(a[i]) + shifted(i) + (mode == "on") + self.__stiffness
+
+    compiled, specialize, spring = [], Compiled._specialize, Spring()
+    monkeypatch.setattr(Compiled, "_specialize", lambda *given: compiled.append(1) or specialize(*given))
+
+    def check(shift):
+        compiled.clear()
+        Spring.run(spring, found := xp.arange(3), spring.force, "".join("on"), shift)
+        Spring.run.py_func(spring, expected := np.arange(3), spring.force, "on", shift)
+        assert_same(found, expected)
+        return len(compiled)
+
+    assert (check(5) > 0, check(5), check(6) > 0) == (True, 0, True)
+    Spring.force.__code__ = (lambda self, x: 7 * x).__code__
+    assert check(6)
 
 
 def test_threads_share_a_function():

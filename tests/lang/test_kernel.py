@@ -121,6 +121,22 @@ def test_private_arrays_and_temporaries(interpret):
     assert_same(out, (rows - np.median(rows[:, :5], 1, keepdims=True))[:, ::-1])
 
 
+def test_each_private_array_is_new():
+    @cl.kernel
+    def fibonacci(out):
+        old = out[:2]
+        for _ in range(out.size):
+            new = lang.private_array(2, out.dtype)
+            new[0] = old[0] + old[1]
+            new[1] = old[0]
+            old = new
+        out[:2] = old
+        out[2] = lang.atomic_load(out, 0)
+
+    fibonacci[1](out := xp.ones(3, "int32"))
+    assert out.tolist() == [5, 3, 5]
+
+
 def test_large_private_arrays_get_smaller_groups():
     @cl.kernel
     def spread(out):

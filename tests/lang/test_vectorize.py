@@ -106,6 +106,25 @@ def test_a_loop_can_call_it_on_numbers_and_slices():
     assert a.tolist() == [expected[0], *[collatz(n) + 1 for n in expected[1:]]]
 
 
+def test_a_python_int_must_fit_the_dtype_that_it_meets():
+    add = cl.vectorize(lambda a, b: a + b)
+    assert_same(add(BYTES, 255), BYTES + 255)
+    with pytest.raises(OverflowError):
+        add(BYTES, 300)
+
+
+def test_its_checks_in_a_loop_apply_only_to_real_elements():
+    letter = cl.vectorize(lambda code: COEFFICIENTS[code - 65] + COEFFICIENTS[67 - code])
+
+    @cl.jit
+    def rows(out, codes):
+        for i in range(len(codes)):
+            out[i] = letter(codes[i])
+
+    rows(out := np.zeros((1, 2), "float32"), np.array([[65, 66]]))
+    assert out.tolist() == [[3.75, -4]]
+
+
 def _raises(x):
     raise ValueError
 

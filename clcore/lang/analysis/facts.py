@@ -189,6 +189,8 @@ class Facts:
             self.learn(self.difference(op.args[1], position, -1))
         elif op.code in ("floor_divide", "right_shift"):
             low, high = self.bounds(op.args[1])
+            if low != high and self.proves(self.form(op.args[0])):
+                self.learn(self.difference(op.args[0], position))
             if 0 < low == high < 1 << 30:
                 divisor = low if op.code == "floor_divide" else 1 << min(low, 64)
                 rest = combined(self.form(op.args[0]), 1, self.form(position), -divisor)
@@ -280,6 +282,11 @@ class Facts:
                 and (most := self._most(combined(form, abs(fact[atom]), fact, abs(c)))) is not None
             ):
                 found.append(most if abs(fact[atom]) == 1 else formula("maximum", most, 0))
+        if own is None and c > 0 and not any(found) and self._ops[atom].code in ("maximum", "select"):
+            arms = [
+                self._most(combined(form, 1, self.difference(x, atom), c)) for x in self._ops[atom].args[-2:]
+            ]
+            found.append(None if None in arms else formula("maximum", *arms))  # type: ignore[arg-type]
         constant = min([each for each in found if isinstance(each, int)], default=None)
         if constant is not None and constant <= _MODEST:
             return constant

@@ -9,10 +9,33 @@ from typing import TypeAlias
 Names: TypeAlias = frozenset[str]
 Loop: TypeAlias = ast.For | ast.While
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.GeneratorExp)
+_OWN_NAMES = (*SCOPES, ast.ListComp, ast.SetComp, ast.DictComp)
 
 
-def _names(node: ast.AST, context: type) -> Names:
-    return frozenset(x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, context))
+def _names(node: ast.AST, contexts: type | tuple[type, ...]) -> Names:
+    """The names that a node uses in some ways. Those that belong to an inner scope are left out."""
+    if isinstance(node, ast.Name):
+        return frozenset([node.id] * isinstance(node.ctx, contexts))
+    found = frozenset[str]().union(*[_names(child, contexts) for child in ast.iter_child_nodes(node)])
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        return found | {node.target.id}
+    if not isinstance(node, _OWN_NAMES):
+        return found
+    inside = list(ast.walk(node))
+    own = {x.arg for x in inside if isinstance(x, ast.arg)}
+    own |= {x.id for x in inside if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
+    own -= {name for x in inside if isinstance(x, ast.Nonlocal) for name in x.names}
+    # Defaults, and a comprehension's first iterable, are evaluated outside. A deeper scope may hide less.
+    outside = [
+        x for each in inside if isinstance(each, ast.arguments) for x in each.defaults + each.kw_defaults if x
+    ]
+    outside += [each.iter for each in inside if isinstance(each, ast.comprehension)][:1]
+    has_deeper = any(isinstance(x, _OWN_NAMES) for x in inside[1:])
+    return (
+        found
+        if has_deeper and contexts is not ast.Store
+        else (found - own).union(*[_names(x, contexts) for x in outside])
+    )
 
 
 def updates(node: ast.AST) -> Iterator[tuple[str, ast.AugAssign]]:
@@ -23,7 +46,7 @@ def updates(node: ast.AST) -> Iterator[tuple[str, ast.AugAssign]]:
 
 
 def read_in(node: ast.AST) -> Names:
-    return _names(node, ast.Load) | _names(node, ast.Del) | {name for name, _ in updates(node)}
+    return _names(node, (ast.Load, ast.Del))
 
 
 def assigned_in(node: ast.AST) -> Names:
@@ -52,6 +75,9 @@ class Liveness:
     def __init__(self, function: ast.FunctionDef) -> None:
         self.after: dict[ast.stmt, Names] = {}
         self.head: dict[ast.stmt, Names] = {}
+        self.leaving: dict[
+            ast.stmt, Names
+        ] = {}  # Those that may be read after a statement returns or raises.
         inside = [each for statement in function.body for each in ast.walk(statement)]
         self.declared = frozenset(
             name for each in inside if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names
@@ -64,6 +90,7 @@ class Liveness:
         """The live names before some statements. `loop` has those after a `break` and after a `continue`."""
         for statement in reversed(statements):
             live = self.after[statement] = live | self._always
+            self.leaving[statement] = self._always
             live = self._before(statement, live, loop)
         return live | self._always
 
@@ -86,16 +113,30 @@ class Liveness:
                 return loop[isinstance(node, ast.Continue)]
             case ast.Assign():
                 return live.difference(*map(assigned_in, node.targets)) | read_in(node)
+            case ast.AnnAssign(target, _, ast.expr()):
+                return live - assigned_in(target) | read_in(node)
             case ast.Return():
                 return read_in(node)
-        # In a `try`, a `with` or a `match`, control may leave a block anywhere.
-        always, live = self._always, live | read_in(node)
-        if contains(node, ast.Break) or contains(node, ast.Continue):
-            live = live.union(*loop)
-        self._always = live
-        for each in () if isinstance(node, SCOPES) else (node, *ast.iter_child_nodes(node)):
-            if each is node or not isinstance(each, ast.stmt | ast.expr):
-                for field in ("body", "orelse", "finalbody"):
-                    self._block(getattr(each, field, ()), live, loop)
-        self._always = always
+            case ast.With():  # Its manager may suppress an exception.
+                return self._interruptible(node.body, live, loop, live).union(*map(read_in, node.items))
+            case ast.Try() | ast.TryStar():
+                final = self._block(node.finalbody, live, loop)
+                cleanup = final - live | frozenset[str]().union(*map(read_in, node.finalbody))
+                caught = cleanup.union(
+                    *[self._interruptible(each.body, final, loop, cleanup) for each in node.handlers],
+                    *[read_in(each.type) for each in node.handlers if each.type],
+                )
+                return self._interruptible(
+                    node.body, self._interruptible(node.orelse, final, loop, cleanup), loop, caught
+                )
+            case ast.Match():
+                return live.union(read_in(node), *[self._block(case.body, live, loop) for case in node.cases])
+        return live | read_in(node)
+
+    def _interruptible(
+        self, statements: Sequence[ast.stmt], live: Names, loop: tuple[Names, Names], caught: Names
+    ) -> Names:
+        """As `_block`, where control may leave at any point, for code that reads the `caught` names."""
+        always, self._always = self._always, self._always | caught
+        live, self._always = self._block(statements, live, loop), always
         return live

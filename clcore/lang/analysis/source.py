@@ -7,9 +7,11 @@ import dis
 import linecache
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
+_NAME_FIELDS: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}
 _OPERATORS = ("BINARY_OP", "COMPARE_OP")
 
 
@@ -95,10 +97,20 @@ def tree_of(function: object) -> ast.FunctionDef:
             f"{code.co_filename} has no plain `def {name}` at line {code.co_firstlineno} that matches the "
             "running function. If the file has changed since it was imported, import it again"
         )
+    _mangle(node, code.co_qualname)
     if isinstance(node, ast.FunctionDef):
         return node
     body: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node.body)]
     return ast.copy_location(ast.FunctionDef("function", node.args, body, []), node)
+
+
+def _mangle(tree: ast.AST, qualname: str) -> None:
+    """Spell private names, such as `self.__x`, as Python does within a class."""
+    classes = [a for a, b in pairwise(qualname.split(".")) if "<locals>" not in (a, b)]
+    for node in ast.walk(tree) if classes else ():
+        field = _NAME_FIELDS.get(type(node), "")
+        if (name := getattr(node, field, "")).startswith("__") and not name.endswith("__"):
+            setattr(node, field, f"_{classes[-1].lstrip('_')}{name}")
 
 
 def _find(text: str, code: CodeType) -> ast.FunctionDef | ast.Lambda | None:

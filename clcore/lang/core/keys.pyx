@@ -8,6 +8,8 @@ from libc.string cimport memcpy
 
 from clcore.array.core.strided cimport Strided, holder, storage
 
+from types import FunctionType, MethodType, ModuleType
+
 import numpy as np
 
 from clcore.array.core.engine import engine_for
@@ -15,6 +17,7 @@ from clcore.array.core.engine import engine_for
 NARROW = NARROW_BOUND  # Below this, the sum of two integers fits 32 bits.
 MISSING = object()
 
+cdef tuple UNCHANGING = (int, float, str, type, type(None), FunctionType, ModuleType)
 cdef object missing = MISSING, generic = np.generic, integer = np.integer
 
 
@@ -55,7 +58,9 @@ cdef bint is_equal(a, b) except -1:
         return a is b
     if isinstance(a, (list, tuple)):
         return len(a) == len(b) and all([is_equal(x, y) for x, y in zip(a, b)])
-    return isinstance(a, (int, float, complex, generic)) and repr(a) == repr(b)
+    if type(a) is MethodType:  # Each access of a method makes a new object.
+        return a.__self__ is b.__self__ and a.__func__ is b.__func__
+    return isinstance(a, (int, float, complex, str, generic)) and repr(a) == repr(b)
 
 
 cpdef bint is_container(value):
@@ -134,11 +139,32 @@ cdef Engine describe(leaves, Key *key):
                 isinstance(value, generic) and value.dtype.kind in "bfcV"):
             append_identity(key, b"n", type(value))
         else:
-            append_identity(key, b"o", value)
+            describe_constant(value, key, True)
     if engine is None:
         engine = engine_for()
     append_identity(key, key.is_narrow, engine)
     return engine
+
+
+cdef int describe_constant(value, Key *key, bint is_outermost) except -1:
+    """Most go by their identity. But a call may make a new string, method or closure that equals the last."""
+    cdef bytes text
+    if type(value) in (str, int, float) and len(text := f"{value!r}\0".encode()) < 64:
+        append_identity(key, b"v", type(value))
+        return append(key, <char *>text, len(text))
+    if type(value) is MethodType:
+        append_identity(key, b"m", value.__self__)
+        return describe_constant(value.__func__, key, False)
+    if is_outermost and type(value) is FunctionType and not (value.__kwdefaults__ or value.__dict__):
+        held = [fetch(cell, "cell_contents") for cell in value.__closure__ or ()]
+        held += value.__defaults__ or ()
+        if all([isinstance(each, UNCHANGING) for each in held]):
+            append_identity(key, b"f", value.__code__)
+            append_identity(key, b"g", value.__globals__)
+            for each in held:
+                describe_constant(each, key, False)
+            return 0
+    return append_identity(key, b"o", value)
 
 
 cdef Engine describe_array(Strided array, leaves, Engine engine, Key *key):

@@ -77,6 +77,7 @@ class Code(ir.Builder):
         self.loops: list[Hashable] = []  # The keys of the open loops of the source.
         self.while_loops: dict[Hashable, int] = {}  # The position of each one's op.
         self.turns: list[int] = []  # In a `prange`, the atoms that tell one turn from another.
+        self.updates: dict[Hashable, Hashable] = {}  # There, how `+=` and the like index each group.
         self.has_vectors = False  # Whether to use vectors, rather than leave that to the driver.
         self.stores: list[Hashable] = []  # The group of memory that each store so far went to.
         self.typical: dict[int, Formula] = {}  # A guess at each extent that may be far below its bound.
@@ -269,6 +270,22 @@ class Code(ir.Builder):
         with self.when(~condition):
             self.fail(error, message, *details)
         return condition if self.is_masked else None
+
+    def narrow_operand(self, value: ir.Value, dtype: str) -> None:
+        """If a vectorized function always converts a Python int operand to a dtype, let the host check it."""
+        op, blocks = self._verifier.ops[value._position], [opener for opener, _ in self._verifier.blocks]
+        if self.hints.get("cannot raise") and op.code == "scalar" and not {"if", "else"} & set(blocks):
+            self.decide(("operand", op.attr.name), self.hints.get(("operand", op.attr.name), dtype))
+
+    def decide_atomic(self, groups: Iterable[Hashable], how: Hashable) -> bool:
+        """Whether an update in a `prange` must be atomic.
+
+        `how` describes indices that keep turns apart, or is None. They do so only if all updates use them.
+        """
+        for group in groups if self.turns else ():
+            if how is None or self.updates.setdefault(group, how) != how:
+                self.decide(("atomic", group))
+        return any(self.hints.get(("atomic", group)) for group in groups)
 
     # Teams
 

@@ -34,10 +34,15 @@ def checked_index(
 def take(view: View, axis: int, position: ir.Value) -> View:
     """The view without an axis, at a position on it that is in bounds."""
     facts, others = view.code.facts, [at for at in range(len(view.shape)) if at != axis]
-    varying = {
-        atom for atom in facts.form(position._position) if atom != ONE and not facts.host_formula(atom)
-    }
-    turns = view.turns | (varying if len(varying) == 1 else set())
+    form, turns = facts.form(position._position), view.turns
+    varying = [atom for atom in form if atom != ONE and facts.host_formula(atom) is None]
+    if len(varying) == 1 and view.starts is not None:
+        how: Any = (
+            view.memories,
+            view.starts,
+            *[frozenset(x.items()) for x in (form, facts.form(view.strides[axis]._position))],
+        )
+        turns |= {(varying[0], how)}
     return replace(view.with_axes(others), offset=view.offset + position * view.strides[axis], turns=turns)
 
 
@@ -91,9 +96,14 @@ def sliced(code: Code, view: View, axis: int, key: slice) -> View:
         code.typical[length._position] = code.guess(span)
     shape, strides = list(view.shape), list(view.strides)
     shape[axis], strides[axis] = length, strides[axis] * step
-    return replace(
-        view, shape=tuple(shape), strides=tuple(strides), offset=view.offset + first * view.strides[axis]
+    start_formula = code.facts.host_formula(first._position)
+    starts = (
+        None
+        if view.starts is None or start_formula is None
+        else (*view.starts, *[(axis, start_formula)] * (start_formula != 0))
     )
+    offset = view.offset + first * view.strides[axis]
+    return replace(view, shape=tuple(shape), strides=tuple(strides), offset=offset, starts=starts)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -84,7 +84,7 @@ class Grid(Items):
 def items_in(code: Code, x: Any) -> Items:
     if isinstance(x, Items):
         return x
-    if isinstance(x, tuple) and x:
+    if isinstance(x, tuple):
         return Items(
             code, code.integer(len(x)), lambda at: choose(code, at, held), held := in_memory(code, x)
         )

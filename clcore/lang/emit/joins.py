@@ -267,6 +267,7 @@ class Join:
             offset=offset,
             memories=kind.memories,
             which=which if kind.is_masked else None,
+            starts=None,
         )
 
     def forget_later_joins(self, before: set[Hashable]) -> None:
@@ -293,8 +294,8 @@ def branch(
 
 def choose(code: Code, position: ir.Value, items: Sequence[Any], first: int = 0) -> Any:
     """The item at a position that is in bounds, by binary search."""
-    if len(items) == 1:
-        return items[0]
+    if len(items) == 1 or (known := code.constant(position)) in range(first, first + len(items)):
+        return items[0 if len(items) == 1 else (known or 0) - first]
     half = len(items) // 2
     arms = (
         lambda: [choose(code, position, items[:half], first)],

@@ -28,6 +28,8 @@ INTEGERS = frozenset(str(dtype) for dtype in ir.DTYPES if dtype.is_integer)
 _WIDE = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 _NARROW = {"float64": "float32", "complex128": "complex64"}
 _PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
+_NOT_NEGATIVE = dict.fromkeys(("left_shift", "right_shift"), "negative shift count")
+_NOT_NEGATIVE["power"] = "an int to a negative power would be a float; make the base a float, as in 2.0 ** n"
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 
 
@@ -109,6 +111,7 @@ def convert(code: Code, x: Any, dtype: str | None = None) -> Number:
         with np.errstate(all="ignore"):
             return Number(code.const(np.array(x).astype(dtype).flat[0], dtype), dtype)
     if kind is int and dtype in INTEGERS and dtype != "int64":
+        code.narrow_operand(x.value, dtype)
         low, high = part_dtype(dtype).limits
         is_inside = (x.value >= low) & (x.value <= min(high, (1 << 63) - 1))
         code.require(is_inside, OverflowError, f"Python integer {{}} out of bounds for {dtype}", x.value)
@@ -201,6 +204,8 @@ def apply_operator(code: Code, name: str, *operands: Any) -> Number:
     last = operands[-1]
     if name == "power" and is_constant(last) and kind_of(last) is int and last < 0:
         operands = (operands[0], float(last))
+    elif name in _NOT_NEGATIVE and all(kind_of(x) is int for x in operands):
+        code.require(convert(code, last).value >= 0, ValueError, _NOT_NEGATIVE[name])
     elif name in ("divide", "floor_divide", "remainder") and kind_of(last) is int:
         divisor = convert(code, last).value
         code.require((divisor > 0) | (divisor < 0), ZeroDivisionError, "division by zero")

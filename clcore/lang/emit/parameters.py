@@ -199,17 +199,17 @@ class Parameters:
             which=which,
         )
 
-    def allocate(self, shape: Shape, dtype: str) -> View:
+    def allocate(self, shape: Shape, dtype: str, is_private: bool) -> View:
         """A new array. Each place in the source has its own memory, of the largest size that it can need."""
         code, key = self.code, (self.code.key("temporary"), dtype)
         extents = [formula("maximum", most, 0) for x in shape if (most := code.most(x)) is not None]
         if len(extents) < len(shape):
             raise CompileError(
                 "this needs a temporary array whose largest size is not known before the loop starts. Limit "
-                "the size, as in min(n, a.size), or make the array before the loop and use a slice of it"
+                "the size, as in min(int(n), a.size), or make the array before the loop and use a slice of it"
             )
         size = formula("multiply", *extents)
-        is_small = isinstance(size, int) and size * ITEMSIZES[dtype] <= _PRIVATE_BYTES
+        is_small = isinstance(size, int) and (is_private or size * ITEMSIZES[dtype] <= _PRIVATE_BYTES)
         is_private = is_small and not code.hints.get("team") and not code.hints.get(("escapes", key))
         # An array that this place made in an earlier turn may still be in use. If so, it takes other memory.
         values = [x for frame in code.frames for x in leaves((*frame.names.values(), *frame.held))]

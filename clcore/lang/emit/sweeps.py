@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -104,49 +104,61 @@ def _shared(code: Code, source: Any, target: Tensor | None = None) -> Iterator[i
         yield team
 
 
-def assign(code: Code, target: Any, value: Any, atomic: str | None = None) -> None:
-    """`target[...] = value`, or an atomic op in place of the store. An overlapping value is copied first."""
+def _apart_from(code: Code, target: Tensor, value: Tensor) -> Tensor:
+    """The value, or a copy of it if storing to the target could change elements that are yet to be read."""
+    groups = _groups(target)
+    for view, is_aligned in value.reads:
+        if view.groups & groups and not (is_aligned and isinstance(target, View) and view.is_same(target)):
+            return copy(code, value)
+    return value
+
+
+def assign(
+    code: Code, target: Any, value: Any, atomic: str | None = None, mask: Tensor | None = None
+) -> None:
+    """`target[...] = value`, or an atomic op in place of the store. A `mask` is for a number."""
     value, shape, conditions = operand(value), list(target.shape), list(target.conditions)
     if isinstance(value, Tensor):
-        groups = _groups(target)
-        if any(
-            view.groups & groups and not (is_aligned and isinstance(target, View) and view.is_same(target))
-            for view, is_aligned in value.reads
-        ):
-            value = copy(code, value)
+        value = _apart_from(code, target, value)
         if len(value.shape) > len(shape):
             raise CompileError(f"cannot assign {value.description} to {target.description}; index it first")
         conditions += value.conditions
         for axis, extent in enumerate(value.shape, len(shape) - len(value.shape)):
             if code.constant(extent) != 1 and not code.holds(is_same := extent == shape[axis]):
                 conditions.append(is_same)
-                mask = code.require(is_same | (extent == 1), ValueError, _MISMATCH, extent, shape[axis])
-                shape[axis] = checked_extent(code, shape[axis], mask)
+                fits = code.require(is_same | (extent == 1), ValueError, _MISMATCH, extent, shape[axis])
+                shape[axis] = checked_extent(code, shape[axis], fits)
     else:
         value = storable(target, value)
+    if mask:
+        mask = _apart_from(code, target, mask)
+        for axis, (a, b) in enumerate(zip(target.shape, mask.shape, strict=True)):
+            message = f"axis {axis} has {{}} elements, but that of the boolean index has {{}}"
+            shape[axis] = checked_extent(code, a, code.require(a == b, IndexError, message, a, b))
 
     def body(point: Point) -> None:
         element = fetch(value, target.shape, point) if isinstance(value, Tensor) else value
-        target.update(atomic, point, element) if atomic else target.store(point, element)
+        with code.when(mask.at(point).value) if mask else nullcontext():
+            target.update(atomic, point, element) if atomic else target.store(point, element)
 
     if not shape:
         return body(Point(()))
     _announce(code, target.shape)
     tensors = [x for x in (target, value) if isinstance(x, Tensor)]
-    lanes = 1 if atomic else _lanes(code, target.shape, tensors, target.dtype)
-    with _shared(code, value, target) as team, ExitStack() as blocks:
+    lanes = 1 if atomic or mask else _lanes(code, target.shape, tensors, target.dtype)
+    with _shared(code, mask or value, target) as team, ExitStack() as blocks:
         if team and not isinstance(target, View):  # An index may be repeated, and then its last value wins.
             blocks.enter_context(code.when(code.local_id() == 0))
             team = 0
         _sweep(code, tuple(shape), conditions, lanes, body, team)
 
 
-def allocate(code: Code, shape: Shape, dtype: str) -> View:
+def allocate(code: Code, shape: Shape, dtype: str, is_private: bool = False) -> View:
     if code.hints.get("cannot raise"):
         raise CompileError(
             "a vectorized function works on numbers. Use a tuple here, or make it a clcore.kernel"
         )
-    return code.parameters.allocate(shape, dtype)
+    return code.parameters.allocate(shape, dtype, is_private)
 
 
 def copy(code: Code, x: Tensor, dtype: str | None = None) -> View:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from clcore import ir
-from clcore.ir.dtypes import part_count
+from clcore.ir.dtypes import part_count, part_dtypes
 from clcore.lang.analysis.formulas import Formula, formula
 from clcore.lang.analysis.source import CompileError
 from clcore.lang.emit.code import Code
@@ -69,9 +70,9 @@ class View(Tensor):
     offset: ir.Value
     memories: tuple[Memory, ...]
     which: ir.Value | None = None  # The number of its memory, if that is not known. After a failed check, -1.
-    turns: frozenset[int] = (
-        frozenset()
-    )  # The turns of a `prange` that differ in these have separate elements.
+    # Each counter of a `prange` that gives different turns different elements, with that index.
+    turns: frozenset[tuple[int, Hashable]] = frozenset()
+    starts: tuple[Hashable, ...] | None = ()  # Those of the slices that led to it, unless one of them varies.
 
     @property
     def reads(self) -> list[tuple[View, bool]]:
@@ -158,13 +159,13 @@ class View(Tensor):
     def update(self, op: str, point: Point, *values: Any) -> Number:
         """Apply an atomic op of the IR to an element, and give the old one."""
         code, start = self.code, self._positions(point)[0]
-        operands = list(zip(*[elements.parts(storable(self, x).element) for x in values], strict=True))
-        olds = [code.variable(0, parts[0].dtype, name="old") for parts in operands]
+        given = [elements.parts(storable(self, x).element) for x in values]
+        olds = [code.variable(0, dtype, name="old") for dtype in part_dtypes(self.dtype)]
         code.parameters.has_atomics = True
         for array, where in self._writable():
             with code.when(True if where is None else where):
-                for k, (old, parts) in enumerate(zip(olds, operands, strict=True)):
-                    old.value = array._atomic(op, start + k, *parts)
+                for k, old in enumerate(olds):
+                    old.value = array._atomic(op, start + k, *[parts[k] for parts in given])
         return Number(elements.join([old.value for old in olds]), self.dtype)
 
 
@@ -185,10 +186,11 @@ class Computed(Tensor):
     compute: Callable[[Point], Number]
     sources: list[tuple[View, bool]]
     origin: Hashable = None  # The key of the expression that gave it.
-    stores_before: int = field(init=False)
+    stores_before: int = -1
 
     def __post_init__(self) -> None:
-        self.stores_before = len(self.code.stores)
+        if self.stores_before < 0:
+            self.stores_before = len(self.code.stores)
 
     @property
     def reads(self) -> list[tuple[View, bool]]:
@@ -250,8 +252,11 @@ def broadcast(code: Code, tensors: Sequence[Tensor]) -> tuple[Shape, tuple[ir.Va
     return tuple(shape), tuple(conditions)
 
 
-def elementwise(code: Code, function: Callable[..., Number], *operands: Any) -> Any:
-    """Apply a function of numbers to numbers, or to the elements of arrays that broadcast together."""
+def elementwise(code: Code, function: Callable[..., Number], *operands: Any, is_plain: bool = True) -> Any:
+    """Apply a function of numbers to numbers, or to the elements of arrays that broadcast together.
+
+    Unless it `is_plain`, it may branch and fail.
+    """
     operands = tuple(map(operand, operands))
     tensors = [x for x in operands if isinstance(x, Tensor)]
     if not tensors:
@@ -262,13 +267,14 @@ def elementwise(code: Code, function: Callable[..., Number], *operands: Any) -> 
         return function(*[fetch(x, shape, point) if isinstance(x, Tensor) else x for x in operands])
 
     # The function is tried on ones to learn its dtype. That code is dead, and so is removed.
-    dtype = function(*[convert(code, 1, x.dtype) if isinstance(x, Tensor) else x for x in operands]).dtype
+    with nullcontext() if is_plain else code.when(False):
+        dtype = function(*[convert(code, 1, x.dtype) if isinstance(x, Tensor) else x for x in operands]).dtype
     return Computed(
         code=code,
         dtype=dtype,
         shape=shape,
         conditions=conditions,
-        has_lanes=all(x.has_lanes for x in tensors),
+        has_lanes=is_plain and all(x.has_lanes for x in tensors),
         compute=compute,
         sources=[each for x in tensors for each in x.reads],
     )

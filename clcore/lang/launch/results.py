@@ -9,7 +9,9 @@ import numpy as np
 
 from clcore import ir
 from clcore.array.core.engine import Engine
+from clcore.array.core.exchange import download
 from clcore.array.core.kernel_errors import raise_kernel_error
+from clcore.array.core.ndarray import Array
 from clcore.ir.dtypes import part_dtype
 from clcore.lang.analysis.formulas import Formula, formula
 from clcore.lang.analysis.source import CompileError
@@ -20,6 +22,7 @@ from clcore.lang.emit.numbers import Number, describe
 from clcore.lang.emit.parameters import Source
 from clcore.lang.emit.sweeps import in_memory
 from clcore.lang.emit.tensors import FrozenList, Memory, View
+from clcore.lang.launch.staging import host_view
 from clcore.lang.translation.expressions import is_static
 from clcore.schedule.math import elements
 
@@ -27,6 +30,7 @@ from clcore.schedule.math import elements
 class Launched(NamedTuple):
     words: np.ndarray[Any, Any]  # A row for each work-group that stores results.
     arrays: Callable[[Memory], tuple[Any, Any]]  # A memory's array on the device, and the caller's.
+    is_on_host: bool  # Whether all of the caller's arrays are NumPy's.
 
 
 Decoder: TypeAlias = Callable[[Launched], Any]
@@ -42,20 +46,24 @@ class Results:
             code.parameters.buffer("results", "uint64", source),
             code.integer(row) * self._width,
         )
-        self._exits: list[tuple[bool, Decoder]] = []
+        self._exits: list[Decoder] = []
         self._values: list[ir.Value] = []
 
-    def store(self, is_return: bool, value: Any, combine: Sequence[str] = ()) -> None:
-        """Emit one way out. With `combine`, the value is a tuple that each row has a part of."""
-        code, value = self._code, in_memory(self._code, value)
-        self._values = [code.integer(len(self._exits))]
-        if combine:
-            parts = [
-                self._number(x, op) if op else self._encode(x) for x, op in zip(value, combine, strict=True)
-            ]
-            self._exits.append((is_return, lambda launched: tuple([part(launched) for part in parts])))
-        else:
-            self._exits.append((is_return, self._encode(value)))
+    def store(self, value: Any) -> None:
+        """Emit one way out."""
+        value = in_memory(self._code, value)
+        self._values = [self._code.integer(len(self._exits))]
+        self._store(self._encode(value))
+
+    def store_parts(self, outputs: Sequence[Any], ops: Sequence[str | None]) -> None:
+        """Emit the only way out of a `prange`. Each row has a part of every output that has an op."""
+        self._values = [self._code.integer(0)]
+        parts = [self._number(x, op) if op else self._encode(x) for x, op in zip(outputs, ops, strict=True)]
+        self._store(lambda launched: ((), tuple([part(launched) for part in parts])))
+
+    def _store(self, decoder: Decoder) -> None:
+        code = self._code
+        self._exits.append(decoder)
         if len(self._values) > self._width:
             code.decide("result words", max(len(self._values), code.hints.get("result words", 1)))
         with code.when(code.local_id() == 0):
@@ -113,25 +121,29 @@ class Results:
             found = array._view(shape, strides, offset, dtype)
             is_whole = (found.shape, found._offset, found.dtype) == (array.shape, array._offset, array.dtype)
             is_whole &= all(n < 2 or a == b for n, a, b in zip(shape, strides, array._strides, strict=False))
-            return original if is_whole else found
+            if is_whole and (original is not array or not launched.is_on_host):
+                return original
+            if original is not array:
+                return host_view(original, array, found)
+            return download(found) if launched.is_on_host else found
 
         return decode
 
     def collector(self, sources: Callable[[], Sequence[Source]]) -> Callable[..., Any]:
-        """What waits for a launch, and gives whether the loop returned and the values of its way out."""
+        """What waits for a launch, and gives the values of the loop's way out."""
         engine, exits, width = self._code.engine, self._exits, self._width
         return lambda *launch: _collect(engine, exits, width, sources(), *launch)
 
 
 def _collect(
     engine: Engine,
-    exits: Sequence[tuple[bool, Decoder]],
+    exits: Sequence[Decoder],
     width: int,
     sources: Sequence[Source],
     leaves: Sequence[Any],
     originals: Sequence[Any],
     buffers: Sequence[Any],
-) -> tuple[bool, Any]:
+) -> Any:
     scratch = {x.second: buffer for x, buffer in zip(sources, buffers, strict=True) if x.role == "scratch"}
     raise_kernel_error(engine)
     words = np.empty((scratch["results"].nbytes // (8 * width), width), np.uint64)
@@ -145,5 +157,7 @@ def _collect(
             made[memory] = array_over(engine, scratch[memory])
         return made[memory], made[memory]
 
-    is_return, decode = exits[words[0, 0]]
-    return is_return, decode(Launched(words, arrays))
+    arrays_given = [
+        type(x) is Array for x, leaf in zip(originals, leaves, strict=True) if type(leaf) is Array
+    ]
+    return exits[words[0, 0]](Launched(words, arrays, bool(arrays_given) and not any(arrays_given)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
 from clcore.array._protocols.host_copies import check_allowed
 from clcore.array._support.operands import engine_of
@@ -57,4 +58,26 @@ class Staged:
             for at in written:
                 if (host := self.originals[at]) is not self.leaves[at] and host.flags.writeable:
                     check_allowed(self.leaves[at], "writing to a NumPy array in compiled code")
-                    host[...] = download(self.leaves[at])
+                    values = download(self.leaves[at])
+                    with np.errstate(over="ignore"):  # Of doubles that were narrowed, keep those left alone.
+                        is_changed = values.itemsize == host.itemsize or host.astype(values.dtype) != values
+                    np.copyto(host, values, where=is_changed)
+
+
+def host_view(host: Any, staged: Any, view: Any) -> Any:
+    """The view of a NumPy array that has the elements which `view` has of its copy on the device."""
+    parts = staged.itemsize // view.itemsize  # It is 2 for the real or imaginary parts of complex numbers.
+    start = host.real if parts > 1 else host
+    if not view.size:
+        return np.empty(view.shape, start.dtype)
+
+    def distance(position: int) -> int:
+        if staged.base is not None:  # The copy has the same layout.
+            return int((position - staged._offset * parts) * view.itemsize)
+        index = np.unravel_index(position, (*host.shape, parts))
+        return int(np.dot(index, (*host.strides, start.itemsize)))
+
+    first = distance(view._offset)
+    steps = zip(view.shape, view._strides, strict=True)
+    strides = [distance(view._offset + step) - first if extent > 1 else 0 for extent, step in steps]
+    return as_strided(as_strided(start, (2,), (first,))[1:], view.shape, strides)

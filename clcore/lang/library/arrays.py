@@ -117,8 +117,11 @@ def _where(code: Code, condition: Any, x: Any, y: Any) -> Any:
     return elementwise(code, choose, condition, x, y)
 
 
-def _clip(code: Code, a: Any, min: Any = None, max: Any = None) -> Any:
-    for name, bound in (("maximum", min), ("minimum", max)):
+def _clip(
+    code: Code, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    a = _copy(code, a) if isinstance(a, Tensor) else a
+    for name, bound in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
         a = a if bound is None else ufunc(name, code, a, bound)
     return a
 
@@ -383,6 +386,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "norm": _norm,
 }
 _METHODS |= {"fill": _fill, "item": _item}
+_METHODS["transpose"] = lambda code, a, *axes: _transpose(
+    code, a, axes if len(axes) > 1 else (*axes, None)[0]
+)
 _METHODS |= {
     name: lambda code, z: elementwise(code, partial(_conjugate, code), z) for name in ("conj", "conjugate")
 }

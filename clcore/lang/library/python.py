@@ -13,6 +13,7 @@ import numpy as np
 
 from clcore import ir
 from clcore.array.core.ndarray import Array
+from clcore.lang.analysis.formulas import formula
 from clcore.lang.analysis.source import CompileError
 from clcore.lang.emit import iteration
 from clcore.lang.emit.code import Code
@@ -81,7 +82,14 @@ def _extreme(comparison: str, name: str, code: Code, *values: Any) -> Any:
         if all(is_weak(x) and kind_of(x) is int for x in (a, b)):
             return apply_operator(code, f"{name}imum", a, b)
         is_better = apply_operator(code, comparison, b, a).value
-        return branch(code, is_better, [name], lambda: [b], lambda: [a])[0]
+        (found,) = branch(code, is_better, [name], lambda: [b], lambda: [a])
+        if found.dtype in INTEGERS - {"uint64"}:
+            pair = [convert(code, x).value for x in (a, b)]
+            for each in pair:
+                code.learn_order(found.value, each) if name == "min" else code.learn_order(each, found.value)
+            if name == "max" and None not in (most := list(map(code.most, pair))):
+                code.facts.limit(found.value._position, formula("maximum", *most))  # type: ignore[arg-type]
+        return found
 
     return reduce(better, values[0] if len(values) == 1 else values)
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from clcore import ir
+from clcore.ir.dtypes import ITEMSIZES
 from clcore.ir.table import ATOMICS
 from clcore.lang import primitives
 from clcore.lang.analysis.source import CompileError
@@ -25,8 +26,8 @@ from clcore.lang.emit.numbers import (
     python_int,
     select,
 )
+from clcore.lang.emit.sweeps import allocate
 from clcore.lang.emit.tensors import Point, View, operand, storable
-from clcore.lang.library import arrays
 from clcore.lang.library.arrays import constant, dtype_name
 from clcore.schedule.math import elements
 from clcore.schedule.math.sampling import SAMPLERS
@@ -62,12 +63,14 @@ def _fixed_array(space: str, code: Code, shape: Any, dtype: Any) -> View:
     if space == "local":
         _need_kernel(code, "local_array")
     extents = constant("the shape", shape if isinstance(shape, tuple) else (shape,))
-    if not code.ids:
-        return arrays.FUNCTIONS["empty"](code, shape, dtype)  # type: ignore[no-any-return]
     if not all(index(code, extent, "an extent") is not None and extent >= 0 for extent in extents):
         raise CompileError(f"negative dimensions are not allowed; got {shape}")
-    memory = code.parameters.memory(code.key(space), f"{space} array", dtype_name(code, dtype), space)
+    if space == "private":
+        return allocate(code, tuple(map(code.integer, extents)), dtype_name(code, dtype), is_private=True)
+    memory = code.parameters.memory(code.key(space), "local array", dtype_name(code, dtype), space)
     memory.size = int(math.prod(extents))
+    if (nbytes := memory.size * ITEMSIZES[memory.dtype]) > code.machine.local_mem_size:
+        raise CompileError(f"this array has {nbytes} bytes, and the device has {code.machine.local_mem_size}")
     return code.parameters.dense([memory], tuple(map(code.integer, extents)))
 
 
@@ -106,8 +109,12 @@ def _atomic(name: str, code: Code, array: Any, index: Any, *values: Any) -> Numb
     if (code.ids or code.turns) and any(each.space in ("argument", "local") for each in element.memories):
         if element.dtype.startswith("complex") and name != "atomic_add":
             raise CompileError(f"lang.{name}() takes a real array")
+        code.decide_atomic(element.groups, None)
         return element.update(name, Point(()), *operands)
-    old, new = element.at(Point(())), operands[-1]  # No other work-item can reach this element.
+    old = element.at(Point(()))  # No other work-item can reach this element.
+    if not operands:
+        return old
+    new = operands[-1]
     if combine := ATOMICS[name].combine:
         new = apply_ufunc(code, combine, old, new)
     elif len(operands) == 2:
@@ -162,6 +169,7 @@ _EMITTERS: dict[str, Callable[..., Any]] = {
         for name, row in ATOMICS.items()
         if row.operands == 1
     },
+    "atomic_load": lambda code, array, index: _atomic("atomic_load", code, array, index),
     "atomic_compare_exchange": lambda code, array, index, expected, value: _atomic(
         "atomic_compare_exchange", code, array, index, expected, value
     ),

@@ -6,7 +6,7 @@ import ast
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -166,7 +166,7 @@ class Expressions:
             name in ("add", "multiply") and any(isinstance(x, tuple) for x in operands) and not has_tensor
         )
         if is_static(operands) or (is_sequence and all(isinstance(x, tuple | int) for x in operands)):
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), suppress(ZeroDivisionError):  # That line may never run.
                 return function(*operands)
         if name == "matmul":
             return arrays.matmul(self.code, *operands)
@@ -338,12 +338,12 @@ class Expressions:
             raise CompileError(f"{name}() cannot be compiled. {library.advice_for(name)}")
         if not hasattr(function, "nin"):
             return self._call(inner, arguments, keywords)
-        result = elementwise(
-            code, lambda *numbers: convert(code, self._call(inner, numbers, keywords)), *arguments
+        return elementwise(
+            code,
+            lambda *numbers: convert(code, self._call(inner, numbers, keywords)),
+            *arguments,
+            is_plain=False,
         )
-        if isinstance(result, Tensor):
-            result.has_lanes = False
-        return result
 
     def _emit_call(
         self, name: str, emitter: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
@@ -353,16 +353,20 @@ class Expressions:
         except TypeError as error:
             if error.__traceback__ and error.__traceback__.tb_next:  # It is not about the call's form.
                 raise
-            raise CompileError(
-                f"compiled code's {name}() does not take these arguments: {str(error).partition('() ')[2]}"
-            ) from None
+            detail = f": it {str(error).partition('() ')[2]}" if "keyword" in str(error) else ""
+            raise CompileError(f"compiled code's {name}() does not take these arguments{detail}") from None
 
     def _call(self, function: FunctionType, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
         if any(frame.function is function for frame in self.code.frames):
             raise CompileError(f"{function.__name__}() calls itself, which a device cannot do; write a loop")
         bound = inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
+        given = dict(bound.arguments)
         bound.apply_defaults()
-        return self.inline(function, dict(bound.arguments))
+        if len(given) < len(bound.arguments):  # A default may be an array, which must be captured.
+            names = function.__code__.co_varnames[: function.__code__.co_argcount]
+            defaults = outside.read(self.code, function, "__defaults__") or ()
+            given = dict(zip(reversed(names), reversed(defaults), strict=False)) | given
+        return self.inline(function, dict(bound.arguments) | given)
 
 
 def _lazily(selection: Tensor) -> Computed:

@@ -5,29 +5,26 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import replace
 from functools import lru_cache, partial
 from types import CodeType, FunctionType
 from typing import Any
 
 from clcore import ir
-from clcore.ir.dtypes import part_dtype
 from clcore.lang.analysis.liveness import Liveness, Loop, Names, assigned_in, contains, only_updated_in
 from clcore.lang.analysis.source import CompileError, tree_of
 from clcore.lang.emit import sweeps
 from clcore.lang.emit.code import Target, Unreachable
 from clcore.lang.emit.frames import Frame
-from clcore.lang.emit.indexing import is_element
-from clcore.lang.emit.iteration import Range, items_in, unpacked
+from clcore.lang.emit.iteration import Items, Range, items_in
 from clcore.lang.emit.joins import UNBOUND, Join, branch
-from clcore.lang.emit.numbers import INTEGERS, Number, convert, index, is_number, python_int
-from clcore.lang.emit.tensors import Point, Tensor, View, operand
-from clcore.lang.library import arrays
-from clcore.lang.translation.expressions import OPERATORS, Expressions, is_static
-from clcore.schedule.math import elements
+from clcore.lang.emit.numbers import INTEGERS, Number, index, kind_of, python_int
+from clcore.lang.emit.tensors import View, map_leaves, operand
+from clcore.lang.translation import outside
+from clcore.lang.translation.assignments import Assignments
+from clcore.lang.translation.expressions import is_static
 
 _VOTE_EVERY = 1024
-_ATOMIC = {"add": "add", "subtract": "add", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
+_MOST_TURNS, _MOST_UNROLLED_NODES = 8, 1000
 
 
 @lru_cache(512)
@@ -46,13 +43,17 @@ def analysis_of(function: FunctionType) -> tuple[ast.FunctionDef, Liveness]:
 
 def frame_for(function: FunctionType, tree: ast.FunctionDef, liveness: Liveness) -> Frame:
     local = {*function.__code__.co_varnames, *function.__code__.co_cellvars, *liveness.declared}
+    local.update(*map(assigned_in, tree.body))
     return Frame(function, liveness, frozenset(local), {}, tree)
 
 
-class Statements(Expressions):
+class Statements(Assignments):
+    _copies = 1  # How many times the open unrolled loops repeat the present code.
+
     def inline(self, function: FunctionType, arguments: dict[str, Any]) -> Any:
         """Emit a call of a function, and give its result."""
         code, (tree, liveness) = self.code, analysis_of(function)
+        outside.read(code, function, "__code__")  # IPython's autoreload replaces it.
         arguments = {name: sweeps.in_memory(code, value) for name, value in arguments.items()}
         code.frames.append(frame := frame_for(function, tree, liveness))
         frame.names = arguments
@@ -137,99 +138,6 @@ class Statements(Expressions):
         if __debug__ and (test := self.condition(node.test)) is not True:
             self._if(node, test, lambda: None, partial(self._fail, AssertionError, node.msg))
 
-    # Assignment
-
-    def assign(self, target: ast.expr, value: Any) -> None:
-        code = self.code
-        if isinstance(target, ast.Name):
-            value = sweeps.in_memory(code, value)
-            if isinstance(value, Number) and not code.hints.get("cannot raise"):
-                parts = [code.named(target.id, part) for part in elements.parts(value.element)]
-                value = replace(value, element=elements.join(parts))
-            elif isinstance(value, View) and value.memories[0].name in (
-                "temporary",
-                "local array",
-                "private array",
-            ):
-                value.memories[0].name = target.id
-            self.frame.names[target.id] = value
-        elif isinstance(target, ast.Tuple | ast.List) and not any(
-            isinstance(x, ast.Starred) for x in target.elts
-        ):
-            for each, item in zip(
-                target.elts, sweeps.in_memory(code, unpacked(code, value, len(target.elts))), strict=True
-            ):
-                self.assign(each, item)
-        else:
-            array, key = self._target(target)
-            if (
-                isinstance(key, Tensor)
-                and key.dtype == "bool"
-                and len(key.shape) == len(array.shape)
-                and is_number(value := operand(value))
-            ):
-                key, value = (
-                    ...,
-                    arrays.FUNCTIONS["where"](code, key, convert(code, value, array.dtype), array),
-                )
-            if isinstance(value, tuple):
-                value = arrays.FUNCTIONS["array"](code, value, array.dtype)
-            sweeps.assign(code, self.select(array, key), value)
-
-    def _target(self, target: ast.expr) -> tuple[Tensor, Any]:
-        array = self.translate(target.value) if isinstance(target, ast.Subscript) else None
-        if not isinstance(target, ast.Subscript) or not isinstance(array, View):
-            raise CompileError(
-                f"cannot assign to {ast.unparse(target)}; compiled code can change only names and arrays. "
-                "Keep the values in an array, and index it once, as in a[i, j]"
-            )
-        return array, self.translate(target.slice)
-
-    def _Assign(self, node: ast.Assign) -> None:
-        value = self.translate(node.value)
-        value = sweeps.in_memory(self.code, value) if len(node.targets) > 1 else value
-        for target in node.targets:
-            self.assign(target, value)
-
-    def _AnnAssign(self, node: ast.AnnAssign) -> None:
-        if node.value:
-            self.assign(node.target, self.translate(node.value))
-
-    def _AugAssign(self, node: ast.AugAssign) -> None:
-        code, name, key = self.code, OPERATORS[type(node.op)][0], ...
-        if isinstance(node.target, ast.Name):
-            target = self._Name(node.target)
-            if not isinstance(target, View):
-                return self.assign(node.target, self.operate(node.op, target, self.translate(node.value)))
-        else:
-            array, key = self._target(node.target)
-            target = self.select(array, key)
-        is_one = not target.shape and is_element(key)
-        if self._may_collide(target):
-            if name not in _ATOMIC or part_dtype(target.dtype).bits < 32:
-                raise CompileError(
-                    "several turns of the prange may update one element here. That is safe for +=, -=, &=, "
-                    "|= and ^= on 32 or 64 bits. If they never meet, write it as a[k] = a[k] * x"
-                )
-            value = self.translate(node.value)
-            arrays.check_result(
-                code, name, target, self.operate(node.op, convert(code, 1, target.dtype), value)
-            )
-            value = arrays.FUNCTIONS["astype"](code, value, target.dtype)
-            value = self.operate(ast.USub(), value) if name == "subtract" else value
-            return sweeps.assign(code, target, value, f"atomic_{_ATOMIC[name]}")
-        old = target.at(Point(())) if is_one else target
-        result = self.operate(node.op, old, self.translate(node.value))
-        if not is_one:
-            arrays.check_result(code, name, target, result)
-        sweeps.assign(code, target, result)
-
-    def _may_collide(self, target: Any) -> bool:
-        """Whether two turns of a `prange` may update the same element."""
-        view = getattr(target, "view", target)
-        is_shared = any(memory.space == "argument" for memory in view.memories)
-        return is_shared and not view.turns >= set(self.code.turns)
-
     # Control
 
     def changed_by(self, node: ast.stmt) -> Names:
@@ -266,6 +174,13 @@ class Statements(Expressions):
 
     def _For(self, node: ast.For) -> None:
         code, items = self.code, items_in(self.code, self.translate(node.iter))
+        count, size = code.constant(items.count), sum(1 for each in node.body for _ in ast.walk(each))
+        has_jumps = any(contains(each, kind) for each in node.body for kind in (ast.Break, ast.Continue))
+        is_short = (
+            count is not None and count <= _MOST_TURNS and count * size * self._copies <= _MOST_UNROLLED_NODES
+        )
+        if count == 0 or (is_short and not has_jumps):
+            return self._unroll(node, items, count or 0)
         bounds = (
             (items.start, items.stop, items.step) if isinstance(items, Range) and items.counts_up else None
         )
@@ -280,6 +195,25 @@ class Statements(Expressions):
         self.frame.held.append(items.arrays)
         self.loop(node, open_loop, start_turn)
         self.frame.held.pop()
+
+    def _unroll(self, node: ast.For, items: Items, count: int) -> None:
+        """Emit each turn of a short loop. Its counter is then a constant, and its items can vary in type."""
+        code, copies = self.code, self._copies
+
+        def as_constant(x: Any) -> Any:
+            known = code.constant(x.value) if isinstance(x, Number) and kind_of(x) is int else None
+            return x if known is None else known
+
+        with ExitStack() as stack:
+            for listed, entry in ((self.frame.held, items.arrays), (code.loops, code.key("loop"))):
+                listed.append(entry)
+                stack.callback(listed.pop)
+            stack.callback(setattr, self, "_copies", copies)
+            self._copies *= count
+            for turn in range(count):
+                self.assign(node.target, map_leaves(as_constant, items.item(code.integer(turn))))
+                self.block(node.body)
+        self.block(node.orelse)
 
     def _While(self, node: ast.While) -> None:
         code, key = self.code, self.code.key("while")
