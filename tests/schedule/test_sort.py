@@ -95,6 +95,7 @@ def test_no_access_strays_or_races(machine, long, dtype):
 def test_a_network_sorts_rows_that_end_anywhere_in_a_block(queue, vector_bytes, dtype):
     machine, rng = Machine(vector_bytes=vector_bytes), np.random.default_rng(0)
     shapes = [(3, length) for length in (*range(16, 70), 255, 256)] + [(600, 131), (400, 200)]
+    shapes += [(60, 1100), (2, 65_535)] if vector_bytes == 64 else []
     arrays = [awkward(dtype, *shape) for shape in shapes]
     # Rows with only some of the values whose order the network forgets.
     for values in ([0.0, -0.0, 1, -1], [0.0, np.inf, -np.inf], [np.nan, -np.nan, 0.0, 2], [-0.0], [np.nan]):

@@ -83,6 +83,13 @@ def _radix(job: _Job, bits: int, launch: Callable[[list[Argument], list[Argument
         source = [Memory(elements[left % 2]), 0, job.length, job.length, job.flip]
 
 
+def _block_vectors(job: _Job, lanes: int) -> int:
+    """Small blocks pad a short row less and are quicker to build. Large ones pass over a long row less."""
+    if job.length <= 2 * lanes or job.rows * job.length < 1 << 16:
+        return 2
+    return 16 if job.length > 1 << 10 and job.plan.machine.vector_bytes >= 64 else 8  # Half the registers.
+
+
 def _on_cpu(job: _Job) -> None:
     plan, keys, machine = job.plan, job.keys, job.plan.machine
     workers, whole = 4 * machine.compute_units, [*job.source, Memory(job.result), job.rows]
@@ -95,8 +102,7 @@ def _on_cpu(job: _Job) -> None:
     default: CacheSchedule | NetworkSchedule
     # For each element, a network takes log2(length) ** 2 / lanes steps, and a radix sort one for each digit.
     if suits_network and job.length <= 1 << math.isqrt(9 * lanes * keys.bits // 16):
-        # Small blocks pad a short row less, and are quicker to build.
-        default = NetworkSchedule(2 if job.length <= 2 * lanes or job.rows * job.length < 1 << 16 else 8)
+        default = NetworkSchedule(_block_vectors(job, lanes))
     else:
         default = CacheSchedule(11 if keys.bits >= 32 and job.length >= 1 << 11 else 8, 1 << 19)
 
