@@ -166,6 +166,7 @@ def libraries(bench):
         names = [name for name in cle.list_available_devices() if bench.device.name.strip() in name]
         if names:
             cle.select_device(names[0])
+            print(f"pyclesperanto runs on {names[0]}")
             cle.wait_for_kernel_to_finish(True)
             found["pyclesperanto"] = Library(
                 cle, lambda x: cle.push(x.view("uint8") if x.dtype == bool else x), lambda _: None, cle.pull
@@ -199,12 +200,9 @@ def measure(bench, title, row, peers):
             raise SystemExit(f"{title} is wrong")
         else:
             print(f"{title}: {name} is left out, since its result is not SciPy's")
-    return bench.time(
-        contestants,
-        cleanup=harness.wait_until_idle if "SciPy" in contestants else lambda: None,
-        seconds=0.5,
-        rounds=3,
-    )
+    # Only SciPy's cg leaves threads spinning. A pause elsewhere would put the device to sleep.
+    cleanup = harness.wait_until_idle if title.startswith("cg") and not bench.is_gpu else lambda: None
+    return bench.time(contestants, cleanup=cleanup, seconds=0.5, rounds=3)
 
 
 def main():

@@ -1,5 +1,6 @@
 """Window functions, sliding windows and packed bits."""
 
+import numpy as np
 import pytest
 
 import clcore.array as xp
@@ -38,3 +39,15 @@ def test_windows_on_memory_are_read_only():
     assert not windows(a, 2, writeable=False).flags.writeable
     with pytest.raises(ValueError, match="cannot be writeable"):
         windows(a, 2, writeable=True)
+
+
+@pytest.mark.device_only
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_sliding_windows_are_reduced_side_by_side_unless_they_are_few(request, is_gpu):
+    if is_gpu:
+        request.getfixturevalue("gpu_schedules")
+    signal = (np.arange(3003) % 7).astype("float32")
+    for count, along in [(100, False), (2990, True)]:
+        found = xp.correlate(xp.asarray(signal), xp.asarray(signal[:count]))
+        assert f"along={along}" in xp.explain(found, source=False)
+        np.testing.assert_array_equal(np.asarray(found), np.correlate(signal, signal[:count]))

@@ -36,7 +36,7 @@ def test_the_table_is_current():
     assert PAGE.read_text("utf-8") == page_with_table(), __doc__
 
 
-@pytest.mark.parametrize("module", modules(), ids=lambda module: module.__name__)
+@pytest.mark.parametrize("module", list(modules()), ids=lambda module: module.__name__)
 def test_every_name_is_scipys_and_a_missing_one_says_so(module):
     theirs = import_module(module.__name__.removeprefix("clcore."))
     assert [name for name in module.__all__ if not hasattr(theirs, name)] == []

@@ -44,7 +44,6 @@ def doubles():
         pytest.skip("the device has no float64")
 
 
-@pytest.mark.usefixtures("either_schedule")
 @pytest.mark.parametrize(
     "dtype", ["float32", *(pytest.param(x, marks=thorough) for x in ("complex64", "int16"))]
 )
@@ -112,7 +111,15 @@ def test_blocks_are_as_accurate_as_a_sequence_for_a_filter_that_rings():
 
 def test_transfer_functions():
     x, taps = noise(2, 700), theirs.firwin(31, 0.2).astype("float32")
-    for b, a in [(taps[14:17], [2, -1]), (taps, [2]), (taps, [2, -1]), ([1], [1, -1.01, 0]), ([3], [2])]:
+    comb = [1, *[0] * 40, -0.5]
+    for b, a in [
+        (taps[14:17], [2, -1]),
+        (taps, [2]),
+        (taps, [2, -1]),
+        ([1], [1, -1.01, 0]),
+        ([3], [2]),
+        ([1], comb),
+    ]:
         b, a = np.float32(b), np.float32(a)
         agree("lfilter", b, a, x, zi=noise(1, max(len(a), len(b)) - 1), tolerance=1e-4)
     agree("lfilter", taps, np.float32([2, -1]), x[:, :5], zi=noise(2, 30))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as theirs
 
+import clcore as cl
 import clcore.array as xp
 from clcore.scipy import sparse
 
@@ -211,3 +212,29 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@cl.kernel
+def spoil(indices):
+    indices[cl.lang.global_id(0)] = 99
+
+
+WRITES = {
+    "kernel": lambda x: spoil[1](x),
+    "out": lambda x: xp.add(x, 99, out=x),
+    "at": lambda x: xp.add.at(x, [3], 99),
+    "view": lambda x: x.view("uint8").fill(1),
+    "queue": lambda x: x.queue.write(x, np.full(x.shape, 99, x.dtype)),
+}
+
+
+@pytest.mark.parametrize("device_only", [True, False])
+@pytest.mark.parametrize("way", WRITES)
+def test_every_way_to_write_an_index_array_is_noticed(way, device_only):
+    """The kernels check no bounds, so they rely on this."""
+    with xp.device_only(device_only):
+        a, x = ours(messy("csr_array")), np.ones(17, "float32")
+        a @ x
+        WRITES[way](a.indices)
+        with pytest.raises(ValueError, match="outside an axis"):
+            a @ x

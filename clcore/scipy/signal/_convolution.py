@@ -13,13 +13,14 @@ import clcore.array as xp
 from clcore.array import Array
 from clcore.array._support.dtype_rules import wide_dtype, working_dtype
 from clcore.array._support.operands import as_arrays
+from clcore.array.lib.stride_tricks import sliding_window_view
+from clcore.array.products import contract
 from clcore.scipy.fft import next_fast_len
-from clcore.scipy.signal._direct import sliding_sums
 
 _Axes = tuple[int, ...]
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 _BOUNDARIES |= {"pad": "constant", "circular": "wrap", "symmetric": "symmetric"}
-_FFT_COST = 25  # In direct products, for each element and each doubling of the size.
+_FFT_COST = 6  # In direct products, for each element and each doubling of the size.
 
 
 def _pair(in1: Any, in2: Any, mode: str) -> list[Array]:
@@ -44,6 +45,13 @@ def _kept(a: Array, b: Array, mode: str, axes: _Axes) -> list[slice]:
         length = n if mode == "same" else abs(n - m) + 1 if mode == "valid" and axis in axes else full
         parts.append(slice((full - length) // 2, (full - length) // 2 + length))
     return parts
+
+
+def sliding_sums(x: Array, taps: Array) -> Array:
+    """Correlate where the taps lie wholly inside `x`, which has their dtype and rank."""
+    xp.evaluate(x, taps)  # Each element is read many times.
+    windows = sliding_window_view(x, taps.shape)
+    return contract(windows, taps, windows.shape, x.ndim)
 
 
 def _direct(a: Array, b: Array, kept: list[slice], boundary: str = "constant", fill: Any = 0) -> Array:
@@ -133,7 +141,9 @@ def _convolve(a: Array, b: Array, mode: str, method: str) -> Array:
     if method == "direct" or (
         method == "auto" and (is_exact or products <= _FFT_COST * full * math.log2(full))
     ):
-        return _direct(a, b, kept)
+        if a.ndim > 1:
+            return _direct(a, b, kept)
+        return xp.convolve(a, b, mode) if mode == "valid" else xp.convolve(a, b)[kept[0]]
     result = oaconvolve(a, b, mode)
     return (xp.round(result).astype("int64") if is_exact else result).astype(dtype, copy=False)
 

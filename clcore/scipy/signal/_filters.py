@@ -13,7 +13,7 @@ import clcore.array as xp
 from clcore.array import Array
 from clcore.array._support.operands import as_array
 from clcore.scipy.signal._arguments import as_rows, beside, filter_dtype, from_rows, on_host
-from clcore.scipy.signal._direct import sliding_sums
+from clcore.scipy.signal._convolution import sliding_sums
 from clcore.scipy.signal._recursion import run_sections
 
 _MOST_SECTIONS = 8  # Of one kernel.
@@ -62,7 +62,9 @@ def _run_polynomials(b: NDArray[Any], a: NDArray[Any], rows: Array, state: Array
     length, order = rows.shape[1], state.shape[2]
     if not rows.size or 1 < len(a) > len(b) - _LONG_NUMERATOR:
         return run_sections(_as_section(b, a), rows, state)
-    sums = _convolved(rows, b / a[0], length + order) + xp.pad(state[:, 0], {1: (0, length)})
+    sums = _convolved(rows.astype(state.dtype, copy=False), b / a[0], length + order) + xp.pad(
+        state[:, 0], {1: (0, length)}
+    )
     y, final = sums[:, :length], sums[:, None, length:]
     if len(a) > 1:
         y, feedback = run_sections(_as_section(a[:1], a), y, xp.zeros_like(state[..., : len(a) - 1]))
@@ -91,9 +93,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Array | t
     state = (
         xp.zeros(shape, dtype, device=x.device) if zi is None else xp.broadcast_to(zi.astype(dtype), shape)
     )
-    y, final = _run_polynomials(
-        b, a, as_rows(x.astype(dtype, copy=False), axis), as_rows(state, axis)[:, None]
-    )
+    y, final = _run_polynomials(b, a, as_rows(x, axis), as_rows(state, axis)[:, None])
     y = from_rows(y, x.shape, axis)
     return y if zi is None else (y, from_rows(final[:, 0], x.shape, axis))
 
@@ -106,7 +106,7 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Array | tuple[A
     if zi is not None and zi.shape != shape:
         raise ValueError(f"zi must have the shape {shape}; got {zi.shape}")
     dtype = filter_dtype(x, taps, zi)
-    rows = as_rows(x.astype(dtype, copy=False), axis)
+    rows = as_rows(x, axis)
     state = xp.zeros(shape, dtype, device=x.device) if zi is None else zi.astype(dtype)
     y, final = _run_cascade(
         taps, rows, as_rows(state, axis + 1).reshape(len(taps), len(rows), 2).swapaxes(0, 1)

@@ -22,7 +22,8 @@ from clcore import lang
 from clcore.array import Array
 from clcore.scipy.signal._arguments import beside
 
-_LANES, _GROUP, _SAMPLES = 8, 64, 16  # A core's blocks, a GPU's group, and what that reads of each at a time.
+_LANES, _STRETCH = 8, 48  # The blocks that a core filters side by side, and the samples of each at a time.
+_GROUP = 64
 _SHORTEST = 144  # Blocks are this times a power of two, which spreads them over the cache.
 _RADIX, _LEVELS = 16, 4  # A step of the scan joins `_RADIX` states.
 _MOST_STATES, _MOST_GAIN = 32, 4
@@ -43,25 +44,26 @@ def _advance(state: Any, taps: Any, value: Any) -> Any:
 
 
 @lru_cache(64)
-def _kernels(sections: int, order: int) -> tuple[Any, Any]:
+def _kernels(sections: int, order: int, samples: int) -> tuple[Any, Any]:
     """For a core and for a GPU. The sizes are constants, so that the states can stay in registers.
 
     `x` and `y` have the axes (channel, block, time), and `y` may be None. `states` is updated in place.
+    A GPU's group passes `samples` of each of its blocks through local memory at a time.
     """
 
     @lang.kernel(local_size=1, boundscheck=False)
     def filter_on_a_core(y: Any, x: Any, states: Any, taps: Any) -> None:
         first, blocks = lang.global_id(0) * _LANES, x.shape[1]
-        state = lang.private_array((sections, order, _LANES), x.dtype)
-        tile = lang.private_array((_SAMPLES, _LANES), x.dtype)
+        state = lang.private_array((sections, order, _LANES), states.dtype)
+        tile = lang.private_array((_STRETCH, _LANES), states.dtype)
         count = min(_LANES, x.shape[0] * blocks - first)
         state[:] = 0
         tile[:] = 0
         for lane in range(count):
             channel, block = divmod(first + lane, blocks)
             state[:, :, lane] = states[channel, block]
-        for start in range(0, x.shape[2], _SAMPLES):
-            length = min(_SAMPLES, x.shape[2] - start)
+        for start in range(0, x.shape[2], _STRETCH):
+            length = min(_STRETCH, x.shape[2] - start)
             for lane in range(count):
                 channel, block = divmod(first + lane, blocks)
                 for t in range(length):
@@ -81,32 +83,35 @@ def _kernels(sections: int, order: int) -> tuple[Any, Any]:
     @lang.kernel(local_size=_GROUP, boundscheck=False)
     def filter_in_a_group(y: Any, x: Any, states: Any, taps: Any) -> None:
         me, first, blocks = lang.local_id(0), lang.group_id(0) * _GROUP, x.shape[1]
-        state = lang.private_array((sections, order), x.dtype)
-        tile = lang.local_array((_GROUP, _SAMPLES + 1), x.dtype)
+        state = lang.private_array((sections, order), states.dtype)
+        tile = lang.local_array((_GROUP, samples + 1), states.dtype)
         count = min(_GROUP, x.shape[0] * blocks - first)
         own = divmod(first + me, blocks)
+        places = lang.local_array((_GROUP, 2), "int64")
+        places[me] = own
         if me < count:
             state[:] = states[own]
-        for start in range(0, x.shape[2], _SAMPLES):
-            length, column = min(_SAMPLES, x.shape[2] - start), me % _SAMPLES
-            for turn in range(_SAMPLES):  # Neighbours read neighbouring samples.
-                line = turn * (_GROUP // _SAMPLES) + me // _SAMPLES
+        lang.barrier()
+        for start in range(0, x.shape[2], samples):
+            length, column = min(samples, x.shape[2] - start), me % samples
+            for turn in range(samples):  # Neighbours read neighbouring samples.
+                line = turn * (_GROUP // samples) + me // samples
                 if line < count and column < length:
-                    channel, block = divmod(first + line, blocks)
-                    tile[line, column] = x[channel, block, start + column]
+                    tile[line, column] = x[places[line, 0], places[line, 1], start + column]
             lang.barrier()
             if me < count:
                 for t in range(length):
                     tile[me, t] = _advance(state, taps, tile[me, t])
             lang.barrier()
             if y is not None:
-                for turn in range(_SAMPLES):
-                    line = turn * (_GROUP // _SAMPLES) + me // _SAMPLES
+                for turn in range(samples):
+                    line = turn * (_GROUP // samples) + me // samples
                     if line < count and column < length:
-                        channel, block = divmod(first + line, blocks)
-                        y[channel, block, start + column] = tile[line, column]
+                        y[places[line, 0], places[line, 1], start + column] = tile[line, column]
         if me < count:
-            states[own] = state
+            for section in range(sections):
+                for k in range(order):
+                    states[own][section, k] = state[section, k]
 
     return filter_on_a_core, filter_in_a_group
 
@@ -183,27 +188,30 @@ def _plan(taps: NDArray[Any], x: Array) -> Any:
 
 
 def _run(y: Array | None, x: Array, states: Array, taps: Array) -> None:
-    on_a_core, in_a_group = _kernels(*states.shape[2:])
+    machine = x._engine.planner.machine
+    has_room = 20 * _GROUP * states.itemsize <= machine.local_mem_size
+    on_a_core, in_a_group = _kernels(*states.shape[2:], 16 if has_room else 4)
     lines = x.shape[0] * x.shape[1]
-    launch = in_a_group[lines] if x._engine.planner.machine.is_gpu else on_a_core[-(-lines // _LANES)]
+    launch = in_a_group[lines] if machine.is_gpu else on_a_core[-(-lines // _LANES)]
     launch(y, x, states, taps)
 
 
 def run_sections(taps: NDArray[Any], x: Array, state: Array) -> tuple[Array, Array]:
     """Filter the rows of `x`, and return the result and the final state.
 
-    `taps` has the shape (sections, 2, order + 1), and `state` (channels, sections, order).
+    `taps` has the shape (sections, 2, order + 1), and `state` (channels, sections, order) and the
+    result's dtype.
     """
-    taps, y = taps.astype(x.dtype), xp.empty(x.shape, x.dtype, device=x.device)
+    taps, y = taps.astype(state.dtype), xp.empty(x.shape, state.dtype, device=x.device)
     if not x.size:
         return y, state.copy()
-    on_device, done, last = beside(x, taps), 0, state[:, None]
+    on_device, done, last = beside(y, taps), 0, state[:, None]
     if plan := _plan(taps, x):
         (length, levels), channels = plan, len(x)
         count = x.shape[1] // length
-        done, powers = count * length, beside(x, levels)
+        done, powers = count * length, beside(y, levels)
         blocks, results = (each[:, :done].reshape(channels, count, length) for each in (x, y))
-        states = xp.zeros((channels, count, *state.shape[1:]), x.dtype, device=x.device)
+        states = xp.zeros((channels, count, *state.shape[1:]), state.dtype, device=x.device)
         states[:, 0] = state
         _run(None, blocks[:, :-1], states[:, 1:], on_device)
         flat = states.reshape(channels, count, -1)

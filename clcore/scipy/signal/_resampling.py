@@ -18,11 +18,11 @@ _BACKGROUNDS: dict[str, Any] = {"mean": xp.mean, "median": xp.median, "minimum":
 _PADS = ("constant", "edge", "wrap", "symmetric", "reflect", "antireflect", "line")
 
 
-@lang.jit
+@lang.jit(boundscheck=False)
 def _polyphase(out: Any, x: Any, phases: Any, down: Any, delay: Any) -> None:
     for row, m in lang.prange(out.shape):
         first, phase = divmod(np.int64(m) * down + delay, phases.shape[0])
-        out[row, m] = (x[row, first : first + phases.shape[1]] * phases[phase]).sum()
+        out[row, m] = x[row, first : first + phases.shape[1]] @ phases[phase]
 
 
 def _extended(rows: Array, before: int, after: int, padtype: str, cval: Any) -> Array:

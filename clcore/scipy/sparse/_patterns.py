@@ -19,11 +19,14 @@ class Version:
     def __init__(self, *arrays: Array) -> None:
         xp.evaluate(*arrays)
         # A write to an array, through any view, clears its facts.
-        self._marks = [(x, x.shape, facts_of(x).setdefault("version", object())) for x in arrays]
+        self._marks = [
+            (x, (x.shape, x.strides, x.dtype), facts_of(x).setdefault("version", object())) for x in arrays
+        ]
 
     def holds(self, *arrays: Array) -> bool:
-        for x, (known, shape, mark) in zip(arrays, self._marks, strict=True):
-            if x is not known or x.shape != shape or facts_of(x).get("version") is not mark:
+        for x, (known, layout, mark) in zip(arrays, self._marks, strict=True):
+            is_same = x is known and (x.shape, x.strides, x.dtype) == layout
+            if not is_same or facts_of(x).get("version") is not mark:
                 return False
         return True
 

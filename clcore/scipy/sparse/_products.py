@@ -13,9 +13,10 @@ import clcore.array as xp
 from clcore import lang
 from clcore.array import Array
 
-_TILE, _LONG_ROW = 896, 128
+_TILE, _LONG_ROW = 832, 128
 _ROOM = _TILE + _LONG_ROW  # The most entries of a tile.
-_GROUP, _RUN = 128, 16
+_GROUP = 64
+_RUN = _ROOM // _GROUP  # It is odd, which spreads the runs over the banks of local memory.
 _MANY_COLUMNS = 16
 
 
@@ -35,7 +36,7 @@ def _walk(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any, tile: Any) -> N
     carries[tile] = total
 
 
-@lang.kernel(local_size=1)
+@lang.kernel(local_size=1, boundscheck=False)
 def _tile_on_a_core(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> None:
     tile = lang.global_id(0)
     if x.ndim == 1:
@@ -54,37 +55,35 @@ def _tile_on_a_core(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> No
             carries[tile] += data[at] * x[indices[at]]
 
 
-@lang.kernel
+@lang.kernel(boundscheck=False)
 def _tile_across_columns(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> None:
     tile, column = divmod(lang.global_id(0), x.shape[1])
     _walk(y[:, column], carries[:, column], x[:, column], matrix, tiles, tile)
 
 
-@lang.kernel(local_size=_GROUP)
+@lang.kernel(local_size=_GROUP, boundscheck=False)
 def _tile_in_a_group(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> None:
     """The group reads a tile's entries in order. Sums of runs of their products shorten the longer rows."""
     data, indices, indptr = matrix
     rows, starts = tiles
-    products, runs = lang.local_array(_ROOM, y.dtype), lang.local_array(_ROOM // _RUN, y.dtype)
+    products, runs = lang.local_array(_ROOM, y.dtype), lang.local_array(_GROUP, y.dtype)
     me = lang.local_id(0)
     tile, column = divmod(lang.group_id(0), x.shape[1])
-    first, last, base = rows[tile], rows[tile + 1], starts[tile]
-    count = starts[tile + 1] - base
-    for turn in range(_ROOM // _GROUP):
-        at, product = turn * _GROUP + me, y.dtype.type(0)
-        if at < count:
-            product = data[base + at] * x[indices[base + at], column]
-        products[at] = product
+    first, last, base = int(rows[tile]), int(rows[tile + 1]), int(starts[tile])
+    count = int(starts[tile + 1]) - base
+    for turn in range(_RUN):
+        # Places beyond the tile repeat its last entry, unused, so that no branch holds the loads back.
+        entry = max(base + min(turn * _GROUP + me, count - 1), 0)
+        products[turn * _GROUP + me] = data[entry] * x[indices[entry], column]
     lang.barrier()
-    if me < _ROOM // _RUN:
-        total = y.dtype.type(0)
-        for step in range(_RUN):  # Each starts elsewhere, to use another bank of local memory.
-            total += products[me * _RUN + (step + me) % _RUN]
-        runs[me] = total
+    total = y.dtype.type(0)
+    for step in range(_RUN):
+        total += products[me * _RUN + step]
+    runs[me] = total
     lang.barrier()
     for row in range(first + me, last + 1, _GROUP):
-        at = 0 if row == first else int(indptr[row] - base)
-        stop = count if row == last else indptr[row + 1] - base
+        at = 0 if row == first else int(indptr[row]) - base
+        stop = count if row == last else int(indptr[row + 1]) - base
         total = y.dtype.type(0)
         while at < stop:
             if at % _RUN == 0 and at + _RUN <= stop:
@@ -112,8 +111,13 @@ def _add_carries(y: Any, carries: Any, rows: Any) -> None:
         y[row, column] = total
 
 
+def _unsigned(indices: Array) -> Array:
+    """A kernel need not test whether these count from the end."""
+    return indices.view("uint32") if indices.dtype == "int32" else indices
+
+
 class Lines:
-    """The checked index arrays of compressed rows."""
+    """The index arrays of compressed rows. They must have been checked, since the kernels trust them."""
 
     def __init__(self, indptr: Array, indices: Array) -> None:
         self.indptr, self.indices = indptr, indices
@@ -128,7 +132,8 @@ class Lines:
         inside = goals - rows - indptr[rows]
         is_split = inside > _LONG_ROW
         starts = indptr[rows] + xp.where(is_split, inside, 0)
-        return (rows, starts.astype(self.indptr.dtype)), bool(is_split.any())
+        dtype = "uint32" if max(count, self.indices.size) < 2**31 else "int64"
+        return (rows.astype(dtype), starts.astype(dtype)), bool(is_split.any())
 
     def times(self, data: Array, x: Array) -> Array:
         """The product with a vector or a matrix."""
@@ -136,9 +141,10 @@ class Lines:
         if not data.size or not x.size:
             return xp.zeros(shape, dtype, device=data.device)
         x, (tiles, is_split) = x.astype(dtype, copy=False), self._tiles
-        count, matrix = tiles[0].size - 1, (data, self.indices, self.indptr)
+        count, matrix = tiles[0].size - 1, (data, _unsigned(self.indices), _unsigned(self.indptr))
         y, carries = (xp.empty((n, *shape[1:]), dtype, device=data.device) for n in (shape[0], count))
-        is_gpu = data._engine.planner.machine.is_gpu
+        machine = data._engine.planner.machine
+        is_gpu, has_room = machine.is_gpu, (_ROOM + _GROUP) * dtype.itemsize <= machine.local_mem_size
         if x.ndim == 2 and (not is_gpu or x.shape[1] >= _MANY_COLUMNS):
             x = xp.ascontiguousarray(x)
         if not is_gpu:
@@ -146,7 +152,7 @@ class Lines:
         if is_gpu or is_split:
             columns = [each if each.ndim == 2 else each[:, None] for each in (y, carries, x)]
             width = columns[0].shape[1]
-            if is_gpu and width >= _MANY_COLUMNS:
+            if is_gpu and (width >= _MANY_COLUMNS or not has_room):
                 _tile_across_columns[count * width](*columns, matrix, tiles)
             elif is_gpu:
                 _tile_in_a_group[count * width * _GROUP](*columns, matrix, tiles)

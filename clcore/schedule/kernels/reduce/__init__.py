@@ -31,7 +31,11 @@ def _lies_along(fused: FusedLoop, view: View) -> bool | None:
     """Whether a view's nearest elements are in one row. None if it is broadcast either way."""
     kept = [abs(stride) for stride in view.strides[: -fused.row_rank] if stride]
     row = [abs(stride) for stride in view.strides[-fused.row_rank :] if stride]
-    return min(row) <= min(kept) if kept and row else None
+    if not (kept and row):
+        return None
+    if min(row) == min(kept):  # These are sliding windows. Side by side, their sums need no combining.
+        return fused.shape[-fused.row_rank - 1] < max(fused.shape[-1], 64)
+    return min(row) < min(kept)
 
 
 def _goes_along(fused: FusedLoop) -> bool:
