@@ -191,6 +191,14 @@ def any_iterable_of_the_outermost_loop(v, n, nothing):
             array[i] += 1
 
 
+@program(V, 1)
+def errors_in_turns_that_skip_them(v, first):
+    for i in range(v.size):
+        for k in range(3):
+            if first <= k < first + 1:
+                v[i] += math.log(k) + 1 / k + (8 >> k - 1) + STEPS[k + 2][0]
+
+
 # Numbers
 
 

@@ -83,6 +83,13 @@ def is_static(value: Any) -> bool:
     return not any(isinstance(x, Number | Tensor | Items) for x in parts)
 
 
+@contextmanager
+def _folding() -> Iterator[None]:
+    """Compute with constants. An error is left to the device, since its line may never run."""
+    with np.errstate(all="ignore"), suppress(ArithmeticError, ValueError):
+        yield
+
+
 class Expressions:
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -166,7 +173,7 @@ class Expressions:
             name in ("add", "multiply") and any(isinstance(x, tuple) for x in operands) and not has_tensor
         )
         if is_static(operands) or (is_sequence and all(isinstance(x, tuple | int) for x in operands)):
-            with np.errstate(all="ignore"), suppress(ZeroDivisionError):  # That line may never run.
+            with _folding():
                 return function(*operands)
         if name == "matmul":
             return arrays.matmul(self.code, *operands)
@@ -304,7 +311,7 @@ class Expressions:
             return value
         if not isinstance(container, tuple):
             raise CompileError(f"cannot index {describe(container)} here; use an array or a tuple")
-        if is_static(key):
+        if is_static(key) and (not isinstance(key, int) or not container or -len(container) <= key < len(container)):
             return container[key]
         length = code.integer(len(container))
         position = checked_index(code, index(code, operand(key)), length, "a tuple")[0]
@@ -328,7 +335,7 @@ class Expressions:
         if isinstance(function, arrays.Method):
             return self._emit_call(name, function, arguments, keywords)
         if library.is_foldable(function) and is_static((arguments, *keywords.values())):
-            with np.errstate(all="ignore"):
+            with _folding():
                 if not isinstance(value := function(*arguments, **keywords), np.ndarray):
                     return value
         if emitter := library.emitter_of(function):
