@@ -326,6 +326,15 @@ def every_kind_of_slice(a):
     return out
 
 
+@program(V, 2**63 - 1, -(2**63))
+def the_largest_bounds(v, most, least):
+    for i in cl.prange(most - 3, most):
+        v[most - i] += 1
+    for i in range(v.size):
+        v[least:most] += v[i:most].size
+        v[i // 2 : i] = v[least:most:most] * 2
+
+
 @program(M, V, T)
 def broadcasting(m, v, t):
     for i in range(1, 4):

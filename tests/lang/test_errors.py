@@ -208,6 +208,12 @@ def test_unsupported_code_shows_its_line_and_a_remedy(statement):
     assert a.tolist() == [1] * 3
 
 
+def test_an_int_that_needs_more_than_64_bits_is_refused():
+    function = cl.jit(loop_over("a[i] = int(m[0]) % n"))
+    with pytest.raises(OverflowError, match="cannot hold this uint64"):
+        function(np.zeros(1, "int32"), np.array([1 << 63], "uint64"), 10)
+
+
 def test_a_number_is_unbound_after_its_loop_has_failed():
     @cl.jit
     def total(a):

@@ -81,6 +81,10 @@ class Facts:
         """The form of op a less op b, plus a constant."""
         return combined(combined(self.form(a), 1, self.form(b), -1), 1, {ONE: plus}, 1)
 
+    def _cannot_wrap(self, position: int) -> bool:
+        self.bounds(position)
+        return self._ranges.exact[position] or self._ops[position].code == "floor_divide"
+
     def host_formula(self, position: int) -> Formula | None:
         if position not in self.on_host:
             op, found = self._ops[position], None
@@ -88,7 +92,7 @@ class Facts:
                 found = self.host_formula(self.copies[position])
             elif op.code == "const" and op.dtype.kind == "i":
                 found = op.attr
-            elif op.code in OPERATIONS and op.dtype == "int64":
+            elif op.code in OPERATIONS and op.dtype == "int64" and self._cannot_wrap(position):
                 operands = [each for arg in op.args if (each := self.host_formula(arg)) is not None]
                 found = formula(op.code, *operands) if len(operands) == 2 else None
             elif op.code == "cast" and op.dtype == "int64":
@@ -276,7 +280,8 @@ class Facts:
                 # A bound that fell with each turn of a loop would never settle.
                 rest = max(rest, 0) if isinstance(rest, int) and own is None else rest
                 found.append(formula("add", formula("multiply", most, c), rest))
-        for fact in (*reversed(self._known[atom]), *self._interval(atom)[: c < 0]) if own is None else ():
+        has_floor = c < 0 and self.bounds(atom)[0] > -_MODEST
+        for fact in (*reversed(self._known[atom]), *self._interval(atom)[:has_floor]) if own is None else ():
             if (
                 fact[atom] * c < 0
                 and (most := self._most(combined(form, abs(fact[atom]), fact, abs(c)))) is not None

@@ -28,6 +28,7 @@ ON_HOST = NotImplemented  # The result for a loop that Python should run, as a l
 UNMET = object()  # The result if the call does not meet the kernel's preconditions.
 REFUSED = object()  # The result if the kernel does not fit the device or the call, so that another must.
 
+cdef long long LARGEST = (1 << 63) - (1 << 20)
 cdef dict unchecked = kernel_errors.unchecked
 
 
@@ -207,14 +208,16 @@ cdef class Launcher:
 
 cdef int evaluate(const Step *steps, int count, leaves, const long long *size, long long *values) except -1:
     cdef long long a, b
+    cdef double exact
     cdef int index, operation
     for index in range(count):
         operation, a, b = steps[index].operation, steps[index].first, steps[index].second
         if operation > SIZE:
             a, b = values[a], values[b]
-            if operation <= MULTIPLY and (
-                    fabs(<double>a * b) if operation == MULTIPLY else fabs(a) + fabs(b)) >= 2.0 ** 63:
-                raise OverflowError("the size of a loop or of a temporary array does not fit 64 bits")
+            exact = <double>a * b if operation == MULTIPLY else a + (1.0 if operation == ADD else -1.0) * b
+            if operation <= MULTIPLY and fabs(exact) >= LARGEST:  # Only a loose bound is so large.
+                values[index] = LARGEST if exact > 0 else -LARGEST
+                continue
         if operation == CONSTANT:
             values[index] = a
         elif operation == OFFSET:

@@ -120,6 +120,9 @@ def convert(code: Code, x: Any, dtype: str | None = None) -> Number:
 
 def weak(code: Code, x: Any, kind: type) -> Number:
     """A number as a Python bool, int, float or complex."""
+    if kind is int and dtype_of(code, x) == "uint64":
+        message = "in compiled code an int is an int64, which cannot hold this uint64"
+        code.require(convert(code, x).value < 1 << 63, OverflowError, message)
     return replace(convert(code, x, default_dtype(code, kind)), is_weak=True)
 
 
