@@ -225,6 +225,15 @@ def a_hash_in_uint64(data):
     return h
 
 
+@program(BYTES)
+def hashes_in_pythons_ints(data):
+    h = x = 2166136261
+    for b in data:
+        h = (h * 0x9E3779B97F4A7C1 + (int(b) << 60) ^ h) & 0xFFFFFFFFFFFF
+        x = (6364136223846793005 * x + h) % 2**48
+    return h, x
+
+
 @program(INTS)
 def integer_arithmetic(a):
     out = np.zeros_like(a, shape=(a.size, 12))

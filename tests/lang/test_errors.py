@@ -208,6 +208,15 @@ def test_unsupported_code_shows_its_line_and_a_remedy(statement):
     assert a.tolist() == [1] * 3
 
 
+@pytest.mark.parametrize("step", ["n *= i + 2", "n += n + 1", "n = -n - (n + 1) - n", "n <<= i", "n = 3**i"])
+def test_an_int_is_exact_until_it_overflows(step):
+    function = defined(f"def f(n, turns):\n    for i in range(turns):\n        {step}\n    return n\n")["f"]
+    turns, jitted = next(k for k in range(99) if abs(function(5, k)) >= 1 << 63), cl.jit(function)
+    assert jitted(5, turns - 1) == function(5, turns - 1)
+    with pytest.raises(OverflowError, match="does not fit 64 bits"):
+        jitted(5, turns)
+
+
 def test_an_int_that_needs_more_than_64_bits_is_refused():
     function = cl.jit(loop_over("a[i] = int(m[0]) % n"))
     with pytest.raises(OverflowError, match="cannot hold this uint64"):

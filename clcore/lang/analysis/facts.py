@@ -81,7 +81,7 @@ class Facts:
         """The form of op a less op b, plus a constant."""
         return combined(combined(self.form(a), 1, self.form(b), -1), 1, {ONE: plus}, 1)
 
-    def _cannot_wrap(self, position: int) -> bool:
+    def cannot_wrap(self, position: int) -> bool:
         self.bounds(position)
         return self._ranges.exact[position] or self._ops[position].code == "floor_divide"
 
@@ -92,7 +92,7 @@ class Facts:
                 found = self.host_formula(self.copies[position])
             elif op.code == "const" and op.dtype.kind == "i":
                 found = op.attr
-            elif op.code in OPERATIONS and op.dtype == "int64" and self._cannot_wrap(position):
+            elif op.code in OPERATIONS and op.dtype == "int64" and self.cannot_wrap(position):
                 operands = [each for arg in op.args if (each := self.host_formula(arg)) is not None]
                 found = formula(op.code, *operands) if len(operands) == 2 else None
             elif op.code == "cast" and op.dtype == "int64":

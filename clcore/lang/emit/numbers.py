@@ -30,6 +30,8 @@ _NARROW = {"float64": "float32", "complex128": "complex64"}
 _PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 _NOT_NEGATIVE = dict.fromkeys(("left_shift", "right_shift"), "negative shift count")
 _NOT_NEGATIVE["power"] = "an int to a negative power would be a float; make the base a float, as in 2.0 ** n"
+_GROWING = ("add", "subtract", "multiply", "power", "left_shift")
+_OVERFLOW = "this int does not fit 64 bits. To keep its low bits, use np.uint64, or `&` in this expression"
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 
 
@@ -198,8 +200,29 @@ def _comparable(code: Code, *operands: Any) -> tuple[Any, ...]:
     )
 
 
-def apply_operator(code: Code, name: str, *operands: Any) -> Number:
-    """The Python operator that a ufunc stands for. Between Python numbers it gives a Python number."""
+def _require_no_overflow(code: Code, name: str, result: ir.Value, *operands: Any) -> None:
+    """Python's ints have no limit, so one that leaves 64 bits is an error and does not wrap."""
+    a, b = (convert(code, x).value for x in operands)
+    least_reach = min(max(map(abs, bounds_of(code, x))) for x in operands)
+    # Adding a modest number, as a counter does, would take billions of steps to overflow.
+    if code.facts.cannot_wrap(result._position) or (name in ("add", "subtract") and least_reach <= 1 << 32):
+        return
+    if name == "power":
+        fits = abs(a.astype("float32")) ** b.astype("float32") < 0.9999 * 2.0**63
+    elif name == "multiply":
+        fits = ir.multiply_high(a, b) == result >> 63
+    elif name == "left_shift":
+        fits = result >> b == a
+    else:
+        fits = (a ^ result) & (b ^ result if name == "add" else a ^ b) >= 0
+    code.require(fits, OverflowError, _OVERFLOW)
+
+
+def apply_operator(code: Code, name: str, *operands: Any, may_wrap: bool = False) -> Number:
+    """The Python operator that a ufunc stands for. Between Python numbers it gives a Python number.
+
+    An int `may_wrap` if only its low bits are used.
+    """
     if not all(map(is_weak, operands)):
         return apply_ufunc(code, name, *operands)
     if name not in _BITWISE or any(kind_of(x) is not bool for x in operands):
@@ -212,7 +235,10 @@ def apply_operator(code: Code, name: str, *operands: Any) -> Number:
     elif name in ("divide", "floor_divide", "remainder") and kind_of(last) is int:
         divisor = convert(code, last).value
         code.require((divisor > 0) | (divisor < 0), ZeroDivisionError, "division by zero")
-    return replace(apply_ufunc(code, name, *operands), is_weak=True)
+    result = apply_ufunc(code, name, *operands)
+    if result.dtype == "int64" and name in _GROWING and code.is_checked and not may_wrap:
+        _require_no_overflow(code, name, result.value, *operands)
+    return replace(result, is_weak=True)
 
 
 def select(code: Code, condition: ir.Value, a: Any, b: Any, dtype: str) -> Number:

@@ -70,6 +70,7 @@ _UNSUPPORTED = {
 }
 # The Python inside these is not meant to be compiled, so an error should name the call.
 _LIBRARIES = ("numpy.", "scipy.", "clcore.array.", "numba.", "random.", "statistics.")
+_MODULAR = (ast.Add, ast.Sub, ast.Mult, ast.LShift, ast.Pow, ast.BitXor, ast.BitOr)
 _USER_ERRORS = (TypeError, ValueError, ArithmeticError, LookupError)
 
 
@@ -93,6 +94,7 @@ def _folding() -> Iterator[None]:
 class Expressions:
     def __init__(self, code: Code) -> None:
         self.code = code
+        self._modular: set[ast.AST] = set()
 
     @property
     def frame(self) -> Frame:
@@ -167,7 +169,7 @@ class Expressions:
     # Operators
 
     def operate(self, op: ast.AST, *operands: Any) -> Any:
-        name, function = OPERATORS[type(op)]
+        (name, function), may_wrap = OPERATORS[type(op)], self.frame.node in self._modular
         has_tensor = any(isinstance(x, Tensor) for x in operands)
         is_sequence = (
             name in ("add", "multiply") and any(isinstance(x, tuple) for x in operands) and not has_tensor
@@ -183,10 +185,32 @@ class Expressions:
             pairs = [partial(self.operate, ast.Eq(), *pair) for pair in zip(*operands, strict=False)]
             is_same = self._junction(True, [lambda: len(operands[0]) == len(operands[1]), *pairs], True)
             return is_same if name == "equal" else self._not(is_same)
-        return elementwise(self.code, partial(apply_operator, self.code, name), *operands)
+        return elementwise(self.code, partial(apply_operator, self.code, name, may_wrap=may_wrap), *operands)
 
     def _BinOp(self, node: ast.BinOp) -> Any:
+        if isinstance(node.op, ast.BitAnd) or (
+            isinstance(node.op, ast.Mod) and self._is_power_of_two(node.right)
+        ):
+            self._mark_modular(node.left)
+            self._mark_modular(node.right)
         return self.operate(node.op, self.translate(node.left), self.translate(node.right))
+
+    def _is_power_of_two(self, node: ast.expr) -> bool:
+        is_plain = not any(isinstance(each, ast.Call | ast.Subscript) for each in ast.walk(node))
+        return (
+            is_plain
+            and isinstance(value := self.translate(node), int)
+            and value > 0
+            and value.bit_count() == 1
+        )
+
+    def _mark_modular(self, node: ast.expr) -> None:
+        """Only the low bits of this node are used, and so only those of its operands, for some operators."""
+        if isinstance(node, ast.BinOp) and isinstance(node.op, _MODULAR):
+            self._modular.add(node)
+            self._mark_modular(node.left)
+            if not isinstance(node.op, ast.LShift | ast.Pow):
+                self._mark_modular(node.right)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
@@ -311,7 +335,9 @@ class Expressions:
             return value
         if not isinstance(container, tuple):
             raise CompileError(f"cannot index {describe(container)} here; use an array or a tuple")
-        if is_static(key) and (not isinstance(key, int) or not container or -len(container) <= key < len(container)):
+        if is_static(key) and (
+            not isinstance(key, int) or not container or -len(container) <= key < len(container)
+        ):
             return container[key]
         length = code.integer(len(container))
         position = checked_index(code, index(code, operand(key)), length, "a tuple")[0]
