@@ -60,7 +60,7 @@ def findings(scenario, folder, module="tests.codegen.test_oclgrind"):
     """Oclgrind exits with 0 whatever it finds, so its log is the verdict."""
     log = folder / "oclgrind.log"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(folder), "CLCORE_DEVICE": "Oclgrind"}
+    environment |= {"CLCORE_CACHE_DIR": str(folder), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
     # Unoptimized, every access in the source is made. Oclgrind also miscomputes some optimized vector code.
     options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
     result = subprocess.run(

@@ -28,7 +28,7 @@ def test_a_missing_barrier_would_be_found(tmp_path):
 def run(folder, choice):
     log = folder / "oclgrind.log"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(folder), "CLCORE_DEVICE": "Oclgrind"}
+    environment |= {"CLCORE_CACHE_DIR": str(folder), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
     options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
     command = ["oclgrind", *options, sys.executable, "-m", "tests.lang.test_oclgrind", choice]
     result = subprocess.run(

@@ -16,7 +16,7 @@ from tests.schedule.by_hand import GPU, SMALL_GPU, on_device, ranked, scan, scat
 def test_kernels_run_clean(tmp_path):
     log = tmp_path / "oclgrind.log"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind"}
+    environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
     options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
     command = ["oclgrind", *options, sys.executable, "-m", "tests.schedule.test_scan_sort_scatter_oclgrind"]
     result = subprocess.run(

@@ -350,7 +350,7 @@ def test_a_gpu_s_kernels(gpu_schedules, monkeypatch):
 def test_the_kernels_run_clean_under_oclgrind(tmp_path):
     log = tmp_path / "oclgrind.log"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind"}
+    environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
     options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
     command = ["oclgrind", *options, sys.executable, "-m", "tests.scipy.test_filters"]
     result = subprocess.run(

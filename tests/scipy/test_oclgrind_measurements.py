@@ -15,7 +15,7 @@ from clcore.array.core.engine import engine_for
 def test_the_kernels_run_clean(tmp_path):
     log = tmp_path / "oclgrind.log"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind"}
+    environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
     options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
     command = ["oclgrind", *options, sys.executable, "-m", f"tests.scipy.{Path(__file__).stem}"]
     result = subprocess.run(
