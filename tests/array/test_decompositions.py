@@ -208,6 +208,21 @@ def test_ranks_of_nans_are_an_error():
     assert np.isnan(call("pinv", a)).all()
 
 
+def test_lapack_is_not_given_an_infinity_on_which_it_would_never_return(run_python):
+    script = """
+        import numpy as np
+        import pytest
+        import clcore.array as xp
+
+        a = np.random.default_rng(0).random((3, 3), "float32")
+        a[0, 0] = np.inf
+        for name, operands in (("svd", [a]), ("pinv", [a]), ("lstsq", [a, a[:, 1]])):
+            with pytest.raises(np.linalg.LinAlgError, match="infinity"):
+                getattr(xp.linalg, name)(*operands)
+    """
+    run_python(script, timeout=60, CLCORE_DEVICE_ONLY="0", CLCORE_EAGER=None)
+
+
 def test_eigh_reads_one_triangle_and_svd_can_use_it():
     a = matrix(2, 5, 5, dtype="complex64")
     whole, junk = a + a.conj().mT, np.tril(np.full((5, 5), np.nan, "float32"), -1)
@@ -260,6 +275,25 @@ def test_least_squares_keeps_the_rank_of_a_long_system_and_finds_an_exact_loss()
     np.testing.assert_allclose(solution, [1, 2, 1], rtol=1e-3)
     with pytest.raises(np.linalg.LinAlgError, match="as many rows"):
         call("lstsq", a, a[1:])
+
+
+def test_least_squares_finds_the_coefficients_of_small_columns():
+    supported("float64")
+    sizes = np.logspace(0, -13, 40)
+    a = matrix(40, 40) * sizes
+    np.testing.assert_allclose(call("lstsq", a, a @ (1 / sizes), 1e-17)[0], 1 / sizes, rtol=1e-9)
+
+
+def test_least_squares_is_not_spoiled_by_a_residual_that_overflows():
+    supported("float64")
+    a, b = np.array([[1, 1], [1, 1 + 2.0**-30]]) * 2.0**1000, np.array([0, 2.0**1000])
+    np.testing.assert_allclose(call("lstsq", a, b)[0], [-(2.0**30), 2.0**30], rtol=1e-5)
+
+
+@pytest.mark.parametrize("order", [None, -2, 1, "fro", "nuc"])
+def test_the_condition_number_is_nan_only_for_a_matrix_with_a_nan(order):
+    a = np.array([[[x, 1], [1, 2]] for x in (np.inf, np.nan)], "float32")
+    np.testing.assert_array_equal(call("cond", a, order), [np.inf, np.nan])
 
 
 @pytest.mark.parametrize("name", ["qr", "eigh", "eigvalsh", "svd", "svdvals"])

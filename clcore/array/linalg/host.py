@@ -56,6 +56,13 @@ def _readable(x: Array, mappings: ExitStack) -> NDArray[Any]:
     return mappings.enter_context(map_memory(queue, buffer, x.dtype, x.shape, "r", 0, None, True, True))
 
 
+def _refuse_endless(name: str, a: NDArray[Any], options: dict[str, Any]) -> None:
+    """Given an infinity, LAPACK's iteration for singular vectors may never end, and cannot be interrupted."""
+    finds_vectors = name in ("svd", "pinv", "lstsq") and options.get("compute_uv", True)
+    if finds_vectors and not options.get("hermitian") and not np.isfinite(a).all():
+        raise np.linalg.LinAlgError("SVD did not converge, since the matrix has an infinity or a NaN")
+
+
 def lapack(name: str, *arrays: Array, is_copy: bool = False, **options: Any) -> list[Array]:
     """The results of NumPy's function of that name, as arrays of the operands' device.
 
@@ -66,6 +73,7 @@ def lapack(name: str, *arrays: Array, is_copy: bool = False, **options: Any) -> 
         hosts = [
             (download(x) if is_copy else _readable(x, mappings)).astype(dtype, copy=False) for x in arrays
         ]
+        _refuse_endless(name, hosts[0], options)
         found = getattr(np.linalg, name)(*hosts, **options)
     results = found if isinstance(found, tuple) else [found]
     return [_uploaded(arrays[0], x) for x in results]

@@ -123,11 +123,13 @@ def cond(x: Any, p: float | str | None = None) -> Array:
     if is_spectral:
         values = svdvals(a)
         largest, least = values[..., 0], values[..., -1]
-        return xp.where(largest == 0, math.inf, least / largest if p == -2 else largest / least)
-    size = matrix_norm(a, ord=p)
-    if not a.size:
-        return size
-    inverse, is_singular = unchecked_inverse(a)
-    # The SVD behind the nuclear norm refuses what is left in place of a missing inverse.
-    inverse = xp.where(is_singular[..., None, None], 0, inverse)
-    return xp.where(is_singular & (size == size), math.inf, size * matrix_norm(inverse, ord=p))
+        found = least / largest if p == -2 else largest / least
+    else:
+        size = matrix_norm(a, ord=p)
+        if not a.size:
+            return size
+        inverse, is_singular = unchecked_inverse(a)
+        # The SVD behind the nuclear norm refuses what is left in place of a missing inverse.
+        inverse = xp.where(is_singular[..., None, None], 0, inverse)
+        found = xp.where(is_singular, math.nan, size * matrix_norm(inverse, ord=p))
+    return xp.where(xp.isnan(found) & ~xp.isnan(a).any((-2, -1)), math.inf, found)

@@ -19,6 +19,8 @@ from clcore.array.linalg.decompositions import adjoint, svd
 from clcore.array.linalg.host import decomposes_on_host, lapack
 from clcore.array.statistics import squared_magnitude
 
+_REFINEMENTS = 2
+
 
 def _checked(values: Array) -> NDArray[Any]:
     """Wait for singular values. NaNs would pass for a low rank, so they are an error."""
@@ -56,7 +58,13 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Arr
     host = _checked(values)
     rank = int(np.count_nonzero(host > _cutoff(a, rcond) * host[0]))
     projected = adjoint(u[:, :rank]) @ columns
-    solution = as_dtype(adjoint(vh[:rank]) @ (projected / values[:rank, None]), dtype)
+    solution = adjoint(vh[:rank]) @ (projected / values[:rank, None])
+    # The SVD's errors are relative to the largest column. Refinement recovers the coefficients of small ones.
+    for _ in range(_REFINEMENTS):
+        left = adjoint(u[:, :rank]) @ (columns - a @ solution)
+        step = adjoint(vh[:rank]) @ (left / values[:rank, None])
+        solution = solution + xp.where(xp.isfinite(step).all(0), step, 0)
+    solution = as_dtype(solution, dtype)
     if rank == n < m:
         residuals = as_dtype(squared_magnitude(columns - u @ projected).sum(0), real_dtype(dtype))
     else:
