@@ -238,3 +238,14 @@ def test_every_way_to_write_an_index_array_is_noticed(way, device_only):
         WRITES[way](a.indices)
         with pytest.raises(ValueError, match="outside an axis"):
             a @ x
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_scaling_in_place_reaches_the_transpose(name):
+    matrix, x = messy(f"{name}_array"), np.ones(SHAPE[0], "float32")
+    a = ours(matrix)
+    transpose = a.T
+    same(transpose @ x, matrix.T @ x)
+    a *= 8
+    a /= 2
+    same(transpose @ x, 4 * matrix.T @ x)

@@ -68,6 +68,19 @@ def test_a_tolerance_beyond_the_dtype_gives_a_finite_solution(name):
     close(x * 1e9, np.linalg.solve(a.toarray(), b))
 
 
+@pytest.mark.parametrize("name", SOLVERS)
+def test_the_units_of_b_do_not_matter(name):
+    """The squares of these residuals underflow or overflow, and one of 0 would pass for convergence."""
+    (a, b), seen = problem(name), []
+    options = {"callback": seen.append, **({"callback_type": "x"} if name == "gmres" else {})}
+    expected = getattr(theirs, name)(a, b, x0=b, rtol=0, atol=1e-2)[0]
+    for unit in (2.0**-73, 2.0**-100, 2.0**70):
+        x, info = getattr(linalg, name)(a, b * unit, x0=b * unit, rtol=0, atol=1e-2 * unit, **options)
+        assert info == 0
+        close(x, expected * unit)
+        close(seen[-1], expected * unit)
+
+
 @pytest.mark.parametrize(("name", "options"), [("cg", {}), ("gmres", {"callback_type": "pr_norm"})])
 def test_callbacks_get_scipys_values(name, options):
     (a, b), found, expected = problem(name), [], []
@@ -144,7 +157,7 @@ def test_bad_arguments():
     for call, error, message in [
         (lambda: linalg.cg(a[:5], b), ValueError, "square"),
         (lambda: linalg.cg(a, b[1:]), ValueError, "of b"),
-        (lambda: linalg.cg(a, b * np.float32(1e-30)), ValueError, "scaling"),
+        (lambda: linalg.cg(a, b * np.inf), ValueError, "finite"),
         (lambda: linalg.gmres(a, b, M=a[:5, :5]), ValueError, "preconditioner"),
         (lambda: linalg.bicgstab(a, b, atol=-1), ValueError, "not negative"),
         (lambda: linalg.lsqr(forward, b), NotImplementedError, "rmatvec"),

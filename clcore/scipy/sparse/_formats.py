@@ -395,6 +395,18 @@ class Sparse:
     def __truediv__(self, other: Any) -> Any:
         return self._with(self.data / other) if _is_scalar(other) else NotImplemented
 
+    def __imul__(self, other: Any) -> Any:
+        if not _is_scalar(other):
+            return NotImplemented
+        self.data *= other
+        return self
+
+    def __itruediv__(self, other: Any) -> Any:
+        if not _is_scalar(other):
+            return NotImplemented
+        self.data /= other
+        return self
+
     def __neg__(self) -> Sparse:
         return self._with(-self.data)
 

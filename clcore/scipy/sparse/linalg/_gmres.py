@@ -109,5 +109,5 @@ def gmres(
             weights = np.linalg.solve(upper, side[:count]).astype(x.dtype)
             x = x + xp.asarray(weights, device=x.device) @ basis[:count]
         if callback and callback_type == "x":
-            callback(x.copy())
-    return x, 0 if residual <= system.tolerance else system.maxiter
+            callback(system.solution(x))
+    return system.solution(x), 0 if residual <= system.tolerance else system.maxiter

@@ -25,15 +25,16 @@ def _status(residual: Array, tolerance: float) -> Array:
     return xp.where(residual <= tolerance, _SOLVED, xp.where(xp.isfinite(residual), _RUNNING, _DIVERGED))
 
 
-def _run(steps: _Steps, maxiter: int, callback: _Callback) -> tuple[Array, int]:
+def _run(steps: _Steps, system: System, callback: _Callback) -> tuple[Array, int]:
     """Take steps, each of which gives a solution and the status from before that step."""
+    maxiter = system.maxiter
     for count, (x, status) in zip(range(1, maxiter + 1), steps, strict=False):
         if callback is not None or count % STEPS_PER_WAIT == 0 or count == maxiter:
             if (code := int(status)) != _RUNNING:
-                return x, maxiter if code == _DIVERGED else code
+                return system.solution(x), maxiter if code == _DIVERGED else code
             if callback is not None:
-                callback(x.copy())
-    return x, maxiter
+                callback(system.solution(x))
+    return system.solution(x), maxiter
 
 
 def _cg_steps(system: System) -> _Steps:
@@ -99,7 +100,7 @@ def cg(
     to `rtol` times that of b, and else `maxiter`. A callback gets each step's x, and makes each step wait.
     """
     system = square_system(A, b, x0, M, rtol, atol, maxiter)
-    return _run(_cg_steps(system), system.maxiter, callback)
+    return _run(_cg_steps(system), system, callback)
 
 
 def bicgstab(
@@ -118,4 +119,4 @@ def bicgstab(
     The arguments and results are those of `cg`. The second result is negative if the method breaks down.
     """
     system = square_system(A, b, x0, M, rtol, atol, maxiter)
-    return _run(_bicgstab_steps(system), system.maxiter, callback)
+    return _run(_bicgstab_steps(system), system, callback)

@@ -14,6 +14,7 @@ from clcore.array._support.operands import as_array, engine_of
 from clcore.scipy.sparse.linalg._operators import LinearOperator, aslinearoperator
 
 STEPS_PER_WAIT = 10
+_MODERATE = 2.0**16  # A b is scaled unless its norm is between this and its inverse.
 
 
 def inner(a: Array, b: Array) -> Array:
@@ -37,7 +38,7 @@ def ratio(a: Array, b: Array, is_wanted: Any = True) -> Array:
 def vectors(matrix: LinearOperator, b: Any, x0: Any, like: Any) -> tuple[Array, Array]:
     """The right-hand side and a copy of the first guess, in the solution's dtype."""
     engine = engine_of(b, x0, like, getattr(like, "data", None))
-    b = as_array(b, engine)
+    b = xp.atleast_1d(as_array(b, engine))
     dtype = xp.result_type(matrix.dtype, b.dtype)
     dtype = xp.result_type(dtype, "float32") if dtype.kind in "fc" else default_float(engine)
     if not engine.float64:  # An operator may name a dtype that this device lacks.
@@ -50,7 +51,10 @@ def vectors(matrix: LinearOperator, b: Any, x0: Any, like: Any) -> tuple[Array, 
 
 
 class System(NamedTuple):
-    """A square system. It is solved once the residual's norm is at most `tolerance`."""
+    """A square system. It is solved once the residual's norm is at most `tolerance`.
+
+    The vectors and norms are the caller's divided by `unit`, which keeps their squares in range.
+    """
 
     times: Callable[[Array], Array]
     precondition: Callable[[Array], Array]
@@ -59,6 +63,20 @@ class System(NamedTuple):
     b_norm: float
     tolerance: float
     maxiter: int
+    unit: float
+
+    def solution(self, x: Array) -> Array:
+        """A new array of x in the caller's units."""
+        return x.copy() if self.unit == 1 else x * self.unit
+
+
+def _unit(b: Array) -> float:
+    """A power of two near the largest element. Dividing by it rounds nothing."""
+    largest, limits = float(abs(b).max(initial=0)), xp.finfo(b.dtype)
+    if not math.isfinite(largest):
+        raise ValueError(f"b must be finite in {b.dtype}; it holds {largest}")
+    most = -math.frexp(limits.tiny)[1]
+    return 2.0 ** min(max(math.frexp(largest)[1], -most), most)
 
 
 def square_system(A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float, maxiter: int | None) -> System:
@@ -78,9 +96,11 @@ def square_system(A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float, max
         return lambda v: each.matvec(v).astype(b.dtype, casting="same_kind", copy=False)
 
     precondition = (lambda v: v) if inverse is None else product_with(inverse)
-    b_norm = float(norm(b))
-    if not math.isfinite(b_norm) or (b_norm == 0 and b.any()):
-        raise ValueError(f"the norm of b is {b_norm} in {b.dtype}: b must be finite, and may need scaling")
+    b_norm, unit = float(norm(b)), 1.0
+    if not 1 / _MODERATE < b_norm < _MODERATE:
+        unit = _unit(b)
+        b, x = b * (1 / unit), x * (1 / unit)
+        b_norm = float(norm(b))
     x = xp.zeros_like(b) if b_norm == 0 else precondition(b).copy() if is_named else x
-    tolerance = max(float(atol), float(rtol) * b_norm)
-    return System(product_with(matrix), precondition, b, x, b_norm, tolerance, maxiter or max(10 * b.size, 1))
+    tolerance, maxiter = max(float(atol) / unit, float(rtol) * b_norm), maxiter or max(10 * b.size, 1)
+    return System(product_with(matrix), precondition, b, x, b_norm, tolerance, maxiter, unit)
