@@ -369,3 +369,8 @@ if __name__ == "__main__":
         )
         engine_for().forget_plans()
         each_kind_of_kernel()
+
+
+def test_a_cycle_of_three_steps_is_an_error():
+    with pytest.raises(RuntimeError, match="never stops"):
+        ndimage.binary_dilation([1, 0, 0, 0, 0, 0], [1, 0, 0, 1, 0], -1)

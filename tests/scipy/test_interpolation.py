@@ -119,12 +119,22 @@ def test_empty_arrays():
         (lambda: ndimage.shift(IMAGE, 1, cval=1j), TypeError, "complex cval"),
         (lambda: ndimage.shift(IMAGE, 1, output=xp.ones(3)), RuntimeError, "output shape"),
         (lambda: ndimage.rotate(IMAGE, 1, axes=(0, -2)), ValueError, "two different axes"),
-        (lambda: ndimage.map_coordinates(IMAGE, [[1]]), RuntimeError, "coordinate array"),
+        (lambda: ndimage.map_coordinates(IMAGE, [[1]]), RuntimeError, "coordinates must"),
         (lambda: ndimage.map_coordinates([], [[1]], mode="wrap"), ValueError, "empty input"),
         (lambda: ndimage.affine_transform(IMAGE, np.ones((3, 3))), ValueError, "homogeneous"),
-        (lambda: ndimage.affine_transform(IMAGE, np.ones((2, 1))), RuntimeError, "columns"),
+        (lambda: ndimage.affine_transform(IMAGE, np.ones((2, 1))), RuntimeError, "a column for each"),
     ],
 )
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["int32", pytest.param("uint64", marks=pytest.mark.thorough)])
+def test_large_labels_are_moved_unchanged(dtype):
+    labels = np.arange(12, dtype=dtype).reshape(3, 4) + 2**30
+    expected = np.pad(labels[:-1], [(1, 0), (0, 0)], constant_values=3)
+    assert ndimage.shift(labels, (1, 0), order=0, cval=2.5).tolist() == expected.tolist()
+    assert ndimage.rotate(labels, 90, order=0).tolist() == np.rot90(labels).tolist()
+    odd = np.full(4, 2**23 + 1, dtype)
+    assert ndimage.shift(odd, 0, order=1).tolist() == odd.tolist()

@@ -49,15 +49,15 @@ def test_output():
     assert ndimage.label(image, output="int16")[0].dtype == "int16"
     with pytest.raises(ValueError, match="output shape"):
         ndimage.label(image.T, output=out)
-    with pytest.raises(RuntimeError, match="128 labels in int8"):
+    with pytest.raises(RuntimeError, match="int8 cannot hold 128 labels"):
         ndimage.label([1, 0] * 128, output="int8")
 
 
 @pytest.mark.parametrize(
     ("structure", "error", "message"),
     [
-        ([1, 1, 1], RuntimeError, "equal rank"),
-        (np.ones((3, 5)), ValueError, "equal to 3"),
+        ([1, 1, 1], RuntimeError, "input's rank"),
+        (np.ones((3, 5)), ValueError, "3 long"),
         (np.tri(3), ValueError, "not symmetric"),
     ],
 )

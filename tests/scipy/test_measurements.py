@@ -148,13 +148,17 @@ def test_distances_into_arrays():
     [
         (lambda: ndimage.mean([1, 2], [1, 2, 3], [1]), ValueError, "broadcast"),
         (lambda: ndimage.mean([1j], [1], [1]), TypeError, "Complex"),
-        (lambda: ndimage.histogram([1], 0, 1, 2, index=1), ValueError, "without defined labels"),
+        (lambda: ndimage.histogram([1], 0, 1, 2, index=1), ValueError, "needs labels"),
         (lambda: ndimage.histogram([1], 1, 0, 2), ValueError, "min <= max"),
         (lambda: ndimage.find_objects([1.5]), TypeError, "must be integers"),
         (lambda: ndimage.distance_transform_edt([1], 0), ValueError, "not zero"),
         (lambda: ndimage.distance_transform_edt([1], [1, 2]), RuntimeError, "sampling must have length"),
         (lambda: ndimage.distance_transform_edt([1], distances=np.ones(1)), TypeError, "clcore array"),
-        (lambda: ndimage.distance_transform_edt([1], distances=xp.ones(2)), RuntimeError, "wrong shape"),
+        (
+            lambda: ndimage.distance_transform_edt([1], distances=xp.ones(2)),
+            RuntimeError,
+            "must have the shape",
+        ),
     ],
 )
 def test_bad_arguments(call, error, message):

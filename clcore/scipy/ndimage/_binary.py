@@ -43,10 +43,15 @@ def iterate_structure(structure: ArrayLike, iterations: int, origin: Ints | None
 
 
 def _settled(step: Callable[[Array], Array], x: Array) -> Array:
-    """Repeat a step until it changes nothing, with ever more steps between two waits."""
-    count = 2
+    """Repeat a step until it changes nothing, with ever more steps between two waits.
+
+    Brent's method finds a cycle of any length: it compares with a result that is renewed ever more rarely.
+    """
+    count, rounds = 2, 0
     while True:
-        first = x
+        rounds += 1
+        if rounds.bit_count() == 1:
+            first = x
         for _ in range(count):
             last, x = x, step(x)
         if not (x != last).any().item():

@@ -83,11 +83,11 @@ def _check_output(name: str, given: Any, is_wanted: bool, shape: tuple[int, ...]
     if given is None:
         return
     if not is_wanted:
-        raise RuntimeError(f"return_{name} must be True if {name} is supplied")
+        raise RuntimeError(f"{name} was given to be filled, but return_{name} is false")
     if type(given) is not Array:
         raise TypeError(f"{name} must be a clcore array; got {type(given).__name__}")
     if given.shape != shape:
-        raise RuntimeError(f"{name} array has wrong shape: it is {given.shape}, and must be {shape}")
+        raise RuntimeError(f"{name} must have the shape {shape}; got {given.shape}")
     if given.dtype != dtype:
         raise RuntimeError(f"{name} array must be {dtype}; got {given.dtype}")
 
@@ -106,7 +106,7 @@ def distance_transform_edt(
     `indices` is not returned.
     """
     if not (return_distances or return_indices):
-        raise RuntimeError("at least one of return_distances/return_indices must be True")
+        raise RuntimeError("return_distances and return_indices cannot both be false")
     background = xp.atleast_1d(as_array(input) == 0)
     shape, real = background.shape, background._engine.dtype(float)
     _check_output("distances", distances, return_distances, shape, real)

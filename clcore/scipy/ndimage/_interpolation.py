@@ -26,7 +26,7 @@ def _prepare(
 ) -> tuple[Any, int, str, Any]:
     """Check the arguments that all transforms have, and give the dtype, order, mode and cval for `sample`."""
     if not x.ndim or not len(shape):
-        raise RuntimeError(f"input and output rank must be > 0; got {x.ndim} and {len(shape)}")
+        raise RuntimeError(f"the input and the result each need an axis; got ranks {x.ndim} and {len(shape)}")
     dtype = output_dtype(output, x, shape=tuple(shape), is_complex=x.dtype.kind == "c")
     return dtype, checked_order(order), checked_mode(mode), as_number(cval)
 
@@ -49,7 +49,7 @@ def map_coordinates(
     x, points = as_array(input, engine), real_input(as_array(coordinates, engine), "coordinates")
     options = _prepare(x, shape := points.shape[1:], output, order, mode, cval)
     if points.shape[0] != x.ndim:
-        raise RuntimeError(f"invalid shape for coordinate array: {points.shape} for {x.ndim} dimensions")
+        raise RuntimeError(f"coordinates must have the length {x.ndim}; got the shape {points.shape}")
     count = math.prod(shape)
     result = sample(x[None], (count,), listed, points.reshape(x.ndim, count), *options, prefilter)
     return deliver(output, result.reshape(shape), options[0])
@@ -74,18 +74,20 @@ def affine_transform(
     shape = (output if type(output) is Array else x).shape if output_shape is None else as_shape(output_shape)
     options, n = _prepare(x, shape, output, order, mode, cval), x.ndim
     if linear.ndim not in (1, 2) or not len(linear):
-        raise RuntimeError(f"no proper affine matrix provided; got the shape {linear.shape}")
+        raise RuntimeError(
+            f"matrix must have one or two axes, and not be empty; got the shape {linear.shape}"
+        )
     if linear.shape in ((n, n + 1), (n + 1, n + 1)):
         if len(linear) > n and linear[n].tolist() != [0] * n + [1]:
             raise ValueError(f"a homogeneous matrix must end with the row {[0] * n + [1]}; got {linear[n]}")
         linear, offset = linear[:n, :n], linear[:n, n]
     if len(linear) != n:
-        raise RuntimeError(f"affine matrix has wrong number of rows: {len(linear)} for {n} input dimensions")
+        raise RuntimeError(f"the matrix needs a row for each of the input's {n} axes; got {len(linear)}")
     if linear.shape[-1] != len(shape):
-        raise RuntimeError(f"affine matrix has wrong number of columns: {linear.shape[-1]} for shape {shape}")
+        raise RuntimeError(f"the matrix needs a column for each axis of {shape}; got {linear.shape[-1]}")
     shifts = on_host(per_axis(offset, n, "offset"), float)
     if shifts.ndim != 1:
-        raise RuntimeError(f"no proper offset provided; got the shape {shifts.shape}")
+        raise RuntimeError(f"offset must be a number or a vector; got the shape {shifts.shape}")
     if linear.ndim == 1 and linear.all():
         locate, rows = scaled, _rows(shifts / linear, linear, 0, np.inf)
     else:
@@ -166,7 +168,7 @@ def rotate(
     """
     x, given = as_array(input), list(axes)
     if x.ndim < 2:
-        raise ValueError(f"input array should be at least 2D; got the shape {x.shape}")
+        raise ValueError(f"a rotation needs two or more axes; got the shape {x.shape}")
     plane = sorted({int(k) % x.ndim for k in given if float(k).is_integer() and -x.ndim <= k < x.ndim})
     if len(given) != 2 or len(plane) != 2:
         raise ValueError(f"axes must be two different axes of the {x.ndim}; got {tuple(given)}")

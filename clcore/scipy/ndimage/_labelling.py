@@ -126,9 +126,9 @@ def _steps(structure: ArrayLike | None, ndim: int) -> np.ndarray[Any, Any]:
         return -np.eye(ndim, dtype=np.int32)
     given = on_host(structure, bool)
     if given.ndim != ndim:
-        raise RuntimeError(f"structure and input must have equal rank; got {given.ndim} and {ndim}")
+        raise RuntimeError(f"structure must have the input's rank, {ndim}; got {given.ndim}")
     if given.shape != (3,) * ndim:
-        raise ValueError(f"structure dimensions must be equal to 3; got the shape {given.shape}")
+        raise ValueError(f"structure must be 3 long on every axis; got the shape {given.shape}")
     if (given != np.flip(given)).any():
         raise ValueError("the structuring element is not symmetric about its centre")
     earlier = np.arange(given.size).reshape(given.shape) < given.size // 2
@@ -173,6 +173,6 @@ def label(input: ArrayLike, structure: ArrayLike | None = None, output: Any = No
     dtype = output_dtype(output, labels)
     most = 1 if dtype.kind == "b" else xp.iinfo(dtype).max if dtype.kind in "iu" else 2 / xp.finfo(dtype).eps
     if count > most:
-        raise RuntimeError(f"insufficient bit-depth in requested output type: {count} labels in {dtype}")
+        raise RuntimeError(f"an output of {dtype} cannot hold {count} labels")
     labels = deliver(output, labels, dtype)
     return count if type(output) is Array else (labels, count)

@@ -175,7 +175,7 @@ def histogram(
     Regions are chosen as in `sum_labels`.
     """
     if labels is None and index is not None:
-        raise ValueError("index without defined labels")
+        raise ValueError("index needs labels to choose from")
     low, high = as_number(min), as_number(max)
     if operator.index(bins) < 1 or not low <= high:
         raise ValueError(f"a histogram needs bins > 0 and min <= max; got {bins} bins from {low} to {high}")

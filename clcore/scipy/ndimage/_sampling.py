@@ -196,7 +196,9 @@ def _rounded(x: Array, dtype: Any) -> Array:
     """Integers are rounded away from zero at a half, and the cast then saturates."""
     if dtype.kind == "b":
         return xp.abs(x) >= 1
-    return (x + xp.copysign(0.5, x) if dtype.kind in "iu" else x).astype(dtype, copy=False)
+    if dtype.kind in "iu" and x.dtype.kind == "f":  # Adding a half would move a large odd number.
+        x = xp.where(xp.abs(x) < 1 / xp.finfo(x.dtype).eps, x + xp.copysign(0.5, x), x)
+    return x.astype(dtype, copy=False)
 
 
 def sample(
@@ -217,6 +219,17 @@ def sample(
     work, ndim, margin = working_dtype(images, dtype), images.ndim - 1, 0
     if np.iscomplexobj(cval) and work.kind != "c":
         raise TypeError(f"a complex cval needs a complex input; got {cval} for {images.dtype}")
+    if (
+        order == 0
+        and work == np.float32
+        and images.dtype == dtype
+        and dtype.kind in "iu"
+        and dtype.itemsize > 2
+    ):
+        # Labels are only copied, and single precision would merge large ones.
+        limits, work = np.iinfo(dtype), dtype
+        cval = cval if isinstance(cval, int) else float(np.nan_to_num(cval + np.copysign(0.5, cval)))
+        cval = min(max(int(cval), limits.min), limits.max)
     constant, out = work.type(cval), xp.empty((images.shape[0], *shape), work, device=images.device)
     if not out.size:
         return _rounded(out, dtype)
