@@ -98,7 +98,13 @@ def norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Array:
     """The norm of a vector or a matrix, or of each along some axes."""
-    return xp.linalg.norm(_checked(check_finite, a)[0], ord, axis, keepdims)
+    (a,) = _checked(check_finite, a)
+    if a.ndim == 1 and a.size and a.dtype.kind in "fc" and ord in (None, 2):
+        # As in SciPy, a vector's length is found even if its square overflows or underflows.
+        sizes = abs(a)
+        scale = xp.clip(sizes.max(), xp.finfo(sizes.dtype).tiny, xp.finfo(sizes.dtype).max)
+        return xp.linalg.norm(sizes / scale, ord, axis, keepdims) * scale
+    return xp.linalg.norm(a, ord, axis, keepdims)
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Array:

@@ -76,3 +76,10 @@ def test_linalg_refuses_what_it_cannot_do():
         linalg.qr(A, pivoting=True)
     with pytest.raises(NotImplementedError, match="support b"):
         linalg.eigvals(A, B)
+
+
+def test_the_length_of_a_vector_survives_squares_out_of_range():
+    for scale in (0, 1e-30, 1e30):
+        found = linalg.norm(np.float32([3 * scale, -4 * scale]))
+        np.testing.assert_allclose(found.item(), 5 * scale, rtol=1e-6)
+    assert linalg.norm(np.float32([1, np.inf]), check_finite=False) == np.inf

@@ -189,3 +189,38 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_nan_spoils_only_the_sums_that_hold_it():
+    x, taps, image = noise(2000), noise(400), noise(3, 3)
+    x[1000] = image[1, 1] = np.nan
+    expected = np.convolve(x, taps, "same")
+    np.testing.assert_allclose(np.asarray(signal.convolve(x, taps, "same")), expected, atol=1e-3)
+    agree("convolve2d", image, noise(7, 9))
+
+
+def test_a_state_or_a_fill_value_that_does_not_fit_is_refused():
+    with pytest.raises(ValueError, match="zi must"):
+        signal.lfilter([1, 1, 1], [1, 0.5], noise(6), zi=[1])
+    for fill in (1j, [1, 2], []):
+        with pytest.raises(ValueError, match="fillvalue"):
+            signal.convolve2d([[1]], [[1, 2]], fillvalue=fill)
+
+
+def test_half_precision_is_rounded_once():
+    x = noise(100).astype("float16")
+    expected = np.convolve(x.astype(float), x.astype(float))
+    found = np.asarray(signal.convolve(x, x, method="direct"))
+    assert found.dtype == x.dtype
+    np.testing.assert_allclose(found, expected, rtol=5e-4, atol=1e-4)
+
+
+def test_a_filter_that_rounding_ruins_gives_a_warning():
+    x, sharp = noise(300), theirs.butter(4, 0.01)
+    for name in ("lfilter", "filtfilt"):
+        agree(name, *theirs.butter(4, 0.3), x)
+        if xp.ones(1).dtype == "float64":
+            agree(name, *sharp, x)
+        else:
+            with pytest.warns(RuntimeWarning, match="use sosfilt"):
+                getattr(signal, name)(*sharp, x)

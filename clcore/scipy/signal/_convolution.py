@@ -16,6 +16,7 @@ from clcore.array._support.operands import as_arrays
 from clcore.array.lib.stride_tricks import sliding_window_view
 from clcore.array.products import contract
 from clcore.scipy.fft import next_fast_len
+from clcore.scipy.signal._arguments import on_host
 
 _Axes = tuple[int, ...]
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
@@ -54,10 +55,15 @@ def sliding_sums(x: Array, taps: Array) -> Array:
     return contract(windows, taps, windows.shape, x.ndim)
 
 
+def _is_finite(*arrays: Array) -> bool:
+    return all(x.dtype.kind in "biu" or xp.isfinite(x).all() for x in arrays)
+
+
 def _direct(a: Array, b: Array, kept: list[slice], boundary: str = "constant", fill: Any = 0) -> Array:
     """A part of the convolution, for which `a` is extended by a mode of `pad`."""
     dtype = xp.result_type(a, b)
-    if boundary == "constant" and not fill and b.size > a.size:
+    # A NaN among the taps reaches every result, since it multiplies the padding too.
+    if boundary == "constant" and not fill and b.size > a.size and _is_finite(a):
         a, b = b, a
     widths = [(m - 1 - part.start, part.stop - n) for n, m, part in zip(a.shape, b.shape, kept, strict=True)]
     a = a[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)]
@@ -138,18 +144,22 @@ def _convolve(a: Array, b: Array, mode: str, method: str) -> Array:
     products = math.prod(part.stop - part.start for part in kept) * min(a.size, b.size)
     full = math.prod(n + m - 1 for n, m in zip(a.shape, b.shape, strict=True))
     is_exact = dtype.kind in "biu"
+    # A transform would spread a NaN or an infinity beyond the sums that hold it.
     if method == "direct" or (
-        method == "auto" and (is_exact or products <= _FFT_COST * full * math.log2(full))
+        method == "auto"
+        and (is_exact or products <= _FFT_COST * full * math.log2(full) or not _is_finite(a, b))
     ):
         if a.ndim > 1:
             return _direct(a, b, kept)
-        return xp.convolve(a, b, mode) if mode == "valid" else xp.convolve(a, b)[kept[0]]
+        a, b = (x.astype(working_dtype(dtype), copy=False) for x in (a, b))
+        sums = xp.convolve(a, b, mode) if mode == "valid" else xp.convolve(a, b)[kept[0]]
+        return sums.astype(dtype, copy=False)
     result = oaconvolve(a, b, mode)
     return (xp.round(result).astype("int64") if is_exact else result).astype(dtype, copy=False)
 
 
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Array:
-    """Convolve two arrays of one rank. By default floats take the cheaper method, and integers the direct."""
+    """Convolve two arrays of one rank. The default method is direct, unless finite floats repay an FFT."""
     a, b = _pair(in1, in2, mode)
     return _convolve(a, b, mode, method)
 
@@ -172,7 +182,10 @@ def _planar(in1: Any, in2: Any, mode: str, boundary: str, fillvalue: Any, is_cor
         )
     if boundary not in _BOUNDARIES:
         raise ValueError(f'boundary must be "fill", "wrap" or "symm"; got {boundary!r}')
-    kept = _kept(a, b, mode, (0, 1))
+    fill = on_host(fillvalue)
+    if fill.size != 1 or (fill.dtype.kind == "c" and xp.result_type(a, b).kind != "c"):
+        raise ValueError(f"fillvalue must be one number, and real if the inputs are; got {fillvalue!r}")
+    kept, fillvalue = _kept(a, b, mode, (0, 1)), fill.item()
     if is_correlation and mode == "same":  # The centre of an even length is one place later than elsewhere.
         kept = [slice(m // 2, m // 2 + n) for n, m in zip(a.shape, b.shape, strict=True)]
     if mode == "valid":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from clcore.scipy.signal._recursion import run_sections
 
 _MOST_SECTIONS = 8  # Of one kernel.
 _LONG_NUMERATOR = 16  # One that is this much longer than the denominator is applied as a convolution.
+_MOST_ROOTS, _MOST_CHANGE = 64, 0.01  # For the warning that rounding changes a filter's gain.
 
 
 def _polynomials(b: Any, a: Any) -> list[NDArray[Any]]:
@@ -27,6 +29,22 @@ def _polynomials(b: Any, a: Any) -> list[NDArray[Any]]:
     if pair[1][0] == 0:
         raise ValueError("a[0] must not be zero")
     return pair
+
+
+def _warn_of_rounding(a: NDArray[Any], x: Array) -> None:
+    """Compare the denominator with its single precision beside each pole, where it is the most sensitive."""
+    if x._engine.float64 or not 3 < len(a) <= _MOST_ROOTS or not np.isfinite(a).all():
+        return
+    a = a / a[0]
+    points = np.exp(1j * np.angle(np.roots(a)))
+    change = abs(np.polyval(a.astype("complex64") - a, points))
+    if (change > _MOST_CHANGE * abs(np.polyval(a, points))).any():
+        warnings.warn(
+            "this device has no float64, and rounding the coefficients to float32 changes the filter; design "
+            'it with output="sos", and use sosfilt or sosfiltfilt',
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def _as_section(b: NDArray[Any], a: NDArray[Any]) -> NDArray[Any]:
@@ -86,9 +104,12 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Array | t
     zi = None if zi is None else as_array(zi, x._engine)
     shape = (*x.shape[:axis], max(len(b), len(a)) - 1, *x.shape[axis + 1 :])
     if zi is not None and (
-        zi.ndim != x.ndim or any(n not in (1, m) for n, m in zip(zi.shape, shape, strict=True))
+        zi.ndim != x.ndim
+        or zi.shape[axis] != shape[axis]
+        or any(n not in (1, m) for n, m in zip(zi.shape, shape, strict=True))
     ):
         raise ValueError(f"zi must have the shape {shape}; got {zi.shape}")
+    _warn_of_rounding(a, x)
     dtype = filter_dtype(x, b, a, zi)
     state = (
         xp.zeros(shape, dtype, device=x.device) if zi is None else xp.broadcast_to(zi.astype(dtype), shape)
@@ -163,7 +184,8 @@ def filtfilt(
     """Apply `lfilter` forwards and then backwards, which shifts no phase. The ends are padded first."""
     if method != "pad":
         raise NotImplementedError(f'filtfilt has only the method "pad"; got {method!r}')
-    b, a = _polynomials(b, a)
+    (b, a), x = _polynomials(b, a), as_array(x)
+    _warn_of_rounding(a, x)
     padlen = 3 * max(len(b), len(a)) if padlen is None else padlen
     return _both_ways(
         lambda *given: _run_polynomials(b, a, *given), _as_section(b, a), x, axis, padtype, padlen
