@@ -54,7 +54,7 @@ _KINDS = {
         100,
         lambda cause: f"{cause.nbytes // cause.count:,} B each",
         "Starting these kernels takes longer than running them. Replace the loop with an operation on whole "
-        "arrays, or stack the small problems along a new axis.",
+        "arrays, stack the small problems along a new axis, or compile the loop with clcore.jit.",
     ),
 }
 

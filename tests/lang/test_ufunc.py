@@ -78,6 +78,7 @@ def test_a_loop_runs_only_for_the_elements_that_it_is_given(schedules, request):
     equal(found[2], steps_of(host + 1).reshape(17, 61).max(axis=1))
 
 
+@pytest.mark.device_only
 def test_it_is_an_epilogue_and_the_operand_of_a_scan():
     a, b = (np.arange(size, dtype="float32").reshape(-1, 37) % 3 for size in (45 * 37, 39 * 37))
     product, sums = (
