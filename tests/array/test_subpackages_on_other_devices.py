@@ -1,7 +1,6 @@
 """fft, linalg, random and special on a device without double precision, and under Oclgrind."""
 
 import dataclasses
-import sys
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import clcore.array as xp
 from clcore.array.core.engine import engine_for
 from tests.array.test_decompositions import check_eigh, check_svd
-from tests.codegen.test_oclgrind import findings
+from tests.oclgrind import findings
 
 
 def test_a_device_without_double_precision(run_python):
@@ -55,9 +54,9 @@ def transforms_and_factors():
 
 @pytest.mark.oclgrind
 def test_kernels_run_clean(tmp_path):
-    assert findings(transforms_and_factors, tmp_path, "tests.array.test_subpackages_on_other_devices") == ""
+    assert findings(tmp_path, __name__) == ""
 
 
 if __name__ == "__main__":
     print(xp.get_queue().device.name)
-    globals()[sys.argv[1]]()
+    transforms_and_factors()

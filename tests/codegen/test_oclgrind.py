@@ -1,10 +1,7 @@
 """In the Oclgrind simulator, generated kernels touch no memory that is not theirs, and have no races."""
 
-import os
 import random
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +11,7 @@ from clcore import ir
 from tests.codegen import kernels
 from tests.codegen.running import check_case, checked, on_device
 from tests.ir.programs import random_launch
+from tests.oclgrind import findings
 
 pytestmark = pytest.mark.oclgrind
 
@@ -56,36 +54,16 @@ def past_the_end(queue):
     on_device(queue, *reversal(True, 1))
 
 
-def findings(scenario, folder, module="tests.codegen.test_oclgrind"):
-    """Oclgrind exits with 0 whatever it finds, so its log is the verdict."""
-    log = folder / "oclgrind.log"
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(folder), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
-    # Unoptimized, every access in the source is made. Oclgrind also miscomputes some optimized vector code.
-    options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
-    result = subprocess.run(
-        ["oclgrind", *options, sys.executable, "-m", module, scenario.__name__],
-        cwd=Path(__file__).parents[2],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert result.returncode == 0, result.stderr
-    assert "Oclgrind" in result.stdout
-    return log.read_text()
-
-
 @pytest.mark.parametrize("scenario", [generated, without_a_fault])
 def test_kernels_run_clean(scenario, tmp_path):
-    assert findings(scenario, tmp_path) == ""
+    assert findings(tmp_path, __name__, scenario.__name__) == ""
 
 
 @pytest.mark.parametrize(
     ("scenario", "finding"), [(without_a_barrier, "data race"), (past_the_end, "Invalid write")]
 )
 def test_a_planted_fault_is_found(scenario, finding, tmp_path):
-    assert finding in findings(scenario, tmp_path)
+    assert finding in findings(tmp_path, __name__, scenario.__name__)
 
 
 if __name__ == "__main__":

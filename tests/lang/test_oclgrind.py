@@ -1,15 +1,13 @@
 """Oclgrind finds no race and no access out of bounds in lifted loops, as a GPU runs them."""
 
 import dataclasses
-import os
 import random
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from clcore.array.core.engine import engine_for
+from tests.oclgrind import findings
 
 FEW = ("overlapping_slices", "cholesky", "scalar_loops_between_slices", "gathers_and_scatters")
 
@@ -17,25 +15,12 @@ FEW = ("overlapping_slices", "cholesky", "scalar_loops_between_slices", "gathers
 @pytest.mark.oclgrind
 @pytest.mark.parametrize("choice", ["few", pytest.param("all", marks=pytest.mark.thorough)])
 def test_lifted_loops_run_clean(tmp_path, choice):
-    assert run(tmp_path, choice) == ""
+    assert findings(tmp_path, __name__, choice) == ""
 
 
 @pytest.mark.oclgrind
 def test_a_missing_barrier_would_be_found(tmp_path):
-    assert "data race" in run(tmp_path, "planted")
-
-
-def run(folder, choice):
-    log = folder / "oclgrind.log"
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(folder), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
-    options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
-    command = ["oclgrind", *options, sys.executable, "-m", "tests.lang.test_oclgrind", choice]
-    result = subprocess.run(
-        command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True, timeout=600
-    )
-    assert result.returncode == 0 or choice == "planted", result.stderr
-    return log.read_text()
+    assert "data race" in findings(tmp_path, __name__, "planted", may_fail=True)
 
 
 def main(choice):
@@ -45,7 +30,7 @@ def main(choice):
     from tests.lang.test_random_programs import check_loops
 
     planner = engine_for().planner
-    assert "Oclgrind" in planner.queue.device.name
+    print(planner.queue.device.name)
     planner.machine = dataclasses.replace(planner.machine, is_gpu=True, max_work_group_size=32)
     if choice == "planted":
         Code.touch = lambda *_: None

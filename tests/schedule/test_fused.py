@@ -1,11 +1,7 @@
 """Fused kernels give NumPy's results on the device, with a CPU's schedules and with a GPU's."""
 
 import dataclasses
-import os
 import random
-import subprocess
-import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -16,6 +12,7 @@ from clcore.schedule import costs
 from clcore.schedule.graph import Edge, Node
 from clcore.schedule.kernels import heuristics
 from clcore.schedule.kernels import reduce as reductions
+from tests.oclgrind import findings
 from tests.schedule import programs
 from tests.schedule.programs import floats
 from tests.schedule.traced import CPU, GPU, SMALL_GPU, Case, check
@@ -221,20 +218,7 @@ def test_random_views_and_reductions(queue, machine, large):
 
 @pytest.mark.oclgrind
 def test_no_kernel_races_or_leaves_its_memory(tmp_path):
-    log = tmp_path / "oclgrind.log"
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
-    result = subprocess.run(
-        ["oclgrind", *options, sys.executable, "-m", "tests.schedule.test_fused"],
-        cwd=Path(__file__).parents[2],
-        env=environment | {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind"},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert result.returncode == 0, result.stderr
-    assert "Oclgrind" in result.stdout
-    assert log.read_text() == ""
+    assert findings(tmp_path, __name__) == ""
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import clcore as cl
 from clcore.schedule.kernels.matmul import gpu
 from clcore.schedule.kernels.matmul.gpu import Tiles
 from clcore.schedule.kernels.matmul.mma import MmaTiles
-from tests.codegen.test_oclgrind import findings
+from tests.oclgrind import findings
 from tests.schedule.matmul_cases import AMPERE, GPU, on_device, product, whole
 
 pytestmark = pytest.mark.oclgrind
@@ -26,7 +26,7 @@ def products(queue):
 
 
 def test_matrix_kernels_run_clean(tmp_path):
-    assert findings(products, tmp_path, "tests.schedule.test_matmul_oclgrind") == ""
+    assert findings(tmp_path, __name__) == ""
 
 
 if __name__ == "__main__":

@@ -1,30 +1,16 @@
 """The GPU family of scan, sort, selection and scatter, under a simulator that checks every access."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 import clcore as cl
+from tests.oclgrind import findings
 from tests.schedule import test_scan, test_scatter, test_select, test_sort
 from tests.schedule.by_hand import GPU, SMALL_GPU, on_device, ranked, scan, scatter, sort
 
 
 @pytest.mark.oclgrind
 def test_kernels_run_clean(tmp_path):
-    log = tmp_path / "oclgrind.log"
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
-    options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
-    command = ["oclgrind", *options, sys.executable, "-m", "tests.schedule.test_scan_sort_scatter_oclgrind"]
-    result = subprocess.run(
-        command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stderr
-    assert "Oclgrind" in result.stdout
-    assert log.read_text() == ""
+    assert findings(tmp_path, __name__) == ""
 
 
 def run_kernels(queue):

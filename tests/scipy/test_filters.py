@@ -1,10 +1,6 @@
 """The filters and morphology of ndimage give SciPy's results."""
 
 import dataclasses
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +12,7 @@ from clcore import lang
 from clcore.array.core.engine import engine_for
 from clcore.schedule.kernels import stencil
 from clcore.scipy import ndimage
+from tests.oclgrind import findings
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
 DISC = np.array([[0, 1, 1, 0], [1, 1, 1, 1], [0, 1, 0, 1]], bool)
@@ -348,21 +345,12 @@ def test_a_gpu_s_kernels(gpu_schedules, monkeypatch):
 @pytest.mark.oclgrind
 @pytest.mark.thorough
 def test_the_kernels_run_clean_under_oclgrind(tmp_path):
-    log = tmp_path / "oclgrind.log"
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("CLCORE_")}
-    environment |= {"CLCORE_CACHE_DIR": str(tmp_path), "CLCORE_DEVICE": "Oclgrind", "CLCORE_DEVICE_ONLY": "1"}
-    options = ["--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
-    command = ["oclgrind", *options, sys.executable, "-m", "tests.scipy.test_filters"]
-    result = subprocess.run(
-        command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True, timeout=600
-    )
-    assert result.returncode == 0, result.stderr
-    assert log.read_text() == ""
+    assert findings(tmp_path, __name__) == ""
 
 
 if __name__ == "__main__":
     planner, stencil.SMALL = engine_for().planner, 0
-    assert "Oclgrind" in planner.queue.device.name
+    print(planner.queue.device.name)
     for is_gpu in (True, False):
         planner.machine = dataclasses.replace(
             planner.machine, is_gpu=is_gpu, max_work_group_size=64, local_mem_size=4096
