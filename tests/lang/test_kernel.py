@@ -28,6 +28,31 @@ def test_without_a_local_size_exactly_so_many_work_items_run(interpret):
 
 
 @both
+def test_a_short_loop_whose_start_differs_between_work_items(interpret):
+    def walk(me, stop):
+        total, last = 0, -1
+        for last in range(me, 11, 4):
+            if last == stop:
+                break
+            if last % 3:
+                continue
+            for inner in range(last % 4, 3):
+                total += 10 * last + inner
+        else:
+            total += 1000
+        return total, last
+
+    @cl.kernel(local_size=16, interpret=interpret)
+    def walks(out, stop):
+        me = lang.local_id()
+        out[me, 0], out[me, 1] = walk(me, stop)
+
+    out = xp.zeros((16, 2), "int64")
+    walks[16](out, 6)
+    assert_same(out, np.array([walk(me, 6) for me in range(16)]))
+
+
+@both
 def test_a_tiled_product(interpret):
     @cl.kernel(local_size=(TILE, TILE), interpret=interpret)
     def product(c, a, b):

@@ -16,6 +16,8 @@ from clcore.lang.emit.numbers import describe, index, python_int
 from clcore.lang.emit.sweeps import in_memory
 from clcore.lang.emit.tensors import Tensor, operand
 
+Counted = tuple[tuple[ir.Value, ...], Callable[[ir.Value], Any]]
+
 
 @dataclass(eq=False)
 class Items:
@@ -25,6 +27,10 @@ class Items:
     arrays: tuple[Any, ...] = ()  # Those that it reads.
     is_parallel: bool = False
     description = "an iterator"
+
+    def as_loop(self, few: int) -> Counted:
+        """The bounds of an IR loop over the items, and a function that starts a turn and gives its item."""
+        return (self.count,), self.item
 
 
 class Range(Items):
@@ -45,10 +51,27 @@ class Range(Items):
         super().__init__(code, code.greater(count * sign * sign, 0), self._item)
 
     @property
-    def counts_up(self) -> bool:
+    def _counts_up(self) -> bool:
         """Whether the IR's own loop can run it, whose counter goes one step past the end."""
         stop, step = (self.code.facts.bounds(x._position)[1] for x in (self.stop, self.step))
         return stop + step <= 1 << 63 and self.code.holds(self.step > 0)
+
+    def as_loop(self, few: int) -> Counted:
+        """A loop of at most `few` turns gets a constant bound, so that the driver can unroll it.
+
+        A CPU then runs work-items side by side even if they start at different places, as in loading a tile.
+        """
+        if not self._counts_up:
+            return super().as_loop(few)
+        code, most = self.code, self.code.facts.bounds(self.count._position)[1]
+        if code.constant(self.start) is not None or most > few:
+            return (self.start, self.stop, self.step), python_int
+
+        def item_or_break(number: ir.Value) -> Any:
+            code.break_if(self.start + number * self.step >= self.stop)
+            return self._item(number)
+
+        return (code.integer(most),), item_or_break
 
     def _item(self, number: ir.Value) -> Any:
         code, value = self.code, self.start + number * self.step

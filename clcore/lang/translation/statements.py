@@ -15,9 +15,9 @@ from clcore.lang.analysis.source import CompileError, tree_of
 from clcore.lang.emit import sweeps
 from clcore.lang.emit.code import Target, Unreachable
 from clcore.lang.emit.frames import Frame
-from clcore.lang.emit.iteration import Items, Range, items_in
+from clcore.lang.emit.iteration import Items, items_in
 from clcore.lang.emit.joins import UNBOUND, Join, branch
-from clcore.lang.emit.numbers import INTEGERS, Number, index, kind_of, python_int
+from clcore.lang.emit.numbers import INTEGERS, Number, index, kind_of
 from clcore.lang.emit.tensors import View, map_leaves, operand
 from clcore.lang.translation import outside
 from clcore.lang.translation.assignments import Assignments
@@ -181,19 +181,14 @@ class Statements(Assignments):
         )
         if count == 0 or (is_short and not has_jumps):
             return self._unroll(node, items, count or 0)
-        bounds = (
-            (items.start, items.stop, items.step) if isinstance(items, Range) and items.counts_up else None
-        )
-
-        def open_loop() -> AbstractContextManager[Target]:
-            return code.breakable(code.loop(*bounds) if bounds else code.loop(items.count))
+        bounds, item = items.as_loop(_MOST_TURNS)
 
         def start_turn(loop: Target) -> bool:
-            self.assign(node.target, python_int(loop.value) if bounds else items.item(loop.value))
+            self.assign(node.target, item(loop.value))
             return True
 
         self.frame.held.append(items.arrays)
-        self.loop(node, open_loop, start_turn)
+        self.loop(node, lambda: code.breakable(code.loop(*bounds)), start_turn)
         self.frame.held.pop()
 
     def _unroll(self, node: ast.For, items: Items, count: int) -> None:
