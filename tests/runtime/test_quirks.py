@@ -33,7 +33,7 @@ def test_each_flag_is_set_for_some_driver_and_an_unknown_one_has_none(monkeypatc
     assert old.frees_failed_events > new.frees_failed_events
     assert old.skips_unlinked_kernels < new.skips_unlinked_kernels
     monkeypatch.setenv("CLCORE_LARGE_BUFFERS", "1")
-    names = ("NVIDIA CUDA", "Intel(R) OpenCL Graphics", "rusticl")
+    names = ("NVIDIA CUDA", "Intel(R) OpenCL", "Intel(R) OpenCL Graphics", "rusticl")
     others = [quirks_of(name, "OpenCL 3.0") for name in names]
     assert all(map(any, zip(old, new, *others, strict=True)))
     assert quirks_of("Abacus", "OpenCL 3.0") == Quirks()
