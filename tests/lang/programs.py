@@ -471,7 +471,7 @@ def sizes_from_data_and_from_while_loops(z, sizes):
 # prange
 
 
-@program(np.zeros(300, "int32"), np.array([100]))
+@program(np.zeros(300, "int32"), np.int32([100]))
 def the_bounds_of_a_prange_are_read_once(queue, count):
     with np.errstate(all="ignore"):
         for i in cl.prange(count[0]):

@@ -1,5 +1,7 @@
 """`kernel`: work-items, work-groups and what they share, on the device and in the interpreter."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,19 @@ def test_a_short_loop_whose_start_differs_between_work_items(interpret):
     out = xp.zeros((16, 2), "int64")
     walks[16](out, 6)
     assert_same(out, np.array([walk(me, 6) for me in range(16)]))
+
+
+def test_a_device_without_64_bit_atomics_shows_the_line_and_the_remedy(monkeypatch):
+    @cl.kernel
+    def count(total):
+        lang.atomic_add(total, 0, 1)
+
+    total = xp.zeros(1, "int64")
+    planner = total._engine.planner
+    monkeypatch.setattr(planner, "machine", dataclasses.replace(planner.machine, int64_atomics=False))
+    with pytest.raises(lang.CompileError, match="use an array of int32") as caught:
+        count[4](total)
+    assert "lang.atomic_add(total, 0, 1)" in str(caught.value)
 
 
 @both

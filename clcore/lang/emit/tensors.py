@@ -161,6 +161,11 @@ class View(Tensor):
         code, start = self.code, self._positions(point)[0]
         given = [elements.parts(storable(self, x).element) for x in values]
         olds = [code.variable(0, dtype, name="old") for dtype in part_dtypes(self.dtype)]
+        if olds[0].value.dtype.bits == 64 and not code.machine.int64_atomics:
+            raise CompileError(
+                f"this update of {self.dtype} elements must be atomic, and the device has no 64-bit atomics; "
+                "use an array of int32 or float32"
+            )
         code.parameters.has_atomics = True
         for array, where in self._writable():
             with code.when(True if where is None else where):
