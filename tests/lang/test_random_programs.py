@@ -56,6 +56,9 @@ def test_loops(count):
 
 @COUNTS
 def test_loops_as_a_gpu_runs_them(count, gpu_schedules):
+    # Oclgrind runs such programs too, and checks their barriers. A CPU's own schedules have no barriers here.
+    if xp.get_queue().device.summary.platform_name == "Portable Computing Language":
+        pytest.skip("PoCL 3.1 can run for ever on barriers in nested loops that have several exits")
     seeded(check_loops, count // 2)
 
 
