@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from clcore import ir
-from clcore.ir.dtypes import part_count, part_dtypes
+from clcore.ir.dtypes import part_count, part_dtype, part_dtypes
 from clcore.lang.analysis.formulas import Formula, formula
 from clcore.lang.analysis.source import CompileError
 from clcore.lang.emit.code import Code
@@ -161,7 +161,7 @@ class View(Tensor):
         code, start = self.code, self._positions(point)[0]
         given = [elements.parts(storable(self, x).element) for x in values]
         olds = [code.variable(0, dtype, name="old") for dtype in part_dtypes(self.dtype)]
-        if olds[0].value.dtype.bits == 64 and not code.machine.int64_atomics:
+        if part_dtype(self.dtype).bits == 64 and not code.machine.int64_atomics:
             raise CompileError(
                 f"this update of {self.dtype} elements must be atomic, and the device has no 64-bit atomics; "
                 "use an array of int32 or float32"
