@@ -59,7 +59,7 @@ def live_handles():
     """All but those that the array layer keeps for each device, which would cost a rebuild for every test."""
     if transforms := sys.modules.get("clcore.array.fft.transforms"):
         transforms.forget_tables()
-    if stencils := sys.modules.get("clcore.scipy.ndimage._stencils"):
+    if stencils := sys.modules.get("clcore.array._sliding"):
         stencils.forget_tables()
     live = Counter(cl.stats().live)
     layer = sys.modules.get("clcore.array.core.engine")

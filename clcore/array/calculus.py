@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clcore.array import ufuncs
 from clcore.array._indexing.positions import gather, index_range
+from clcore.array._sliding import sliding_sums
 from clcore.array._support.comparisons import difference, is_integer, lacks_exact_float
 from clcore.array._support.composites import limit_fusion
 from clcore.array._support.dtype_rules import BOOL, KIND, PARTS, common_dtype, default_float, inexact_dtype
@@ -30,7 +31,6 @@ from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, evaluate
 from clcore.array.manipulation import concatenate
 from clcore.array.padding import pad
-from clcore.array.products import contract
 from clcore.array.searching import searchsorted
 from clcore.array.sorting import argsort
 from clcore.array.views import align_axes, atleast_1d, broadcast_to, moveaxis, on_axis, reshape
@@ -214,16 +214,12 @@ def _may_be_nonfinite(taps: Array, given: ArrayLike) -> bool:
 
 def _sliding_dot(signal: Array, taps: Array, mode: Any, given_taps: ArrayLike) -> Array:
     """The sum of products of the taps with each window of a signal that is no shorter."""
-    count, mode, padded = len(taps), _MODES.get(mode, mode), signal
+    count, mode = len(taps), _MODES.get(mode, mode)
     widths = {"valid": (0, 0), "same": (count // 2, (count - 1) // 2), "full": (count - 1, count - 1)}
     if mode not in widths:
         raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
     before, after = widths[mode]
-    if before:
-        padded = pad(signal, (before, after))
-        evaluate(padded)  # Every tap reads it.
-    shape = (len(padded) - count + 1, count)
-    result = contract(padded._view(shape, padded._strides * 2, padded._offset), taps, shape, 1)
+    result = sliding_sums(signal, taps, [(before, after)])
     if before and _may_be_nonfinite(taps, given_taps):  # Such a tap times the padding's 0 gives NaN.
         result[:before] = _leading_sums(signal, taps, before)
         result[::-1][:after] = _leading_sums(signal[::-1], taps[::-1], after)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clcore.array._indexing.advanced import Key, as_index, element_on_device, in_range, is_array
+from clcore.array._indexing.advanced import Key, as_index, element_on_device, in_range, indexed_rows, is_array
 from clcore.array._indexing.bounds import bounds_of
 from clcore.array._indexing.masks import compacted, mask_identity, true_indices
 from clcore.array._indexing.positions import (
@@ -57,8 +57,8 @@ def parts_of(x: Array, key: Any) -> list[Any]:
 
 def get_advanced(x: Array, key: Any) -> Array:
     """Return x[key], for a key that the compiled core cannot handle as basic indexing."""
-    if (element := element_on_device(x, key)) is not None:
-        return element.read()
+    if selected := indexed_rows(x, key) or element_on_device(x, key):
+        return selected.read()
     parts = parts_of(x, key)
     if not any(map(is_array, parts)):
         # As in NumPy, an integer scalar gives a view, and a 0-d array gives a copy.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clcore.array._indexing.advanced import Key, is_array
+from clcore.array._indexing.advanced import Key, indexed_rows, is_array
 from clcore.array._indexing.updates import is_parallel, should_sort, update_in_order
 from clcore.array._support.dtype_rules import BOOL, KIND, UINT64, DType, DTypeLike, common_dtype
 from clcore.array._support.operands import ArrayLike, Axes, as_array, as_arrays, as_dtype
@@ -190,7 +190,7 @@ def at(function: Ufunc, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
     # This call is never evaluated. It checks the operands, and gives the dtype.
     sample = function(filled(a._engine, (), 0, a.dtype), *others)
     warn_of_lost_parts(sample, a.dtype)
-    selected = Key(a, parts).select().selected
+    selected = indexed_rows(a, indices) or Key(a, parts).select().selected
     value = fit_rank(others[0] if others else filled(a._engine, (), 0, a.dtype), selected.shape)
     op = _atomic_op(name, a, sample.dtype, is_parallel(selected))
     if op and not should_sort(selected, op):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.signal as theirs
 
+import clcore as cl
 import clcore.array as xp
 from clcore.scipy import signal
 from clcore.scipy.signal import _recursion, _windows
@@ -52,6 +53,15 @@ def test_direct_convolution(dtype):
         a, b = (noise(*shape, dtype=dtype) for shape in shapes)
         agree("convolve", a, b, mode, "direct")
         agree("correlate", b, a, mode, "direct")
+
+
+def test_large_images_are_convolved_by_a_stencil(either_schedule):
+    image, weights = noise(400, 350), noise(4, 3)
+    with cl.profile(quiet=True) as found:
+        for mode in MODES:
+            agree("convolve2d", image, weights, mode, "symm")
+        agree("lfilter", weights.ravel(), np.ones(1, "float32"), image)
+    assert sum(launch.name.startswith("stencil") for launch in found.launches) == 4
 
 
 @pytest.mark.parametrize("name", ["convolve2d", "correlate2d"])

@@ -65,6 +65,15 @@ def element_on_device(x: Array, key: Any) -> IndexedView | None:
     return Key(x, list(parts)).select().selected
 
 
+def indexed_rows(x: Array, key: Any) -> IndexedView | None:
+    """What a key selects if it is one array of integers, which is the usual case and needs no parsing."""
+    if type(key) is not Array or not (x.ndim and key.ndim and key.size) or KIND[key.dtype] not in "iu":
+        return None
+    index, (stride, *strides) = checked_index(key, x.shape[0], 0), x._strides
+    index = index[(..., *[None] * len(strides))] if strides else index
+    return indexed_view(x, key.shape + x.shape[1:], [0] * key.ndim + strides, [(index, stride)])
+
+
 def is_array(part: Any) -> bool:
     """Whether it is an array, on the device or on the host."""
     return type(part) is Array or isinstance(part, np.ndarray)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcore.array._indexing.bounds import bounds_of, note_checked, with_bounds
+from clcore.array._indexing.bounds import Bounds, bounds_of, note_checked, with_bounds
 from clcore.array._support.dtype_rules import INT32, INT64, UINT64, DType
 from clcore.array._support.operands import Shape, as_dtype, common_shape
 from clcore.array._support.results import choose_where
@@ -99,18 +99,20 @@ def checked_index(index: Array, extent: int, axis: int, *, wraps: bool = True) -
     If `wraps`, a negative index counts from the end.
     """
     bounds, least = bounds_of(index), -extent if wraps else 0
-    if bounds.is_within(0, extent) or not index.size:
-        return cast(index, INT64)
-    if not bounds.is_within(least, extent):
+    if index.size and not bounds.is_within(least, extent):
         view, signed = describe(index), as_dtype(index, INT64)
         is_outside = (signed < least) | (signed >= extent)
-        has_outside = is_outside.any()
-        evaluate(index, has_outside)
-        if has_outside:
+        # One read tells whether an index is outside (2), or else whether one is negative (1).
+        worst = choose_where(is_outside, 2, signed < 0, INT32).max()
+        evaluate(index, worst)
+        if (found := int(worst)) == 2:
             first = int(ravel(index)[int(is_outside.argmax())])
             raise IndexError(f"index {first} is out of bounds for axis {axis} with size {extent}")
+        bounds = Bounds(least if found else 0, extent - 1)
         if index.dtype != UINT64:  # Its greatest values have just passed as negative ones.
-            note_checked(view, least, extent)
+            note_checked(view, bounds.low, extent)
+    if bounds.low >= 0 or not index.size:
+        return cast(index, INT64)
     signed = as_dtype(index, INT64)
     return choose_where(signed < 0, signed + extent, signed, INT64)
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 import clcore.array as xp
+from clcore.array._sliding import stencil
 from clcore.array._support.dtype_rules import BOOL
 from clcore.array._support.operands import ArrayLike, Axes, as_array, as_dtype
 from clcore.array.core.ndarray import Array
 from clcore.scipy.ndimage._arguments import checked_axes, on_host, output_dtype, per_axis, real_input
 from clcore.scipy.ndimage._labelling import label
-from clcore.scipy.ndimage._stencils import Host, Ints, finished, laid_out, stencil
+from clcore.scipy.ndimage._stencils import Host, Ints, finished, laid_out
 
 _MOST_UNCHECKED = 64  # The steps between two looks at whether anything still changes.
 

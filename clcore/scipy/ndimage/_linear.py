@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.polynomial.hermite_e import hermeval
 
 import clcore.array as xp
+from clcore.array._sliding import stencil
 from clcore.array._support.dtype_rules import DType, real_dtype
 from clcore.array._support.operands import ArrayLike, Axes, as_array, as_dtype
 from clcore.array._support.results import complex_from, part_of
@@ -29,7 +30,6 @@ from clcore.scipy.ndimage._stencils import (
     laid_out,
     reaches,
     running,
-    stencil,
     widest_float,
 )
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import clcore.array as xp
+from clcore.array._sliding import stencil
 from clcore.array._support.operands import ArrayLike, Axes, as_dtype
 from clcore.array.core.ndarray import Array
 from clcore.scipy.ndimage._arguments import checked_axes, on_host, output_dtype, per_axis, real_input
@@ -24,7 +25,6 @@ from clcore.scipy.ndimage._stencils import (
     laid_out,
     reaches,
     running,
-    stencil,
     warn_of_size,
     widest_float,
 )

@@ -1,4 +1,4 @@
-"""What all filters share: laying a window over an array's axes, and recording the `stencil` op."""
+"""What all filters share: laying a window over an array's axes, and delivering the result."""
 
 from __future__ import annotations
 
@@ -6,19 +6,16 @@ import math
 import operator
 import warnings
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import clcore.array as xp
+from clcore.array._sliding import stencil
 from clcore.array._support.dtype_rules import DType
 from clcore.array._support.operands import ArrayLike, Shape, as_array, as_dtype, as_number
-from clcore.array.core.engine import Engine
-from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import record
-from clcore.schedule.kernels.stencil.windows import MOST_SORTED, PADDINGS, Window
+from clcore.schedule.kernels.stencil.windows import PADDINGS
 from clcore.scipy.ndimage._arguments import checked_mode, deliver, on_host, per_axis
 
 Host: TypeAlias = np.ndarray[Any, Any]
@@ -130,44 +127,3 @@ def running(x: Array, op: str, axis: int, size: int, before: int, mode: str, fil
         ends = along(whole[(*lead, slice(size - rest, None))], op, axis, rest, 0, "nearest", 0)
         return as_array(getattr(xp, op)(found, ends[(*lead, slice(x.shape[axis]))]))
     return found.copy()
-
-
-def stencil(
-    x: Array,
-    combine: str,
-    shape: Shape,
-    before: Shape,
-    taps: Host,
-    mode: str,
-    fill: Any,
-    weights: Host | Array | None = None,
-    rank: int = 0,
-) -> Array:
-    """Record a stencil in the dtype of `x`. `taps` has a row of coordinates in the window for each."""
-    if x.ndim == 0:
-        return stencil(x[None], combine, (1,), (0,), np.zeros((1, 1)), mode, fill, weights, rank).reshape(())
-    engine, taps = x._engine, taps[:, [size > 1 for size in shape]].astype(np.int32)
-    listed = tuple(map(tuple, taps.tolist())) if combine == "rank" and len(taps) <= MOST_SORTED else ()
-    window = Window(combine, shape, before, mode, len(taps), weights is not None, rank, listed)
-    table = _table(engine, taps.dtype, taps.tobytes() or bytes(4))
-    with np.errstate(over="ignore"):
-        fill = x.dtype.type(as_number(fill) if mode == "constant" else 0)
-        if isinstance(weights, np.ndarray):
-            weights = _table(engine, x.dtype, weights.astype(x.dtype).tobytes())
-        elif weights is not None:
-            weights = xp.ascontiguousarray(as_dtype(weights, x.dtype))
-    inputs = [x, fill, table, table if weights is None else weights]
-    return record(engine, "stencil", x.dtype, x.shape, inputs, 0, window)
-
-
-def _table(engine: Engine, dtype: DType, raw: bytes) -> Array:
-    """Small tables are kept, so that a repeated filter uploads nothing."""
-    return (_uploaded if len(raw) <= 1 << 14 else _uploaded.__wrapped__)(engine, dtype, raw)
-
-
-@lru_cache(64)
-def _uploaded(engine: Engine, dtype: DType, raw: bytes) -> Array:
-    return upload(engine, np.frombuffer(raw, dtype))
-
-
-forget_tables = _uploaded.cache_clear

@@ -11,10 +11,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 import clcore.array as xp
 from clcore.array import Array
+from clcore.array._sliding import sliding_sums
 from clcore.array._support.dtype_rules import wide_dtype, working_dtype
 from clcore.array._support.operands import as_arrays
-from clcore.array.lib.stride_tricks import sliding_window_view
-from clcore.array.products import contract
 from clcore.scipy.fft import next_fast_len
 from clcore.scipy.signal._arguments import on_host
 
@@ -46,13 +45,6 @@ def _kept(a: Array, b: Array, mode: str, axes: _Axes) -> list[slice]:
         length = n if mode == "same" else abs(n - m) + 1 if mode == "valid" and axis in axes else full
         parts.append(slice((full - length) // 2, (full - length) // 2 + length))
     return parts
-
-
-def sliding_sums(x: Array, taps: Array) -> Array:
-    """Correlate where the taps lie wholly inside `x`, which has their dtype and rank."""
-    xp.evaluate(x, taps)  # Each element is read many times.
-    windows = sliding_window_view(x, taps.shape)
-    return contract(windows, taps, windows.shape, x.ndim)
 
 
 def _is_finite(*arrays: Array) -> bool:

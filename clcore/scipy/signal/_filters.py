@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 import clcore.array as xp
 from clcore.array import Array
+from clcore.array._sliding import sliding_sums
 from clcore.array._support.operands import as_array
 from clcore.scipy.signal._arguments import as_rows, beside, filter_dtype, from_rows, on_host
-from clcore.scipy.signal._convolution import sliding_sums
 from clcore.scipy.signal._recursion import run_sections
 
 _MOST_SECTIONS = 8  # Of one kernel.
@@ -71,7 +71,7 @@ def _signal(x: Any, axis: int) -> tuple[Array, int]:
 
 def _convolved(rows: Array, taps: NDArray[Any], length: int) -> Array:
     """The full convolution of each row, padded with zeros to a length."""
-    full = sliding_sums(xp.pad(rows, {1: len(taps) - 1}), beside(rows, taps[None, ::-1]))
+    full = sliding_sums(rows, beside(rows, taps[None, ::-1]), [(0, 0), (len(taps) - 1,) * 2])
     return xp.pad(full, {1: (0, length - full.shape[1])})
 
 
