@@ -91,6 +91,7 @@ class _Slices:
                 indexed_along(slices(each), order, len(self.shape)).read() for each in (x, weights)
             )
         self.skips_nan = skips_nan and KIND[x.dtype] in "fc"
+        self.spreads_nan = not skips_nan and KIND[x.dtype] in "fc"
         self.count: Any = (self.values == self.values).sum(-1) if self.skips_nan else self.length
 
     def at(self, index: Any) -> Array:
@@ -117,7 +118,7 @@ class _Slices:
         rows = tuple(extent for extent in self.shape if extent != 1)
         ranks = moveaxis(reshape(broadcast_to(index, shape), (-1, *rows)), 0, -1)
         inputs = reshape(x, (*rows, 1, self.length)), ranks[..., None]
-        found = record(x._engine, "ranked", x.dtype, (*ranks.shape, self.length), inputs, 1)
+        found = record(x._engine, "ranked", x.dtype, (*ranks.shape, self.length), inputs, 1, self.spreads_nan)
         return reshape(moveaxis(found, -1, 0), shape)
 
     def weighted_index(self, fraction: Array) -> Array:
@@ -133,8 +134,8 @@ class _Slices:
         return ((share < fraction[..., None]) | (share == 0)).sum(-1)
 
     def propagate_nan(self, result: Array) -> Array:
-        if KIND[self.values.dtype] in "fc" and not self.skips_nan:
-            last = self.values.max(-1) if self.selects else self.values[..., -1]
+        if self.spreads_nan and not self.selects:
+            last = self.values[..., -1]
             return choose_where(last != last, last, result, result.dtype)
         return cast(result, result.dtype)[()] if result.base is not None else result
 

@@ -211,6 +211,8 @@ CASES = {
         Case("one long row", "float32 int64", [LONG // 2], 0, _sorted),
         Case("positions in a long row", "float32", [LONG // 4], 0, _order),
         Case("columns", "uint8", [(1031, 67)], 0, lambda m, x: m.sort(x, axis=0)),
+        Case("largest of rows", "float32", [(3, 100_003)], 0, lambda m, x: _order(m, x)[:, -9:].copy()),
+        Case("one rank of rows", "float32", [(3, 100_003)], 0, lambda m, x: m.sort(x)[:, 30_000].copy()),
         Case("medians", "float32 float64", [(3, 100_003)], 0, lambda m, x: m.median(x, axis=1)),
     ],
     "matmul": [

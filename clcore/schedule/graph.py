@@ -68,7 +68,9 @@ class Node(NamedTuple):
     attribute: Hashable = None
     alignment: int = 1  # A power of two that divides a buffer's offset. Element 0 is aligned to 128 bytes.
     reused: bool = False  # An earlier plan computed this without storing it, and here it is needed again.
-    extent: int = 0  # Of a scatter: how many elements of the target, from its offset on, can be hit.
+    # Of a scatter: how many elements of the target, from its offset on, can be hit. Of a sort that
+    # narrowing.py has left with a few ranks, and with its rows as a reduced axis: the first of those ranks.
+    extent: int = 0
 
     @property
     def row(self) -> Op:

@@ -21,6 +21,7 @@ from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.indexing import AffineIndex, Loop, covers_once
 from clcore.schedule.kernels.maps import schedule_map, schedule_maps
 from clcore.schedule.kernels.reduce import schedule_reduction
+from clcore.schedule.narrowing import narrowed_sorts
 from clcore.schedule.plans import Plan, View
 from clcore.schedule.sizes import dense_strides
 
@@ -40,6 +41,11 @@ _Step = FusionGroup | _Call
 
 def schedule(plan: Plan) -> None:
     """Append the launches that compute the graph's outputs."""
+    with narrowed_sorts(plan):
+        _schedule(plan)
+
+
+def _schedule(plan: Plan) -> None:
     graph, nodes = plan.graph, plan.graph.nodes
     unfused = {number for number, node in enumerate(nodes) if _has_own_kernel(node)}
     kept = set(graph.outputs)

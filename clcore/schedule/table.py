@@ -149,7 +149,8 @@ define("argsort", "kernel", "x", "The int64 positions that `sort` would take its
        _order, schedule=sort.schedule_sort)
 define("ranked", "kernel", "x rank",
        "Over (*rows, ranks, the axis of x): the element at a checked int64 rank of a real row. "
-       "The order is that of `sort`, but with -0.0 before 0.0, and the NaNs in an order of their bits.",
+       "The order is that of `sort`, but with -0.0 before 0.0, and the NaNs in an order of their bits. "
+       "If the attribute is true, a row that has a NaN gives NaN.",
        select.reference, schedule=select.schedule_select)
 define("fft", "kernel", "x scale *tables",
        "The scaled transform along the middle axis of three, whose length is smooth. A real x has a reduced "

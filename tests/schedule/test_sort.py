@@ -1,3 +1,4 @@
+import dataclasses
 from functools import partial
 
 import numpy as np
@@ -134,3 +135,25 @@ def test_lengths_directions_and_signs_share_kernels(machine):
     plans = [sort(machine, np.zeros(size, dtype), False, descending).plan for dtype, size, descending in jobs]
     first, second = ({launch.spec for launch in plan.launches} for plan in plans)
     assert first == second
+
+
+@pytest.mark.parametrize(
+    ("dtype", "positions"),
+    [
+        ("float32", False),
+        ("float16", False),
+        *(
+            pytest.param(*each, marks=pytest.mark.thorough)
+            for each in [("float64", False), ("float64", True), ("int64", False), ("int16", True)]
+        ),
+    ],
+)
+def test_a_gpu_sorts_short_rows_and_columns_in_one_launch(queue, dtype, positions):
+    machine = dataclasses.replace(GPU, local_mem_size=64 << 10)
+    arrays = [awkward(dtype, *shape) for shape in [(300, 5), (3, 1025), (2, 4096), (60_000, 9)]]
+    arrays += [awkward(dtype, 33, 700).T, np.full((1, 4096), -0.0).astype(dtype)]
+    jobs = [(x, positions, descending) for x in arrays for descending in (False, True)]
+    cases = [sort(machine, *job) for job in jobs]
+    assert all(len(case.plan.launches) == 1 for case in cases)
+    for got, job in zip(on_device(queue, cases), jobs, strict=True):
+        check(got, *job)

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 
 from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.expression import FusedLoop
-from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scan import scan_into
-from clcore.schedule.kernels.sort import cpu, gpu
-from clcore.schedule.kernels.sort.keys import Keys
+from clcore.schedule.kernels.sort import bitonic, cpu, gpu, partial, select
+from clcore.schedule.kernels.sort.keys import Job, Keys
 from clcore.schedule.kernels.sort.network import NetworkSort
 from clcore.schedule.kernels.sort.pack import packed
-from clcore.schedule.plans import Argument, Memory, Offset, Plan, View
-from clcore.schedule.sizes import ceil_div, round_up, size_class
+from clcore.schedule.plans import Argument, Machine, Memory, Plan, View
+from clcore.schedule.sizes import ceil_div, round_up
 
 
 @dataclass(frozen=True)
@@ -29,39 +28,42 @@ class NetworkSchedule:
     vectors: int  # Those of a block, which is sorted in registers.
 
 
-@dataclass(frozen=True)
-class _Job:
-    plan: Plan
-    dtype: str
-    keys: Keys
-    positions: bool
-    rows: int
-    length: int
-    flip: int
-    source: list[Argument]  # For the parameters that `Source` declares.
-    result: int
-
-    @property
-    def index(self) -> str:
-        return "uint32" if self.length < 1 << 32 else "int64"
-
-    @property
-    def problem(self) -> str:
-        name = "argsort" if self.positions else "sort"
-        return f"{name} {self.dtype} {size_class(self.rows)} rows of {size_class(self.length)}"
+def ranks_to_select(
+    machine: Machine, dtype: str, length: int, start: int, stop: int
+) -> tuple[int, int] | None:
+    """The first and the count of some ranks that include a range, if selecting them beats a sort."""
+    if Keys.of(dtype).words == 2:
+        return None
+    for first, count in (0, stop), (start, length - start):
+        if partial.suits_an_end(machine, length, count):
+            return first, count
+    return (start, stop - start) if stop - start <= 2 and select.beats_sorting(machine, length, 1) else None
 
 
 def schedule_sort(plan: Plan, number: int, x: View) -> None:
-    """Store a sort or argsort node."""
-    node = plan.graph.nodes[number]
-    rows, length, keys = math.prod(node.shape[:-1]), node.shape[-1], Keys.of(x.dtype)
-    x, flip = packed(plan, x, node.shape), keys.flip(x.dtype, bool(node.attribute))
-    source: list[Argument] = [Memory(x.slot), Offset(x.slot, x.offset), x.strides[0], length, flip]
-    job = _Job(plan, x.dtype, keys, node.op == "argsort", rows, length, flip, source, plan.store(number))
-    (_on_gpu if plan.machine.is_gpu else _on_cpu)(job)
+    """Store a sort or argsort node, or those of its ranks that narrowing has left."""
+    node, machine = plan.graph.nodes[number], plan.machine
+    (*batch, count), length = node.shape, node.domain[-1]
+    x = x._replace(strides=(*x.strides[: len(batch)], x.strides[-1]))
+    # On a GPU, neighbouring work-items take neighbouring rows if those are tiny, so columns need no copy.
+    is_tiny = machine.is_gpu and length <= min(64, bitonic.capacity(machine, Keys.of(x.dtype), True))
+    x = packed(plan, x, (*batch, length), any_step=is_tiny)
+    job = Job.of(plan, number, x)
+    if is_tiny:
+        bitonic.launch(job, x.strides[1])
+    elif not node.reduced:
+        _sort(job)
+    elif node.extent in (0, length - count) and partial.suits_an_end(machine, length, count):
+        partial.select_end(job, count, node.extent != 0, _sort)
+    else:
+        partial.select_ranks(job, node.extent, count)
 
 
-def _radix(job: _Job, bits: int, launch: Callable[[list[Argument], list[Argument]], None]) -> None:
+def _sort(job: Job) -> None:
+    (_on_gpu if job.plan.machine.is_gpu else _on_cpu)(job)
+
+
+def _radix(job: Job, bits: int, launch: Callable[[list[Argument], list[Argument]], None]) -> None:
     """Call launch(source, destination) with each pass's arguments. Passes take turns between two slots."""
     plan, shifts, size = job.plan, job.keys.shifts(bits), job.rows * job.length
     unused = plan.scratch("int64", 2)
@@ -83,14 +85,14 @@ def _radix(job: _Job, bits: int, launch: Callable[[list[Argument], list[Argument
         source = [Memory(elements[left % 2]), 0, job.length, job.length, job.flip]
 
 
-def _block_vectors(job: _Job, lanes: int) -> int:
+def _block_vectors(job: Job, lanes: int) -> int:
     """Small blocks pad a short row less and are quicker to build. Large ones pass over a long row less."""
     if job.length <= 2 * lanes or job.rows * job.length < 1 << 16:
         return 2
     return 16 if job.length > 1 << 10 and job.plan.machine.vector_bytes >= 64 else 8  # Half the registers.
 
 
-def _on_cpu(job: _Job) -> None:
+def _on_cpu(job: Job) -> None:
     plan, keys, machine = job.plan, job.keys, job.plan.machine
     workers, whole = 4 * machine.compute_units, [*job.source, Memory(job.result), job.rows]
     lanes = min(max(machine.vector_bytes * 8 // keys.bits, 2), 16)
@@ -143,20 +145,10 @@ def _on_cpu(job: _Job) -> None:
     _radix(job, chosen.bits, launch)
 
 
-def _on_gpu(job: _Job) -> None:
+def _on_gpu(job: Job) -> None:
     plan, keys, machine = job.plan, job.keys, job.plan.machine
-    fitting = machine.local_mem_size // (keys.bits // 8 * keys.words + 2)
-    capacity, levels = min(1 << fitting.bit_length() - 1, 4096), (job.length - 1).bit_length()
-    if job.length <= capacity:
-        group = group_size(machine)
-        capacity = min(capacity, 1024) if job.length <= 1024 else capacity
-        tile = max(1 << levels, min(capacity, 1 << (job.rows - 1).bit_length() + levels))
-        groups = ceil_div(job.rows, tile >> levels)
-        arguments: list[Argument] = [*job.source, Memory(job.result), job.rows, levels, tile]
-        plan.launch(
-            gpu.BitonicSort(keys, job.positions, group, capacity), [groups * group], [group], arguments
-        )
-        return
+    if job.length <= bitonic.capacity(machine, keys, job.positions):
+        return bitonic.launch(job, 1)
     # Wider cargo takes more registers for each element.
     cargo = ceil_div(keys.bits, 32) * keys.words + job.positions
     items = gpu.MOST_ITEMS if cargo == 1 else 11 if cargo == 2 else 7

@@ -1,4 +1,4 @@
-"""Sorting kernels for GPUs: a work-group takes a tile, which is several short rows or part of a long one."""
+"""A radix sort for any GPU. Each pass counts the digits of tiles, scans the counts, and moves the tiles."""
 
 from __future__ import annotations
 
@@ -8,64 +8,10 @@ from itertools import accumulate
 from clcore import ir
 from clcore.schedule.emit.group_scan import add_states, group_scan
 from clcore.schedule.emit.loops import declare_counts
-from clcore.schedule.kernels.sort.keys import Destination, Keys, Source, precedes
+from clcore.schedule.kernels.sort.keys import Destination, Keys, Source
 
 MOST_ITEMS = 15  # A work-item counts its elements in 4 bits.
 _COUNTERS = 8  # For each work-item: 16 counts of 16 bits, in pairs.
-
-
-@dataclass(frozen=True)
-class BitonicSort:
-    """Sorts keys with their columns in local memory. Columns break ties, which makes it stable."""
-
-    keys: Keys
-    positions: bool
-    group: int
-    capacity: int
-
-    def __str__(self) -> str:
-        return f"bitonic sort of {self.keys}, up to {self.capacity} for each group of {self.group}"
-
-    def build(self) -> ir.Kernel:
-        build, keys = ir.Builder("bitonic_sort", local_size=self.group), self.keys
-        source = Source.declare(build, keys)
-        result = build.buffer("result", "int64" if self.positions else keys.dtype, restrict=True)
-        (rows,) = declare_counts(build, ["rows"])
-        levels = build.scalar("levels", "int64", bounds=(0, 15))  # A row is padded to 2 ** levels.
-        tile = build.scalar("tile", "int64", bounds=(1, self.capacity))
-        shared = [build.local("keys", keys.dtype, self.capacity) for _ in range(keys.words)]
-        shared.append(build.local("columns", "uint16", self.capacity))
-        item, last = build.local_id(), (1 << levels) - 1
-
-        def place(slot: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
-            row, column = build.group_id() * (tile >> levels) + (slot >> levels), slot & last
-            return row, column, (row < rows) & (column < source.length)
-
-        with build.loop(item, tile, self.group) as slot:
-            row, column, inside = place(slot)
-            key = keys.key(keys.load(source.array, source.start(row) + column, inside), source.flip)
-            padded = [ir.select(inside, word, keys.greatest) for word in key]
-            for array, word in zip(shared, [*padded, column.astype("uint16")], strict=True):
-                array[slot] = word
-        build.barrier("local")
-        with build.loop(levels) as level, build.loop(level, -1, -1) as step:
-            distance = 1 << ir.assume(step, 0, 14)
-            with build.loop(item, tile // 2, self.group) as pair:
-                low = pair + (pair & -distance)
-                a, b = [array[low] for array in shared], [array[low + distance] for array in shared]
-                with build.when(precedes(b, a) == ((low & last & 2 << level) == 0)):
-                    for array, x, y in zip(shared, a, b, strict=True):
-                        array[low], array[low + distance] = y, x
-            build.barrier("local")
-        with build.loop(item, tile, self.group) as slot:
-            row, column, inside = place(slot)
-            with build.when(inside):
-                at, origin = row * source.length + column, shared[-1][slot].astype("int64")
-                if self.positions:
-                    result[at] = origin
-                else:
-                    keys.store(result, at, keys.load(source.array, source.start(row) + origin))
-        return build.finish()
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,15 @@ Most kernels move the words and work out keys afresh, since a key forgets a zero
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from clcore import ir
 from clcore.ir.dtypes import encode, part_count, part_dtype
 from clcore.schedule.emit.loops import MAX_COUNT
+from clcore.schedule.plans import Argument, Memory, Offset, Plan, View
+from clcore.schedule.sizes import size_class
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,39 @@ class Keys:
     def shifts(self, bits: int) -> list[int]:
         """Where each pass's digit starts."""
         return [word * self.bits + at for word in range(self.words) for at in range(0, self.bits, bits)]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A sort or a selection that is to be added to a plan."""
+
+    plan: Plan
+    dtype: str
+    keys: Keys
+    positions: bool
+    rows: int
+    length: int
+    flip: int
+    source: list[Argument]  # For the parameters that `Source` declares.
+    result: int  # A slot.
+
+    @classmethod
+    def of(cls, plan: Plan, number: int, x: View) -> Job:
+        """For a node that orders the packed rows `x`."""
+        node, keys = plan.graph.nodes[number], Keys.of(x.dtype)
+        rows, length = math.prod(node.shape[:-1]), node.domain[-1]
+        flip = keys.flip(x.dtype, node.op != "ranked" and bool(node.attribute))
+        source: list[Argument] = [Memory(x.slot), Offset(x.slot, x.offset), x.strides[0], length, flip]
+        return cls(plan, x.dtype, keys, node.op == "argsort", rows, length, flip, source, plan.store(number))
+
+    @property
+    def index(self) -> str:
+        return "uint32" if self.length < 1 << 32 else "int64"
+
+    @property
+    def problem(self) -> str:
+        name = "argsort" if self.positions else "sort"
+        return f"{name} {self.dtype} {size_class(self.rows)} rows of {size_class(self.length)}"
 
 
 def precedes(a: list[ir.Value], b: list[ir.Value]) -> ir.Value:

@@ -32,9 +32,14 @@ def _exchanged(build: ir.Builder, block: list[ir.Value], mask: int) -> list[ir.V
     return result
 
 
-def _halvings(size: int) -> list[int]:
+def halvings(size: int) -> list[int]:
     """The masks of the stages that sort bitonic runs of `size` elements."""
     return [size >> step for step in range(1, size.bit_length())]
+
+
+def sorting_masks(size: int) -> list[int]:
+    """The masks of the stages that sort any `size` elements."""
+    return [mask for run in halvings(size)[::-1] for mask in (2 * run - 1, *halvings(run))]
 
 
 @dataclass(frozen=True)
@@ -100,14 +105,13 @@ class NetworkSort:
                 extreme.value = ir.maximum(
                     extreme.value, ir.select(words == keys.sign, words, words & keys.sign - 1)
                 )
-            runs = [2 << level for level in range(size.bit_length() - 1)]
-            within_blocks([mask for each in runs for mask in (each - 1, *_halvings(each // 2))])
+            within_blocks(sorting_masks(size))
             with build.loop(48, unroll=False) as level:
                 build.break_if(size << level >= length)
                 between_blocks(size << level, mirrored=True)
                 with build.loop(level - 1, -1, -1, unroll=False) as step:
                     between_blocks(size << step, mirrored=False)
-                within_blocks(_halvings(size))
+                within_blocks(halvings(size))
             with columns() as column:
                 result.store(
                     row * length + column, keys.decoded(held.load(base + column, lanes), source.flip)

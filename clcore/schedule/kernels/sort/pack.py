@@ -32,12 +32,12 @@ class Pack:
         return build.finish()
 
 
-def packed(plan: Plan, x: View, shape: Sequence[int]) -> View:
-    """`x` or a copy of it, as a view with strides (pitch, 1)."""
+def packed(plan: Plan, x: View, shape: Sequence[int], any_step: bool = False) -> View:
+    """`x` or a copy of it, as a view with strides (pitch, step). The step is 1, unless any will do."""
     fused = FusedLoop.of(x, shape)
     rows = fused._replace(row_rank=1).collapsed()
-    if len(rows.shape) == 2 and (x.strides[-1] == 1 or shape[-1] == 1):
-        return x._replace(strides=(rows.views[0].strides[0], 1))
+    if len(rows.shape) == 2 and (any_step or x.strides[-1] == 1 or shape[-1] == 1):
+        return x._replace(strides=(rows.views[0].strides[0], x.strides[-1] if any_step else 1))
     copy = plan.scratch_view(x.dtype, shape)
     fused = fused.stored_to(copy).collapsed()
     expression, arguments = fused.describe(plan)

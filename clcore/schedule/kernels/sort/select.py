@@ -7,23 +7,24 @@ prefix share one count. Only integers are added, so the order of the atomics doe
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from clcore import ir
+from clcore.schedule.emit.group_scan import add_states, group_scan
 from clcore.schedule.emit.loops import declare_counts, unravel
 from clcore.schedule.graph import Node
 from clcore.schedule.kernels.heuristics import group_size
-from clcore.schedule.kernels.sort.keys import Keys, Source
+from clcore.schedule.kernels.sort.keys import Job, Keys, Source
 from clcore.schedule.kernels.sort.pack import packed
 from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, View
 from clcore.schedule.sizes import ceil_div, maximum, minimum, round_up, size_class
 
 _LANES = 16
 _LOADS = 8  # Those that a GPU's work-item has in flight.
+_LONGEST_TILE = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class StartSearches:
     keys: Keys
     bits: int
     group: int
+    is_given: bool  # Otherwise a row's ranks count from `offset`.
 
     def __str__(self) -> str:
         return f"start a selection among {self.keys}"
@@ -75,7 +77,9 @@ class StartSearches:
         _clear(build, build.buffer("table", "uint32"), search << self.bits, 1 << self.bits, self.group)
         with build.when(build.local_id() == 0):
             row, column = unravel(search, [per_row])
-            prefixes[search], ranks[search] = 0, given[offset + row * pitch + column].astype("uint32")
+            rank = given[offset + row * pitch + column] if self.is_given else offset + column
+            prefixes[search], ranks[search] = 0, rank.astype("uint32")
+            build.buffer("has_nan", "uint32")[search] = 0
         return build.finish()
 
 
@@ -86,6 +90,7 @@ class CountCandidates:
     keys: Keys
     bits: int
     group: int
+    has_ties: bool  # Whether the zeros share a key, and so do the NaNs.
 
     def __str__(self) -> str:
         return f"count candidates among {self.keys} by {self.bits}-bit digits, in groups of {self.group}"
@@ -95,14 +100,17 @@ class CountCandidates:
         source, searches = Source.declare(build, keys), _Searches(build, keys)
         known = build.scalar("known", keys.dtype)  # The bits of the prefix.
         tiles, size = declare_counts(build, ["tiles", "size"])
-        table = build.buffer("table", "uint32")
+        table, has_nan = (build.buffer(name, "uint32") for name in ("table", "has_nan"))
         search, tile = unravel(build.group_id(), [tiles])
         start, prefix = source.start(search // searches.per_row) + tile * size, searches.prefixes[search]
-        count = ir.minimum(source.length - tile * size, size)
+        count = ir.assume(ir.minimum(source.length - tile * size, size), 1, _LONGEST_TILE)
+        largest = build.variable(0, keys.dtype, _LANES if self.group == 1 else 1, name="largest")
 
         def examine(words: ir.Value) -> tuple[ir.Value, ir.Value]:
             """Whether each element is a candidate, and its digit."""
-            key = keys.encoded(words, source.flip)
+            key = keys.key([words], source.flip)[0] if self.has_ties else keys.encoded(words, source.flip)
+            if keys.infinity:
+                largest.value = ir.maximum(largest.value, words & keys.sign - 1)
             return key & known == prefix, (key >> searches.shift).astype("uint32") & bins - 1
 
         with build.when(searches.leader(search) == search):
@@ -132,6 +140,8 @@ class CountCandidates:
                 build.barrier("local")
             with build.loop(build.local_id(), bins, self.group) as digit, build.when(counts[digit] != 0):
                 table.atomic_add(search * bins + digit, counts[digit])
+            with build.when((ir.reduce_lanes("maximum", largest.value) > keys.infinity) & (known == 0)):
+                has_nan.atomic_or(search, 1)
         return build.finish()
 
 
@@ -153,24 +163,26 @@ class PickDigits:
         prefixes = build.buffer("next_prefixes", keys.dtype)
         next_ranks, next_table = (build.buffer(name, "uint32") for name in ("next_ranks", "next_table"))
         result, flip = build.buffer("result", keys.dtype), build.scalar("flip", keys.dtype)
+        has_nan, spreads = build.buffer("has_nan", "uint32", readonly=True), build.scalar("spreads", "uint32")
         search, item, share = build.group_id(), build.local_id(), bins // self.group
         start, rank = searches.leader(search) * bins, ranks[search]
         lesser = build.variable(0, "uint32", name="lesser")
         if self.group > 1:
-            sums = build.local("sums", "uint32", self.group)
             total = build.variable(0, "uint32", name="total")
             with build.loop(share) as step:
                 total.value += table[start + item * share + step]
-            sums[item] = total.value
-            build.barrier("local")
-            with build.loop(item) as other:
-                lesser.value += sums[other]
+            (lesser.value,), _ = group_scan(
+                build, [total.value], add_states, [lesser.value], self.group, self.group
+            )
         with build.loop(item * share, (item + 1) * share) as digit:
             count = table[start + digit]
             with build.when(rank - lesser.value < count):  # It wraps around once the rank is passed.
                 prefix = searches.prefixes[search] | digit.astype(keys.dtype) << searches.shift
                 prefixes[search], next_ranks[search] = prefix, rank - lesser.value
-                result[search] = keys.decoded(prefix, flip)
+                is_nan = has_nan[search - search % searches.per_row] & spreads != 0
+                result[search] = ir.select(
+                    is_nan, keys.infinity | keys.infinity >> 1, keys.decoded(prefix, flip)
+                )
             lesser.value += count
         _clear(build, next_table, search * bins, bins, self.group)
         return build.finish()
@@ -183,43 +195,63 @@ def beats_sorting(machine: Machine, length: int, places: int) -> bool:
 
 
 def reference(node: Node, x: Any, ranks: Any) -> Any:
-    return np.take_along_axis(np.sort(x), ranks[..., :1], -1)[..., 0]
+    found = np.take_along_axis(np.sort(x), ranks[..., :1], -1)[..., 0]
+    return np.where((x != x).any(-1), np.nan, found) if node.attribute else found
 
 
 def schedule_select(plan: Plan, number: int, x: View, ranks: View) -> None:
     """Store a `ranked` node."""
-    node, machine, keys = plan.graph.nodes[number], plan.machine, Keys.of(x.dtype)
+    node = plan.graph.nodes[number]
     *batch, per_row, length = node.domain
-    rows, flip = math.prod(batch), keys.flip(x.dtype, False)
     x = packed(plan, x._replace(strides=(*x.strides[:-2], x.strides[-1])), (*batch, length))
     ranks = packed(plan, ranks._replace(strides=ranks.strides[:-1]), node.shape)
-    group = group_size(machine, 4) if machine.is_gpu else 1
+    search(Job.of(plan, number, x), per_row, ranks, bool(node.attribute))
+
+
+def search(job: Job, per_row: int, ranks: View | int, spreads_nan: bool = False) -> tuple[Memory, Memory]:
+    """Search each row for some ranks. Gives the keys that were found, and how many equal ones come first.
+
+    For a view of ranks, it stores the elements. For the first of consecutive ranks, the keys are a sort's.
+    """
+    plan, keys, rows, length, machine = job.plan, job.keys, job.rows, job.length, job.plan.machine
+    group = group_size(machine, 8) if machine.is_gpu else 1
     widths = [bits for bits in (4, 8, 11) if bits <= keys.bits and 4 << bits <= machine.local_mem_size]
     widest = 11 if keys.bits >= 32 and length >= 1 << 16 else 8
     chosen = plan.choose(
-        f"select {x.dtype} {size_class(rows)} rows of {size_class(length)}",
+        f"select {job.dtype} {size_class(rows)} rows of {size_class(length)}",
         SelectSchedule(max(bits for bits in widths if bits <= widest), group, 4),
         lambda: [SelectSchedule(bits, group, groups) for bits in widths[-2:] for groups in (2, 4, 8, 16)],
     )
     bits, group, searches = chosen.bits, chosen.group, rows * per_row
     # A tile is long enough to pay for clearing its counts and adding them up.
     size = maximum(ceil_div(length, ceil_div(chosen.groups * machine.compute_units, rows)), 4 << bits)
-    size = minimum(round_up(size, _LOADS * group), length)
-    tiles, team, result = ceil_div(length, size), min(group, 1 << bits), Memory(plan.store(number))
+    size = minimum(round_up(size, _LOADS * group), length, _LONGEST_TILE)
+    tiles, team = ceil_div(length, size), min(group, 1 << bits, 256)
 
-    def state() -> list[Argument]:
+    def state() -> list[Memory]:
         """The searches' prefixes, their ranks among the candidates, and their counts."""
         sizes = (keys.dtype, searches), ("uint32", searches), ("uint32", searches << bits)
         return [Memory(plan.scratch(dtype, count)) for dtype, count in sizes]
 
-    now, then, known = state(), state(), 0
-    given: list[Argument] = [Memory(ranks.slot), Offset(ranks.slot, ranks.offset), ranks.strides[0]]
-    plan.launch(StartSearches(keys, bits, team), [searches * team], [team], [*given, per_row, *now])
-    source: list[Argument] = [Memory(x.slot), Offset(x.slot, x.offset), x.strides[0], length, flip]
+    now, then, known, has_nan = state(), state(), 0, Memory(plan.scratch("uint32", searches))
+    if isinstance(ranks, View):
+        given: list[Argument] = [Memory(ranks.slot), Offset(ranks.slot, ranks.offset), ranks.strides[0]]
+        result, is_given = Memory(job.result), True
+    else:
+        given, result, is_given = (
+            [Memory(job.result), ranks, 0],
+            Memory(plan.scratch(keys.dtype, searches)),
+            False,
+        )
+    plan.launch(
+        StartSearches(keys, bits, team, is_given), [searches * team], [team], [*given, per_row, *now, has_nan]
+    )
+    count = CountCandidates(keys, bits, group, not is_given)
     for shift in [*range(keys.bits - bits, 0, -bits), 0]:  # The last digit may overlap the one before.
         progress: list[Argument] = [per_row, now[0], shift]
-        counting = [*source, *progress, known, tiles, size, now[2]]
-        plan.launch(CountCandidates(keys, bits, group), [searches * tiles * group], [group], counting)
-        picking = [*progress, *now[1:], *then, result, flip]
+        counting = [*job.source, *progress, known, tiles, size, now[2], has_nan]
+        plan.launch(count, [searches * tiles * group], [group], counting)
+        picking = [*progress, *now[1:], *then, result, job.flip, has_nan, int(spreads_nan)]
         plan.launch(PickDigits(keys, bits, team), [searches * team], [team], picking)
         now, then, known = then, now, keys.greatest >> shift << shift
+    return now[0], now[1]
