@@ -170,8 +170,7 @@ define("determinant", "kernel", "a",
        factorization.determinants, schedule=factorization.schedule_determinant, operand_cost=math.inf,
        results=4)
 define("cholesky", "kernel", "a",
-       "Over (*batch, row, padded column, column of a): memory whose lower triangle is the factor, and the "
-       "status. factorization.pitch_for gives the padded length.",
+       "Over (*batch, row, column, column of a): the lower triangular factor, and the status.",
        factorization.factored, schedule=factorization.schedule_cholesky, operand_cost=math.inf, results=2)
 define("lu", "kernel", "a",
        "Over (*batch, row, column): LAPACK's packed factors, its pivots as int64 from 0, and the status.",

@@ -78,8 +78,6 @@ def check(machine, graph, leaves, offsets, **options):
         node, ours, theirs = graph.nodes[number], found[number], expected[number]
         if node.row.results > 1 and node.dtype == "int32":
             ours = ours & FAILED
-        elif node.op == "cholesky":
-            ours, theirs = np.tril(ours), np.tril(theirs)
         np.testing.assert_allclose(ours, theirs, 1e-4, 1e-4, err_msg=node.op)
 
 

@@ -171,7 +171,7 @@ def _determinant(number: int, out: Any, a: Any) -> Any:
 
 def _cholesky(number: int, out: Any, a: Any) -> Any:
     factor = _finite(np.linalg.cholesky(a[..., 0, :]))
-    return 0 if number else factor @ np.eye(a.shape[-1], out.shape[-1])
+    return 0 if number else factor
 
 
 _FUNCTIONS: dict[str, Function] = {

@@ -16,7 +16,9 @@ from clcore.array.core.ndarray import Array
 from clcore.array.core.primitives import allocate, record, run_results
 from clcore.array.linalg.checks import matrices
 from clcore.array.linalg.host import factors_on_host, lapack
-from clcore.schedule.kernels.factorization import FAILED, pitch_for
+from clcore.schedule.kernels.factorization import FAILED
+
+_MANY_STATUSES = 4096  # With more, a launch to combine them costs less than their copy to the host.
 
 
 class SlogdetResult(NamedTuple):
@@ -26,6 +28,8 @@ class SlogdetResult(NamedTuple):
 
 def _check(status: Array, message: str) -> None:
     """Wait for a factorisation, and raise if it failed for any matrix."""
+    if status.size > _MANY_STATUSES and download(status.max()) < FAILED:
+        return
     failed = np.flatnonzero(download(status) & FAILED)
     if failed.size:
         index = tuple(map(int, np.unravel_index(failed[0], status.shape)))
@@ -103,14 +107,14 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Array:
     if found := _by_lapack("cholesky", array, upper=upper):
         return found[0]
     # The transpose of a Hermitian matrix is its conjugate, whose factor is the transpose of L^H.
-    n, dtype = array.shape[-1], wide_dtype(array)
+    dtype = wide_dtype(array)
     operand = as_dtype(array.mT if upper else array, dtype)[..., None, :]
-    domain = (*array.shape[:-1], pitch_for(n, n, dtype.name), n)
-    memory, status = run_results(
+    domain = (*array.shape, array.shape[-1])
+    lower, status = run_results(
         array._engine, "cholesky", domain, [operand], {0: (dtype, 1), 1: ("int32", 3)}
     )
     _check(status, "Matrix is not positive definite")
-    return xp.triu(memory[..., :n].mT) if upper else xp.tril(memory[..., :n])
+    return xp.ascontiguousarray(lower.mT) if upper else lower
 
 
 def det(a: Any) -> Array:

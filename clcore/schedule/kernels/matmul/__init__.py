@@ -56,7 +56,7 @@ def multiply_into(
 ) -> None:
     """target = a @ b, for another schedule. The views are stacks of matrices; `shape` is the target's.
 
-    If it `subtracts`, target -= a @ b, and the target must lie in another slot than a and b.
+    If it `subtracts`, target -= a @ b, and the target must share no element with a or b.
     """
     a = a._replace(strides=(*a.strides[:2], 0, a.strides[2]))
     b = b._replace(strides=(b.strides[0], 0, b.strides[2], b.strides[1]))

@@ -1,5 +1,5 @@
-"""The parts of LU and Cholesky factorisation that are not matrix products. They work in place, on a stack of
-matrices with `rows` rows of `pitch` elements. One kernel serves every size.
+"""Kernels in which a work-item has a matrix, or some right-hand sides, to itself. A CPU uses them for all but
+the matrix products. They work in place, on a stack of matrices with `rows` rows of `pitch` elements.
 
 Each matrix has a word of status, which the first panel sets and later ones add to.
 """
@@ -24,13 +24,10 @@ _MAX_EXTENT, MAX_COUNT = 1 << 30, 1 << 40
 
 
 class Stack:
-    """The first parameters of every kernel. A work-item takes `chunk` of the `count` tasks.
+    """The first parameters of every kernel. A work-item takes `chunk` of the `count` tasks."""
 
-    If the stack is `woven`, each task is a matrix, and the same element of neighbouring ones is adjacent.
-    """
-
-    def __init__(self, build: ir.Builder, dtype: str, readonly: bool = False, *, woven: bool = False) -> None:
-        self.build, self.dtype, self.parts, self._woven = build, dtype, part_count(dtype), woven
+    def __init__(self, build: ir.Builder, dtype: str, readonly: bool = False) -> None:
+        self.build, self.dtype, self.parts = build, dtype, part_count(dtype)
         self.numbers = build.buffer("matrices", part_dtype(dtype), readonly=readonly, restrict=True)
         self.rows, self.pitch = self.extent("rows"), self.extent("pitch")
         self.count, self.chunk = declare_counts(build, ["count", "chunk"], MAX_COUNT)
@@ -45,10 +42,10 @@ class Stack:
             yield ir.assume(task, 0, MAX_COUNT)
 
     def choose(self, matrix: ir.Value) -> None:
-        self.origin = matrix if self._woven else matrix * self.rows * self.pitch
+        self.origin = matrix * self.rows * self.pitch
 
     def _at(self, row: ir.Value, column: ir.Value) -> ir.Value:
-        return (self.origin + (row * self.pitch + column) * (self.count if self._woven else 1)) * self.parts
+        return (self.origin + row * self.pitch + column) * self.parts
 
     def load(self, row: ir.Value, column: ir.Value, lanes: int = 1) -> Element:
         vector = self.numbers.load(self._at(row, column), lanes * self.parts, aligned=lanes == 1)
@@ -85,78 +82,42 @@ class Panel:
     dtype: str
     cholesky: bool
     group: int
-    is_team: bool  # Whether a work-group shares one matrix, rather than each work-item having its own.
     lanes: int
 
     def __str__(self) -> str:
-        workers = f"{self.group} work-items" if self.is_team else "a work-item"
-        return f"{'Cholesky' if self.cholesky else 'LU'} panel, {self.dtype}, {workers} for each matrix"
+        return f"{'Cholesky' if self.cholesky else 'LU'} panel, {self.dtype}, a work-item for each matrix"
 
     def build(self) -> ir.Kernel:
         build = ir.Builder("cholesky" if self.cholesky else "lu", local_size=self.group)
         stack = Stack(build, self.dtype)
         status = build.buffer("status", "int32", restrict=True)
         pivots = None if self.cholesky else build.buffer("pivots", "int64", restrict=True)
-        team = Team(stack, self, *[stack.extent(name) for name in ("start", "stop", "width")])
-
-        def factor(matrix: ir.Value) -> None:
+        start, stop, width = (stack.extent(name) for name in ("start", "stop", "width"))
+        with stack.tasks(build.global_id(0)) as matrix:
             stack.choose(matrix)
-            with build.loop(team.start, team.stop) as j:
+            flags = build.variable(status.load(matrix, where=start > 0), name="flags")
+            columns = _Columns(stack, self.lanes, start, stop, width, flags)
+            with build.loop(start, stop) as j:
                 if pivots is None:
-                    team.cholesky_column(j)
+                    columns.cholesky_column(j)
                 else:
-                    pivots.store(matrix * stack.rows + j, team.lu_column(j), where=team.member == 0)
-            with build.when(team.member == 0):
-                before, own = status.load(matrix, where=team.start > 0), team.flags.value
-                status[matrix] = (before ^ own) & ODD_SWAPS | (before | own) & FAILED
-
-        if self.is_team:
-            factor(build.group_id(0))
-        else:
-            with stack.tasks(build.global_id(0)) as matrix:
-                team.flags.value = 0
-                factor(matrix)
+                    pivots[matrix * stack.rows + j] = columns.lu_column(j)
+            status[matrix] = flags.value
         return build.finish()
 
 
-class Team:
-    def __init__(self, stack: Stack, spec: Panel, start: ir.Value, stop: ir.Value, width: ir.Value) -> None:
-        self.stack, self.build, self.lanes = stack, stack.build, spec.lanes
-        self.start, self.stop, self.width = start, stop, width
-        self.size = spec.group if spec.is_team else 1
-        self.member = self.build.local_id(0) if spec.is_team else self.build.const(0)
-        self.flags = self.build.variable(0, "int32", name="flags")
+@dataclass
+class _Columns:
+    stack: Stack
+    lanes: int
+    start: ir.Value
+    stop: ir.Value
+    width: ir.Value
+    flags: ir.Variable
 
-    @contextmanager
-    def share(self, start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
-        with self.build.loop(start + self.member, stop, self.size) as index:
-            yield index
-
-    def meet(self) -> None:
-        if self.size > 1:
-            self.build.barrier()
-
-    def _largest(self, size: ir.Value, row: ir.Value) -> ir.Value:
-        """The row of the team's largest size; of equals, the first."""
-        if self.size == 1:
-            return row
-        build, member = self.build, self.member
-        sizes, rows = build.local("sizes", size.dtype, self.size), build.local("places", "int32", self.size)
-        sizes[member], rows[member] = size, row.astype("int32")
-        build.barrier()
-        left = self.size
-        while left > 1:
-            step = max(left // 16, 1)
-            with build.when(member < step):
-                size, row = sizes[member], rows[member]
-                for other in range(step, left, step):
-                    its_size, its_row = sizes[member + other], rows[member + other]
-                    is_better = (its_size > size) | ((its_size == size) & (its_row < row))
-                    size, row = ir.select(is_better, its_size, size), ir.select(is_better, its_row, row)
-                sizes[member], rows[member] = size, row
-            build.barrier()
-            left = step
-        return rows[0].astype("int64")
+    @property
+    def build(self) -> ir.Builder:
+        return self.stack.build
 
     def _swap(self, a: ir.Value, b: ir.Value) -> None:
         stack, whole = self.stack, self.width & -self.lanes
@@ -166,10 +127,10 @@ class Team:
             stack.store(a, column, second)
             stack.store(b, column, first)
 
-        with self.build.loop(self.member * self.lanes, whole, self.size * self.lanes) as column:
+        with self.build.loop(0, whole, self.lanes) as column:
             exchange(column, self.lanes)
         if self.lanes > 1:
-            with self.share(whole, self.width) as column:
+            with self.build.loop(whole, self.width) as column:
                 exchange(column, 1)
 
     def _eliminated(self, row: ir.Value, column: ir.Value, j: ir.Value) -> Element:
@@ -183,7 +144,7 @@ class Team:
         build, stack = self.build, self.stack
         largest = build.variable(-1, stack.numbers.dtype, name="largest")
         place = build.variable(j, name="place")
-        with self.share(j, stack.rows) as row:
+        with self.build.loop(j, stack.rows) as row:
             value = self._eliminated(row, j, j)
             stack.store(row, j, value)
             first, *others = map(abs, parts(value))
@@ -191,20 +152,21 @@ class Team:
             size = ir.select(size != size, math.inf, size)  # A NaN must not hide behind a zero pivot.
             place.value = ir.select(size > largest.value, row, place.value)
             largest.value = ir.fmax(size, largest.value)
-        chosen = ir.assume(self._largest(largest.value, place.value), 0, _MAX_EXTENT)
+        chosen = ir.assume(place.value, 0, _MAX_EXTENT)
         with build.when(chosen != j):
             self._swap(j, chosen)
             self.flags.value ^= ODD_SWAPS
-        self.meet()
         pivot = stack.load(j, j)
-        with build.when(elements.real(elements.cast(pivot, "bool"))), self.share(j + 1, stack.rows) as row:
+        with (
+            build.when(elements.real(elements.cast(pivot, "bool"))),
+            self.build.loop(j + 1, stack.rows) as row,
+        ):
             stack.store(row, j, elements.apply("divide", [stack.load(row, j), pivot]))
         self.flags.value |= ir.select(
             elements.real(elements.cast(pivot, "bool")), build.const(0, "int32"), FAILED
         )
-        with self.share(j + 1, self.stop) as column:
+        with self.build.loop(j + 1, self.stop) as column:
             stack.store(j, column, self._eliminated(j, column, j))
-        self.meet()
         return chosen
 
     def cholesky_column(self, j: ir.Value) -> None:
@@ -218,14 +180,12 @@ class Team:
         square = elements.real(eliminated(j))
         root = ir.sqrt(square)
         self.flags.value |= ir.select(square <= 0, self.build.const(FAILED, "int32"), 0)
-        with self.share(j + 1, stack.rows) as row:
+        with self.build.loop(j + 1, stack.rows) as row:
             stack.store(row, j, join([part / root for part in parts(eliminated(row))]))
-        self.meet()
-        with self.build.when(self.member == 0):  # No later column reads the diagonal.
-            stack.store(j, j, join([root, self.build.const(0, root.dtype)][: stack.parts]))
+        stack.store(j, j, join([root, self.build.const(0, root.dtype)][: stack.parts]))
 
 
-def substitute(
+def _substitute(
     stack: Stack,
     start: ir.Value,
     stop: ir.Value,
@@ -268,7 +228,7 @@ class Substitution:
         is_backward, is_unit = (build.scalar(name, "int32") != 0 for name in ("backward", "unit"))
 
         def solve(column: ir.Value, lanes: int) -> None:
-            substitute(stack, start, stop, column, lanes, is_backward, is_unit)
+            _substitute(stack, start, stop, column, lanes, is_backward, is_unit)
 
         per_matrix = ir.assume((last - first + (lanes - 1)) // lanes, 1, _MAX_EXTENT)
         with stack.tasks(build.global_id(0)) as task:
@@ -293,29 +253,29 @@ class Determinants:
     The product keeps its exponent apart, so that it overflows or underflows only if the result must.
     """
 
-    def __init__(self, stack: Stack) -> None:
-        self._stack, real = stack, stack.numbers.dtype
-        self._results = [stack.build.buffer(name, real, restrict=True) for name in ("det", "sign", "log")]
+    def __init__(self, build: ir.Builder, dtype: str) -> None:
+        self._build, self._dtype, real = build, dtype, part_dtype(dtype)
+        self._results = [build.buffer(name, real, restrict=True) for name in ("det", "sign", "log")]
 
-    def store(self, matrix: ir.Value, status: ir.Value) -> None:
-        """From the LU factors of the stack's chosen matrix."""
-        stack, (values, signs, logarithms) = self._stack, self._results
-        build, real = stack.build, stack.numbers.dtype
+    def store(
+        self, matrix: ir.Value, status: ir.Value, n: ir.Value, diagonal: Callable[[ir.Value], Element]
+    ) -> None:
+        """From the `n` elements of U's diagonal."""
+        build, (values, signs, logarithms) = self._build, self._results
+        real, count = values.dtype, part_count(self._dtype)
         parity = (1 - 2 * (status & ODD_SWAPS)).astype(real)
-        sign = Running(build, parts(elements.cast(parity, stack.dtype)), "var")
+        sign = Running(build, parts(elements.cast(parity, self._dtype)), "var")
         fraction, exponent = build.variable(1, real), build.variable(0, "int32")
-        with build.loop(stack.rows, unroll=False) as j:
-            pivot = stack.load(j, j)
+        with build.loop(n, unroll=False) as j:
+            pivot = diagonal(j)
             turned = elements.apply("multiply", [join(sign.value), elements.apply("sign", [pivot])])
             sign.value = parts(turned)
             factor, power = _split(elements.real(elements.apply("abs", [pivot])))
             fraction.value, carry = _split(fraction.value * factor)
             exponent.value += power + carry
         for at, variable in enumerate(sign.variables):
-            signs[matrix * stack.parts + at] = variable.value + 0.0  # Never -0.0.
-            values[matrix * stack.parts + at] = ir.ldexp(
-                variable.value * fraction.value + 0.0, exponent.value
-            )
+            signs[matrix * count + at] = variable.value + 0.0  # Never -0.0.
+            values[matrix * count + at] = ir.ldexp(variable.value * fraction.value + 0.0, exponent.value)
         near = ir.minimum(ir.maximum(exponent.value, -1), 0)  # Just under 1, the terms would cancel.
         far = (exponent.value - near).astype(real) * math.log(2)
         logarithms[matrix] = ir.log(ir.ldexp(fraction.value, near)) + far
@@ -333,8 +293,8 @@ class Determinant:
         build = ir.Builder("determinant", local_size=self.group)
         stack = Stack(build, self.dtype, readonly=True)
         status = build.buffer("status", "int32", readonly=True, restrict=True)
-        determinants = Determinants(stack)
+        determinants = Determinants(build, self.dtype)
         with stack.tasks(build.global_id(0)) as matrix:
             stack.choose(matrix)
-            determinants.store(matrix, status[matrix])
+            determinants.store(matrix, status[matrix], stack.rows, lambda j: stack.load(j, j))
         return build.finish()
