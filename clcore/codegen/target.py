@@ -92,4 +92,5 @@ class Target:
                 f"the limit is {hopper.LOCAL_MEM_SIZE}"
             )
         if self.local_mem_size is not None:
-            check_local_memory(kernel, self.local_mem_size)
+            # Hopper's driver reports less than it allows.
+            check_local_memory(kernel, hopper.LOCAL_MEM_SIZE if self._is_hopper else self.local_mem_size)

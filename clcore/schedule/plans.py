@@ -37,6 +37,11 @@ class Machine:
     ptx: int = 0  # NVIDIA's compute capability, such as 90. 0 elsewhere, and with the vendor path off.
 
     @property
+    def most_local_mem(self) -> int:
+        """What the arrays of a kernel may take if it needs a compute unit to itself."""
+        return 227 << 10 if self.ptx == 90 else self.local_mem_size
+
+    @property
     def alignment_bytes(self) -> int:
         """The most alignment that a schedule looks for in a buffer: a vector's, or a Hopper sector's."""
         return 32 if self.ptx == 90 else 16 if self.is_gpu else 1

@@ -67,6 +67,17 @@ def test_no_access_strays_or_races(machine, extent):
     check(scatter(machine, *operands).interpreted(), *operands)
 
 
+def test_bins_that_do_not_fit_in_local_memory_go_to_the_target(queue):
+    machine = replace(SMALL_GPU, compute_units=3)
+    jobs = [job("float32", "add", 1200, 20_001), job("int64", "add", 600, 3, 2001)]
+    jobs += [job("complex64", "add", 257, 9001), job("int32", "minimum", 513, 9001)]
+    cases = [scatter(machine, *each) for each in jobs]
+    for case, got, each in zip(cases, on_device(queue, cases), jobs, strict=True):
+        assert case.plan.launches[0].spec.overflows
+        check(got, *each)
+    check(cases[1].interpreted(), *jobs[1])
+
+
 @pytest.mark.parametrize("extent", [5, 5000])
 def test_a_long_walk_is_cut_into_launches(queue, extent):
     operands = job("int64", "maximum", extent, 7, 401)

@@ -11,11 +11,12 @@ from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.scatter.kernels import Direct, Histogram, Merge, Update, Walk
 from clcore.schedule.kernels.scatter.ordered import InOrder, Ordered
 from clcore.schedule.plans import Argument, Machine, Memory, Offset, Plan, View
-from clcore.schedule.sizes import ceil_div, round_up, size_class
+from clcore.schedule.sizes import ceil_div, minimum, round_up, size_class
 
 _LINE = 16  # Elements that surely span a cache line, which two cores must not share.
 _FEW_BINS = 512  # Four copies still fit the first-level cache.
-_LOCAL_BYTES = 32 << 10
+_LOCAL_BYTES = 32 << 10  # Several groups with so much share a compute unit.
+_MOST_LOCAL_BYTES = 192 << 10  # More would leave Hopper too little cache for the loads in flight.
 _UPDATES_PER_BIN = 4  # A private copy must be cleared and merged, which pays only with so many.
 _MANY_WORKERS = 64
 
@@ -126,10 +127,16 @@ def _in_tiles(
     arguments += [*operands.shape[1:], count, *target]
     tiles, split = ceil_div(count, group * chosen.items), update.can_split and not machine.int64_atomics
     groups = min(chosen.groups * machine.compute_units, ceil_div(tiles, 4), count // (4 * size))
+    most = min(machine.most_local_mem, _MOST_LOCAL_BYTES) // update.part.itemsize
     if update.combine and size <= capacity and groups:
         spread = min((capacity // size).bit_length() - 1, 5)
         spec = Histogram(expression, update, group, chosen.items, split, capacity)
         plan.launch(spec, [groups * group], [group], [*arguments, extent, spread])
+    elif update.combine and size <= 3 * most and 2 * groups >= machine.compute_units:
+        # Each compute unit has one large group, which holds as many of the bins as it can.
+        group, held = min(machine.max_work_group_size, 1024), minimum(extent, most // update.parts)
+        spec = Histogram(expression, update, group, chosen.items, split, most, overflows=True)
+        plan.launch(spec, [machine.compute_units * group], [group], [*arguments, held, 0])
     else:
         plan.launch(
             Direct(expression, update, group, chosen.items, split), [tiles * group], [group], arguments

@@ -233,6 +233,7 @@ class Histogram:
     items: int
     split: bool
     capacity: int  # In parts.
+    overflows: bool = False  # Whether there may be positions past the bins, which update the target at once.
 
     def __str__(self) -> str:
         return f"scatter by {self.update}, a local histogram for each {self.group} work-items"
@@ -255,7 +256,13 @@ class Histogram:
         tiles = (operands.count - 1) // (self.group * self.items) + 1
         with build.loop(build.group_id(), tiles, build.group_count()) as tile:
             for position, value, mask in operands.tile(tile, self.group, self.items):
-                with build.when(mask):
+                if self.overflows:
+                    with build.when(mask & (position >= extent)):
+                        for part, number in enumerate(value):
+                            update.atomically(
+                                build, target, (offset + position) * update.parts + part, number
+                            )
+                with build.when(mask & (position < extent) if self.overflows else mask):
                     first = ir.assume(position, 0, self.capacity) * update.parts
                     for part, number in enumerate(value):
                         update.atomically(build, bins, (first + part << spread) + (item & last), number)
