@@ -98,16 +98,15 @@ def _tile_in_a_group(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> N
             y[row, column] = total
 
 
-@lang.kernel
-def _add_carries(y: Any, carries: Any, rows: Any) -> None:
+@lang.kernel(boundscheck=False)
+def _add_carries(y: Any, carries: Any, rows: Any, stops: Any) -> None:
     """The first of the tiles that end in one row adds all their carries to it."""
     tile, column = divmod(lang.global_id(0), y.shape[1])
     row = rows[tile + 1]
     if row < y.shape[0] and (tile == 0 or rows[tile] != row):
         total = y[row, column]
-        while rows[tile + 1] == row:
-            total += carries[tile, column]
-            tile += 1
+        for each in range(tile, stops[tile]):
+            total += carries[each, column]
         y[row, column] = total
 
 
@@ -123,8 +122,11 @@ class Lines:
         self.indptr, self.indices = indptr, indices
 
     @cached_property
-    def _tiles(self) -> tuple[tuple[Array, Array], bool]:
-        """The first row and entry of each tile and of the end, and whether any row is split."""
+    def _tiles(self) -> tuple[tuple[Array, Array], Array | None]:
+        """The first row and entry of each tile and of the end.
+
+        If any row is split, there is also, for each tile, the first that ends in a later row than it does.
+        """
         indptr, count, device = self.indptr.astype("int64"), self.indptr.size - 1, self.indptr.device
         work = count + self.indices.size
         goals = xp.minimum(xp.arange(-(-work // _TILE) + 1, device=device) * _TILE, work)
@@ -133,14 +135,15 @@ class Lines:
         is_split = inside > _LONG_ROW
         starts = indptr[rows] + xp.where(is_split, inside, 0)
         dtype = "uint32" if max(count, self.indices.size) < 2**31 else "int64"
-        return (rows.astype(dtype), starts.astype(dtype)), bool(is_split.any())
+        stops = xp.searchsorted(rows[1:], rows[1:], "right") if is_split.any() else None
+        return (rows.astype(dtype), starts.astype(dtype)), stops
 
     def times(self, data: Array, x: Array) -> Array:
         """The product with a vector or a matrix."""
         dtype, shape = xp.result_type(data, x), (self.indptr.size - 1, *x.shape[1:])
         if not data.size or not x.size:
             return xp.zeros(shape, dtype, device=data.device)
-        x, (tiles, is_split) = x.astype(dtype, copy=False), self._tiles
+        x, (tiles, stops) = x.astype(dtype, copy=False), self._tiles
         count, matrix = tiles[0].size - 1, (data, _unsigned(self.indices), _unsigned(self.indptr))
         y, carries = (xp.empty((n, *shape[1:]), dtype, device=data.device) for n in (shape[0], count))
         machine = data._engine.planner.machine
@@ -149,13 +152,13 @@ class Lines:
             x = xp.ascontiguousarray(x)
         if not is_gpu:
             _tile_on_a_core[count](y, carries, x, matrix, tiles)
-        if is_gpu or is_split:
+        if is_gpu or stops is not None:
             columns = [each if each.ndim == 2 else each[:, None] for each in (y, carries, x)]
             width = columns[0].shape[1]
             if is_gpu and (width >= _MANY_COLUMNS or not has_room):
                 _tile_across_columns[count * width](*columns, matrix, tiles)
             elif is_gpu:
                 _tile_in_a_group[count * width * _GROUP](*columns, matrix, tiles)
-            if is_split:
-                _add_carries[count * width](*columns[:2], tiles[0])
+            if stops is not None:
+                _add_carries[count * width](*columns[:2], tiles[0], stops)
         return y
