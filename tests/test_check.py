@@ -18,7 +18,7 @@ from clcore.check.report import without_paths
 from clcore.check.worker import CHECKS
 from clcore.cli import main
 
-# Plans the first evaluation of every array check for four machines, and builds nothing.
+# Plans the first evaluation of every array check for five machines, and builds nothing.
 PLANNING = """
     import contextlib, dataclasses, json, sys
     import clcore.array as xp
@@ -41,7 +41,7 @@ PLANNING = """
     Planner.build = build
     gpu = Machine(is_gpu=True, compute_units=24)
     nvidia = [dataclasses.replace(gpu, ptx=ptx, local_mem_size=48 << 10) for ptx in (80, 90)]
-    for machine in (Machine(), gpu, *nvidia):
+    for machine in (Machine(), gpu, *nvidia, dataclasses.replace(nvidia[1], has_fast_float64=True)):
         engine.planner.machine = machine
         engine.forget_plans()
         for case in sum(CASES.values(), []):

@@ -217,6 +217,8 @@ CASES = {
     ],
     "matmul": [
         Case("matrices", "float32 float64 float16 complex64 int32", [(517, 389), (389, 643)], 256, _product),
+        Case("an update", "float64 complex128", [(264, 136), (200, 136), (264, 200)], 256,
+             lambda m, a, b, c: c - a @ b.T),
         Case("small matrices", "float16", [(264, 136), (136, 200)], 128, _product),
         Case("large matrices", "float32 bfloat16", [(1160, 1032), (1032, 1096)], 512, _product),
         Case("transposed, with a bias", "float32", [(389, 517), (643, 389), 643], 256,

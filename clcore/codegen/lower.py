@@ -1,7 +1,7 @@
 """Lowering rewrites the ops that a target lacks in terms of ones that it has, by rebuilding the kernel.
 
 Afterwards, a 16-bit float is only moved, or cast to and from float32. Every shuffle is of a scalar uint32 and
-uses hardware sub-groups. No subgroup_reduce remains, and wmma, load_matrices and rings only on NVIDIA.
+uses hardware sub-groups. No subgroup_reduce remains, and the ops for tensor cores only on NVIDIA.
 An unordered_reduce remains only for cl_khr_subgroups, and has gained a local array as its second operand.
 """
 
@@ -16,10 +16,10 @@ from clcore.codegen.rings.portable import PortableRings
 from clcore.codegen.target import Target
 from clcore.ir.builder import Builder
 from clcore.ir.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT32, UINT16, UINT32, UINT64, UNSIGNED, DType
-from clcore.ir.fragments import fragment_layout
+from clcore.ir.fragments import wmma_layout
 from clcore.ir.kernel import Kernel, Op
 from clcore.ir.memory import Array
-from clcore.ir.table import ELEMENTWISE, INDICES, RING_OPS, ROLES
+from clcore.ir.table import COPY_OPS, ELEMENTWISE, INDICES, RING_OPS, ROLES
 from clcore.ir.values import Value
 from clcore.ir.verifier import WMMA_WIDTH, Verifier
 
@@ -28,7 +28,9 @@ _LEAST_BUILT_IN_WIDTH = 16  # A narrower reduction takes only two barriers witho
 
 
 def lower(kernel: Kernel, target: Target) -> Kernel:
-    if not any(op.dtype.is_half or ROLES[op.code] == "collective" for op in kernel.ops):
+    if not any(
+        op.dtype.is_half or ROLES[op.code] == "collective" or op.code in COPY_OPS for op in kernel.ops
+    ):
         return kernel
     build = _Lowering(kernel, target)
     values: list[Value] = []
@@ -80,6 +82,13 @@ class _Lowering(Builder):
             return self._portable_wmma(*args)
         elif code == "load_matrices" and self._target.ptx < 80:
             return self._portable_matrices(Array(args[0]), args[1], attr)
+        elif code in COPY_OPS and self._target.ptx < 80:
+            if code == "start_copy":
+                local, buffer, to, index, mask = args
+                Array(local).store(
+                    to, Array(buffer).load(index, attr, aligned=True, where=mask), aligned=True
+                )
+            return self.const(0)
         elif code in RING_OPS and not self._target._is_hopper:
             return self._rings.emit(code, dtype, args, attr)
         return super()._emit(code, dtype, lanes, args, attr)
@@ -194,20 +203,21 @@ class _Lowering(Builder):
         return self._vectorize([halves[at] | halves[at + 1] << 16 for at in range(0, 8, 2)], UINT32)
 
     def _portable_wmma(self, a: Value, b: Value, c: Value) -> Value:
-        # A sub-group's memory holds the 16 rows of A and then the 8 columns of B, each as 16 floats along k.
-        tiles = self._shared_array(FLOAT32, (16 + 8) * 16 // WMMA_WIDTH)
-        start, item = self.flat_local_id() // WMMA_WIDTH * (16 + 8) * 16, self.subgroup_lane(WMMA_WIDTH)
-        a_slots = [row * 16 + k for row, k in fragment_layout("a", item)]
-        b_slots = [(16 + column) * 16 + k for k, column in fragment_layout("b", item)]
-        for slots, fragment in ((a_slots, a.astype(FLOAT32)), (b_slots, b.astype(FLOAT32))):
-            for lane in range(0, fragment.lanes, 2):
-                tiles.store(start + slots[lane], fragment[lane : lane + 2], aligned=True)
+        # A sub-group's memory holds the 16 rows of A and then the 8 columns of B, each along k.
+        dtype, depth, run = c.dtype, 4 * b.lanes, 2 if a.dtype.is_half else 1
+        tiles = self._shared_array(dtype, (16 + 8) * depth // WMMA_WIDTH)
+        start, item = self.flat_local_id() // WMMA_WIDTH * (16 + 8) * depth, self.subgroup_lane(WMMA_WIDTH)
+        a_slots = [row * depth + k for row, k in wmma_layout("a", item, a.dtype)]
+        b_slots = [(16 + column) * depth + k for k, column in wmma_layout("b", item, a.dtype)]
+        for slots, fragment in ((a_slots, a.astype(dtype)), (b_slots, b.astype(dtype))):
+            for lane in range(0, fragment.lanes, run):
+                tiles.store(start + slots[lane], fragment[lane : lane + run], aligned=True)
         self.barrier("local")
-        total, layout = self.variable(c, name="tile"), fragment_layout("c", item)
-        with self.loop(16) as k:
-            rows = self._vectorize([tiles[start + row * 16 + k] for row, _ in layout], FLOAT32)
+        total, layout = self.variable(c, name="tile"), wmma_layout("c", item, a.dtype)
+        with self.loop(depth) as k:
+            rows = self._vectorize([tiles[start + row * depth + k] for row, _ in layout], dtype)
             columns = self._vectorize(
-                [tiles[start + (16 + column) * 16 + k] for _, column in layout], FLOAT32
+                [tiles[start + (16 + column) * depth + k] for _, column in layout], dtype
             )
             total.value += rows * columns
         self.barrier("local")

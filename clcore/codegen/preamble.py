@@ -39,6 +39,23 @@ asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.@.@.f32 "
              : "r"(x.s0), "r"(x.s1), "r"(x.s2), "r"(x.s3), "r"(y.s0), "r"(y.s1));
 return (float4)(d0, d1, d2, d3);"""
 
+_WMMA_FLOAT64 = """\
+double d0 = c.s0, d1 = c.s1, d2 = c.s2, d3 = c.s3;
+asm volatile("@"
+             : "+d"(d0), "+d"(d1), "+d"(d2), "+d"(d3) : "d"(a.s0), "d"(a.s1), "d"(b));
+return (double4)(d0, d1, d2, d3);"""
+_ONE_M16N8K4 = (
+    "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+)
+_TWO_M8N8K4 = (
+    "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1}; "
+    "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};"
+)
+
+_START_COPY = """\
+asm volatile("cp.async.@.shared.global [%0], [%1], #, %2;"
+             :: "r"((uint)(size_t)a), "l"(b), "r"(c ? # : 0) : "memory");"""
+
 _LOAD_MATRICES = """\
 uint d0, d1, d2, d3;
 asm volatile("ldmatrix.sync.aligned.m8n8.x4@.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -211,7 +228,17 @@ class Preamble:
         body = _REDUCTION.format(kind=kind, name=name, first=first, step=step, result=result)
         return self._define(f"reduce_{name}_{kind}", kind, [kind, f"local {kind} *", "uint"], body)
 
+    def start_copy(self, size: int) -> str:
+        """Name the copy of `size` bytes. Only the largest can bypass the L1 cache."""
+        body = _START_COPY.replace("@", "cg" if size == 16 else "ca").replace("#", str(size))
+        return self._define(
+            f"start_copy_{size}", "void", ["local void *", "global const void *", "int"], body
+        )
+
     def wmma(self, dtype: DType) -> str:
+        if dtype is FLOAT64:
+            body = _WMMA_FLOAT64.replace("@", _ONE_M16N8K4 if self.target.ptx >= 90 else _TWO_M8N8K4)
+            return self._define("wmma_double4", "double4", ["double2", "double", "double4"], body)
         body = _WMMA.replace("@", PTX_FLOATS[dtype])
         return self._define(f"wmma_{dtype}_float4", "float4", ["ushort8", "ushort4", "float4"], body)
 

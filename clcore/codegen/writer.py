@@ -41,8 +41,9 @@ class Writer:
                 self.alignments[op.args[0]] = max(
                     self.alignments[op.args[0]], value.lanes * value.dtype.itemsize
                 )
-            elif op.code == "load_matrices":
-                self.alignments[op.args[0]] = max(self.alignments[op.args[0]], 16)
+            elif op.code in ("load_matrices", "start_copy"):
+                least = 16 if op.code == "load_matrices" else 128  # Copies are fastest to whole lines.
+                self.alignments[op.args[0]] = max(self.alignments[op.args[0]], least)
 
     def write(self, name: str) -> str:
         uses, inlined, last_uses = analyze(self.ops)
@@ -207,6 +208,14 @@ class Writer:
         ptx = self.preamble.target.ptx
         self._line('asm volatile("membar.gl;" ::: "memory");' if ptx else "mem_fence(CLK_GLOBAL_MEM_FENCE);")
 
+    def _start_copy(self, position: int, op: Op, *operands: Expression) -> None:
+        target, source, to, index, mask = operands
+        function = self.preamble.start_copy(op.attr * self.ops[op.args[0]].dtype.itemsize)
+        self._line(f"{function}(&{element(target, to).text}, &{element(source, index).text}, {mask.text});")
+
+    def _wait_copies(self, position: int, op: Op) -> None:
+        self._line(f'asm volatile("cp.async.commit_group; cp.async.wait_group {op.attr};" ::: "memory");')
+
     def _ring_op(self, position: int, op: Op, *operands: Expression) -> str:
         name = self.names.claim(op.attr.name if op.code == "ring" else op.code) if op.lanes else ""
         args, sources = [operand.within(ATOM) for operand in operands], [self.ops[arg] for arg in op.args]
@@ -227,6 +236,8 @@ _STATEMENTS: dict[str, Callable[..., str | None]] = {
     "variable": Writer._variable,
     "write": Writer._write,
     "store": Writer._store,
+    "start_copy": Writer._start_copy,
+    "wait_copies": Writer._wait_copies,
     "barrier": Writer._barrier,
     "fence": Writer._fence,
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from clcore.schedule.plans import Machine
@@ -18,6 +19,8 @@ _DRIVER_LOCAL_BYTES = 256
 _INTEL_REGISTERS, _OTHER_REGISTERS = 88, 96
 # Windows resets a GPU after a kernel of 2 seconds, and a step that waits for memory can take a microsecond.
 _LONGEST_WALK = 1 << 18
+# The H800 and the H20 have the same compute capability as these, but their float64 is throttled.
+_FAST_FLOAT64 = re.compile(r"H[12]00\b")
 
 
 def _compute_units(device: Device) -> int:
@@ -63,4 +66,5 @@ def machine_of(device: Device, target: Target) -> Machine:
         max_alloc_size=summary.max_alloc_size,
         int64_atomics=target.int64_atomics,
         ptx=target.ptx,
+        has_fast_float64=target.ptx == 90 and bool(_FAST_FLOAT64.search(summary.name)),
     )

@@ -13,7 +13,7 @@ from clcore.compiler.fitting import Fitter
 from clcore.compiler.machine import machine_of
 from clcore.compiler.recipes import Recipes
 from clcore.compiler.records import Records
-from clcore.ir.table import RING_OPS
+from clcore.ir.table import COPY_OPS, RING_OPS
 from clcore.runtime import log
 from clcore.runtime.errors import BuildError
 from clcore.schedule.graph import Graph
@@ -31,7 +31,7 @@ Leaves: TypeAlias = "Mapping[int, tuple[Buffer | None, int, bytes]]"
 
 _log = log.logger()
 
-_TENSOR_OPS = RING_OPS | {"wmma", "load_matrices"}
+_TENSOR_OPS = RING_OPS | COPY_OPS | {"wmma", "load_matrices"}
 
 
 class Planner:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from clcore.ir.dtypes import DType
+
 BLOCK = 64  # A ring's blocks have this many rows and columns.
 WGMMA_WIDTH = 128
 
@@ -26,6 +28,14 @@ def fragment_layout(tile: str, item: Any) -> list[tuple[Any, Any]]:
     quad, pair = item // 4, item % 4 * 2
     first_row, first_column = (pair, quad) if tile == "b" else (quad, pair)
     return [(first_row + row, first_column + column) for row, column in _OFFSETS[tile]]
+
+
+def wmma_layout(tile: str, item: Any, dtype: DType) -> list[tuple[Any, Any]]:
+    """`fragment_layout` for operands of any dtype. Those of float64 have the layout of mma.m16n8k4."""
+    if dtype.is_half or tile == "c":
+        return fragment_layout(tile, item)
+    outer, k = item // 4, item % 4
+    return [(outer, k), (outer + 8, k)] if tile == "a" else [(k, outer)]
 
 
 def wgmma_layout(item: Any, number: Any) -> tuple[Any, Any]:

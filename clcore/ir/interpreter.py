@@ -16,7 +16,7 @@ import numpy as np
 
 from clcore.ir.builder import three_axes
 from clcore.ir.dtypes import BOOL, decode, encode
-from clcore.ir.fragments import fragment_layout
+from clcore.ir.fragments import wmma_layout
 from clcore.ir.kernel import PARAMETERS, Kernel, Op, block_ends, require_kernel
 from clcore.ir.pure_ops import compute_elementwise, compute_op
 from clcore.ir.reference import NDArray
@@ -123,6 +123,8 @@ class _Batch(RingOps):
         self.active: NDArray = np.ones(len(self.items), bool)
         self.blocks: list[_Block] = []
         self.locals: list[_Memory] = []
+        # Batches of unfinished copies. Each has its local array, its work-items, their indices and the data.
+        self.copies: list[list[tuple[Op, _Memory, NDArray, NDArray, NDArray]]] = [[]]
         self.ends = block_ends(kernel.ops)
         self.position = 0
         self._start_rings()
@@ -229,6 +231,23 @@ class _Batch(RingOps):
             memory.writer[slots] = self.items[self.active, None]
             self._check_race(memory, slots, memory.writer, "stores to")
         memory.data[slots] = self._for_all(value)[self.active]
+
+    def _start_copy(
+        self, op: Op, target: _Memory, source: _Memory, to: NDArray, index: NDArray, mask: NDArray
+    ) -> None:
+        dtype = self.kernel.ops[op.args[0]].dtype
+        load = Op("load", dtype, op.attr, op.args[1:], True)
+        data = self._load(load, source, index, mask, np.zeros(1, dtype.numpy))
+        # Until the wait, the target holds what uninitialised memory does.
+        self._store(op, target, to, np.full_like(data.view(np.uint8), 0xFF).view(data.dtype))
+        self.copies[-1].append((op, target, self.active, to, data))
+
+    def _wait_copies(self, op: Op) -> None:
+        active, due = self.active, max(len(self.copies) - op.attr, 0)
+        for batch in self.copies[:due]:
+            for start, target, self.active, to, data in batch:
+                self._store(start, target, to, data)
+        self.active, self.copies = active, [*self.copies[due:], []]
 
     def _atomic(self, op: Op, memory: _Memory, index: NDArray, *operands: NDArray) -> NDArray:
         slots = self._slots(op, memory, index, 1)
@@ -353,10 +372,11 @@ class _Batch(RingOps):
 
     def _wmma(self, op: Op, *fragments: NDArray) -> Any:
         subgroup, item = np.divmod(self.items, WMMA_WIDTH)
-        a, b, c = tiles = np.zeros((3, subgroup[-1] + 1, 16, 16), np.float32)
+        a, b, c = tiles = np.zeros((3, subgroup[-1] + 1, 16, 16), op.dtype.numpy)
+        dtype = self.kernel.ops[op.args[0]].dtype
         for name, tile, fragment in zip("abc", tiles, fragments, strict=True):
-            for lane, (row, column) in enumerate(fragment_layout(name, item)):
+            for lane, (row, column) in enumerate(wmma_layout(name, item, dtype)):
                 tile[subgroup, row, column] = fragment[:, lane]
-        for k in range(16):
+        for k in range(4 * fragments[1].shape[1]):
             c += a[:, :, k, None] * b[:, None, k, :]
-        return np.stack([c[subgroup, row, column] for row, column in fragment_layout("c", item)], axis=1)
+        return np.stack([c[subgroup, row, column] for row, column in wmma_layout("c", item, dtype)], axis=1)

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, NoReturn
 from clcore.ir.dtypes import BOOL, INT64, DType
 from clcore.ir.values import PLAIN_PYTHON, Operand, Value
 
+if TYPE_CHECKING:
+    from clcore.ir.builder import Builder
+
 
 def _lanes(*operands: Operand | None) -> int:
     return max(operand.lanes if isinstance(operand, Value) else 1 for operand in operands)
@@ -181,3 +184,17 @@ def load_matrices(array: Array, index: Value, *, transposed: bool = False) -> Va
     elements into scalars.
     """
     return array._builder._emit("load_matrices", array.dtype, 4, (array._declaration, index), transposed)
+
+
+def start_copy(target: Array, to: Value, source: Array, index: Value, lanes: int, where: Value) -> None:
+    """Start an asynchronous copy of an aligned vector from a buffer to a local array. This op is internal.
+
+    Other work-items may read the copy after this one's `wait_copies` and then a barrier.
+    """
+    operands = target._declaration, source._declaration, to, index, where
+    target._builder._statement("start_copy", operands, lanes)
+
+
+def wait_copies(build: Builder, pending: int = 0) -> None:
+    """End a batch of copies, and wait until no more than `pending` batches are unfinished."""
+    build._statement("wait_copies", (), pending)

@@ -382,14 +382,23 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
     "wmma": (
         "collective",
         "A (16 x 16) @ B (16 x 8) + C, spread over 32 work-items. Products of float16 or bfloat16 are "
-        "summed in float32. Tensor cores order and round that sum in their own way, which shows only where "
-        "it is inexact.",
+        "summed in float32. In float64, A is 16 x 4 and B is 4 x 8. Tensor cores order and round the sum in "
+        "their own way, which shows only where it is inexact.",
     ),
     "load_matrices": (
         "collective",
         "Internal. Work-item i of 32 gives the aligned index of row i % 8 of matrix i // 8, in a local array "
         "of uint32 that hold two 16-bit elements each. Its lane j is pair i % 4 of row i // 4 of matrix j, "
         "or of its transpose.",
+    ),
+    "start_copy": (
+        "effect",
+        "Internal. Starts to copy 4, 8 or 16 aligned bytes from a buffer to a local array. Under a false "
+        "mask nothing is read, and zeros are stored.",
+    ),
+    "wait_copies": (
+        "effect",
+        "Internal. Ends a batch of this work-item's copies, and waits for all but the latest few batches.",
     ),
     "tensor": ("effect", "Internal. Three axes of a buffer of 16-bit floats, to fetch blocks from."),
     "ring": ("effect", "Internal. Stages of 64 x 64 blocks in local memory, which turns use in rotation."),
@@ -420,4 +429,5 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
 ROLES = dict.fromkeys(ELEMENTWISE, "pure") | {name: role for name, (role, _) in STRUCTURAL.items()}
 # As with a barrier, the whole work-group must reach these.
 RING_OPS = frozenset({"tensor", "ring", "fetch_block", "wait_blocks", "wgmma", "wait_wgmma"})
+COPY_OPS = frozenset({"start_copy", "wait_copies"})
 INDICES = frozenset({"local_id", "local_size", "group_id", "group_count", "global_id", "global_size"})

@@ -12,7 +12,7 @@ _DIVERGENT = frozenset(
     | {code for code, role in ROLES.items() if role == "collective"}
 )
 _CONVERGENT = frozenset(
-    {"barrier", *RING_OPS, *(code for code, role in ROLES.items() if role == "collective")}
+    {"barrier", "wait_copies", *RING_OPS, *(code for code, role in ROLES.items() if role == "collective")}
 )
 
 

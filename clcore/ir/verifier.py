@@ -5,7 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from clcore.ir.dtypes import BOOL, FLOAT32, INT32, INT64, KIND_NAMES, MAX_LANES, UINT32, UINT64, DType
+from clcore.ir.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    KIND_NAMES,
+    MAX_LANES,
+    UINT32,
+    UINT64,
+    DType,
+)
 from clcore.ir.fragments import WGMMA_WIDTH
 from clcore.ir.kernel import (
     LOOPS,
@@ -18,7 +29,7 @@ from clcore.ir.kernel import (
     break_targets,
     require_kernel,
 )
-from clcore.ir.table import ATOMICS, ELEMENTWISE, INDICES, REDUCTIONS, RING_OPS, ROLES
+from clcore.ir.table import ATOMICS, COPY_OPS, ELEMENTWISE, INDICES, REDUCTIONS, RING_OPS, ROLES
 from clcore.ir.uniformity import check_uniformity
 
 ARRAYS = frozenset({"buffer", "local", "register"})
@@ -157,11 +168,23 @@ def _subgroup_reduce(op: Op, value: Op) -> None:
 
 
 def _wmma(op: Op, a: Op, b: Op, c: Op) -> None:
-    _require(a.dtype.is_half, f"multiplies float16 or bfloat16, not {a.dtype}")
-    _expect(a, a.dtype, 8, "fragment a")
-    _expect(b, a.dtype, 4, "fragment b")
-    _expect(c, FLOAT32, 4, "fragment c")
-    _expect(op, FLOAT32, 4, "the result")
+    _require(a.dtype.is_half or a.dtype is FLOAT64, f"multiplies float64, float16 or bfloat16, not {a.dtype}")
+    lanes, dtype = (4, FLOAT32) if a.dtype.is_half else (1, FLOAT64)
+    _expect(a, a.dtype, 2 * lanes, "fragment a")
+    _expect(b, a.dtype, lanes, "fragment b")
+    _expect(c, dtype, 4, "fragment c")
+    _expect(op, dtype, 4, "the result")
+
+
+def _start_copy(op: Op, target: Op, source: Op, to: Op, index: Op, mask: Op) -> None:
+    _element(target, to, True)
+    _element(source, index, False)
+    _require(
+        (target.code, source.code, target.dtype) == ("local", "buffer", source.dtype),
+        "copies from a buffer to a local array of its dtype",
+    )
+    _require(op.attr * target.dtype.itemsize in (4, 8, 16), "copies 4, 8 or 16 bytes")
+    _expect(mask, BOOL, 1, "the mask")
 
 
 def _load_matrices(op: Op, array: Op, index: Op) -> None:
@@ -259,6 +282,8 @@ _RULES: dict[str, Callable[..., None]] = {
     "unordered_reduce": _subgroup_reduce,
     "wmma": _wmma,
     "load_matrices": _load_matrices,
+    "start_copy": _start_copy,
+    "wait_copies": _no_operands,
     "tensor": _tensor,
     "ring": _ring,
     "fetch_block": _fetch_block,
@@ -271,10 +296,10 @@ _TAKE_MEMORY = {
     **dict.fromkeys(
         ("load", "store", "read", "write", "load_matrices", "wait_blocks", "wait_wgmma", *ATOMICS), 1
     ),
-    **dict.fromkeys(("tensor", "fetch_block", "wgmma"), 2),
+    **dict.fromkeys(("start_copy", "tensor", "fetch_block", "wgmma"), 2),
 }
 _NO_RESULT = frozenset({"store", "write", "forever", "break_if", "if", "else", "end", "barrier", "fence"})
-_NO_RESULT |= RING_OPS - _NOT_VALUES
+_NO_RESULT |= COPY_OPS | (RING_OPS - _NOT_VALUES)
 
 
 def subgroup_width(op: Op) -> int:

@@ -35,6 +35,7 @@ class Machine:
     max_alloc_size: int = 1 << 30
     int64_atomics: bool = True
     ptx: int = 0  # NVIDIA's compute capability, such as 90. 0 elsewhere, and with the vendor path off.
+    has_fast_float64: bool = False  # Whether its tensor cores multiply float64 faster than it can float32.
 
     @property
     def most_local_mem(self) -> int:

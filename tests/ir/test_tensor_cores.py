@@ -6,7 +6,7 @@ import pytest
 from clcore import codegen, ir
 from clcore.codegen.rings import hopper
 from clcore.ir.fragments import wgmma_layout
-from clcore.ir.memory import load_matrices
+from clcore.ir.memory import load_matrices, start_copy, wait_copies
 from clcore.ir.rings import Ring, Tensor
 
 HOPPER = codegen.Target(ptx=90, local_mem_size=48 << 10)
@@ -111,3 +111,33 @@ def test_loaded_matrices_make_a_fragment(transposed):
     matrix, result = np.arange(256, dtype="float16").reshape(16, 16), np.empty((16, 16), "float16")
     ir.interpret(build.finish(), 32, 32, matrix.view("uint32"), result)
     np.testing.assert_array_equal(result, matrix.T if transposed else matrix)
+
+
+def reversed_copy(*, pending=0, barrier=True, start=0):
+    """Copies two batches of 32 pairs, of which 50 exist, and reads another work-item's from the first."""
+    build = ir.Builder("k", local_size=32)
+    source, out = build.buffer("x", "float64", readonly=True), build.buffer("out", "float64")
+    tile, item = build.local("tile", "float64", 128), build.local_id(0)
+    for pair in (item + 32, item):
+        start_copy(tile, pair * 2, source, start + pair * 2, 2, pair < 50)
+        wait_copies(build, pending)
+    if barrier:
+        build.barrier()
+    out.store(item * 2, tile.load(126 - item * 2, 2))
+    result = np.empty((32, 2))
+    ir.interpret(build.finish(), 32, 32, np.arange(100.0), result)
+    return result[::-1].ravel()
+
+
+def test_a_copy_arrives_when_its_batch_is_waited_for():
+    np.testing.assert_array_equal(reversed_copy(pending=1), [*range(64, 100), *[0] * 28])
+    assert np.isnan(reversed_copy(pending=2)).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [({"barrier": False}, "no barrier"), ({"start": -1}, "not aligned"), ({"start": 2}, "out of bounds")],
+)
+def test_the_interpreter_checks_copies(options, complaint):
+    with pytest.raises(ir.InterpretError, match=complaint):
+        reversed_copy(**options)

@@ -14,6 +14,7 @@ from clcore.compiler.planner import Planner
 from clcore.schedule.kernels import matmul
 from clcore.schedule.kernels.matmul import gpu, is_matmul
 from clcore.schedule.kernels.matmul.cpu import Blocks
+from clcore.schedule.kernels.matmul.dmma import DmmaMatmul, DmmaTiles
 from clcore.schedule.kernels.matmul.gpu import Tiles
 from clcore.schedule.kernels.matmul.mma import MmaTiles
 from clcore.schedule.kernels.matmul.wgmma import WgmmaTiles
@@ -150,6 +151,46 @@ def test_tensor_cores_on_the_device(queue, machine):
             check_on_device(queue, cases, family)
 
 
+def float64_cases(dtype, machine, side):
+    """Each schedule for float64 tensor cores, with aligned operands and without."""
+    schedules = [x for x in offered(product(64, 64, 64, dtype), machine) if isinstance(x, DmmaTiles)]
+    assert schedules
+    return [
+        product(side + odd, side - 4 + odd, 84 + odd, dtype, ORDERS[(at + 3 * odd) % 4], schedule=tiles)
+        for at, tiles in enumerate(schedules)
+        for odd in (0, 1)
+    ]
+
+
+def with_special_values(dtype, **options):
+    """A product with infinities and NaN, inside matrices of NaN that it must not read."""
+    a, b = np.full((40, 40), np.nan, dtype), np.full((40, 40), np.nan, dtype)
+    a[1:20, 2:23], b[2:23, 4:22] = whole((19, 21), dtype), whole((21, 18), dtype)
+    a[19, 22], a[3, 5], b[22, 21], b[2, 7] = np.inf, np.nan, -np.inf, np.inf
+    return Case("mk,kn->mn", a[1:20, 2:23], b[2:23, 4:22], **options)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_float64_tensor_cores_on_the_device(queue, machine, dtype):
+    """NVIDIA's GPUs run each schedule that they can. Other devices run a small one, lowered."""
+    if "float64" not in queue.device.summary.dtypes:
+        pytest.skip("the device has no double precision")
+    if machine.ptx in (80, 90):
+        special, cases = (
+            with_special_values(dtype),
+            float64_cases(dtype, machine, 600) + strided(dtype, 70)[::2],
+        )
+    else:
+        special, cases = with_special_values(dtype, schedule=DmmaTiles(16, 16, 8, 1, 1, 2)), []
+        machine = AMPERE
+    assert all(isinstance(specs(case, machine)[0], DmmaMatmul) for case in [special, *cases])
+    check_on_device(queue, cases, machine)
+    with np.errstate(invalid="ignore"):
+        expected = special.expected()
+    (found,) = on_device(queue, [special], machine)
+    np.testing.assert_array_equal([found.real, found.imag], [expected.real, expected.imag])
+
+
 def test_cpu_blocks_in_the_interpreter():
     blocks = Blocks(rows=2, vectors=2, lanes=2, depth=4, block_rows=4, block_columns=4)
     cases = [product(5, 7, 7, order=order, schedule=blocks) for order in ("NN", "TT")]
@@ -204,6 +245,38 @@ def test_every_tensor_core_schedule(machine, name):
     for case in cases:
         assert any(f": {name}," in str(spec) for spec in specs(case, machine))
         case.check(case.interpreted(machine))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_every_float64_tensor_core_schedule(dtype):
+    split = product(9, 10, 9000, dtype, "TN", bias=whole((10,)) if dtype == "float64" else None)
+    machine = dataclasses.replace(HOPPER, compute_units=40)
+    assert specs(split, machine)[1].width > 1
+    for case in [
+        *float64_cases(dtype, machine, 132),
+        *strided(dtype)[:: 1 if dtype == "float64" else 2],
+        split,
+    ]:
+        assert isinstance(specs(case, machine)[0], DmmaMatmul)
+        case.check(case.interpreted(machine))
+
+
+def test_only_hopper_takes_more_local_memory_than_it_reports():
+    for dtype in ("float64", "complex128"):
+        (spec,) = specs(product(512, 512, 512, dtype), AMPERE)
+        ir.verify(spec.build(), local_mem_size=AMPERE.local_mem_size)
+
+
+def test_a_record_of_portable_tiles_outranks_float64_tensor_cores():
+    tiles, problems = Tiles(64, 64, 16, 4, 4), set()
+
+    def choose(problem, default, others):
+        problems.add(problem)
+        return tiles if tiles in others() else default
+
+    (launch,) = product(256, 256, 64, "float64").plan(HOPPER, choose).launches
+    assert launch.spec.tiles == tiles
+    assert problems == {"matmul float64 1x256x256x64"}
 
 
 @pytest.mark.parametrize(("items", "memory"), [(256, 32 << 10), (64, 16 << 10), (16, 4 << 10), (1, 4 << 10)])

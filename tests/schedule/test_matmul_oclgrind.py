@@ -4,6 +4,7 @@ import pytest
 
 import clcore as cl
 from clcore.schedule.kernels.matmul import gpu
+from clcore.schedule.kernels.matmul.dmma import DmmaTiles
 from clcore.schedule.kernels.matmul.gpu import Tiles
 from clcore.schedule.kernels.matmul.mma import MmaTiles
 from tests.oclgrind import findings
@@ -19,8 +20,11 @@ def products(queue):
         product(9, 11, 200, order="TT", schedule=Tiles(8, 8, 4, 2, 2)),
         product(17, 15, 19, schedule=Tiles(16, 16, 16, 2, 2)),
     ]
-    halves = [product(24, 16, 40, "bfloat16", schedule=MmaTiles(16, 32, 32, 1, 1))]
-    for chosen, machine in ((cases, GPU), (halves, AMPERE)):
+    for_tensor_cores = [
+        product(24, 16, 40, "bfloat16", schedule=MmaTiles(16, 32, 32, 1, 1)),
+        product(13, 14, 27, "float64", schedule=DmmaTiles(16, 16, 8, 1, 1, 3)),
+    ]
+    for chosen, machine in ((cases, GPU), (for_tensor_cores, AMPERE)):
         for case, result in zip(chosen, on_device(queue, chosen, machine), strict=True):
             case.check(result)
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from clcore.ir.dtypes import part_dtype
+from clcore.ir.dtypes import FLOAT32, FLOAT64, part_dtype
 from clcore.schedule.expression import Epilogue, FusedLoop, Terms
 from clcore.schedule.graph import Edge, Node
 from clcore.schedule.kernels.matmul.aligning import copied_bytes
 from clcore.schedule.kernels.matmul.cpu import schedule_on_cpu
+from clcore.schedule.kernels.matmul.dmma import schedule_dmma
 from clcore.schedule.kernels.matmul.gpu import schedule_on_gpu
 from clcore.schedule.kernels.matmul.mma import LANES, schedule_mma
 from clcore.schedule.kernels.matmul.output import Destination, unchanged
@@ -23,11 +24,21 @@ __all__ = ["is_matmul", "multiply_into", "schedule_matmul"]
 # For each compute unit, the multiply-adds that repay a launch to align an operand, and a ring's set-up.
 _ALIGNING_VOLUME = 1 << 19
 _WGMMA_VOLUME = 1 << 19
+_WIDENING_SIDE = 64  # From here on, float32 is faster when it is widened for the tensor cores.
+
+
+def _takes_float64_tensor_cores(problem: Problem, machine: Machine) -> bool:
+    part = part_dtype(problem.dtype)
+    if part is FLOAT32:
+        return machine.ptx == 90 and machine.has_fast_float64 and min(problem.sizes[1:]) >= _WIDENING_SIDE
+    return part is FLOAT64 and machine.ptx in (80, 90)  # The GPUs between and after these gain nothing.
 
 
 def _family(problem: Problem, machine: Machine) -> Callable[[Plan, Problem, Destination], None]:
     if not machine.is_gpu:
         return schedule_on_cpu
+    if _takes_float64_tensor_cores(problem, machine):
+        return schedule_dmma
     if machine.ptx < 80 or not part_dtype(problem.dtype).is_half:
         return schedule_on_gpu
     _, m, n, k = problem.sizes

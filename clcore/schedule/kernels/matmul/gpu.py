@@ -216,7 +216,7 @@ class GpuMatmul:
         return build.finish()
 
 
-def _fitting(problem: Problem, machine: Machine) -> Iterator[Tiles]:
+def fitting_tiles(problem: Problem, machine: Machine) -> Iterator[Tiles]:
     size = numbers.sum_dtype(problem.dtype).itemsize * part_count(problem.dtype)
     # Only NVIDIA's GPUs are known to have the registers for more.
     sum_bytes = 512 if machine.ptx else 256
@@ -255,7 +255,7 @@ def schedule_on_gpu(plan: Plan, problem: Problem, destination: Destination) -> N
     is_reused = min(problem.sizes[1:]) >= _ALIGNING_SIDE
     if is_reused and lanes == 4 and 0 < copied_bytes(problem, lanes) <= machine.max_alloc_size:
         problem = align(plan, problem, lanes)
-    form, fitting = Form.of(problem, lanes), list(_fitting(problem, machine))
+    form, fitting = Form.of(problem, lanes), list(fitting_tiles(problem, machine))
 
     def grid(tiles: Tiles) -> Grid:
         return fill_device(problem, machine, tiles.rows, tiles.columns, tiles.items)

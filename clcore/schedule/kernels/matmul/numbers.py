@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from clcore import ir
@@ -33,13 +33,13 @@ def load(array: ir.Array, dtype: str, index: ir.Value, lanes: int = 1, *, aligne
     return ir.vectorize(*scalars[::2]), ir.vectorize(*scalars[1::2])
 
 
-def multiply_add(a: Number, b: Number, total: Number) -> Number:
+def multiply_add(
+    a: Number, b: Number, total: Number, real: Callable[..., ir.Value] = ir.multiply_add
+) -> Number:
+    """total + a * b, where `real` does the same for real numbers."""
     if len(total) == 1:
-        return (ir.multiply_add(a[0], b[0], total[0]),)
-    return (
-        ir.multiply_add(-a[1], b[1], ir.multiply_add(a[0], b[0], total[0])),
-        ir.multiply_add(a[1], b[0], ir.multiply_add(a[0], b[1], total[1])),
-    )
+        return (real(a[0], b[0], total[0]),)
+    return real(-a[1], b[1], real(a[0], b[0], total[0])), real(a[1], b[0], real(a[0], b[1], total[1]))
 
 
 class Sum(Running):

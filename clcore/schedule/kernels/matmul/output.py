@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from clcore import ir
 from clcore.ir.dtypes import part_count, part_dtype
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
 from clcore.schedule.emit.loops import declare_counts, unravel
+from clcore.schedule.emit.monoids import PartArrays
 from clcore.schedule.expression import Expression, FusedLoop, Term
 from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.matmul import numbers
@@ -16,8 +18,12 @@ from clcore.schedule.kernels.matmul.numbers import Number, Sum
 from clcore.schedule.kernels.matmul.operands import Operands, operand_arguments
 from clcore.schedule.kernels.matmul.problem import MAX_EXTENT, Problem
 from clcore.schedule.math import elements
+from clcore.schedule.math.elements import Element
 from clcore.schedule.plans import Argument, KernelSpec, Memory, Plan, View
 from clcore.schedule.sizes import ceil_div, gcd, minimum, round_up
+
+_WIDEST_SUM = 16  # In bytes.
+_MANY_SPLITS = 24  # From here on, one work-item would take too long over an element's partial results.
 
 
 class Output(NamedTuple):
@@ -38,13 +44,18 @@ class Store:
         self._sizes = [declare_counts(build, ["out_size"] * (rank - 1), MAX_EXTENT) for rank in output.ranks]
         self._emitter = ExpressionEmitter(build, output.expression)
 
-    def store(self, batch: ir.Value, row: ir.Value, column: ir.Value, number: Number) -> None:
-        indices = zip((batch, row, column), self._sizes, strict=True)
-        coordinates = [
-            coordinate for index, sizes in indices for coordinate in unravel(index, sizes, 2 * MAX_EXTENT)
-        ]
+    def _point(self, indices: Sequence[ir.Value], lanes: int, where: ir.Value | None = None) -> Point:
+        pairs = zip(indices, self._sizes, strict=True)
+        coordinates = [each for index, sizes in pairs for each in unravel(index, sizes, 2 * MAX_EXTENT)]
+        return Point(coordinates, lanes, aligned=self.output.aligned, where=where)
+
+    def _given(self, number: Number) -> dict[int, Element]:
         given = elements.cast(elements.join(number), self.output.dtype)
-        self._emitter.results(Point(coordinates, number[0].lanes, aligned=self.output.aligned), [given])
+        return {at: given for at, term in enumerate(self._emitter.terms) if term.op == "given"}
+
+    def store(self, batch: ir.Value, row: ir.Value, column: ir.Value, number: Number) -> None:
+        point = self._point((batch, row, column), number[0].lanes)
+        self._emitter.emit(self.output.expression.results, point, self._given(number))
 
 
 class Writer(Store):
@@ -72,6 +83,22 @@ class Writer(Store):
             with build.loop(ir.minimum(n - column, lanes), unroll=False) as lane:
                 self.store(batch, row, column + lane, tuple(_pick(part, lane) for part in number))
 
+    def store_together(self, batch: ir.Value, sums: Sequence[tuple[ir.Value, ir.Value, Number]]) -> None:
+        """`store_inside` for each (row, column, number), in an aligned output. All the loads of the epilogue
+        come before its stores, so that their latencies overlap."""
+        m, n, emitter = self._operands.m.size, self._operands.n.size, self._emitter
+        loads, pending = [at for at, term in enumerate(emitter.terms) if term.op == "load"], []
+        for row, column, number in sums:
+            lanes = min(self.lanes, number[0].lanes)
+            for lane in range(0, number[0].lanes, lanes):
+                inside = (row < m) & (column + lane < n)
+                point = self._point((self._first_batch + batch, row, column + lane), lanes, inside)
+                known = self._given([part[lane : lane + lanes] for part in number])
+                emitter.emit(loads, point, known)
+                pending.append((point, known))
+        for point, known in pending:
+            emitter.emit(self.output.expression.results, point, known)
+
 
 def _pick(vector: ir.Value, lane: ir.Value) -> ir.Value:
     found = vector[0]
@@ -85,6 +112,7 @@ class SumSplits:
     dtype: str  # The dtype of the partial results.
     output: Output
     group: int
+    width: int  # The work-items that share the splits of one element.
 
     def __str__(self) -> str:
         return f"matmul, {self.dtype}: sum of the splits of k"
@@ -94,11 +122,20 @@ class SumSplits:
         partials = build.buffer("partials", part_dtype(self.dtype), readonly=True, restrict=True)
         splits, size, m, n = declare_counts(build, ["splits", "size", "m", "n"], MAX_EXTENT)
         store = Store(build, self.output)
-        with build.loop(build.global_id(0), size, build.global_size(0)) as at:
-            total = Sum(build, self.dtype)
-            with build.loop(splits) as split:
+        item, across = build.local_id(0), self.group // self.width
+        with build.loop(build.group_id(0) * across, size, build.group_count(0) * across) as first:
+            at, total = ir.minimum(first + item % across, size - 1), Sum(build, self.dtype)
+            with build.loop(item // across, splits, self.width) as split:
                 total.add(numbers.load(partials, self.dtype, split * size + at))
-            store.store(at // n // m, at // n % m, at % n, total.value)
+            if self.width > 1:
+                shared = PartArrays(build.local, "sums", [part.dtype for part in total.value], self.group)
+                shared.store(item, total.value)
+                build.barrier("local")
+                with build.when(item < across), build.loop(across, self.group, across, unroll=True) as other:
+                    total.add(shared.load(item + other))
+                build.barrier("local")
+            with build.when((item < across) & (first + item < size)):
+                store.store(at // n // m, at // n % m, at % n, total.value)
         return build.finish()
 
 
@@ -141,10 +178,11 @@ class Destination:
             return
         batch, m, n, _ = self._problem.sizes
         output, arguments = self._describe(self._result, self._problem.kept, self._problem.dtype, 1, False)
-        group = group_size(self._plan.machine, most=64) if self._plan.machine.is_gpu else 1
+        group = group_size(self._plan.machine, _WIDEST_SUM) if self._plan.machine.is_gpu else 1
+        width = max(group // 16, 1) if split.ways >= _MANY_SPLITS else 1
         self._plan.launch(
-            SumSplits(split.partials.dtype, output, group),
-            [round_up(batch * m * n, group) if group > 1 else 1],
+            SumSplits(split.partials.dtype, output, group, width),
+            [round_up(batch * m * n * width, group) if group > 1 else 1],
             [group],
             [Memory(split.partials.slot), split.ways, batch * m * n, m, n, *arguments],
         )
