@@ -15,8 +15,9 @@ from clcore.array import Array
 
 _TILE, _LONG_ROW = 832, 128
 _ROOM = _TILE + _LONG_ROW  # The most entries of a tile.
-_GROUP = 64
-_RUN = _ROOM // _GROUP  # It is odd, which spreads the runs over the banks of local memory.
+# A tile is an odd multiple of these, which spreads the work-items' runs over the banks of local memory. The
+# larger group needs less of that memory for each work-item, and so leaves more cache for reading the vector.
+_GROUPS = 64, 192
 _MANY_COLUMNS = 16
 
 
@@ -61,34 +62,33 @@ def _tile_across_columns(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) 
     _walk(y[:, column], carries[:, column], x[:, column], matrix, tiles, tile)
 
 
-@lang.kernel(local_size=_GROUP, boundscheck=False)
 def _tile_in_a_group(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> None:
     """The group reads a tile's entries in order. Sums of runs of their products shorten the longer rows."""
     data, indices, indptr = matrix
     rows, starts = tiles
-    products, runs = lang.local_array(_ROOM, y.dtype), lang.local_array(_GROUP, y.dtype)
-    me = lang.local_id(0)
+    me, group = lang.local_id(0), lang.local_size(0)
+    products, runs, run = lang.local_array(_ROOM, y.dtype), lang.local_array(group, y.dtype), _ROOM // group
     tile, column = divmod(lang.group_id(0), x.shape[1])
     first, last, base = int(rows[tile]), int(rows[tile + 1]), int(starts[tile])
     count = int(starts[tile + 1]) - base
-    for turn in range(_RUN):
+    for turn in range(run):
         # Places beyond the tile repeat its last entry, unused, so that no branch holds the loads back.
-        entry = max(base + min(turn * _GROUP + me, count - 1), 0)
-        products[turn * _GROUP + me] = data[entry] * x[indices[entry], column]
+        entry = max(base + min(turn * group + me, count - 1), 0)
+        products[turn * group + me] = data[entry] * x[indices[entry], column]
     lang.barrier()
     total = y.dtype.type(0)
-    for step in range(_RUN):
-        total += products[me * _RUN + step]
+    for step in range(run):
+        total += products[me * run + step]
     runs[me] = total
     lang.barrier()
-    for row in range(first + me, last + 1, _GROUP):
+    for row in range(first + me, last + 1, group):
         at = 0 if row == first else int(indptr[row]) - base
         stop = count if row == last else int(indptr[row + 1]) - base
         total = y.dtype.type(0)
         while at < stop:
-            if at % _RUN == 0 and at + _RUN <= stop:
-                total += runs[at // _RUN]
-                at += _RUN
+            if at % run == 0 and at + run <= stop:
+                total += runs[at // run]
+                at += run
             else:
                 total += products[at]
                 at += 1
@@ -96,6 +96,9 @@ def _tile_in_a_group(y: Any, carries: Any, x: Any, matrix: Any, tiles: Any) -> N
             carries[tile, column] = total
         else:
             y[row, column] = total
+
+
+_IN_GROUPS = {size: lang.kernel(local_size=size, boundscheck=False)(_tile_in_a_group) for size in _GROUPS}
 
 
 @lang.kernel(boundscheck=False)
@@ -147,7 +150,8 @@ class Lines:
         count, matrix = tiles[0].size - 1, (data, _unsigned(self.indices), _unsigned(self.indptr))
         y, carries = (xp.empty((n, *shape[1:]), dtype, device=data.device) for n in (shape[0], count))
         machine = data._engine.planner.machine
-        is_gpu, has_room = machine.is_gpu, (_ROOM + _GROUP) * dtype.itemsize <= machine.local_mem_size
+        group = _GROUPS[machine.max_work_group_size >= _GROUPS[1]]
+        is_gpu, has_room = machine.is_gpu, (_ROOM + group) * dtype.itemsize <= machine.local_mem_size
         if x.ndim == 2 and (not is_gpu or x.shape[1] >= _MANY_COLUMNS):
             x = xp.ascontiguousarray(x)
         if not is_gpu:
@@ -158,7 +162,7 @@ class Lines:
             if is_gpu and (width >= _MANY_COLUMNS or not has_room):
                 _tile_across_columns[count * width](*columns, matrix, tiles)
             elif is_gpu:
-                _tile_in_a_group[count * width * _GROUP](*columns, matrix, tiles)
+                _IN_GROUPS[group][count * width * group](*columns, matrix, tiles)
             if stops is not None:
                 _add_carries[count * width](*columns[:2], tiles[0], stops)
         return y

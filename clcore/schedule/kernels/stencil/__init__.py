@@ -129,7 +129,7 @@ def _axes(window: Window, *loops: FusedLoop) -> tuple[list[int], tuple[int, ...]
 def _default(
     machine: Machine, rank: int, itemsize: int, is_complex: bool, has_network: bool
 ) -> StencilSchedule:
-    unroll = 1 if has_network else 4
+    unroll = 1 if has_network else 8 if machine.is_gpu and not is_complex else 4
     if machine.is_gpu:
         group = group_size(machine)
         across = group if rank == 1 else min(group, 32)
