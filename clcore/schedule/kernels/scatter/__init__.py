@@ -132,7 +132,7 @@ def _in_tiles(
         spread = min((capacity // size).bit_length() - 1, 5)
         spec = Histogram(expression, update, group, chosen.items, split, capacity)
         plan.launch(spec, [groups * group], [group], [*arguments, extent, spread])
-    elif update.combine and size <= 3 * most and 2 * groups >= machine.compute_units:
+    elif update.combine and chosen.groups and size <= min(3 * most, count // machine.compute_units):
         # Each compute unit has one large group, which holds as many of the bins as it can.
         group, held = min(machine.max_work_group_size, 1024), minimum(extent, most // update.parts)
         spec = Histogram(expression, update, group, chosen.items, split, most, overflows=True)
