@@ -200,13 +200,15 @@ def compare(bench, peer, row):
 
     def run_ours():
         results = as_tuple(row.call(ours, *mine))
-        ours.evaluate(*[each for each in results if isinstance(each, ours.ndarray)])
-        ours.synchronize(bench.queue)
+        if type(results[0]) is not float:  # A Python number has been waited for.
+            ours.evaluate(*results)
+            ours.synchronize(bench.queue)
         return results
 
     def run_theirs():
         results = as_tuple(row.call(peer.xp, *theirs))
-        peer.wait()
+        if type(results[0]) is not float:
+            peer.wait()
         return results
 
     found = [
