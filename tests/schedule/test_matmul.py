@@ -21,6 +21,7 @@ from clcore.schedule.kernels.matmul.wgmma import WgmmaTiles
 from tests.schedule.matmul_cases import AMPERE, AVX2, AVX512, GPU, HOPPER, Case, on_device, product, whole
 
 DTYPES = [*map(str, ir.DTYPES), "complex64", "complex128"]
+H100 = dataclasses.replace(HOPPER, has_fast_float64=True)
 ORDERS = ["NN", "TN", "NT", "TT"]
 
 
@@ -34,6 +35,7 @@ def every_path(monkeypatch):
     """Small products take the paths that are meant for large ones."""
     monkeypatch.setattr(matmul, "_ALIGNING_VOLUME", 0)
     monkeypatch.setattr(matmul, "_WGMMA_VOLUME", 0)
+    monkeypatch.setattr(matmul, "_WIDENING_SIDE", 0)
     monkeypatch.setattr(gpu, "_ALIGNING_SIDE", 0)
 
 
@@ -151,12 +153,19 @@ def test_tensor_cores_on_the_device(queue, machine):
             check_on_device(queue, cases, family)
 
 
-def float64_cases(dtype, machine, side):
+def float64_cases(dtype, machine, side=None):
     """Each schedule for float64 tensor cores, with aligned operands and without."""
     schedules = [x for x in offered(product(64, 64, 64, dtype), machine) if isinstance(x, DmmaTiles)]
     assert schedules
     return [
-        product(side + odd, side - 4 + odd, 84 + odd, dtype, ORDERS[(at + 3 * odd) % 4], schedule=tiles)
+        product(
+            (side or tiles.rows + 4) + odd,
+            (side or tiles.columns + 8) + odd,
+            4 * tiles.depth + 4 + odd,
+            dtype,
+            ORDERS[(at + 3 * odd) % 4],
+            schedule=tiles,
+        )
         for at, tiles in enumerate(schedules)
         for odd in (0, 1)
     ]
@@ -170,19 +179,20 @@ def with_special_values(dtype, **options):
     return Case("mk,kn->mn", a[1:20, 2:23], b[2:23, 4:22], **options)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("dtype", ["float64", "complex128", "float32", "complex64"])
+@pytest.mark.usefixtures("every_path")
 def test_float64_tensor_cores_on_the_device(queue, machine, dtype):
     """NVIDIA's GPUs run each schedule that they can. Other devices run a small one, lowered."""
     if "float64" not in queue.device.summary.dtypes:
         pytest.skip("the device has no double precision")
-    if machine.ptx in (80, 90):
+    if machine.has_fast_float64 or (machine.ptx in (80, 90) and np.finfo(dtype).bits == 64):
         special, cases = (
             with_special_values(dtype),
             float64_cases(dtype, machine, 600) + strided(dtype, 70)[::2],
         )
     else:
-        special, cases = with_special_values(dtype, schedule=DmmaTiles(16, 16, 8, 1, 1, 2)), []
-        machine = AMPERE
+        special, cases = with_special_values(dtype, schedule=DmmaTiles(16, 16, 8, 1, 1, 3)), []
+        machine = H100
     assert all(isinstance(specs(case, machine)[0], DmmaMatmul) for case in [special, *cases])
     check_on_device(queue, cases, machine)
     with np.errstate(invalid="ignore"):
@@ -247,18 +257,39 @@ def test_every_tensor_core_schedule(machine, name):
         case.check(case.interpreted(machine))
 
 
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.usefixtures("every_path")
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "float64",
+        *(pytest.param(x, marks=pytest.mark.thorough) for x in ("complex128", "float32", "complex64")),
+    ],
+)
 def test_every_float64_tensor_core_schedule(dtype):
-    split = product(9, 10, 9000, dtype, "TN", bias=whole((10,)) if dtype == "float64" else None)
-    machine = dataclasses.replace(HOPPER, compute_units=40)
+    split = product(9, 10, 9000, dtype, "TN", bias=None if "complex" in dtype else whole((10,)))
+    machine = dataclasses.replace(H100, compute_units=40)
     assert specs(split, machine)[1].width > 1
     for case in [
-        *float64_cases(dtype, machine, 132),
-        *strided(dtype)[:: 1 if dtype == "float64" else 2],
+        *float64_cases(dtype, machine),
+        *strided(dtype)[:: 2 if "complex" in dtype else 1],
         split,
     ]:
         assert isinstance(specs(case, machine)[0], DmmaMatmul)
         case.check(case.interpreted(machine))
+
+
+@pytest.mark.parametrize(
+    ("machine", "dtype", "expected"),
+    [
+        (AMPERE, "float64", True),
+        (dataclasses.replace(AMPERE, ptx=86), "float64", False),
+        (HOPPER, "float32", False),
+        (H100, "float32", True),
+        (dataclasses.replace(H100, ptx=80), "float32", False),
+    ],
+)
+def test_float64_tensor_cores_are_taken_only_where_they_are_fast(machine, dtype, expected):
+    assert isinstance(specs(product(64, 64, 64, dtype), machine)[0], DmmaMatmul) == expected
 
 
 def test_only_hopper_takes_more_local_memory_than_it_reports():

@@ -24,7 +24,7 @@ __all__ = ["is_matmul", "multiply_into", "schedule_matmul"]
 # For each compute unit, the multiply-adds that repay a launch to align an operand, and a ring's set-up.
 _ALIGNING_VOLUME = 1 << 19
 _WGMMA_VOLUME = 1 << 19
-_WIDENING_SIDE = 64  # From here on, float32 is faster when it is widened for the tensor cores.
+_WIDENING_SIDE = 32  # From here on, float32 is faster when it is widened for the tensor cores.
 
 
 def _takes_float64_tensor_cores(problem: Problem, machine: Machine) -> bool:

@@ -41,21 +41,23 @@ class DmmaTiles:
     def items(self) -> int:
         return 32 * self.down * self.across
 
-    @property
-    def local_elements(self) -> int:
-        return self.stages * (self.rows + self.columns) * self.depth
 
-
-# Each with its speed on a full device, relative to the first.
-_REAL_SPEEDS = {
-    DmmaTiles(128, 128, 16, 2, 4, 4): 1.0,
-    DmmaTiles(128, 64, 16, 2, 2, 3): 0.85,
-    DmmaTiles(64, 64, 16, 2, 2, 3): 0.7,
-    DmmaTiles(32, 32, 16, 2, 2, 4): 0.35,
-}
-_COMPLEX_SPEEDS = {
-    DmmaTiles(64, 64, 8, 2, 2, 3): 1.0,
-    DmmaTiles(32, 32, 8, 2, 2, 3): 0.6,
+# For real and complex numbers: rows, columns, sub-groups down and across, and stages. Each has its speed on a
+# full device, relative to the first, and the steps of k that starting and storing a tile cost.
+_SHAPES = {
+    1: {
+        (128, 128, 2, 4, 4): (1.0, 130),
+        (128, 64, 2, 2, 3): (0.97, 90),
+        (96, 64, 2, 2, 3): (0.94, 90),
+        (64, 64, 2, 2, 3): (0.89, 40),
+        (64, 32, 2, 2, 3): (0.7, 16),
+        (32, 32, 2, 2, 4): (0.56, 8),
+    },
+    2: {
+        (64, 64, 2, 2, 3): (1.0, 40),
+        (64, 32, 2, 2, 3): (0.95, 20),
+        (32, 32, 2, 2, 3): (0.86, 10),
+    },
 }
 
 
@@ -194,14 +196,17 @@ class DmmaMatmul:
 
 def schedule_dmma(plan: Plan, problem: Problem, destination: Destination) -> None:
     machine, itemsize = plan.machine, ITEMSIZES[problem.dtype]
-    speeds = {
-        tiles: speed
-        for tiles, speed in (_REAL_SPEEDS if part_count(problem.dtype) == 1 else _COMPLEX_SPEEDS).items()
-        if tiles.local_elements * itemsize <= machine.most_local_mem
-    }
+    depth, speeds, starts = _BANK_BYTES // itemsize, {}, {}
+    for (rows, columns, *others), (speed, start) in _SHAPES[part_count(problem.dtype)].items():
+        shape = DmmaTiles(rows, columns, depth, *others)
+        if shape.stages * (rows + columns) * _BANK_BYTES <= machine.most_local_mem:
+            speeds[shape], starts[shape] = speed, start
 
     def grid(tiles: DmmaTiles) -> Grid:
-        return fill_device(problem, machine, tiles.rows, tiles.columns, tiles.items, overhead=64)
+        overhead = 64 // part_count(problem.dtype) ** 2
+        return fill_device(
+            problem, machine, tiles.rows, tiles.columns, tiles.items, overhead, starts.get(tiles)
+        )
 
     # The portable kernel competes under the same name, so a record that chose its tiles still applies.
     default: DmmaTiles | Tiles = fastest(speeds, grid)

@@ -50,10 +50,16 @@ class Grid(NamedTuple):
 
 
 def fill_device(
-    problem: Problem, machine: Machine, rows: int, columns: int, items: int, overhead: int = 32
+    problem: Problem,
+    machine: Machine,
+    rows: int,
+    columns: int,
+    items: int,
+    overhead: int = 32,
+    start: int | None = None,
 ) -> Grid:
     """The best way to keep a device busy with such tiles. `overhead` is what starting and storing a tile
-    costs, in steps of k."""
+    costs, in steps of k. If tiles differ in that, it is their usual cost, and `start` is these tiles' own."""
     batch, m, n, k = problem.sizes
     tiles, units = batch * ceil_div(m, rows) * ceil_div(n, columns), machine.compute_units
 
@@ -62,7 +68,7 @@ def fill_device(
         slowdown = isqrt(maximum((_BUSY_ITEMS << 20) // items // groups, 1 << 20))
         # Partial sums go to memory and back, in a launch of their own.
         summing = (splits * (batch * m * n) // units + (1 << 14)) * (overhead << 10) * minimum(splits - 1, 1)
-        return groups * (rows * columns) * (ceil_div(k, splits) + overhead) * slowdown + summing
+        return groups * (rows * columns) * (ceil_div(k, splits) + (start or overhead)) * slowdown + summing
 
     options = [1]
     if k >= 4 * overhead:

@@ -15,9 +15,10 @@ from clcore.schedule.kernels.heuristics import cpu_lanes, gpu_lanes, group_size,
 from clcore.schedule.kernels.reduce.rows_cpu import BLOCK, CpuRows, CpuRowSchedule
 from clcore.schedule.kernels.reduce.rows_gpu import MASKED, GpuRows, GpuRowSchedule
 from clcore.schedule.plans import Machine, Plan, View
-from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_power, round_up
+from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_power, maximum, minimum, round_up
 
 _BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
+_SHORT = 32  # The longest column that a GPU leaves to one work-item.
 _CACHED = 1 << 16  # The elements that are sure to stay in a CPU core's own cache.
 _RESIDENT = 1024  # The work-items that one of a GPU's compute units is sure to hold, and that keep it busy.
 
@@ -163,7 +164,7 @@ def _gpu_schedule(fused: FusedLoop, machine: Machine) -> GpuRowSchedule:
     unroll = min(4 if lanes > 1 else 8, floor_power(128 // len(fused.terms)))
     if not along:
         across = min(32 if rows >= 32 * lanes or fused.size >= heuristics.SMALL_ON_GPU else 8, group)
-        return GpuRowSchedule(lanes, False, 1 if length <= 32 else group // across, unroll, False, group)
+        return GpuRowSchedule(lanes, False, 1 if length <= _SHORT else group // across, unroll, False, group)
     steps = length // lanes
     if fused.size < heuristics.SMALL_ON_GPU:
         width = group if rows < 64 or length > 2048 else min(32 if length > 16 else 4, group)
@@ -191,8 +192,12 @@ def _chunk(fused: FusedLoop, machine: Machine, *, is_needed: bool = False) -> in
         items = rows * gpu.width // (1 if gpu.along else gpu.lanes)
         parts = min(machine.compute_units * _RESIDENT // items, length // (2 * step))
         if parts < (16 if is_needed and gpu.along else 4):
-            return 0
-        return ceil_div(length, parts * step) * step
+            parts = 0
+        if not (gpu.along or is_needed):
+            # Long columns are cut into several waves of work-groups, so that no compute unit idles for long.
+            waves = 4 * machine.compute_units * _RESIDENT // items
+            parts = maximum(parts, minimum(waves, length // (64 * gpu.width), _SHORT))
+        return ceil_div(length, parts * step) * step if parts > 1 else 0
     schedule, first = _cpu_schedule(fused, machine), fused.shape[-fused.row_rank]
     kept = fused.shape[-fused.row_rank - 1]
     independent = rows if schedule.along else ceil_div(rows, 16)
@@ -253,7 +258,9 @@ def _gpu_others(default: GpuRowSchedule) -> Iterator[GpuRowSchedule]:
 
 def _launch_on_gpu(plan: Plan, whole: FusedLoop, fused: FusedLoop, chunk: list[int]) -> None:
     default = _gpu_schedule(whole, plan.machine)
-    schedule = plan.choose(problem_name(f"reduce {default}", whole), default, lambda: _gpu_others(default))
+    # Parts of columns are many enough to hide latency, and run slower with more loads in flight each.
+    best = replace(default, unroll=min(default.unroll, 4)) if chunk and not default.along else default
+    schedule = plan.choose(problem_name(f"reduce {default}", whole), best, lambda: _gpu_others(default))
     kept, row = fused.shape[: -fused.row_rank], fused.shape[-fused.row_rank :]
     if schedule.held:
         schedule = replace(schedule, unroll=_held_steps(math.prod(row) // schedule.lanes, schedule.width))
