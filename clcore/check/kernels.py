@@ -232,6 +232,9 @@ CASES = {
         Case("one long line", "complex64", [3**4 * 5**3 * 7**2], 64, lambda m, x: m.fft.ifft(x)),
         Case("prime length", "complex64", [(7, 10_007)], 128, lambda m, x: m.fft.fft(x)),
         Case("real, padded", "float32", [(243, 601)], 64, lambda m, x: m.fft.rfft2(x, (243, 630))),
+        Case("long rows", "complex64", [(37, 16_384)], 64, lambda m, x: m.fft.fft(x)),
+        Case("a filter", "float32", [(1031, 600), 600], 128,
+             lambda m, x, window: m.fft.irfft(m.fft.rfft(x * window) * window[:301]) + x),
     ],
     "linalg": [
         Case("solve", "float32 float64", [(131, 131), (131, 37)], 512, _solved),

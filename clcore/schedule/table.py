@@ -23,7 +23,6 @@ from clcore.schedule.kernels import (
     sort,
     stencil,
 )
-from clcore.schedule.kernels.fft import framing
 from clcore.schedule.kernels.scatter.compress import schedule_compress
 from clcore.schedule.kernels.sort import select
 from clcore.schedule.kernels.stencil import windows
@@ -153,15 +152,10 @@ define("ranked", "kernel", "x rank",
        "If the attribute is true, a row that has a NaN gives NaN.",
        select.reference, schedule=select.schedule_select)
 define("fft", "kernel", "x scale *tables",
-       "The scaled transform along the middle axis of three, whose length is smooth. A real x has a reduced "
-       "axis for the two parts. The attribute tells whether it is the inverse. See fft.tables_for.",
-       fft.reference, schedule=fft.schedule_fft, direct=range(1, 1 << 30))
-define("pad", "kernel", "x fill", "Along the middle axis of three: x, whose axis is reduced, and then fill.",
-       framing.padded, schedule=framing.schedule_pad, operand_cost=math.inf)
-define("untangle", "kernel", "x turns",
-       "From the spectrum of a real signal's samples, taken in pairs, to the signal's own, doubled; or back, "
-       "if the attribute is true. The axes are as for `pad`, and `turns` is fft.tables.untangling.",
-       framing.untangled, schedule=framing.schedule_untangle, operand_cost=4 * STORING)
+       "The scaled transform along an axis, of a smooth length. The attribute is a Transform. If x has "
+       "another length than the result, its axis is a reduced one.",
+       fft.reference, schedule=fft.schedule_fft, direct=range(1, 1 << 30), operand_cost=math.inf,
+       has_epilogue=True)
 define("solve", "kernel", "a b",
        "Over (*batch, row, column of b, column of a): the x with a @ x == b, and each matrix's status.",
        factorization.solved, schedule=factorization.schedule_solve, operand_cost=math.inf, results=2)

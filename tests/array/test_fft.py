@@ -8,7 +8,7 @@ import pytest
 
 import clcore as cl
 import clcore.array as xp
-from tests.array.comparing import agree, narrowed
+from tests.array.comparing import agree, launches, narrowed
 
 
 def signal(shape, dtype="complex64"):
@@ -88,7 +88,16 @@ def test_lengths_share_a_kernel():
     assert (cl.stats().builds, cl.stats().host_copies) == (before.builds, before.host_copies)
 
 
-@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "fft",
+        "ifft",
+        "rfft",
+        "irfft",
+        *[pytest.param(name, marks=pytest.mark.thorough) for name in ("hfft", "ihfft")],
+    ],
+)
 def test_lengths_and_norms(name):
     host = signal((3, 20), "float32" if name in ("rfft", "ihfft") else "complex64")
     for n, norm in zip((None, 1, 2, 9, 22, 40, 45), itertools.cycle([None, "ortho", "forward", "backward"])):
@@ -161,9 +170,45 @@ def test_single_precision_needs_no_double():
     assert "double" not in text
 
 
-@pytest.mark.parametrize("shape", [(5, 210, 1), (2, 60, 7), (1, 5040, 1), (2, 1 << 17, 1), (2501, 105, 1)])
+@pytest.mark.parametrize(
+    "shape", [(5, 210, 1), (2, 60, 7), (1, 5040, 1), (2, 1 << 17, 1), (2501, 105, 1), (1, 1000, 301)]
+)
 def test_a_gpu_s_passes_on_this_device(shape, gpu_schedules):
     check("ifft", signal(shape), axis=1, epsilons=2)
+
+
+@pytest.mark.device_only
+@pytest.mark.parametrize("schedules", ["own", "gpu_schedules"])
+def test_work_before_and_after_a_large_transform_takes_no_launch(schedules, request):
+    if schedules != "own":
+        request.getfixturevalue(schedules)
+    host, window = signal((4100, 120), "float32"), signal(120, "float32")
+    x, w = xp.asarray(host), xp.asarray(window)
+    power = abs(xp.fft.rfft(x[::-1] * w, 140, norm="ortho")) ** 2
+    assert launches(lambda: xp.evaluate(power)) == 1
+    expected = abs(np.fft.rfft(host[::-1].astype(float) * window, 140, norm="ortho"))
+    assert_close(np.sqrt(xp.to_numpy(power)), expected, 4)
+
+
+@pytest.mark.device_only
+def test_a_spectrum_that_was_fused_can_still_be_read():
+    host = signal((5, 24))
+    expected, x = np.fft.fft(host.astype(complex)), xp.asarray(host)
+    for together in (False, True):
+        spectrum = xp.fft.fft(x)
+        size = abs(spectrum)
+        xp.evaluate(size, *[spectrum] * together)
+        assert_close(xp.to_numpy(size), abs(expected), 4)
+        assert_close(xp.to_numpy(spectrum), expected, 4)
+
+
+def test_a_large_transposed_operand():
+    host = signal((640, 420))
+    assert_close(xp.to_numpy(xp.fft.fft(xp.asarray(host).T * 2)), np.fft.fft(host.T.astype(complex) * 2), 3)
+
+
+def test_as_many_axes_as_an_array_can_have():
+    check("rfft", signal((2, *[1] * 30, 6), "float32"))
 
 
 def test_no_axes_give_the_array_itself():

@@ -43,6 +43,9 @@ def transforms_and_factors():
         for shape in ((5, 6, 1), (1, 280, 1), (2, 18, 5)):
             host = random.random(shape).astype("complex64")
             np.testing.assert_allclose(xp.fft.fft(host, axis=1), np.fft.fft(host, axis=1), atol=1e-4)
+        host = random.random((3, 13, 2), "float32")
+        filtered = xp.fft.irfft(xp.fft.rfft(xp.asarray(host) * 2, 20, 1) * 3, axis=1)
+        np.testing.assert_allclose(filtered, np.pad(host * 6, ((0, 0), (0, 7), (0, 0))), atol=1e-4)
         for shape in ((3, 3, 3), (2, 12, 12)):
             a, b = random.random(shape), random.random((shape[-1], 3))
             np.testing.assert_allclose(xp.linalg.solve(a, b), np.linalg.solve(a, b))

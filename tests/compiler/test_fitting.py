@@ -16,7 +16,7 @@ from clcore.compiler.planner import Planner
 from clcore.ir.verifier import local_bytes
 from clcore.runtime.quirks import quirks_of
 from clcore.schedule.graph import Edge, Graph, Node
-from clcore.schedule.kernels.fft import tables_for
+from clcore.schedule.kernels.fft.factoring import transform_for
 from clcore.schedule.kernels.matmul.gpu import Tiles
 from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Machine, Plan
@@ -102,9 +102,10 @@ def test_default_tiles_keep_to_the_registers_and_a_record_may_exceed_them(device
 
 def test_kernels_leave_room_for_the_drivers_own_local_memory(device):
     machine, shape = described(device, local=32 << 10, units=4), (64, 4096, 1)
-    tables = [Node("buffer", "complex64")] * len(tables_for(machine, 4, shape, False))
+    transform = transform_for(machine, 4, shape, 1, False)
+    tables = [Node("buffer", "complex64")] * len(transform.tables())
     edges = [Edge(0, (4096, 1, 0)), *(Edge(at, (0, 0, 0)) for at in range(1, 2 + len(tables)))]
-    fft = Node("fft", "complex64", shape, tuple(edges), attribute=False)
+    fft = Node("fft", "complex64", shape, tuple(edges), attribute=transform)
     nodes = (Node("buffer", "complex64"), Node("scalar", "float32"), *tables, fft)
     counts, positions = np.zeros(100, "int32"), np.zeros(70_000, "int64")
     launches = planned(Graph(nodes, (len(nodes) - 1,)), machine)

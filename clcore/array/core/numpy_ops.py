@@ -175,10 +175,7 @@ def _cholesky(number: int, out: Any, a: Any) -> Any:
 
 
 _FUNCTIONS: dict[str, Function] = {
-    **{
-        op: _reference(op)
-        for op in ("truncate_divide", "popcount", "clz", "rsqrt", "real", "imag", "fft", "pad", "untangle")
-    },
+    **{op: _reference(op) for op in ("truncate_divide", "popcount", "clz", "rsqrt", "real", "imag", "fft")},
     "argsort": _argsort,
     "cast": _cast,
     "cholesky": _cholesky,

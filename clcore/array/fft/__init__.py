@@ -23,10 +23,10 @@ from clcore.array._support.dtype_rules import (
     working_dtype,
 )
 from clcore.array._support.operands import Shape, as_array, as_dtype
-from clcore.array._support.results import into
+from clcore.array._support.results import filled, into
 from clcore.array.core.engine import engine_for
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import allocate, iota
+from clcore.array.core.primitives import iota
 from clcore.array.fft import transforms
 from clcore.array.views import reshape
 
@@ -57,6 +57,7 @@ _Out: TypeAlias = Array | None
 
 # The forward transform is divided by n ** power, and the inverse by n ** (1 - power).
 _POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
+_MOST_AXES = 31  # An op may need one more than its operand has, and an array can have 32.
 
 
 def _power(norm: _Norm, inverse: bool) -> float:
@@ -68,10 +69,10 @@ def _power(norm: _Norm, inverse: bool) -> float:
 @lru_cache(256)
 def _layout(
     shape: Shape, given: DType, float64: bool, n: int | None, axis: int, inverse: bool, real: bool
-) -> tuple[int, Shape, int, DType, Shape, DType]:
-    """The transform's length; the input as three axes, the length and dtype it needs; and the result's."""
-    before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]
-    n = n if n is not None else 2 * (length - 1) if real and inverse else length
+) -> tuple[int, int, int, DType, Shape, DType, int]:
+    """The axis and the length; the most input that is read, and its dtype; and the result, with its bytes."""
+    axis = normalize_axis_index(axis, len(shape))
+    n = n if n is not None else 2 * (shape[axis] - 1) if real and inverse else shape[axis]
     if n < 1:
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
     if real and not inverse and given.kind == "c":
@@ -83,24 +84,26 @@ def _layout(
     # The length and dtype of the signal, then of its spectrum.
     sides = [(n, PARTS[spectral]), (n // 2 + 1, spectral)] if real else [(n, spectral)] * 2
     (count, dtype), (result_count, result_dtype) = sides[::-1] if inverse else sides
-    lines = math.prod(before), length, math.prod(after)
-    return n, lines, count, dtype, (*before, result_count, *after), result_dtype
+    result_shape = transforms.with_length(shape, axis, result_count)
+    return axis, n, count, dtype, result_shape, result_dtype, math.prod(result_shape) * result_dtype.itemsize
 
 
 def _transform(x: Any, n: int | None, axis: int, power: float, inverse: bool, real: bool = False) -> Array:
     """Transform one axis. `real` means a real input for a forward transform, or a real inverse."""
-    x = as_array(x)
-    n, axis = None if n is None else operator.index(n), normalize_axis_index(axis, x.ndim)
-    n, lines, count, dtype, shape, result_dtype = _layout(
-        x.shape, x.dtype, x._engine.float64, n, axis, inverse, real
+    x, n = as_array(x), None if n is None else operator.index(n)
+    given, engine = x.shape, x._engine
+    axis, n, count, dtype, shape, result_dtype, nbytes = _layout(
+        given, x.dtype, engine.float64, n, operator.index(axis), inverse, real
     )
-    if 0 in shape:
-        return allocate(x._engine, shape, result_dtype)
-    x, scale = transforms.resized(reshape(as_dtype(x, dtype), lines), count), n**-power
+    if 0 in given or nbytes > engine.max_bytes:  # The second raises an error, before any table is made.
+        return filled(engine, shape, 0, result_dtype)
+    if len(given) > _MOST_AXES:
+        lines = reshape(x, (math.prod(given[:axis]), given[axis], -1))
+        return reshape(_transform(lines, n, 1, power, inverse, real), shape)
+    x = as_dtype(transforms.cut(x, axis, count) if count < given[axis] else x, dtype)
     if not real:
-        return reshape(transforms.complex_to_complex(x, inverse, scale), shape)
-    result = transforms.complex_to_real(x, n, scale) if inverse else transforms.real_to_complex(x, scale)
-    return reshape(result, shape)
+        return transforms.complex_to_complex(x, axis, n, n, inverse, n**-power)
+    return (transforms.complex_to_real if inverse else transforms.real_to_complex)(x, axis, n, n**-power)
 
 
 def _transform_axes(x: Any, s: _Ints, axes: _Ints, norm: _Norm, inverse: bool, real: bool = False) -> Array:

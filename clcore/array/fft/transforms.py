@@ -1,4 +1,7 @@
-"""Transforms along the middle axis of a non-empty 3-D array, in terms of the graph's ops."""
+"""Transforms along one axis of a non-empty array, which is padded with zeros, in terms of the graph's ops.
+
+All that surrounds the `fft` op is elementwise work, which the planner moves into its passes.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +9,18 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 import clcore.array as xp
-from clcore.array._support.dtype_rules import PARTS, DType, real_dtype
+from clcore.array._support.dtype_rules import PARTS, DType
 from clcore.array._support.operands import Shape
 from clcore.array._support.results import check_size, choose_where, complex_from, part_of
 from clcore.array.core.engine import Engine
 from clcore.array.core.exchange import upload
 from clcore.array.core.ndarray import Array
-from clcore.array.core.primitives import constant, iota, record
-from clcore.array.views import reshape
-from clcore.schedule.kernels.fft import is_smooth, next_smooth, tables, tables_for
+from clcore.array.core.primitives import iota, record
+from clcore.schedule.kernels.fft import tables
+from clcore.schedule.kernels.fft.factoring import Transform, is_smooth, next_smooth, transform_for
 
 _COMPLEX = {part: dtype for dtype, part in PARTS.items()}
 
@@ -33,87 +35,123 @@ _long_table = lru_cache(16)(_table)  # These grow in step with the length.
 _is_smooth, _next_smooth = lru_cache(256)(is_smooth), lru_cache(256)(next_smooth)
 
 
-@lru_cache(64)
-def _tables(engine: Engine, dtype: DType, shape: Shape, inverse: bool) -> list[Array]:
-    wanted = tables_for(engine.planner.machine, dtype.itemsize // 2, shape, inverse)
-    return [_short_table(engine, dtype, *table) for table in wanted]
-
-
 def forget_tables() -> None:
-    for cache in (_short_table, _long_table, _tables):
+    for cache in (_short_table, _long_table, _prepared):
         cache.cache_clear()
 
 
-def _to_length(op: str, x: Array, count: int, other: Array | np.generic, attribute: object = None) -> Array:
-    """Record one of the ops that change the length of the middle axis."""
-    (outer, length, inner), strides = x.shape, x._strides
-    spread = x._view((outer, count, inner, length), (strides[0], 0, strides[2], strides[1]), x._offset)
-    return check_size(record(x._engine, op, x.dtype, spread.shape, (spread, other), 1, attribute))
+def with_length(shape: Shape, axis: int, length: int) -> Shape:
+    return (*shape[:axis], length, *shape[axis + 1 :])
 
 
-def resized(x: Array, n: int) -> Array:
-    """Cut an array short, or pad it with zeros."""
-    (outer, length, inner), zero = x.shape, x.dtype.type(0)
-    if n <= length:
-        return x if n == length else x[:, :n]
-    return _to_length("pad", x, n, zero) if length else constant(x._engine, (outer, n, inner), zero)
+def cut(x: Array, axis: int, count: int, start: int = 0, step: int = 1) -> Array:
+    """A view of so many elements along an axis."""
+    stride = x._strides[axis]
+    strides = with_length(x._strides, axis, stride * step)
+    return x._view(with_length(x.shape, axis, count), strides, x._offset + start * stride)
 
 
-def _smooth(x: Array, inverse: bool, scale: float) -> Array:
-    """Transform a length that has only small prime factors. A real input has a fourth axis of (re, im)."""
-    engine, dtype = x._engine, _COMPLEX.get(x.dtype, x.dtype)
-    inputs = [x if x._is_dense else x.copy(), PARTS[dtype].type(scale)]
-    inputs += _tables(engine, dtype, x.shape[:3], inverse)
-    return check_size(record(engine, "fft", dtype, x.shape, inputs, x.ndim - 3, inverse))
+def _beside(x: Array, axis: int, make: Callable[..., NDArray[Any]], *arguments: Any) -> Array:
+    """The start of a table, laid along an axis of x."""
+    table = _long_table(x._engine, x.dtype, make, *arguments)
+    return table._view(x.shape, with_length((0,) * x.ndim, axis, 1), table._offset)
 
 
-def complex_to_complex(x: Array, inverse: bool, scale: float) -> Array:
-    n = x.shape[1]
+@lru_cache(128)
+def _prepared(
+    engine: Engine,
+    ptx: int,
+    shape: Shape,
+    given: DType,
+    axis: int,
+    n: int,
+    count: int,
+    inverse: bool,
+    scale: float,
+) -> tuple[Shape, tuple[Any, ...], Transform]:
+    """The domain of an `fft` op, its inputs after the first, and its attribute.
+
+    `ptx` is only part of the key: the planner lowers it after a failed build, and then has smaller tiles.
+    """
+    dtype, domain = _COMPLEX.get(given, given), with_length(shape, axis, count)
+    transform = transform_for(
+        engine.planner.machine, dtype.itemsize // 2, with_length(shape, axis, n), axis, inverse
+    )
+    transform = transform._replace(untangles=given.kind == "f" and len(transform.passes) == 1)
+    inputs = PARTS[dtype].type(scale), *[_short_table(engine, dtype, *each) for each in transform.tables()]
+    return domain if domain == shape else (*domain, shape[axis]), inputs, transform
+
+
+def _smooth(
+    x: Array, axis: int, n: int, count: int, inverse: bool, scale: float, dtype: DType
+) -> tuple[Array, Transform]:
+    """Record a transform of n complex elements, where n has only small prime factors."""
+    engine, shape = x._engine, x.shape
+    domain, inputs, transform = _prepared(
+        engine, engine.planner.machine.ptx, shape, x.dtype, axis, n, count, inverse, scale
+    )
+    if reduced := len(domain) - len(shape):
+        strides = x._strides
+        x = x._view(domain, (*strides[:axis], 0, *strides[axis + 1 :], strides[axis]), x._offset)
+    return record(engine, "fft", dtype, domain, (x, *inputs), reduced, transform), transform
+
+
+def complex_to_complex(x: Array, axis: int, n: int, count: int, inverse: bool, scale: float) -> Array:
+    """The first `count` frequencies. There may be n + 1, as they repeat."""
     if _is_smooth(n):
-        return _smooth(x, inverse, scale)
+        return _smooth(x, axis, n, count, inverse, scale, x.dtype)[0]
     # Bluestein's algorithm: as 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp.
-    m = _next_smooth(2 * n - 1)
-    chirp = _long_table(x._engine, x.dtype, tables.chirp, n, inverse)[:, None]
-    response = _long_table(x._engine, x.dtype, tables.chirp_spectrum, n, m, inverse)[:, None]
-    return _smooth(_smooth(resized(x * chirp, m), False, 1.0) * response, True, scale)[:, :n] * chirp
+    m = _next_smooth(2 * n)
+    x = check_size(complex_to_complex(x * _beside(x, axis, tables.chirp, n, inverse), axis, m, m, False, 1.0))
+    x = x * _beside(x, axis, tables.chirp_spectrum, n, m, inverse)
+    x = complex_to_complex(x, axis, m, count, True, scale)
+    return x * _beside(x, axis, tables.chirp, n, inverse)
 
 
-def _untangled(x: Array, half: int, inverse: bool) -> Array:
-    count = half if inverse else half + 1
-    turns = _long_table(x._engine, x.dtype, tables.untangling, 2 * half, inverse)
-    return _to_length("untangle", x, count, turns[:count, None, None], inverse)
+def _mirrored(z: Array, axis: int, count: int, inverse: bool) -> tuple[Array, Array, Array]:
+    """From the spectrum of a real signal's samples, taken in pairs, to the signal's own, doubled; or back.
+
+    Also gives the sums and the differences of the mirror images that this is made from.
+    """
+    half = z.shape[axis] - 1
+    a, b = cut(z, axis, count), xp.conj(cut(z, axis, count, half, -1))
+    total, difference = a + b, a - b
+    return total + _beside(a, axis, tables.untangling, 2 * half, inverse) * difference, total, difference
 
 
-def _is_first(like: Array, count: int) -> Array:
-    """Return a column of `count` bools, of which only the first is true."""
-    return xp.equal(iota(like._engine, (count, 1), (1, 0)), 0)
-
-
-def real_to_complex(x: Array, scale: float) -> Array:
-    (outer, n, inner), half = x.shape, x.shape[1] // 2
-    if n % 2:
-        signal = x.astype(_COMPLEX[x.dtype])
-        result = complex_to_complex(signal, False, scale)[:, : half + 1]
-        if _is_smooth(n):
-            return result.copy()
-        # The chirps leave a rounding error in the imaginary part of frequency 0, which must have none.
-        return choose_where(_is_first(x, half + 1), part_of(result, "real"), result)
-    # The samples are taken in pairs, as complex numbers.
-    if inner == 1 and _is_smooth(half):
-        packed = _smooth(reshape(x, (outer, half, 1, 2)), False, scale / 2)
+def real_to_complex(x: Array, axis: int, n: int, scale: float) -> Array:
+    half, length, dtype = n // 2, x.shape[axis], _COMPLEX[x.dtype]
+    if n % 2 == 0 and _is_smooth(half):
+        packed, transform = _smooth(x, axis, half, half + 1, False, scale / 2, dtype)
+        if transform.untangles:
+            return packed
+        result = _mirrored(packed, axis, half + 1, False)[0]
+    elif n % 2 == 0 and length % 2 == 0:
+        pairs = complex_from(*[cut(x, axis, length // 2, start, 2) for start in (0, 1)])
+        packed = complex_to_complex(pairs, axis, half, half + 1, False, scale / 2)
+        result = _mirrored(packed, axis, half + 1, False)[0]
     else:
-        packed = complex_to_complex(complex_from(x[:, ::2], x[:, 1::2]), False, scale / 2)
-    return _untangled(packed, half, False)
+        result = complex_to_complex(x.astype(dtype), axis, n, half + 1, False, scale)
+        if _is_smooth(n):
+            return result
+    # The chirps leave a rounding error in imaginary parts that must be 0, and an infinity leaves a NaN.
+    return choose_where(_beside(result, axis, tables.is_real, n), part_of(result, "real"), result)
 
 
-def complex_to_real(x: Array, n: int, scale: float) -> Array:
+def complex_to_real(x: Array, axis: int, n: int, scale: float) -> Array:
     """From the first n // 2 + 1 frequencies. As in NumPy, imaginary parts that should be 0 are ignored."""
-    (outer, count, inner), half = x.shape, n // 2
-    if n % 2:
-        doubled = choose_where(_is_first(x, count), part_of(x, "real"), x + x)
-        return part_of(complex_to_complex(resized(doubled, n), True, scale), "real")
-    pairs = complex_to_complex(_untangled(x, half, True), True, scale)
-    if inner == 1:
-        return pairs._view((outer, n, 1), (n, 1, 1), 0, real_dtype(x.dtype))
-    even, odd = (part_of(pairs, part)[:, :, None] for part in ("real", "imag"))
-    return choose_where(_is_first(x, 2), even, odd).reshape(outer, n, inner)
+    half, dtype, shape = n // 2, PARTS[x.dtype], with_length(x.shape, axis, n)
+    if n % 2 or x.shape[axis] <= half:
+        doubled = choose_where(_beside(x, axis, tables.is_real, n), part_of(x, "real"), x + x)
+        return part_of(complex_to_complex(doubled, axis, n, n, True, scale), "real")
+    packed, *sums = _mirrored(x, axis, half, True)
+    first = complex_from(*[part_of(each, "real") for each in sums])
+    packed = choose_where(_beside(packed, axis, tables.is_real, n), first, packed)
+    if _is_smooth(half):
+        return _smooth(packed, axis, half, n, True, scale, dtype)[0]
+    pairs = complex_to_complex(packed, axis, half, half, True, scale)
+    if axis == x.ndim - 1:
+        return pairs.view(dtype)
+    even, odd = (xp.expand_dims(part_of(pairs, part), axis + 1) for part in ("real", "imag"))
+    sides = (2, *[1] * (x.ndim - axis - 1))
+    return choose_where(xp.equal(iota(x._engine, sides, sides), 0), even, odd).reshape(shape)

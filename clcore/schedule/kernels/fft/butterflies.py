@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from clcore import ir
+from clcore.schedule.emit.loops import Divisors, bounded
+from clcore.schedule.kernels.fft import tables
+from clcore.schedule.kernels.fft.ports import Port, Side, declare_count
 from clcore.schedule.math.complexes import Complex, add, subtract
 
 RADICES = (8, 4, 2, 3, 5, 7)  # The radices in a kernel that serves every length.
 RADIX_BITS = 4  # Such a kernel is given its stages as the digits of one number, the first lowest.
-MAX_POINTS = 4096
-MAX_COUNT = 1 << 40
+MAX_POINTS = 4096  # In such a kernel's column.
 
 
 def multiply(a: Complex, b: Complex) -> Complex:
@@ -23,11 +26,11 @@ def _add_scaled(total: Complex, a: Complex, factor: float) -> Complex:
 
 
 def _rotate(a: Complex, k: int, n: int) -> Complex:
-    """a * exp(-2 pi i k / n), for less than half a turn."""
+    """a * exp(-2 pi i k / n), for less than a turn. Quarter turns are exact."""
     if k == 0:
         return a
     if 4 * k >= n:
-        return _rotate(Complex(a.im, -a.re), k - n // 4, n)
+        return _rotate(Complex(a.im, -a.re), 4 * k - n, 4 * n)
     if 8 * k == n:
         return Complex((a.re + a.im) * math.sqrt(0.5), (a.im - a.re) * math.sqrt(0.5))
     cos, sin = math.cos(math.tau * k / n), math.sin(math.tau * k / n)
@@ -35,13 +38,15 @@ def _rotate(a: Complex, k: int, n: int) -> Complex:
 
 
 def dft(x: Sequence[Complex]) -> list[Complex]:
-    """The forward transform of a power of two, or an odd number, of points."""
+    """The forward transform of a few points, in straight code."""
     n, half = len(x), len(x) // 2
-    if n == 1:
-        return list(x)
-    if n % 2 == 0:
-        pairs = list(zip(dft(x[::2]), [_rotate(z, k, n) for k, z in enumerate(dft(x[1::2]))], strict=True))
-        return [add(*pair) for pair in pairs] + [subtract(*pair) for pair in pairs]
+    if n <= 2:
+        return [add(*x), subtract(*x)] if half else list(x)
+    prime = next(each for each in range(2, n + 1) if n % each == 0)
+    if prime < n:
+        parts = [[_rotate(z, k * at, n) for k, z in enumerate(dft(x[at::prime]))] for at in range(prime)]
+        joined = [dft(each) for each in zip(*parts, strict=True)]
+        return [each[at] for at in range(prime) for each in joined]
     sums = [add(x[t], x[-t]) for t in range(1, half + 1)]
     differences = [subtract(x[t], x[-t]) for t in range(1, half + 1)]
     result = [x[0]] * n
@@ -65,43 +70,103 @@ def store(array: ir.Array, index: ir.Value, value: Complex) -> None:
     array.store(index * 2, ir.vectorize(*value), aligned=True)
 
 
+class Ends(NamedTuple):
+    """What the spec of every kind of pass has."""
+
+    dtype: str  # That of a real number.
+    source: Side
+    target: Side
+    untangles: bool  # Whether it turns the spectrum of a real signal's pairs into the signal's own.
+
+    def __str__(self) -> str:
+        return f"{self.source.expression}; {'untangle; ' * self.untangles}{self.target.expression}"
+
+
+class Geometry(NamedTuple):
+    """The sizes of one pass. Its columns are numbered in C order over (outer, left, done, inner)."""
+
+    radices: tuple[int, ...]
+    outer: int
+    left: int  # The product of the later passes' points.
+    done: int  # That of the earlier passes' points.
+    inner: int
+    repeats: bool  # Whether a column's first result is written again after its last.
+
+    @property
+    def points(self) -> int:
+        return math.prod(self.radices)
+
+    @property
+    def columns(self) -> int:
+        return self.outer * self.left * self.done * self.inner
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        """The distance between a column's elements, in the source and in the target."""
+        return self.left * self.done * self.inner, self.done * self.inner
+
+    def arguments(self, is_narrow: bool, is_fixed: bool) -> list[int]:
+        """What a Pass declares between its tables and its scale."""
+        radices, outer, left, done, inner, repeats = self
+        found = [self.columns]
+        if not is_fixed:
+            digits = sum(radix << RADIX_BITS * at for at, radix in enumerate(radices))
+            found += [self.points, self.points + repeats, digits]
+        if not is_fixed or self.widths[0] > 1:
+            found += [*self.widths, inner, done, left, tables.root_bits(left * done * self.points)]
+            found += Divisors.arguments((outer, left, done, inner), is_narrow)
+        return found
+
+
+class Column(NamedTuple):
+    line: ir.Value
+    source: ir.Value  # The position of its first element.
+    target: ir.Value
+    turn: ir.Value  # The number of the root for its element 1.
+
+
 class Pass:
     """The parameters of one Stockham pass, which transforms `columns` sets of `points` elements.
 
-    Element r of column c is at (c // width * points + r) * width + c % width, with one width for the source
-    and another for the target. Where earlier passes have done `done` points, element r is first multiplied by
-    root number r * (c // inner % done) * root_step of the whole length.
+    Geometry describes the sizes. In every pass but the first, element r of a column is first multiplied by
+    root number r * turn of the whole length.
 
     A column is transformed in place, in stages that decimate in frequency, and `order` then tells where each
     result lies. Read in another order, the same results are the inverse transform.
     """
 
-    def __init__(self, build: ir.Builder, dtype: str, points: int | None = None) -> None:
-        self.build = build
-        self._source = build.buffer("source", dtype, readonly=True, restrict=True)
-        # The offset counts the source's elements, which are real or complex: 1 or 2 numbers.
-        offset, parts = (build.scalar(name, "int64", bounds=(0, MAX_COUNT)) for name in ("offset", "parts"))
-        self._offset = offset * parts
-        self.target = build.buffer("target", dtype, restrict=True)
-        self.twiddles = build.buffer("twiddles", dtype, readonly=True, restrict=True)
+    def __init__(self, build: ir.Builder, ends: Ends, points: int = 0, is_line: bool = False) -> None:
+        """The kernel may be built for a number of points, and for columns that are whole lines."""
+        self.build, self.ends, self._is_line, narrow = build, ends, is_line, ends.source.is_narrow
+        self.source, self.target = Port(build, ends.source), Port(build, ends.target)
+        self.twiddles = build.buffer("twiddles", ends.dtype, readonly=True, restrict=True)
         self._order = build.buffer("order", "int32", readonly=True, restrict=True)
-        self._roots = build.buffer("roots", dtype, readonly=True, restrict=True)
-        given = build.scalar("points", "int64", bounds=(1, MAX_POINTS))
-        self.points = given if points is None else build.const(points)
-        self._radices = build.scalar("radices", "int64", bounds=(0, 1 << 60))
-        self.columns, self.source_width, self.target_width, self._inner, self.done, self._root_step = (
-            build.scalar(name, "int64", bounds=(1, MAX_COUNT))
-            for name in ("columns", "source_width", "target_width", "inner", "done", "root_step")
+        self._roots = build.buffer("roots", ends.dtype, readonly=True, restrict=True)
+        self.columns = declare_count(build, "columns", narrow)
+        self.points = (
+            build.const(points) if points else build.scalar("points", "int64", bounds=(1, MAX_POINTS))
         )
-        self._root_bits = build.scalar("root_bits", "int64", bounds=(0, 20))
-        self._scale = build.scalar("scale", dtype)
+        if not points:
+            self.results = build.scalar("results", "int64", bounds=(1, MAX_POINTS + 1))
+            self._radices = build.scalar("radices", "int64", bounds=(0, 1 << 60))
+        self.source_width, self.target_width, self._inner, self.done, self._root_step = (
+            build.const(1) if is_line else declare_count(build, name, narrow)
+            for name in ("source_width", "target_width", "inner", "done", "root_step")
+        )
+        self._root_bits = build.const(0) if is_line else build.scalar("root_bits", "int64", bounds=(0, 20))
+        self._divisors = Divisors(build, 1 if is_line else 4, narrow)
+        self._scale = build.scalar("scale", ends.dtype)
 
-    def read(self, index: ir.Value, lanes: int = 2, *, aligned: bool = False) -> ir.Value:
-        """The source's numbers, from the real part of complex element `index` on."""
-        return self._source.load(index * 2 + self._offset, lanes, aligned=aligned)
+    def bounded(self, count: ir.Value) -> ir.Value:
+        return bounded(count, self.ends.source.is_narrow)
 
-    def start(self, column: ir.Value, width: ir.Value) -> ir.Value:
-        return column // width * self.points * width + column % width
+    def column(self, number: ir.Value) -> Column:
+        if self._is_line:
+            return Column(number, *[self.build.const(0)] * 3)
+        line, block, frequency, inner = self._divisors.unravel(number)
+        start, rest = self.bounded(block * self.target_width), self.bounded(frequency * self._inner + inner)
+        others = start + rest, start * self.points + rest, frequency * self._root_step
+        return Column(line, *map(self.bounded, others))
 
     def place(self, k: ir.Value) -> ir.Value:
         return ir.assume(self._order[k].astype("int64"), 0, MAX_POINTS - 1)
@@ -109,13 +174,22 @@ class Pass:
     def scaled(self, value: Complex) -> Complex:
         return Complex(value.re * self._scale, value.im * self._scale)
 
-    def turn(self, column: ir.Value) -> ir.Value:
-        """The number of the root for a column's element 1."""
-        return column // self._inner % self.done * self._root_step
+    def untangled(self, k: ir.Value, spectrum: Callable[[ir.Value], Complex]) -> tuple[Complex, Complex]:
+        """Twice frequencies k and points - k of a real signal. `roots` is then tables.untangling."""
+        a, (re, im) = spectrum(k), spectrum(self.points - k)
+        total, turned = (
+            add(a, Complex(re, -im)),
+            multiply(subtract(a, Complex(re, -im)), load(self._roots, k)),
+        )
+        is_real = (k == 0) | (k == self.points)  # Even if the signal is not finite.
+        return (
+            Complex(total.re + turned.re, ir.select(is_real, 0, total.im + turned.im)),
+            Complex(total.re - turned.re, ir.select(is_real, 0, turned.im - total.im)),
+        )
 
     def root(self, number: ir.Value) -> Complex:
         """The table has the first few roots less 1, so that their error is negligible, then coarse roots."""
-        count = 1 << self._root_bits
+        number, count = self.bounded(number), 1 << self._root_bits
         fine = load(self._roots, number & count - 1)
         coarse = load(self._roots, count + (number >> self._root_bits))
         return add(coarse, multiply(coarse, fine))

@@ -27,9 +27,9 @@ def twiddles(radices: tuple[int, ...]) -> NDArray[Any]:
 
 
 def order(radices: tuple[int, ...], inverse: bool) -> NDArray[Any]:
-    """Where the stages leave each frequency: at its number with the digits reversed."""
+    """Where the stages leave each frequency: at its number with the digits reversed. The first repeats."""
     places = np.arange(math.prod(radices), dtype=np.int32).reshape(radices).T.ravel()
-    return places[-np.arange(places.size)] if inverse else places
+    return places[np.arange(places.size + 1) * (-1 if inverse else 1) % places.size]
 
 
 def root_bits(n: int) -> int:
@@ -44,8 +44,8 @@ def split_roots(n: int, inverse: bool) -> NDArray[Any]:
 
 
 def chirp(n: int, inverse: bool) -> NDArray[Any]:
-    """exp(-pi i k^2 / n), for Bluestein's algorithm."""
-    k = np.arange(n, dtype=np.uint64)
+    """exp(-pi i k^2 / n) for k <= n, for Bluestein's algorithm."""
+    k = np.arange(n + 1, dtype=np.uint64)
     table = roots((k * k % np.uint64(2 * n)).astype(np.int64), 2 * n)
     return table.conj() if inverse else table
 
@@ -53,7 +53,7 @@ def chirp(n: int, inverse: bool) -> NDArray[Any]:
 def chirp_spectrum(n: int, m: int, inverse: bool) -> NDArray[Any]:
     """The transform of the opposite chirp, wrapped round m points, and divided by m."""
     opposite, wrapped = chirp(n, not inverse), np.zeros(m, complex)
-    wrapped[:n], wrapped[:-n:-1] = opposite, opposite[1:]
+    wrapped[: n + 1], wrapped[:-n:-1] = opposite, opposite[1:n]
     return np.fft.fft(wrapped, norm="forward")
 
 
@@ -61,3 +61,8 @@ def untangling(n: int, inverse: bool) -> NDArray[Any]:
     """-i exp(-2 pi i k / n) for k <= n / 2, which joins the transforms of the even and the odd samples."""
     table = -1j * roots(np.arange(n // 2 + 1), n)
     return table.conj() if inverse else table
+
+
+def is_real(n: int) -> NDArray[Any]:
+    """Whether each frequency k <= n / 2 of a real signal is itself real."""
+    return np.isin(2 * np.arange(n // 2 + 1), (0, n))
