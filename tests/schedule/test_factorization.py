@@ -12,14 +12,14 @@ import clcore.array as xp
 from clcore.array.core.engine import engine_for
 from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.kernels.factorization import FAILED
-from clcore.schedule.kernels.factorization.panels import LuPanel
+from clcore.schedule.kernels.factorization.lu import LuPanel
 from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Machine, Plan
 from tests.array.test_linalg import check_factorisations, matrix, positive
 from tests.oclgrind import findings
 from tests.schedule.reference import interpret_plan
 
-GPU = Machine(is_gpu=True, compute_units=1, local_mem_size=512, max_work_group_size=8, registers=16)
+GPU = Machine(is_gpu=True, compute_units=1, local_mem_size=2048, max_work_group_size=8, registers=16)
 
 
 def planned(op, n, dtype, machine=GPU):
@@ -67,7 +67,7 @@ def test_the_last_bit_decides_a_pivot():
 
 @pytest.mark.thorough
 def test_a_work_item_holds_more_rows_than_a_word_has_bits():
-    check_lu(matrix(131, 131), dataclasses.replace(GPU, max_work_group_size=4, local_mem_size=4096))
+    check_lu(matrix(131, 131), dataclasses.replace(GPU, max_work_group_size=4))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcore.ir.dtypes import ITEMSIZES, part_dtype
+from clcore.ir.dtypes import part_dtype
 from clcore.schedule.expression import COUNTER, FusedLoop, Term, Terms
 from clcore.schedule.graph import Node
 from clcore.schedule.kernels.factorization.matrices import (
@@ -30,11 +30,8 @@ from clcore.schedule.sizes import ceil_div, floor_power, size_class
 __all__ = ["FAILED"]
 
 _PANEL = 32
-_LU_PANEL = 16
-_TEAM = 256
-_SMALL_TEAM = 128
+_TEAM, _SMALL_TEAM = 256, 128  # A GPU's work-group for large matrices, and for several small ones.
 _TINY = 8  # Up to this order, a GPU's work-item is enough for a matrix.
-_ROW_BYTES = 512  # The longest row of a small matrix, with its right-hand sides, that registers may hold.
 
 
 class Triangle(NamedTuple):
@@ -61,9 +58,9 @@ class _Work:
         machine, op, n, width = self.plan.machine, self.problem.op, self.problem.n, self.problem.width
         if not machine.is_gpu or op in ("lu", "triangular") or n > SMALL or width - n > SMALL:
             return None
-        room = Room.of(self.dtype, n, width - n)
+        room = Room.of(self.dtype, n, op)
         fits = room.nbytes <= machine.local_mem_size and room.order <= machine.max_work_group_size
-        return room if fits and (room.order + room.sides) * ITEMSIZES[self.dtype] <= _ROW_BYTES else None
+        return room if fits else None
 
     def _choose(self) -> FactorSchedule:
         machine, op, n, width = self.plan.machine, self.problem.op, self.problem.n, self.problem.width
@@ -74,7 +71,7 @@ class _Work:
         workers = [(size, 4) for size in (0, 32, 64, 256) if size <= most]
         return self.plan.choose(
             f"{op} {self.dtype} {size_class(self.count)} of {size_class(n)}x{size_class(width)}",
-            FactorSchedule(_LU_PANEL if team and op != "cholesky" else _PANEL, team, 4),
+            FactorSchedule(_PANEL, team, 4),
             lambda: [
                 FactorSchedule(panel, *pair)
                 for panel in panels

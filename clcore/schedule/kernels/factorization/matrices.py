@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from clcore.ir.dtypes import ITEMSIZES, part_count
 from clcore.schedule.expression import FusedLoop, Terms
-from clcore.schedule.kernels.factorization.panels import BlockSubstitution, CholeskyPanel, LuPanel, Swaps
+from clcore.schedule.kernels.factorization.cholesky import CholeskyPanel
+from clcore.schedule.kernels.factorization.lu import LuPanel, Swaps
 from clcore.schedule.kernels.factorization.serial import Determinant, Panel, Substitution
+from clcore.schedule.kernels.factorization.substitution import BlockSubstitution
 from clcore.schedule.kernels.maps import schedule_map
 from clcore.schedule.kernels.matmul import multiply_into
 from clcore.schedule.plans import Argument, KernelSpec, Memory, Plan, View
@@ -19,11 +21,11 @@ from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_pow
 SMALL = 32  # The largest order of a small matrix.
 
 _WORK_PER_ITEM = 1 << 15  # On a CPU, fewer multiplications are not worth another thread.
-_BLOCK = 256  # On a GPU, the columns between one matrix product and the next.
-_STRIP_BYTES = 128 << 10  # Half the registers of one of NVIDIA's compute units.
+_ITEM_BYTES = 512  # Half the registers that one of NVIDIA's work-items may have.
+_LU_PANEL, _CHOLESKY_BYTES = 16, 256  # The widest panels. Wider ones save less in launches than they cost.
 _CHOLESKY_GROUP = 128
-_CHOLESKY_BYTES = 256
-_SIDES = 8
+_SIDES, _SIDE_BYTES = 8, 64  # The most right-hand sides for each work-group, and bytes of them in a row.
+_SWAPPED = 4  # The columns in which one work-group swaps rows.
 _PADDING = 4  # A product's rows are rounded up to a multiple of this, so that it can use whole vectors.
 
 
@@ -61,11 +63,12 @@ def _pitch(length: int, n: int, dtype: str, line_bytes: int) -> int:
 class Matrices(ABC):
     """Room for square matrices, with any right-hand sides beside them."""
 
-    strides: tuple[int, int, int]  # To the next matrix, row and column.
+    pitch: int
 
     def __init__(self, plan: Plan, problem: Problem, chosen: FactorSchedule) -> None:
         self.plan, self.problem, self.chosen, self.dtype = plan, problem, chosen, problem.dtype
         self.count, self.n, self.width = math.prod(problem.batch), problem.n, problem.width
+        self.group = min(floor_power(plan.machine.max_work_group_size), 64) if plan.machine.is_gpu else 1
         self.margin = 0  # The columns that are left free before the matrix.
         self.strides = self._arrange()
         self.slot = plan.scratch(self.dtype, self.count * self.strides[0])
@@ -73,7 +76,8 @@ class Matrices(ABC):
             schedule_map(plan, operand.stored_to(self.columns_from(column)).collapsed())
 
     @abstractmethod
-    def _arrange(self) -> tuple[int, int, int]: ...
+    def _arrange(self) -> tuple[int, int, int]:
+        """Choose the layout, and give the strides to the next matrix, row and column."""
 
     @abstractmethod
     def lu(self, status: Memory, pivots: Memory) -> None:
@@ -87,24 +91,16 @@ class Matrices(ABC):
         """Solve with the upper triangle if `backward`, and otherwise with the lower."""
 
     def determinants(self, status: Memory, *results: Memory) -> None:
-        machine, (size, down, across) = self.plan.machine, self.strides
-        group = min(floor_power(machine.max_work_group_size), 64) if machine.is_gpu else 1
-        # The kernel reads only diagonals, which a transpose shares.
-        pitch = down + across - 1
-        assert size == self.n * pitch
-        self._share_out(
-            Determinant(self.dtype, group), group, pitch, self.count, 64 * self.n, status, *results
-        )
+        """The kernel reads only the diagonals, so either layout serves it."""
+        self._share_out(Determinant(self.dtype, self.group), self.count, 64 * self.n, status, *results)
 
-    def _share_out(
-        self, spec: KernelSpec, group: int, pitch: int, tasks: int, cost: int, *own: Argument
-    ) -> None:
+    def _share_out(self, spec: KernelSpec, tasks: int, cost: int, *own: Argument) -> None:
         """Launch a kernel whose work-items take whole tasks."""
-        machine, chunk = self.plan.machine, 1
+        machine, chunk, group = self.plan.machine, 1, self.group
         if not machine.is_gpu:
             items = self.chosen.items * machine.compute_units
             chunk = max(ceil_div(tasks, items), ceil_div(_WORK_PER_ITEM, cost))
-        arguments = [Memory(self.slot), self.n, pitch, tasks, chunk, *own]
+        arguments = [Memory(self.slot), self.n, self.pitch, tasks, chunk, *own]
         self.plan.launch(spec, [ceil_div(tasks, chunk * group) * group], [group], arguments)
 
     def columns_from(self, column: int) -> View:
@@ -140,7 +136,6 @@ class ByRows(Matrices):
 
     def _arrange(self) -> tuple[int, int, int]:
         machine = self.plan.machine
-        self.group = min(floor_power(machine.max_work_group_size), 64) if machine.is_gpu else 1
         self.lanes = 1 if machine.is_gpu else min(max(machine.vector_bytes, 16), 64) // ITEMSIZES[self.dtype]
         self.pitch = _pitch(self.width, self.n, self.dtype, 64)
         return self.n * self.pitch, self.pitch, 1
@@ -168,7 +163,7 @@ class ByRows(Matrices):
         is_cholesky = self.problem.op == "cholesky"
         if stop - start <= self.chosen.panel:
             spec, cost = Panel(self.dtype, is_cholesky, self.group, self.lanes), self.n * (stop - start) ** 2
-            self._share_out(spec, self.group, self.pitch, self.count, cost, *results, start, stop, self.width)
+            self._share_out(spec, self.count, cost, *results, start, stop, self.width)
             return
         middle = _middle(start, stop)
         self._factor(start, middle, *results)
@@ -186,9 +181,7 @@ class ByRows(Matrices):
         if stop - start <= self.chosen.panel:
             tasks, cost = self.count * ceil_div(last - first, self.lanes), (stop - start) ** 2
             own = start, stop, first, last, int(backward), int(unit)
-            self._share_out(
-                Substitution(self.dtype, self.group, self.lanes), self.group, self.pitch, tasks, cost, *own
-            )
+            self._share_out(Substitution(self.dtype, self.group, self.lanes), tasks, cost, *own)
             return
         middle = _middle(start, stop)
         known, other = [(start, middle), (middle, stop)][:: -1 if backward else 1]
@@ -202,26 +195,34 @@ class ByColumns(Matrices):
     """For a GPU. Its kernels factor a block of columns, and one matrix product applies that to the rest."""
 
     def _arrange(self) -> tuple[int, int, int]:
-        machine, size = self.plan.machine, ITEMSIZES[self.dtype]
+        machine = self.plan.machine
         self.n, self.width = int(self.n), int(self.width)  # The number of launches depends on them.
-        self.group = min(
-            floor_power(machine.max_work_group_size), self.chosen.team, max(ceil_power(self.n), 32)
-        )
-        self.block = min(self.group, _BLOCK)
-        # The bytes of a matrix that a work-item may hold.
-        self.room = (
-            min(_STRIP_BYTES // self.group, 512) if machine.registers is None else 2 * machine.registers
-        )
+        most = min(floor_power(machine.max_work_group_size), self.chosen.team)
+        self.block = min(most, max(ceil_power(self.n), 32))  # Its columns, and a group's work-items.
+        # What a work-item may hold of a matrix, in half its registers.
+        nbytes = 2 * machine.registers if machine.registers else _ITEM_BYTES
+        self.held = nbytes // ITEMSIZES[self.dtype]
         self.pitch = _pitch(round_up(self.n, _PADDING), self.n, self.dtype, 128)
         if self.problem.op == "cholesky":
-            self.group = min(self.group, _CHOLESKY_GROUP)
-            self.margin = min(
-                self.chosen.panel, floor_power(min(self.room, _CHOLESKY_BYTES) // size), self.group // 2
-            )
-            while self.margin**2 * size > machine.local_mem_size:
-                self.margin //= 2
+            self.margin = self._cholesky_panel().columns
             self.width = self.margin + round_up(self.n, _PADDING)
         return self.width * self.pitch, 1, self.pitch
+
+    def _panel_width(self, most: int, tiles: int) -> int:
+        """A power of two, for which so many square tiles, and a few words a column, fit in local memory."""
+        width, size = floor_power(min(most, self.chosen.panel)), ITEMSIZES[self.dtype]
+        while width > 1 and (tiles * width * size + 32) * width > self.plan.machine.local_mem_size:
+            width //= 2
+        return width
+
+    def _lu_panel(self, height: int) -> LuPanel:
+        rows = ceil_power(ceil_div(height, self.block))
+        columns = self._panel_width(min(self.held // rows, _LU_PANEL, self.block), 2)
+        return LuPanel(self.dtype, self.block, rows, columns)
+
+    def _cholesky_panel(self) -> CholeskyPanel:
+        group, widest = min(self.block, _CHOLESKY_GROUP), _CHOLESKY_BYTES // ITEMSIZES[self.dtype]
+        return CholeskyPanel(self.dtype, group, self._panel_width(min(self.held, widest, group // 2), 1))
 
     def _launch(
         self, spec: LuPanel | CholeskyPanel | Swaps | BlockSubstitution, groups: int, *own: Argument
@@ -238,27 +239,22 @@ class ByColumns(Matrices):
         target, a, b = map(_transposed, (target, right, left))
         multiply_into(self.plan, target, a, b, shape, depth, subtracts=True)
 
-    def _lu_panel(self, height: int) -> LuPanel:
-        rows = ceil_power(ceil_div(height, self.group))
-        columns = floor_power(self.room // (rows * ITEMSIZES[self.dtype]))
-        return LuPanel(self.dtype, self.group, rows, min(columns, self.chosen.panel, self.block))
-
     def lu(self, status: Memory, pivots: Memory) -> None:
         old, new, sources = (Memory(self.plan.scratch("int32", self.count * self.n * k)) for k in (2, 2, 1))
         for start, stop in self._blocks():
             spec = self._lu_panel(self.n - start)
             for first in range(start, stop, spec.columns):
-                own = status, old, new, sources, pivots, start, stop, first
+                own = status, sources, old, new, pivots, start, stop, first
                 self._launch(spec, ceil_div(stop - first, spec.columns), *own)
                 old, new = new, old
             left = 0 if self.problem.op == "lu" else start  # Otherwise earlier blocks of L are finished with.
-            swaps = Swaps(self.dtype, self.block, 4)
-            self._launch(swaps, ceil_div(self.width - left, 4), old, sources, start, stop, left, self.width)
+            swaps, groups = Swaps(self.dtype, self.block, _SWAPPED), ceil_div(self.width - left, _SWAPPED)
+            self._launch(swaps, groups, old, sources, start, stop, left, self.width)
             if stop < self.width:
                 self._substitute(start, stop, stop, backward=False, unit=True)
 
     def cholesky(self, status: Memory) -> None:
-        spec = CholeskyPanel(self.dtype, self.group, self.margin)
+        spec = self._cholesky_panel()
         for start, stop in self._blocks():
             if start:
                 target, left = self._block(start, start + self.margin), self._block(start, 0)
@@ -266,10 +262,9 @@ class ByColumns(Matrices):
                 right = _transposed(self._conjugate(left, columns, start))
                 self._subtract(target, left, right, self.n - start, columns, start)
             for first in range(start, stop, spec.columns):
+                strips = ceil_div(stop - first, spec.columns)
                 chunks = max(ceil_div(self.n - first - spec.columns, spec.group - spec.columns), 1)
-                self._launch(
-                    spec, ceil_div(stop - first, spec.columns) * chunks, status, start, first, chunks
-                )
+                self._launch(spec, strips * chunks, status, start, first, chunks)
 
     def substitute(self, *, backward: bool, unit: bool) -> None:
         for start, stop in self._blocks()[:: -1 if backward else 1]:
@@ -278,13 +273,9 @@ class ByColumns(Matrices):
     def _substitute(self, start: int, stop: int, first: int, backward: bool, unit: bool) -> None:
         """Solve for one block of rows in the columns from `first` on, and eliminate it from the rest."""
         width = self.width - first
-        is_wide = self.count * width > 8 * self.plan.machine.compute_units and width > 1
-        spec = BlockSubstitution(
-            self.dtype, self.block, min(_SIDES, 8 * _SIDES // ITEMSIZES[self.dtype]) if is_wide else 1
-        )
-        self._launch(
-            spec, ceil_div(width, spec.columns), start, stop, first, self.width, int(backward), int(unit)
-        )
+        columns = 1 if width == 1 else min(_SIDES, _SIDE_BYTES // ITEMSIZES[self.dtype], self.block)
+        spec = BlockSubstitution(self.dtype, self.block, columns, unit)
+        self._launch(spec, ceil_div(width, columns), start, stop, first, self.width, int(backward))
         top, bottom = (0, start) if backward else (stop, self.n)
         if top < bottom:
             blocks = self._block(top, first), self._block(top, start), self._block(start, first)

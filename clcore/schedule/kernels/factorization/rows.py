@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from clcore.ir.dtypes import ITEMSIZES, part_count, part_dtype
 from clcore.schedule.emit.monoids import Running
 from clcore.schedule.kernels.matmul.numbers import Number, multiply_add
 from clcore.schedule.math import elements
+from clcore.schedule.math.complexes import constant
 from clcore.schedule.sizes import round_up
 
 Numbers: TypeAlias = Sequence[Number]
@@ -117,50 +119,49 @@ class Row:
         self.value = [less_product(mine, factor, its) for mine, its in pairs]
 
 
-class Divisor:
+class Divisor(NamedTuple):
     """Divides many numbers by one, in a few multiplications each.
 
     A step of Newton's method corrects the product with the reciprocal, so that equal rows cancel exactly.
     A tiny or huge divisor is scaled first, because its reciprocal would overflow or lose digits.
     """
 
-    def __init__(self, number: Number) -> None:
+    scale: Number  # It is real.
+    scaled: Number
+    reciprocal: Number
+
+    @classmethod
+    def of(cls, number: Number) -> Divisor:
         size = magnitude(number)
-        far, one = 2.0 ** (np.finfo(size.dtype.numpy).maxexp // 4), size._builder._coerce(1, size.dtype)
-        self._scale = ir.select(size < far**-2, far, ir.select(size > far**2, 1 / far, one))
-        scaled = [part * self._scale for part in number]
-        self._scaled = choose(magnitude(scaled) < math.inf, scaled, (0, 0))
-        self._reciprocal = elements.parts(elements.apply("reciprocal", [elements.join(scaled)]))
+        far = 2.0 ** (np.finfo(size.dtype.numpy).maxexp // 4)
+        scale = ir.select(size < far**-2, far, ir.select(size > far**2, 1 / far, constant(size, 1)))
+        scaled = [part * scale for part in number]
+        reciprocal = elements.parts(elements.apply("reciprocal", [elements.join(scaled)]))
+        return cls([scale] * len(number), choose(magnitude(scaled) < math.inf, scaled, (0, 0)), reciprocal)
 
     def quotient(self, number: Number, *, is_smaller: bool = False) -> Number:
         """A number that `is_smaller` than the divisor gives no infinity, which spoils the correction."""
-        number = [part * self._scale for part in number]
-        rough = elements.parts(
-            elements.apply("multiply", list(map(elements.join, [number, self._reciprocal])))
-        )
-        fine = multiply_add(less_product(number, rough, self._scaled), self._reciprocal, rough)
+        number = [part * self.scale[0] for part in number]
+        rough = elements.parts(elements.apply("multiply", [*map(elements.join, (number, self.reciprocal))]))
+        fine = multiply_add(less_product(number, rough, self.scaled), self.reciprocal, rough)
         return fine if is_smaller else choose(fine[0] == fine[0], fine, rough)
 
 
-def read_ahead(
-    build: ir.Builder,
-    count: ir.Value | int,
-    depth: int,
-    load: Callable[[ir.Value], Numbers],
-) -> Callable[[Callable[[ir.Value, Numbers], None]], None]:
-    """Start the loads of a loop whose barriers would otherwise expose the latency of each.
+class ReadAhead:
+    """A loop that loads its operands `depth` steps before it needs them. The first loads start at once.
 
-    The result runs the loop: `body(step, load(step))` up to `count`, rounded up to a multiple of `depth`.
-    `load` is also called for later steps, and must mask them.
+    `load` is also called for steps past the last, and must keep those within its memory.
     """
-    waiting = [Row(build, load(build.const(step))) for step in range(depth)]
 
-    def run(body: Callable[[ir.Value, Numbers], None]) -> None:
-        with build.loop(0, count, depth, unroll=False) as first:
-            ready = [row.value for row in waiting]
-            for step, row in enumerate(waiting):
-                row.value = load(first + depth + step)
-            for step, numbers in enumerate(ready):
-                body(first + step, numbers)
+    def __init__(self, build: ir.Builder, depth: int, load: Callable[[ir.Value], Numbers]) -> None:
+        self._build, self._load = build, load
+        self._waiting = [Row(build, load(build.const(step))) for step in range(depth)]
 
-    return run
+    @contextmanager
+    def loop(self, count: ir.Value | int) -> Iterator[tuple[ir.Value, list[Numbers]]]:
+        """Each turn gives the first of `depth` steps, and what was loaded for each."""
+        with self._build.loop(0, count, len(self._waiting), unroll=False) as first:
+            ready = [row.value for row in self._waiting]
+            for step, row in enumerate(self._waiting, len(ready)):
+                row.value = self._load(first + step)
+            yield first, ready

@@ -23,6 +23,11 @@ ODD_SWAPS, FAILED = 1, 2
 _MAX_EXTENT, MAX_COUNT = 1 << 30, 1 << 40
 
 
+def with_pivot(status: ir.Value, is_swapped: ir.Value, is_zero: ir.Value) -> ir.Value:
+    """The status after one more column of LU."""
+    return status ^ is_swapped.astype("int32") * ODD_SWAPS | is_zero.astype("int32") * FAILED
+
+
 class Stack:
     """The first parameters of every kernel. A work-item takes `chunk` of the `count` tasks."""
 
@@ -108,16 +113,14 @@ class Panel:
 
 @dataclass
 class _Columns:
+    """The steps of a panel, for the stack's chosen matrix."""
+
     stack: Stack
     lanes: int
     start: ir.Value
     stop: ir.Value
     width: ir.Value
     flags: ir.Variable
-
-    @property
-    def build(self) -> ir.Builder:
-        return self.stack.build
 
     def _swap(self, a: ir.Value, b: ir.Value) -> None:
         stack, whole = self.stack, self.width & -self.lanes
@@ -127,10 +130,10 @@ class _Columns:
             stack.store(a, column, second)
             stack.store(b, column, first)
 
-        with self.build.loop(0, whole, self.lanes) as column:
+        with stack.build.loop(0, whole, self.lanes) as column:
             exchange(column, self.lanes)
         if self.lanes > 1:
-            with self.build.loop(whole, self.width) as column:
+            with stack.build.loop(whole, self.width) as column:
                 exchange(column, 1)
 
     def _eliminated(self, row: ir.Value, column: ir.Value, j: ir.Value) -> Element:
@@ -141,10 +144,10 @@ class _Columns:
 
     def lu_column(self, j: ir.Value) -> ir.Value:
         """Gives the row that was swapped with row j."""
-        build, stack = self.build, self.stack
+        build, stack = self.stack.build, self.stack
         largest = build.variable(-1, stack.numbers.dtype, name="largest")
         place = build.variable(j, name="place")
-        with self.build.loop(j, stack.rows) as row:
+        with stack.build.loop(j, stack.rows) as row:
             value = self._eliminated(row, j, j)
             stack.store(row, j, value)
             first, *others = map(abs, parts(value))
@@ -159,13 +162,13 @@ class _Columns:
         pivot = stack.load(j, j)
         with (
             build.when(elements.real(elements.cast(pivot, "bool"))),
-            self.build.loop(j + 1, stack.rows) as row,
+            stack.build.loop(j + 1, stack.rows) as row,
         ):
             stack.store(row, j, elements.apply("divide", [stack.load(row, j), pivot]))
         self.flags.value |= ir.select(
             elements.real(elements.cast(pivot, "bool")), build.const(0, "int32"), FAILED
         )
-        with self.build.loop(j + 1, self.stop) as column:
+        with stack.build.loop(j + 1, self.stop) as column:
             stack.store(j, column, self._eliminated(j, column, j))
         return chosen
 
@@ -179,10 +182,10 @@ class _Columns:
 
         square = elements.real(eliminated(j))
         root = ir.sqrt(square)
-        self.flags.value |= ir.select(square <= 0, self.build.const(FAILED, "int32"), 0)
-        with self.build.loop(j + 1, stack.rows) as row:
+        self.flags.value |= ir.select(square <= 0, stack.build.const(FAILED, "int32"), 0)
+        with stack.build.loop(j + 1, stack.rows) as row:
             stack.store(row, j, join([part / root for part in parts(eliminated(row))]))
-        stack.store(j, j, join([root, self.build.const(0, root.dtype)][: stack.parts]))
+        stack.store(j, j, join([root, stack.build.const(0, root.dtype)][: stack.parts]))
 
 
 def _substitute(
