@@ -54,7 +54,9 @@ WITH_A_MAP = [
 @pytest.mark.device_only
 @pytest.mark.parametrize("program", FUSED + WITH_A_MAP)
 @pytest.mark.parametrize(
-    ("graph_of", "is_large"), [("cpu", False), ("gpu", False), ("gpu", True)], indirect=["graph_of"]
+    ("graph_of", "is_large"),
+    [("gpu", True), *[pytest.param(name, False, marks=pytest.mark.thorough) for name in ("cpu", "gpu")]],
+    indirect=["graph_of"],
 )
 def test_elementwise_work_takes_no_launch(program, is_large, graph_of, monkeypatch):  # noqa: F811
     monkeypatch.setattr(factoring, "SMALL_ON_GPU", 1 if is_large else 1 << 18)
