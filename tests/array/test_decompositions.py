@@ -179,6 +179,17 @@ def test_one_matrix_is_shared_among_teams(dtype, gpu_schedules):
         check_eigh(a)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_teams_that_wait_for_each_other_on_matrices_too_large_for_their_registers(dtype):
+    if not engine_for().planner.machine.ptx:
+        pytest.skip("it needs an NVIDIA GPU")
+    for shape in ((70_001, 37), (3, 9001, 70), (1500, 700)):
+        check_qr(matrix(*shape, dtype=dtype))
+    for shape in ((2111, 2111), (5, 601, 601)):
+        check_eigh(matrix(*shape, dtype=dtype))
+
+
 @pytest.mark.parametrize("shape", [(2, 3, 6, 4), (4, 6), (2, 70, 45), (45, 70)])
 def test_qr_has_lapack_s_signs_and_reflectors(shape, dtype, gpu_schedules):
     a = matrix(*shape, dtype=dtype)
@@ -277,16 +288,35 @@ def test_least_squares_keeps_the_rank_of_a_long_system_and_finds_an_exact_loss()
         call("lstsq", a, a[1:])
 
 
-def test_least_squares_finds_the_coefficients_of_small_columns():
+def test_least_squares_keeps_a_nan_to_its_own_column():
+    a, b = matrix(9, 4, dtype="float32"), matrix(9, 3, dtype="float32", seed=1)
+    expected = np.linalg.lstsq(a, b)
+    b[5, 1] = expected[0][:, 1] = expected[1][1] = np.nan
+    for ours, theirs in zip(call("lstsq", a, b), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_least_squares_with_a_column_of_zeros_and_no_cutoff():
+    a = matrix(60, 40, dtype="float32") * (np.arange(40) != 7)
+    b = a.sum(1)
+    np.testing.assert_allclose(a @ call("lstsq", a, b, 1e-35)[0], b, atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [40, 50])
+def test_least_squares_finds_the_coefficients_of_small_columns(rows):
     supported("float64")
     sizes = np.logspace(0, -13, 40)
-    a = matrix(40, 40) * sizes
+    a = matrix(rows, 40) * sizes
     np.testing.assert_allclose(call("lstsq", a, a @ (1 / sizes), 1e-17)[0], 1 / sizes, rtol=1e-9)
 
 
-def test_least_squares_is_not_spoiled_by_a_residual_that_overflows():
+@pytest.mark.parametrize("rows", [2, 3])
+def test_least_squares_is_not_spoiled_by_a_residual_that_overflows(rows):
     supported("float64")
-    a, b = np.array([[1, 1], [1, 1 + 2.0**-30]]) * 2.0**1000, np.array([0, 2.0**1000])
+    a, b = (
+        np.array([[1, 1], [1, 1 + 2.0**-30], [0, 0]])[:rows] * 2.0**1000,
+        np.array([0, 2.0**1000, 0])[:rows],
+    )
     np.testing.assert_allclose(call("lstsq", a, b)[0], [-(2.0**30), 2.0**30], rtol=1e-5)
 
 

@@ -1,30 +1,39 @@
 """The kernels of the decompositions have no races and stay within their memory, in the IR's interpreter."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from clcore.schedule.graph import Edge, Graph, Node
-from clcore.schedule.kernels.decomposition import divide, householder, methods, stacks, tridiagonal
+from clcore.schedule.kernels.decomposition import divide, householder, mail, methods, stacks, tridiagonal
 from clcore.schedule.planning import schedule
 from clcore.schedule.plans import Machine, Plan
 from tests.array.test_decompositions import assert_orthonormal, assert_small
 from tests.array.test_linalg import matrix
 from tests.schedule.reference import interpret_plan
 
-GPU = Machine(is_gpu=True, compute_units=4, local_mem_size=512, max_work_group_size=16)
+GPU = Machine(is_gpu=True, compute_units=4, local_mem_size=2048, max_work_group_size=16)
 
 
-@pytest.fixture
-def blocked(monkeypatch):
-    """Tiny matrices take several panels, teams and levels."""
-    monkeypatch.setattr(methods, "SMALL_SIDE", 0)
-    monkeypatch.setattr(householder, "PANEL", 4)
-    monkeypatch.setattr(householder, "_ROWS_PER_ITEM", 1)
-    monkeypatch.setattr(tridiagonal, "_TAIL", 4)
-    monkeypatch.setattr(divide, "LEAF", 5)
+@pytest.fixture(params=["a launch for each step", "teams that wait", "teams that never meet"])
+def blocked(request, monkeypatch):
+    """A machine on which tiny matrices take several panels, blocks, teams and levels."""
+    for module, settings in {
+        methods: {"SMALL_SIDE": 0, "PANEL": 8},
+        householder: {"PANEL": 4, "_BLOCK": 8, "_LARGE": 400, "_HELD": (1, 1), "_BATCH": (1, 1)},
+        tridiagonal: {"_TAIL": 8, "_SHAPES": ((2, 1, 0), (4, 1, 1))},
+        divide: {"_SMALL_LEAF": 5},
+        mail: {"_START_PATIENCE": 2, "_PATIENCE": 2},
+    }.items():
+        for name, value in settings.items():
+            monkeypatch.setattr(module, name, value)
+    if "never" in request.param:
+        monkeypatch.setattr("clcore.ir.interpreter._ITEMS_AT_ONCE", 1)
+    return replace(GPU, ptx=90 if "teams" in request.param else 0)
 
 
-def planned(op, shape, dtype, results, machine=GPU):
+def planned(op, shape, dtype, results, machine):
     """The plan for one matrix, given the dtype and shape of each result."""
     nodes = [Node("buffer", dtype)]
     for number, (own_dtype, own) in enumerate(results):
@@ -35,21 +44,21 @@ def planned(op, shape, dtype, results, machine=GPU):
     return plan
 
 
-def interpreted(op, a, *results):
-    plan = planned(op, a.shape, a.dtype.name, results)
+def interpreted(machine, op, a, *results):
+    plan = planned(op, a.shape, a.dtype.name, results, machine)
     found = interpret_plan(plan, {0: a.ravel()})
     return [found[number] for number in plan.graph.outputs]
 
 
-def check_eigh(a):
-    values, vectors = interpreted("eigh", a, ("float32", a.shape[1:]), (a.dtype.name, a.shape))
+def check_eigh(a, machine):
+    values, vectors = interpreted(machine, "eigh", a, ("float32", a.shape[1:]), (a.dtype.name, a.shape))
     assert_orthonormal(vectors)
     assert_small(a @ vectors - vectors * values, a, len(a), a.dtype)
 
 
-def check_svd(a):
+def check_svd(a, machine):
     dtype, n = a.dtype.name, a.shape[1]
-    u, values, vh = interpreted("svd", a, (dtype, a.shape), ("float32", (n,)), (dtype, (n, n)))
+    u, values, vh = interpreted(machine, "svd", a, (dtype, a.shape), ("float32", (n,)), (dtype, (n, n)))
     assert_orthonormal(u)
     assert_small(u * values @ vh - a, a, len(a), dtype)
 
@@ -57,24 +66,34 @@ def check_svd(a):
 def test_jacobi_s_methods_in_a_team(monkeypatch):
     monkeypatch.setattr(methods, "_TINY", 0)
     a = matrix(5, 5, dtype="complex64")
-    check_eigh(a + a.conj().T)
-    check_svd(a[:, :4].copy())
+    check_eigh(a + a.conj().T, GPU)
+    check_svd(a[:, :4].copy(), GPU)
 
 
 def test_blocked_qr(blocked):
-    a = matrix(11, 7, dtype="complex64")
-    found = interpreted("qr", a, ("complex64", (11, 7)), ("complex64", (7, 7)))
+    a = matrix(37, 13, dtype="complex64")
+    found = interpreted(blocked, "qr", a, ("complex64", (37, 13)), ("complex64", (13, 13)))
     for ours, theirs in zip(found, np.linalg.qr(a), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_blocked_eigh_with_deflation(blocked):
     q = np.linalg.qr(matrix(19, 19))[0]
-    check_eigh((q * (np.arange(19) % 7) @ q.T).astype("float32"))
+    check_eigh((q * (np.arange(19) % 7) @ q.T).astype("float32"), blocked)
 
 
+@pytest.mark.parametrize("blocked", ["a launch for each step"], indirect=True)
 def test_blocked_svd(blocked):
-    check_svd(matrix(6, 3, dtype="float32"))
+    check_svd(matrix(6, 3, dtype="float32"), blocked)
+
+
+@pytest.mark.parametrize("blocked", ["teams that wait"], indirect=True)
+def test_a_message_that_never_comes_gives_nans(blocked, monkeypatch):
+    monkeypatch.setattr(mail.Mail, "post", lambda *_: None)
+    (q,) = interpreted(blocked, "qr", matrix(8, 4, dtype="float32"), ("float32", (8, 4)))
+    (values,) = interpreted(blocked, "eigh", matrix(5, 5, dtype="float32"), ("float32", (5,)))
+    assert np.isnan(q).all()
+    assert np.isnan(values).all()
 
 
 def test_the_kernels_do_not_depend_on_the_size():

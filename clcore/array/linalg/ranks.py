@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -15,11 +16,16 @@ from clcore.array._support.operands import as_array, as_arrays, as_dtype
 from clcore.array.core.exchange import download, upload
 from clcore.array.core.ndarray import Array
 from clcore.array.linalg.checks import matrices
-from clcore.array.linalg.decompositions import adjoint, svd
+from clcore.array.linalg.decompositions import adjoint, qr, svd
 from clcore.array.linalg.host import decomposes_on_host, lapack
+from clcore.array.linalg.triangular import solve_triangular
 from clcore.array.statistics import squared_magnitude
 
 _REFINEMENTS = 2
+_FEW_COLUMNS = 32  # So many right-hand sides add little to a QR decomposition of any width.
+
+# A solution, a matrix whose columns are as long as its residuals, the rank and the singular values.
+_Fit: TypeAlias = tuple[Array, Array, int, Array]
 
 
 def _checked(values: Array) -> NDArray[Any]:
@@ -41,6 +47,35 @@ def _cutoff(a: Array, rcond: float | None) -> float:
     return rcond if 0 < rcond < 1 else eps / 2
 
 
+def _by_qr(a: Array, b: Array, cutoff: float) -> _Fit | None:
+    """The fit of a tall system, if it has full rank. The R of [a, b] holds that of a, and Q^H b."""
+    n, is_finite = a.shape[1], xp.isfinite(b).all(0)
+    r = qr(xp.concatenate([a, xp.where(is_finite, b, 0)], 1), "r")  # A NaN would spread to other columns.
+    values = svd(r[:n, :n], compute_uv=False)
+    host = _checked(values)
+    if host[-1] > cutoff * host[0]:
+        scaled = r[:n] / values[0]
+        with suppress(LinAlgError):  # A tiny cutoff may have passed a singular R.
+            solution = solve_triangular(scaled[:, :n], scaled[:, n:], check_finite=False)
+            solution, left = (xp.where(is_finite, x, math.nan) for x in (solution, r[n:, n:]))
+            return solution, left, n, values
+    return None
+
+
+def _by_svd(a: Array, b: Array, cutoff: float) -> _Fit:
+    u, values, vh = svd(a, full_matrices=False)
+    host = _checked(values)
+    rank = int(np.count_nonzero(host > cutoff * host[0]))
+    projected = adjoint(u[:, :rank]) @ b
+    solution = adjoint(vh[:rank]) @ (projected / values[:rank, None])
+    # The SVD's errors are relative to the largest column. Refinement recovers the coefficients of small ones.
+    for _ in range(_REFINEMENTS):
+        left = adjoint(u[:, :rank]) @ (b - a @ solution)
+        step = adjoint(vh[:rank]) @ (left / values[:rank, None])
+        solution = solution + xp.where(xp.isfinite(step).all(0), step, 0)
+    return solution, b - u[:, :rank] @ projected, rank, values
+
+
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The least-squares solution of least norm, the squared residuals, the rank and the singular values."""
     a, b = as_arrays(a, b)
@@ -54,19 +89,12 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Arr
     (m, n), dtype = a.shape, wide_dtype(a, b)
     working = np.result_type(dtype, np.float64) if a._engine.float64 else dtype
     a, columns = as_dtype(a, working), as_dtype(b[:, None] if b.ndim == 1 else b, working)
-    u, values, vh = svd(a, full_matrices=False)
-    host = _checked(values)
-    rank = int(np.count_nonzero(host > _cutoff(a, rcond) * host[0]))
-    projected = adjoint(u[:, :rank]) @ columns
-    solution = adjoint(vh[:rank]) @ (projected / values[:rank, None])
-    # The SVD's errors are relative to the largest column. Refinement recovers the coefficients of small ones.
-    for _ in range(_REFINEMENTS):
-        left = adjoint(u[:, :rank]) @ (columns - a @ solution)
-        step = adjoint(vh[:rank]) @ (left / values[:rank, None])
-        solution = solution + xp.where(xp.isfinite(step).all(0), step, 0)
+    system = a, columns, _cutoff(a, rcond)
+    fit = _by_qr(*system) if n < m and 0 < columns.shape[1] <= max(n, _FEW_COLUMNS) else None
+    solution, left, rank, values = fit or _by_svd(*system)
     solution = as_dtype(solution, dtype)
     if rank == n < m:
-        residuals = as_dtype(squared_magnitude(columns - u @ projected).sum(0), real_dtype(dtype))
+        residuals = as_dtype(squared_magnitude(left).sum(0), real_dtype(dtype))
     else:
         residuals = xp.empty(0, dtype=real_dtype(dtype), device=a.device)
     count = upload(a._engine, np.array(rank, np.int32))

@@ -15,13 +15,6 @@ def hermitian(lower: Matrix, row: ir.Value, column: ir.Value) -> Number:
 
 
 @kernel
-def fill(team: Team, target: Matrix, diagonal: ir.Value) -> None:
-    """Zeros, with a number on the diagonal."""
-    with team.grid(target.rows, target.columns) as (i, j):
-        target[i, j] = ir.select(i == j, diagonal, 0).astype(target.part)
-
-
-@kernel
 def copy(team: Team, target: Matrix, source: Matrix, conjugates: ir.Value) -> None:
     with team.grid(target.rows, target.columns) as at:
         target[at] = select(conjugates != 0, conj(source[at]), source[at])

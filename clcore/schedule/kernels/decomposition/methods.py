@@ -4,14 +4,15 @@ not computed. Nothing here waits for the device."""
 from __future__ import annotations
 
 from clcore import ir
-from clcore.schedule.kernels.decomposition.copies import copy, fill, mirror, rescale
+from clcore.schedule.kernels.decomposition.copies import copy, mirror, rescale
 from clcore.schedule.kernels.decomposition.divide import solve_bands
-from clcore.schedule.kernels.decomposition.householder import Factored
+from clcore.schedule.kernels.decomposition.householder import PANEL, Factored
 from clcore.schedule.kernels.decomposition.numbers import real
 from clcore.schedule.kernels.decomposition.small import small_eigh, small_qr, small_svd
-from clcore.schedule.kernels.decomposition.stacks import Body, Stack, Work, kernel
+from clcore.schedule.kernels.decomposition.stacks import Body, Stack, Work, fill, kernel
 from clcore.schedule.kernels.decomposition.team import Matrix, Team
 from clcore.schedule.kernels.decomposition.tridiagonal import reduce_to_bands
+from clcore.schedule.sizes import round_up
 
 # One launch takes a matrix whose shorter and longer sides are at most these.
 SMALL_SIDE, SMALL_LENGTH = 32, 128
@@ -68,12 +69,13 @@ def eigh(work: Work, a: Stack, values: Stack, vectors: Stack) -> None:
         _small_eigh(work, a, values, vectors)
         return
     a, values, vectors = _pinned(a, values, vectors)
-    whole, scaled = work.scratch(a.dtype, *a.shape), work.scratch(a.dtype, *a.shape)
+    size = round_up(a.rows, PANEL)
+    whole, scaled = work.scratch(a.dtype, *a.shape), work.scratch(a.dtype, a.matrices, size, size)
     work.elementwise(mirror, whole, a)
     largest = work.largest(whole, by_column=False)
     work.elementwise(rescale, scaled, whole, largest, -1)
-    bands, q = reduce_to_bands(work, scaled)
-    roots, of_bands = solve_bands(work, bands, _small_eigh)
+    bands, q = reduce_to_bands(work, scaled, a.rows)
+    roots, of_bands = solve_bands(work, bands, largest, _small_eigh)
     work.elementwise(rescale, values, roots, largest, 1)
     if vectors.rows:
         product = q.identity(a.rows)

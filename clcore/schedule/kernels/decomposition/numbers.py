@@ -27,6 +27,9 @@ class Pair:
     def __sub__(self, other: Pair) -> Pair:
         return Pair(self.re - other.re, self.im - other.im)
 
+    def __neg__(self) -> Pair:
+        return Pair(-self.re, -self.im)
+
     def __mul__(self, other: Number) -> Pair:
         if not isinstance(other, Pair):
             return Pair(self.re * other, self.im * other)
@@ -56,6 +59,20 @@ def real(x: Number) -> ir.Value:
 
 def conj(x: Number) -> Number:
     return Pair(x.re, -x.im) if isinstance(x, Pair) else x
+
+
+def multiply_add(a: Number, b: Number, c: Number) -> Number:
+    """a * b + c, for three numbers of one kind."""
+    if not isinstance(a, Pair):
+        return ir.multiply_add(a, b, c)
+    re, im = ir.multiply_add(a.re, b.re, c.re), ir.multiply_add(a.re, b.im, c.im)
+    return Pair(ir.multiply_add(-a.im, b.im, re), ir.multiply_add(a.im, b.re, im))
+
+
+def pairwise(numbers: Sequence[Number]) -> Number:
+    """A sum, in which few additions wait for each other."""
+    half = len(numbers) // 2
+    return pairwise(numbers[:half]) + pairwise(numbers[half:]) if half else numbers[0]
 
 
 def squared(x: Number) -> ir.Value:

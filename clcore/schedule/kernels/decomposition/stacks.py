@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 from clcore import ir
 from clcore.ir.dtypes import part_dtype
 from clcore.schedule.expression import Terms
-from clcore.schedule.kernels.decomposition.team import MAX_EXTENT, Matrix, Team
+from clcore.schedule.kernels.decomposition.team import MAX_EXTENT, SUB_GROUP, Matrix, Team
 from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.matmul import multiply_into
+from clcore.schedule.kernels.matmul.dmma import DmmaTiles
 from clcore.schedule.kernels.matmul.gpu import Tiles
 from clcore.schedule.kernels.reduce import schedule_reduction
 from clcore.schedule.plans import Argument, Memory, Offset, Plan, View
@@ -20,14 +21,16 @@ from clcore.schedule.sizes import ceil_div, maximum, minimum
 
 Body: TypeAlias = Callable[..., None]
 
-_THIN, _THIN_TILES = 256, Tiles(32, 32, 16, 4, 4)
+# For each kind of matrix kernel, the tile of thin products, and the longest side that makes one thin.
+_THIN_TILES = {Tiles(32, 32, 16, 4, 4): 256, DmmaTiles(32, 32, 16, 2, 2, 4): 32}
+_LEAST_GROUP, _LOCAL_BYTES = 8, 80  # The bytes are each member's.
 _BODIES: dict[str, Body] = {}
 
 
 def kernel(body: Body) -> Body:
     """Register a kernel's body. It takes a Team, then a Matrix for each Stack and a value for each int.
 
-    A matrix called `source` is read-only.
+    Its keyword parameters are constants of its source. A matrix called `source` is read-only.
     """
     _BODIES[body.__name__] = body
     return body
@@ -39,6 +42,7 @@ class MatrixKernel:
     operands: tuple[tuple[str, bool], ...]  # Each one's dtype or "", and whether no other has its memory.
     group: int
     is_team: bool  # Whether work-groups share a matrix, rather than each work-item having its own.
+    constants: tuple[tuple[str, int], ...]
 
     def __str__(self) -> str:
         workers = f"groups of {self.group}" if self.is_team else "a work-item for each matrix"
@@ -58,11 +62,11 @@ class MatrixKernel:
             if dtype
             else build.scalar(name, "int64", bounds=(-MAX_EXTENT, MAX_EXTENT))
             for name, (dtype, is_apart) in zip(
-                list(inspect.signature(body).parameters)[1:], self.operands, strict=True
+                list(inspect.signature(body).parameters)[1:], self.operands, strict=False
             )
         ]
         with build.when(number < count if not self.is_team else True):
-            body(team, *operands)
+            body(team, *operands, **dict(self.constants))
         return build.finish()
 
 
@@ -107,12 +111,21 @@ class Stack(NamedTuple):
         return Stack.dense(self.view.slot, self.dtype, count, rows, columns)
 
 
+@kernel
+def fill(team: Team, target: Matrix, diagonal: ir.Value) -> None:
+    """Zeros, with a number on the diagonal."""
+    with team.grid(target.rows, target.columns) as (i, j):
+        target[i, j] = ir.select(i == j, diagonal, 0).astype(target.part)
+
+
 class Work:
     """Appends launches to a plan."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.machine = plan, plan.machine
-        self.group = group_size(plan.machine, 8, 256 if plan.machine.is_gpu else 32)
+        self.group = max(
+            group_size(plan.machine, _LOCAL_BYTES, 256 if plan.machine.is_gpu else 32), _LEAST_GROUP
+        )
 
     def scratch(self, dtype: str, count: int, rows: int, columns: int, *, woven: bool = False) -> Stack:
         """If `woven`, the same element of neighbouring matrices is adjacent in memory."""
@@ -123,7 +136,13 @@ class Work:
         )
 
     def launch(
-        self, body: Body, *operands: Stack | int, teams: int = 1, lanes: int = 8, group: int = 0
+        self,
+        body: Body,
+        *operands: Stack | int,
+        teams: int = 1,
+        lanes: int = 8,
+        group: int = 0,
+        **constants: int,
     ) -> None:
         """Run `teams` work-groups for each matrix of the first operand or, with no teams, a work-item."""
         stacks = [each for each in operands if isinstance(each, Stack)]
@@ -139,8 +158,21 @@ class Work:
             else:
                 arguments.append(each)
                 kinds.append(("", False))
-        spec = MatrixKernel(body.__name__, tuple(kinds), group, teams > 0)
+        spec = MatrixKernel(body.__name__, tuple(kinds), group, teams > 0, tuple(constants.items()))
         self.plan.launch(spec, [(count * teams or ceil_div(count, group)) * group], [group], arguments)
+
+    def zeros(self, dtype: str, count: int, rows: int, columns: int) -> Stack:
+        stack = self.scratch(dtype, count, rows, columns)
+        self.elementwise(fill, stack, 0)
+        return stack
+
+    def resident(self, count: int) -> int:
+        """How many teams of each matrix may wait for each other, or 0. It relies on NVIDIA's memory model."""
+        most = self.machine.compute_units // count
+        return most if most > 1 and self.machine.ptx >= 70 else 0
+
+    def teams_of_sub_groups(self, count: int) -> int:
+        return ceil_div(count, max(self.group // SUB_GROUP, 1))
 
     def teams_for(self, count: int, pieces: int) -> int:
         """A team for each piece of a matrix's work, or as many as keep the device busy."""
@@ -156,9 +188,16 @@ class Work:
         """Thin products all take one tile, so that a loop over shrinking panels needs few kernels."""
 
         def choose(problem: str, default: Any, others: Callable[[], Iterable[Any]]) -> Any:
-            return self.plan.choose(problem, _THIN_TILES if _THIN_TILES in others() else default, others)
+            for tiles, thin in _THIN_TILES.items():
+                if (
+                    type(tiles) is type(default)
+                    and min(*target.shape[1:], a.columns) <= thin
+                    and tiles in others()
+                ):
+                    default = tiles
+            return self.plan.choose(problem, default, others)
 
-        plan = replace(self.plan, choose=choose) if min(a.rows, a.columns, b.columns) <= _THIN else self.plan
+        plan = replace(self.plan, choose=choose)
         multiply_into(plan, target.view, a.view, b.view, target.shape, a.columns, subtracts=subtracts)
 
     def product(self, a: Stack, b: Stack) -> Stack:
