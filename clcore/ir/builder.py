@@ -223,13 +223,16 @@ class Builder(Emitter):
         return self._emit("unordered_reduce", value.dtype, value.lanes, (value,), (op, width))
 
     def wmma(self, a: Value, b: Value, c: Operand = 0) -> Value:
-        """Return this work-item's fragment of A (16 x 16) @ B (16 x 8) + C, given its fragments of each.
-
-        In float64, A is 16 x 4 and B is 4 x 8.
-        """
+        """Return this work-item's fragment of A (16 x 16) @ B (16 x 8) + C, given its fragments of each."""
         require_value("wmma", a, b)
-        dtype = FLOAT32 if a.dtype.is_half else a.dtype
-        return self._emit("wmma", dtype, 4, (a, b, self._coerce(c, dtype, 4)))
+        return self._emit("wmma", FLOAT32, 4, (a, b, self._coerce(c, FLOAT32, 4)))
+
+    def _wmma_float64(self, a: Value, b: Value, c: Value) -> Value:
+        """A (16 x 4) @ B (4 x 8) + C. A loop must add to at least two separate fragments of C.
+
+        With only one, the assembler of CUDA 13.0 starts an iteration before the last one's sum is ready.
+        """
+        return self._emit("wmma", c.dtype, 4, (a, b, c))
 
     def _fragment_indices(self, tile: str, start: Operand, strides: tuple[Operand, Operand]) -> list[Value]:
         layout = fragment_layout(tile, self.subgroup_lane(WMMA_WIDTH))

@@ -382,8 +382,8 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
     "wmma": (
         "collective",
         "A (16 x 16) @ B (16 x 8) + C, spread over 32 work-items. Products of float16 or bfloat16 are "
-        "summed in float32. In float64, A is 16 x 4 and B is 4 x 8. Tensor cores order and round the sum in "
-        "their own way, which shows only where it is inexact.",
+        "summed in float32. Tensor cores order and round that sum in their own way, which shows only where "
+        "it is inexact. An internal form multiplies 16 x 4 by 4 x 8 in float64.",
     ),
     "load_matrices": (
         "collective",

@@ -168,7 +168,9 @@ def _subgroup_reduce(op: Op, value: Op) -> None:
 
 
 def _wmma(op: Op, a: Op, b: Op, c: Op) -> None:
-    _require(a.dtype.is_half or a.dtype is FLOAT64, f"multiplies float64, float16 or bfloat16, not {a.dtype}")
+    _require(
+        a.dtype.is_half or a.dtype is op.dtype is FLOAT64, f"multiplies float16 or bfloat16, not {a.dtype}"
+    )
     lanes, dtype = (4, FLOAT32) if a.dtype.is_half else (1, FLOAT64)
     _expect(a, a.dtype, 2 * lanes, "fragment a")
     _expect(b, a.dtype, lanes, "fragment b")

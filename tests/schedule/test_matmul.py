@@ -161,7 +161,7 @@ def float64_cases(dtype, machine, side=None):
         product(
             (side or tiles.rows + 4) + odd,
             (side or tiles.columns + 8) + odd,
-            4 * tiles.depth + 4 + odd,
+            512 // np.dtype(dtype).itemsize + 4 + odd,
             dtype,
             ORDERS[(at + 3 * odd) % 4],
             schedule=tiles,
@@ -191,7 +191,7 @@ def test_float64_tensor_cores_on_the_device(queue, machine, dtype):
             float64_cases(dtype, machine, 600) + strided(dtype, 70)[::2],
         )
     else:
-        special, cases = with_special_values(dtype, schedule=DmmaTiles(16, 16, 8, 1, 1, 3)), []
+        special, cases = with_special_values(dtype, schedule=DmmaTiles(32, 32, 2, 2, 3)), []
         machine = H100
     assert all(isinstance(specs(case, machine)[0], DmmaMatmul) for case in [special, *cases])
     check_on_device(queue, cases, machine)

@@ -108,6 +108,17 @@ def test_one_long_row_is_split_among_work_groups(machine):
     assert np.prod(first.global_size) > np.prod(first.local_size)
 
 
+def test_long_columns_that_half_fill_a_gpu_are_split_into_several_waves():
+    a, x = floats(2100, 63), floats(2100, 1)
+    case = Case(dataclasses.replace(GPU, compute_units=1), lambda a, x: (a * x).sum(0), a, x)
+    first, _ = case.plan.launches
+    assert first.global_size[0] >= 4 * 63 * first.spec.schedule.width
+    (found,) = interpret_plan(
+        case.plan, {slot: each.ravel() for slot, each in case.trace.leaves.items()}, case.trace.offsets
+    ).values()
+    np.testing.assert_allclose(found, (a * x).sum(0, "float64"), atol=1e-3)
+
+
 @both
 def test_a_reduction_that_two_kernels_need_is_computed_once(machine):
     def twice(a, b, c):

@@ -32,7 +32,6 @@ _TOGETHER = 16  # The numbers whose epilogues overlap.
 class DmmaTiles:
     rows: int
     columns: int
-    depth: int
     down: int  # Sub-groups.
     across: int
     stages: int
@@ -42,41 +41,47 @@ class DmmaTiles:
         return 32 * self.down * self.across
 
 
-# For real and complex numbers: rows, columns, sub-groups down and across, and stages. Each has its speed on a
-# full device, relative to the first, and the steps of k that starting and storing a tile cost.
-_SHAPES = {
+# For numbers of one part and of two. Each has its speed on a full device, relative to the first, and the
+# steps of k that starting and storing a tile cost.
+_MODELS = {
     1: {
-        (128, 128, 2, 4, 4): (1.0, 130),
-        (128, 64, 2, 2, 3): (0.97, 90),
-        (96, 64, 2, 2, 3): (0.94, 90),
-        (64, 64, 2, 2, 3): (0.89, 40),
-        (64, 32, 2, 2, 3): (0.7, 16),
-        (32, 32, 2, 2, 4): (0.56, 8),
+        DmmaTiles(128, 128, 2, 4, 4): (1.0, 130),
+        DmmaTiles(128, 64, 2, 2, 3): (0.97, 90),
+        DmmaTiles(96, 64, 2, 2, 3): (0.94, 90),
+        DmmaTiles(64, 64, 2, 2, 3): (0.89, 40),
+        DmmaTiles(64, 32, 2, 2, 3): (0.7, 16),
+        DmmaTiles(32, 32, 2, 2, 4): (0.56, 8),
     },
     2: {
-        (64, 64, 2, 2, 3): (1.0, 40),
-        (64, 32, 2, 2, 3): (0.95, 20),
-        (32, 32, 2, 2, 3): (0.86, 10),
+        DmmaTiles(64, 64, 2, 2, 3): (1.0, 40),
+        DmmaTiles(64, 32, 2, 2, 3): (0.95, 20),
+        DmmaTiles(32, 32, 2, 2, 3): (0.86, 10),
     },
 }
 
 
+def _depth(dtype: str) -> int:
+    """Of a stage: the elements that fill the banks of local memory once."""
+    return _BANK_BYTES // ITEMSIZES[dtype]
+
+
 class _Tile:
     """An operand's part of each stage, in the operand's own direction. Its lines are swizzled, so that the
-    elements of a fragment lie in different banks."""
+    elements of a fragment lie in different banks. Padding would do that too, but halves the copies' speed."""
 
     def __init__(
         self, build: ir.Builder, matrix: Matrix, first: ir.Value, size: int, tiles: DmmaTiles
     ) -> None:
         self.matrix, self.first, self.parts = matrix, first, part_count(matrix.dtype)
-        self.along_k, self.size, lanes = matrix.access.along_k, size * tiles.depth, matrix.access.lanes
-        lines, self.length = (size, tiles.depth) if self.along_k else (tiles.depth, size)
+        depth, lanes = _depth(matrix.dtype), matrix.access.lanes
+        self.along_k, self.size = matrix.access.along_k, size * depth
+        lines, self.length = (size, depth) if self.along_k else (depth, size)
         self.memory = build.local(
             f"{matrix.side}_tiles", matrix.array.dtype, tiles.stages * self.size * self.parts
         )
         across = math.gcd(self.length // lanes, tiles.items)
         self.line, self.at = build.local_id(0) // across, build.local_id(0) % across * lanes
-        assert lines * across % tiles.items == 0
+        assert size % depth == lines * across % tiles.items == 0
         self.shares = [
             (down, along)
             for down in range(0, lines, tiles.items // across)
@@ -86,12 +91,11 @@ class _Tile:
     def _place(self, stage: ir.Value, line: ir.Value, at: ir.Value, down: int, along: int) -> ir.Value:
         """Of element `at + along` in `line + down`. What the swizzle does not depend on is added last, so
         that neighbours share the rest of the address."""
-        banks = _BANK_BYTES // ITEMSIZES[self.matrix.dtype]
-        period = min(banks, self.length)
+        period = _depth(self.matrix.dtype)
         run = _STEP if self.along_k else period // _STEP
-        repeat = banks // run  # The lines after which the swizzle repeats.
+        repeat = period // run  # The lines after which the swizzle repeats.
         line, at = line + down % repeat, at + along % period
-        swizzled = at ^ line // (banks // period) % (period // run) * run
+        swizzled = at ^ line % repeat * run
         constant = (down - down % repeat) * self.length + along - along % period
         return (stage * self.size + line * self.length + swizzled) * self.parts + constant * self.parts
 
@@ -124,11 +128,11 @@ class DmmaMatmul:
 
     def __str__(self) -> str:
         tiles = self.tiles
-        shape = f"{tiles.rows}x{tiles.columns}x{tiles.depth}"
+        shape = f"{tiles.rows}x{tiles.columns}x{_depth(self.form.dtype)}"
         return f"matmul, {self.form}: float64 mma.sync, tile {shape}, {tiles.stages} stages"
 
     def build(self) -> ir.Kernel:
-        tiles = self.tiles
+        tiles, depth = self.tiles, _depth(self.form.dtype)
         build = ir.Builder("matmul", local_size=tiles.items)
         operands = Operands(build, self.form)
         writer = Writer(build, operands, self.output)
@@ -141,6 +145,7 @@ class DmmaMatmul:
         # Each sub-group has a block of 16 x 8 fragments.
         subgroup, item = build.local_id(0) // 32, build.local_id(0) % 32
         rows, columns = range(0, tiles.rows // tiles.down, 16), range(0, tiles.columns // tiles.across, 8)
+        assert len(rows) * len(columns) > 1  # See `_wmma_float64`.
         y, x = subgroup // tiles.across * rows.stop, subgroup % tiles.across * columns.stop
         sums = [
             [Running(build, [build.const(0, FLOAT64, 4)] * a.parts, "sum") for _ in columns] for _ in rows
@@ -153,30 +158,30 @@ class DmmaMatmul:
 
         for ahead in range(tiles.stages - 1):
             for tile in (a, b):
-                tile.fetch(build.const(ahead), first_k + ahead * tiles.depth, last_k, slice(None))
+                tile.fetch(build.const(ahead), first_k + ahead * depth, last_k, slice(None))
             wait_copies(build, tiles.stages - 2)
         build.barrier("local")
         # A step's factors are read while the step before it is multiplied, even across a barrier.
         carried = [Running(build, number, "factor") for number in read(build.const(0), 0)]
         current, last = build.variable(0, "int32", name="stage"), tiles.stages - 1
-        with build.loop(first_k, last_k, tiles.depth, unroll=False) as k:
+        with build.loop(first_k, last_k, depth, unroll=False) as k:
             stage = ir.assume(current.value, 0, last)
             free = ir.assume(ir.select(stage == 0, last, stage - 1), 0, last)
             current.value = following = ir.assume(ir.select(stage == last, 0, stage + 1), 0, last)
             factors: list[Number] = [variable.value for variable in carried]
-            steps = tiles.depth // _STEP
+            steps = depth // _STEP
             for step in range(steps):
                 if step + 1 < steps:
                     coming = read(stage, (step + 1) * _STEP)
                 for tile in (a, b):
-                    tile.fetch(free, k + last * tiles.depth, last_k, slice(step, None, steps))
+                    tile.fetch(free, k + last * depth, last_k, slice(step, None, steps))
                 if step + 1 == steps:
                     wait_copies(build, tiles.stages - 2)
                     build.barrier("local")
                     coming = read(following, 0)
                 for line, factor in zip(sums, factors, strict=False):
                     for total, other in zip(line, factors[len(rows) :], strict=True):
-                        total.value = numbers.multiply_add(factor, other, total.value, build.wmma)
+                        total.value = numbers.multiply_add(factor, other, total.value, build._wmma_float64)
                 factors = coming
             for variable, number in zip(carried, factors, strict=True):
                 variable.value = number
@@ -196,17 +201,16 @@ class DmmaMatmul:
 
 def schedule_dmma(plan: Plan, problem: Problem, destination: Destination) -> None:
     machine, itemsize = plan.machine, ITEMSIZES[problem.dtype]
-    depth, speeds, starts = _BANK_BYTES // itemsize, {}, {}
-    for (rows, columns, *others), (speed, start) in _SHAPES[part_count(problem.dtype)].items():
-        shape = DmmaTiles(rows, columns, depth, *others)
-        if shape.stages * (rows + columns) * _BANK_BYTES <= machine.most_local_mem:
-            speeds[shape], starts[shape] = speed, start
+    parts = part_count(problem.dtype)
+    speeds = {
+        tiles: speed
+        for tiles, (speed, _) in _MODELS[parts].items()
+        if tiles.stages * (tiles.rows + tiles.columns) * _BANK_BYTES <= machine.most_local_mem
+    }
 
     def grid(tiles: DmmaTiles) -> Grid:
-        overhead = 64 // part_count(problem.dtype) ** 2
-        return fill_device(
-            problem, machine, tiles.rows, tiles.columns, tiles.items, overhead, starts.get(tiles)
-        )
+        _, start = _MODELS[parts].get(tiles, (0, None))
+        return fill_device(problem, machine, tiles.rows, tiles.columns, tiles.items, 64 // parts**2, start)
 
     # The portable kernel competes under the same name, so a record that chose its tiles still applies.
     default: DmmaTiles | Tiles = fastest(speeds, grid)
@@ -215,6 +219,6 @@ def schedule_dmma(plan: Plan, problem: Problem, destination: Destination) -> Non
         schedule_on_gpu(plan, problem, destination)
         return
     count, splits, _ = grid(tiles)
-    split = destination.split(splits, tiles.depth, min(16 // itemsize, 2), aligned=True)
+    split = destination.split(splits, _depth(problem.dtype), min(16 // itemsize, 2), aligned=True)
     spec = DmmaMatmul(Form.of(problem, 16 // itemsize), split.output, tiles)
     destination.launch(spec, problem, split, count, tiles.items)
