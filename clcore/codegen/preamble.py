@@ -188,11 +188,12 @@ class Preamble:
         pointer = f"(volatile {space} {bits} *)a"
         if code == "atomic_load" and self.target.ptx:
             body = "return *a;"  # On NVIDIA, a volatile load bypasses the L1 cache.
-        elif code == "atomic_add" and self.target.ptx >= 60 and space == "global":
+        elif code == "atomic_add" and self.target.ptx >= 60:
             register = "f" if dtype is FLOAT32 else "d"
+            state, address = ("global", '"l"(a)') if space == "global" else ("shared", '"r"((uint)(size_t)a)')
             body = (
-                f'{kind} old;\nasm volatile("atom.global.add.f{dtype.bits} %0, [%1], %2;"\n'
-                f'             : "={register}"(old) : "l"(a), "{register}"(b) : "memory");\nreturn old;'
+                f'{kind} old;\nasm volatile("atom.{state}.add.f{dtype.bits} %0, [%1], %2;"\n'
+                f'             : "={register}"(old) : {address}, "{register}"(b) : "memory");\nreturn old;'
             )
         elif row.combine:
             new = "old + b" if row.combine == "add" else f"{self.elementwise(row.combine, dtype, 1)}(old, b)"
