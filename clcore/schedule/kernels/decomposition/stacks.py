@@ -22,7 +22,7 @@ from clcore.schedule.sizes import ceil_div, maximum, minimum
 Body: TypeAlias = Callable[..., None]
 
 # For each kind of matrix kernel, the tile of thin products, and the longest side that makes one thin.
-_THIN_TILES = {Tiles(32, 32, 16, 4, 4): 256, DmmaTiles(32, 32, 16, 2, 2, 4): 32}
+_THIN_TILES = {Tiles(32, 32, 16, 4, 4): 256, DmmaTiles(32, 32, 2, 2, 4): 32}
 _LEAST_GROUP, _LOCAL_BYTES = 8, 80  # The bytes are each member's.
 _BODIES: dict[str, Body] = {}
 
