@@ -69,6 +69,14 @@ def test_cholesky_is_backward_stable_at_any_condition_and_scale(case):
     assert not np.diagonal(lower, 0, 1, 2).imag.any()
 
 
+def test_inverses_have_small_residuals(case):
+    n, dtype = case
+    eps = np.finfo(dtype).eps
+    a = np.stack([with_condition(n, dtype, condition) for condition in (2, eps**-0.5, 0.1 / eps)])
+    a, inverse = widened(a, call("inv", a))
+    assert (norm(np.eye(n) - a @ inverse) <= THRESHOLD * n * eps * norm(a) * norm(inverse)).all()
+
+
 def test_pivots_whose_reciprocals_overflow_or_underflow(case):
     n, dtype = case
     info = np.finfo(dtype)
@@ -117,8 +125,9 @@ def test_an_infinite_pivot_gives_zero_as_lapack_does(case):
     if np.dtype(dtype).kind == "c":
         pytest.skip("LAPACK's builds differ on complex infinities")
     a, b = np.stack([np.eye(n, dtype=dtype) + 1] * 3), matrix(3, n, 3, dtype=dtype)
-    a[:, 2, 2] = np.inf
-    np.testing.assert_allclose(call("solve", a, b), np.linalg.solve(a, b), 0, 1e-4)
+    a[0, 2, 2] = a[1, -1, -1] = np.inf
+    for sides in (b, a[2]):
+        np.testing.assert_allclose(call("solve", a, sides), np.linalg.solve(a, sides), 0, 1e-4)
 
 
 def test_triangular_solves_and_lu_s_factors(case):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clcore.ir.dtypes import part_dtype
+from clcore.ir.dtypes import ITEMSIZES, part_dtype
 from clcore.schedule.expression import COUNTER, FusedLoop, Term, Terms
 from clcore.schedule.graph import Node
 from clcore.schedule.kernels.factorization.matrices import (
@@ -32,6 +32,7 @@ __all__ = ["FAILED"]
 _PANEL = 32
 _TEAM, _SMALL_TEAM = 256, 128  # A GPU's work-group for large matrices, and for several small ones.
 _TINY = 8  # Up to this order, a GPU's work-item is enough for a matrix.
+_ROW_BYTES = 512  # The longest row of a small matrix, with its right-hand sides, that registers may hold.
 
 
 class Triangle(NamedTuple):
@@ -58,9 +59,9 @@ class _Work:
         machine, op, n, width = self.plan.machine, self.problem.op, self.problem.n, self.problem.width
         if not machine.is_gpu or op in ("lu", "triangular") or n > SMALL or width - n > SMALL:
             return None
-        room = Room.of(self.dtype, n, op)
+        room = Room.of(self.dtype, n, width - n)
         fits = room.nbytes <= machine.local_mem_size and room.order <= machine.max_work_group_size
-        return room if fits else None
+        return room if fits and (room.order + room.sides) * ITEMSIZES[self.dtype] <= _ROW_BYTES else None
 
     def _choose(self) -> FactorSchedule:
         machine, op, n, width = self.plan.machine, self.problem.op, self.problem.n, self.problem.width

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from clcore import ir
-from clcore.ir.dtypes import ITEMSIZES, part_count, part_dtype
+from clcore.ir.dtypes import ITEMSIZES, part_dtype
 from clcore.schedule.emit.expressions import ExpressionEmitter, Point
 from clcore.schedule.emit.loops import declare_counts, unravel
-from clcore.schedule.emit.monoids import PartArrays, Running
 from clcore.schedule.expression import Expression
 from clcore.schedule.kernels.factorization.rows import (
     Divisor,
@@ -30,32 +29,32 @@ from clcore.schedule.kernels.matmul.numbers import Number
 from clcore.schedule.math.elements import join, parts
 from clcore.schedule.sizes import round_up
 
-_UNROLLED_ORDER = 12  # Beyond it, an unrolled substitution takes too long to build.
+_UNROLLED_ORDER = 16  # Beyond it, an unrolled substitution takes too long to build.
 
 
 class Room(NamedTuple):
-    """A matrix's local memory, in elements. A row holds a row of U, and then one of L if it `keeps_lower`."""
+    """A matrix's local memory, in elements. Each row has the matrix's, and then the right-hand sides'."""
 
     dtype: str
     order: int
-    keeps_lower: bool
+    sides: int
 
     @classmethod
-    def of(cls, dtype: str, n: int, op: str) -> Room:
-        """The order is rounded up, so that few kernels serve them all."""
-        return cls(dtype, int(n if n <= 4 else round_up(n, 4)), op == "solve")
+    def of(cls, dtype: str, order: int, sides: int) -> Room:
+        """The sizes are rounded up, so that few kernels serve them all."""
+        return cls(dtype, *[int(size if size <= 4 else round_up(size, 4)) for size in (order, sides)])
 
     def _spread(self, size: int) -> int:
         """An odd number of runs, so that work-items that are this far apart use different banks."""
         return whole_runs(size, self.dtype) | run_length(self.dtype)
 
     @property
-    def line(self) -> int:
+    def first_side(self) -> int:
         return whole_runs(self.order, self.dtype)
 
     @property
     def pitch(self) -> int:
-        return self._spread(self.line * (1 + self.keeps_lower))
+        return self._spread(self.first_side + self.sides)
 
     @property
     def size(self) -> int:
@@ -63,17 +62,16 @@ class Room(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        """With the sizes of the candidates for a pivot, and a word for each row."""
-        return (self.size + self.line + 2) * ITEMSIZES[self.dtype] + 4 * self.order
+        """With the sizes of the candidates for a pivot, and the status."""
+        return (self.size + self.first_side + 4) * ITEMSIZES[self.dtype]
 
 
 @dataclass(frozen=True)
 class Small:
     """A team of work-items takes a matrix, and each holds a row in its registers.
 
-    The matrix passes through local memory, so that global accesses are to neighbouring addresses. Each pivot
-    row is shared there too, from its diagonal element on, which leaves U there. Then each work-item takes a
-    column of the result.
+    The operands and results pass through local memory, so that global accesses are to neighbouring addresses.
+    Each pivot row is shared there too, from its diagonal element on, which leaves U there.
     """
 
     op: str
@@ -107,39 +105,50 @@ class _Team:
         self.shared = Elements.local(build, "matrices", room.dtype, spec.teams * room.size)
         self.flags = build.variable(0, "int32", name="flags")
 
-    def at(self, row: ir.Value, column: ir.Value | int = 0) -> ir.Value:
+    def at(self, row: ir.Value | int, column: ir.Value | int = 0) -> ir.Value:
         return self.team * self.room.size + row * self.room.pitch + column
 
-    def fetch(self, *, transposed: bool = False) -> Row:
-        """Compute the matrix, with columns of zeros after its last, and give this work-item's row."""
-        build, order, last = self.build, self.room.order, self.n - 1
-        with build.loop(order, unroll=min(order, 8)) as row:
-            point = Point([*self.batch, ir.minimum(row, last), ir.minimum(self.member, last)])
-            number = choose(self.member <= last, parts(*self.emitters[0].results(point)), (0, 0))
-            self.shared.store(self.at(self.member, row) if transposed else self.at(row, self.member), number)
-        build.barrier("local")
-        return Row(build, self.shared.load_row(self.at(self.member), order))
-
     @contextmanager
-    def delivery(self) -> Iterator[Elements]:
-        """A block for the teams that have a matrix, which gives the memory for their results."""
+    def grid(self, width: int) -> Iterator[tuple[ir.Value, ir.Value]]:
+        """This work-item's share of the rows and columns of `width` columns."""
+        with self.build.loop(width, unroll=min(width, 8)) as turn:
+            if width == self.room.order:
+                yield turn, self.member
+            else:
+                number = turn * self.room.order + self.member
+                yield number // width, number % width
+
+    def fetch(self, which: int, *, transposed: bool = False) -> None:
+        """Compute an operand into local memory. It is padded with its last row, and columns of zeros."""
+        room = self.room
+        width, real_width, left = [(room.order, self.n, 0), (room.sides, self.sides, room.first_side)][which]
+        with self.grid(width) as (row, column):
+            point = Point([*self.batch, ir.minimum(row, self.n - 1), ir.minimum(column, real_width - 1)])
+            at = self.at(column, row) if transposed else self.at(row, left + column)
+            number = parts(*self.emitters[which].results(point))
+            self.shared.store(at, choose(column < real_width, number, (0, 0)))
+
+    def deliver(self, width: int, real_width: ir.Value, get: Callable[[ir.Value, ir.Value], Number]) -> None:
         result = Elements.buffer(self.build, "result", self.room.dtype)
         with self.build.when(self.matrix < self.count):
+            with self.grid(width) as (row, column), self.build.when((row < self.n) & (column < real_width)):
+                result.store((self.matrix * self.n + row) * real_width + column, get(row, column))
             self.status.store(self.matrix, self.flags.value, where=self.member == 0)
-            yield result
 
-    def eliminate(self) -> ir.Value:
-        """LU with partial pivoting. A row stays with its work-item, and a swap changes only its place.
-
-        It gives that place.
-        """
+    def eliminate(self) -> None:
+        """LU with partial pivoting. A row stays with its work-item, and a swap changes only its place."""
         build, room, shared = self.build, self.room, self.shared
         real = str(part_dtype(room.dtype))
         line = whole_runs(room.order, real)
         sizes = Elements.local(build, "sizes", real, self.spec.teams * line)
-        own, place = self.fetch(), build.variable(self.member.astype("int32"), name="place")
+        for which in range(len(self.emitters)):
+            self.fetch(which)
+        build.barrier("local")
+        spans = [(0, room.order), (room.first_side, room.sides)]
+        own = [Row(build, shared.load_row(self.at(self.member, left), width)) for left, width in spans]
+        place = build.variable(self.member.astype("int32"), name="place")
         with build.loop(self.n, unroll=False) as step:
-            j, old, number = step.astype("int32"), place.value, own.value[0]
+            j, old, number = step.astype("int32"), place.value, own[0].value[0]
             size = magnitude(number)
             size = ir.select(size != size, math.inf, size)  # A NaN must not hide behind a zero pivot.
             size = ir.select((old >= j) & (self.member < self.n), size, -1)
@@ -152,43 +161,53 @@ class _Team:
                 largest = ir.select(size > largest, size, largest)
             place.value = ir.select(old == chosen, j, ir.select(old == j, chosen, old))
             with build.when(old == chosen):
-                shared.store_row(self.at(step), own.value)
+                for row, (left, _) in zip(own, spans, strict=True):
+                    shared.store_row(self.at(step, left), row.value)
             build.barrier("local")
-            pivot_row = shared.load_row(self.at(step), room.order)
+            pivot_row, sides = (shared.load_row(self.at(step, left), width) for left, width in spans)
             divisor = Divisor.of(choose(largest != 0, pivot_row[0], (1, 0)))
             factor = divisor.quotient(number, is_smaller=True)
-            own.subtract(factor, pivot_row, drops_first=True)
-            if room.keeps_lower:
-                shared.store(self.at(self.member, room.line + step), factor)
+            own[0].subtract(factor, pivot_row, drops_first=True)
+            own[1].subtract(factor, sides)
             self.flags.value = with_pivot(self.flags.value, chosen != j, largest == 0)
-        return place.value
 
     def solve(self) -> None:
-        build, room, shared, real = self.build, self.room, self.shared, str(part_dtype(self.room.dtype))
-        members, first = build.local("members", "int32", self.spec.teams * room.order), self.team * room.order
-        members[first + self.eliminate()] = self.member.astype("int32")
+        room = self.room
+        self.eliminate()
+        if room.order <= min(2 * room.sides, _UNROLLED_ORDER):
+            self.substitute_by_columns()
+        else:
+            self.substitute_by_rows()
+        self.deliver(room.sides, self.sides, lambda i, j: self.shared.load(self.at(i, room.first_side + j)))
+
+    def substitute_by_columns(self) -> None:
+        """With many right-hand sides, a work-item solves a column in its registers."""
+        build, room, shared = self.build, self.room, self.shared
         build.barrier("local")
-        order, x = room.order, PartArrays(build.register, "x", [real] * part_count(room.dtype), room.order)
-        is_unrolled = order <= _UNROLLED_ORDER
+        with build.loop(self.member, room.sides, room.order) as column:
+            solved: list[Number] = []
+            for row in reversed(range(room.order)):
+                pivot, *factors = shared.load_row(self.at(row), room.order - row)
+                number = shared.load(self.at(row, room.first_side + column))
+                for factor, known in zip(reversed(factors), solved, strict=True):
+                    number = less_product(number, factor, known)
+                solved.append(choose(row < self.n, Divisor.of(pivot).quotient(number), (0, 0)))
+            for row, number in enumerate(reversed(solved)):
+                shared.store(self.at(row, room.first_side + column), number)
+        build.barrier("local")
 
-        def less_products(
-            number: Number, at: ir.Value, start: ir.Value | int, stop: ir.Value | int
-        ) -> Number:
-            total = Running(build, number)
-            with build.loop(start, stop, unroll=is_unrolled or 4) as k:
-                total.value = less_product(total.value, shared.load(at + k), x.load(k))
-            return total.value
-
-        with self.delivery() as result, build.loop(self.member, self.sides, order) as column:
-            with build.loop(order, unroll=is_unrolled) as row:
-                source = ir.minimum(members[first + row].astype("int64"), self.n - 1)
-                number = parts(*self.emitters[1].results(Point([*self.batch, source, column])))
-                x.store(row, less_products(number, self.at(source, room.line), 0, row))
-            with build.loop(order - 1, -1, -1, unroll=is_unrolled) as row:
-                rest = less_products(x.load(row), self.at(row, -row), row + 1, order)
-                solved = choose(row < self.n, Divisor.of(shared.load(self.at(row))).quotient(rest), (0, 0))
-                x.store(row, solved)
-                result.store((self.matrix * self.n + row) * self.sides + column, solved, row < self.n)
+    def substitute_by_rows(self) -> None:
+        build, room, shared, member = self.build, self.room, self.shared, self.member
+        own = Row(build, shared.load_row(self.at(member, room.first_side), room.sides))
+        divisor = Divisor.of(shared.load(self.at(member)))
+        build.barrier("local")
+        with build.loop(self.n - 1, -1, -1, unroll=False) as step:
+            with build.when(member == step):
+                shared.store_row(self.at(step, room.first_side), [divisor.quotient(x) for x in own.value])
+            build.barrier("local")
+            with build.when(member < step):
+                solved = shared.load_row(self.at(step, room.first_side), room.sides)
+                own.subtract(shared.load(self.at(member, step - member)), solved)
 
     def determinant(self) -> None:
         build, room, item = self.build, self.room, self.build.local_id(0)
@@ -205,7 +224,9 @@ class _Team:
     def cholesky(self) -> None:
         """It eliminates in the upper triangle of the transpose, whose rows are the factor's columns."""
         build, room, shared, member = self.build, self.room, self.shared, self.member
-        own = self.fetch(transposed=True)
+        self.fetch(0, transposed=True)
+        build.barrier("local")
+        own = Row(build, shared.load_row(self.at(member), room.order))
         with build.loop(self.n, unroll=False) as step:
             with build.when(member == step):
                 shared.store_row(self.at(step), own.value)
@@ -218,8 +239,10 @@ class _Team:
                 own.subtract([part / square for part in number], pivot_row, drops_first=True)
         root = ir.sqrt(shared.load(self.at(member))[0])
         divisor = Divisor.of([root])
-        with self.delivery() as result, build.when(member < self.n), build.loop(self.n) as row:
-            number = shared.load(self.at(member, row - member), row > member)
+
+        def element(row: ir.Value, column: ir.Value) -> Number:
+            number = shared.load(self.at(column, row - column), row > column)
             below = [divisor.quotient([part])[0] for part in number]
-            number = choose(row > member, below, (ir.select(row == member, root, 0), 0))
-            result.store((self.matrix * self.n + row) * self.n + member, number)
+            return choose(row > column, below, (ir.select(row == column, root, 0), 0))
+
+        self.deliver(room.order, self.n, element)
