@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clcore.array import ufuncs
-from clcore.array._indexing.positions import indexed_along
+from clcore.array._indexing.positions import index_range, indexed_along
 from clcore.array._support.dtype_rules import (
     INT64,
     KIND,
@@ -27,7 +27,7 @@ from clcore.array.ranges import arange
 from clcore.array.reductions import layout_of, reduced_last
 from clcore.array.sorting import argsort, sort
 from clcore.array.statistics import aligned_weights
-from clcore.array.views import align_axes, broadcast_to, moveaxis, reshape
+from clcore.array.views import align_axes, broadcast_to, permute_axes, reshape
 from clcore.schedule.kernels.sort import select
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
@@ -109,6 +109,10 @@ class _Slices:
         """The elements at `index` and at `index + step`, which share the passes of a selection."""
         if not self.selects:
             return self.at(index), self.at(index + step)
+        if type(index) is int:  # Consecutive ranks need no arithmetic, which a median would wait for.
+            ranks = index_range(self.values._engine, 1 + step, index)
+            both = self._selected(align_axes(ranks, 0, 1 + len(self.shape)))
+            return both[0], both[-1]
         steps = arange(2, dtype=INT64, device=self.values.device)
         both = self.at(index + align_axes(steps, 0, 1 + max(np.ndim(index), len(self.shape))) * step)
         return both[0], both[1]
@@ -116,10 +120,10 @@ class _Slices:
     def _selected(self, index: Array) -> Array:
         x, shape = self.values, (*index.shape[: index.ndim - len(self.shape)], *self.shape)
         rows = tuple(extent for extent in self.shape if extent != 1)
-        ranks = moveaxis(reshape(broadcast_to(index, shape), (-1, *rows)), 0, -1)
+        ranks = permute_axes(reshape(broadcast_to(index, shape), (-1, *rows)), (*range(1, len(rows) + 1), 0))
         inputs = reshape(x, (*rows, 1, self.length)), ranks[..., None]
         found = record(x._engine, "ranked", x.dtype, (*ranks.shape, self.length), inputs, 1, self.spreads_nan)
-        return reshape(moveaxis(found, -1, 0), shape)
+        return reshape(permute_axes(found, (len(rows), *range(len(rows)))), shape)
 
     def weighted_index(self, fraction: Array) -> Array:
         """The index of the first element at which the running weight reaches a fraction of the total."""

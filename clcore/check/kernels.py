@@ -209,6 +209,7 @@ CASES = {
         Case("rows", "int16", [(211, 1543)], 0, _order),
         Case("values of rows", "float32 int64", [(211, 1543)], 0, _sorted),
         Case("one long row", "float32 int64", [LONG // 2], 0, _sorted),
+        Case("wide keys", "int64 float64", [LONG], 0, _sorted),
         Case("positions in a long row", "float32", [LONG // 4], 0, _order),
         Case("columns", "uint8", [(1031, 67)], 0, lambda m, x: m.sort(x, axis=0)),
         Case("largest of rows", "float32", [(3, 100_003)], 0, lambda m, x: _order(m, x)[:, -9:].copy()),

@@ -77,6 +77,8 @@ class Expressions:
                 return call(
                     self.preamble.reduction(op.attr[0], op.dtype), [*args, Expression(str(op.attr[1]))]
                 )
+            case "match":
+                return call(self.preamble.match(op.attr), args)
             case "wmma":
                 return call(self.preamble.wmma(self.ops[op.args[0]].dtype), args)
             case "load_matrices":

@@ -1,7 +1,7 @@
 """Lowering rewrites the ops that a target lacks in terms of ones that it has, by rebuilding the kernel.
 
 Afterwards, a 16-bit float is only moved, or cast to and from float32. Every shuffle is of a scalar uint32 and
-uses hardware sub-groups. No subgroup_reduce remains, and the ops for tensor cores only on NVIDIA.
+uses hardware sub-groups. No subgroup_reduce remains, and match and tensor cores' ops only on NVIDIA.
 An unordered_reduce remains only for cl_khr_subgroups, and has gained a local array as its second operand.
 """
 
@@ -78,6 +78,8 @@ class _Lowering(Builder):
             return self._vectorize([self._reduce(attr[0], lane, attr[1]) for lane in args[0]], dtype)
         elif code == "unordered_reduce":
             return self._vectorize([self._reduce_in_any_order(attr[0], x, attr[1]) for x in args[0]], dtype)
+        elif code == "match" and not self._target.ptx:
+            return self._portable_match(args[0] & (1 << attr) - 1)
         elif code == "wmma" and self._target.ptx < 80:
             return self._portable_wmma(*args)
         elif code == "load_matrices" and self._target.ptx < 80:
@@ -189,6 +191,10 @@ class _Lowering(Builder):
             self._terms[value.dtype] = self.local("terms", value.dtype, size)
         operands = value, self._terms[value.dtype]._declaration
         return super()._emit("unordered_reduce", value.dtype, 1, operands, (combine, width)).bitcast(dtype)
+
+    def _portable_match(self, value: Value) -> Value:
+        found = self._exchange(value, [self.flat_local_id() & -WMMA_WIDTH | at for at in range(WMMA_WIDTH)])
+        return sum([(x == value).astype(UINT32) << at for at, x in enumerate(found)], self.const(0, UINT32))
 
     def _portable_matrices(self, array: Array, index: Value, transposed: bool) -> Value:
         item = self.subgroup_lane(WMMA_WIDTH)

@@ -69,6 +69,18 @@ asm volatile("shfl.sync.idx.b32 %0, %1, %2, %3, 0xffffffff;"
 return d;"""
 _SHUFFLE_SUB_GROUP = "return sub_group_shuffle(a, (get_sub_group_local_id() & -c) | (b & (c - 1)));"
 
+# A vote for each bit. The instruction match.any takes a step for each distinct value.
+_MATCH = """\
+uint same = ~0u;
+#pragma unroll
+for (int bit = 0; bit < @; bit++) {
+    uint votes;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff;"
+                 "@!p not.b32 %0, %0; }" : "=r"(votes) : "r"(a & 1u << bit));
+    same &= votes;
+}
+return same;"""
+
 BUILT_IN_REDUCTIONS = {"add": "add", "maximum": "max", "minimum": "min"}
 # Reduces `a` over each team of `c` work-items, through `b`. The hardware's sub-groups take the teams in turn,
 # so neither their size nor which work-items they hold matters. The results lie after the terms, and so the
@@ -215,6 +227,9 @@ class Preamble:
         """Name the shuffle function, which takes a uint, the source work-item and the width."""
         body = _SHUFFLE_PTX if self.target.ptx else _SHUFFLE_SUB_GROUP
         return self._define("shuffle_uint", "uint", ["uint"] * 3, body)
+
+    def match(self, bits: int) -> str:
+        return self._define(f"match_{bits}_uint", "uint", ["uint"], _MATCH.replace("@", str(bits), 1))
 
     def reduction(self, combine: str, dtype: DType) -> str:
         """Name a reduction by cl_khr_subgroups, which takes a value, a local array and the width."""

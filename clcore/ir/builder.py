@@ -222,6 +222,9 @@ class Builder(Emitter):
     def _unordered_reduce(self, op: str, value: Value, width: int) -> Value:
         return self._emit("unordered_reduce", value.dtype, value.lanes, (value,), (op, width))
 
+    def _match(self, value: Value, bits: int) -> Value:
+        return self._emit("match", value.dtype, 1, (value,), bits)
+
     def wmma(self, a: Value, b: Value, c: Operand = 0) -> Value:
         """Return this work-item's fragment of A (16 x 16) @ B (16 x 8) + C, given its fragments of each."""
         require_value("wmma", a, b)

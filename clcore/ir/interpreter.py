@@ -363,6 +363,10 @@ class _Batch(RingOps):
 
     _unordered_reduce = _subgroup_reduce
 
+    def _match(self, op: Op, value: NDArray) -> Any:
+        low = self._for_all(value).reshape(-1, 1, WMMA_WIDTH) & (1 << op.attr) - 1
+        return np.packbits(low == low.swapaxes(1, 2), -1, "little").view("<u4").reshape(-1, 1)
+
     def _load_matrices(self, op: Op, memory: _Memory, index: NDArray) -> Any:
         matrices = self._load(op._replace(attr=True), memory, index).view(np.uint16).reshape(-1, 4, 8, 8)
         if memory.reader is not None:  # Other work-items receive the row that this one addresses.

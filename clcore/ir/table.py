@@ -379,6 +379,11 @@ STRUCTURAL: dict[str, tuple[str, str]] = {
         "Internal. A subgroup_reduce in an order that the device chooses, which shows in a float sum's "
         "rounding and in the sign of a zero.",
     ),
+    "match": (
+        "collective",
+        "Internal. A mask with bit i set if work-item i of 32 has a uint32 whose low bits, as many as the "
+        "attribute says, equal this work-item's.",
+    ),
     "wmma": (
         "collective",
         "A (16 x 16) @ B (16 x 8) + C, spread over 32 work-items. Products of float16 or bfloat16 are "

@@ -167,6 +167,10 @@ def _subgroup_reduce(op: Op, value: Op) -> None:
     _elementwise(op._replace(code=op.attr[0]), value, value)
 
 
+def _match(op: Op, value: Op) -> None:
+    _expect(value, UINT32, 1, "the operand")
+
+
 def _wmma(op: Op, a: Op, b: Op, c: Op) -> None:
     _require(
         a.dtype.is_half or a.dtype is op.dtype is FLOAT64, f"multiplies float16 or bfloat16, not {a.dtype}"
@@ -282,6 +286,7 @@ _RULES: dict[str, Callable[..., None]] = {
     "shuffle": _shuffle,
     "subgroup_reduce": _subgroup_reduce,
     "unordered_reduce": _subgroup_reduce,
+    "match": _match,
     "wmma": _wmma,
     "load_matrices": _load_matrices,
     "start_copy": _start_copy,
@@ -306,7 +311,7 @@ _NO_RESULT |= COPY_OPS | (RING_OPS - _NOT_VALUES)
 
 def subgroup_width(op: Op) -> int:
     """Return how many work-items take part in a collective op."""
-    if op.code in ("wmma", "load_matrices"):
+    if op.code in ("match", "wmma", "load_matrices"):
         return WMMA_WIDTH
     return int(op.attr if op.code == "shuffle" else op.attr[1])
 

@@ -34,6 +34,18 @@ def test_subgroups_span_the_rows_of_a_work_group(queue):
         check_case(queue, kernels.subgroups(ir.as_dtype("int32"), (8, 4, 2)), target=target)
 
 
+def test_match_finds_the_work_items_with_the_same_low_bits(queue):
+    build = ir.Builder("k", local_size=64)
+    x = build.buffer("x", "uint32")
+    x[build.global_id(0)] = build._match(x[build.global_id(0)], 3)
+    data = np.random.default_rng(0).integers(1 << 32, size=(4, 32), dtype="uint32")
+    expected = (data[:, None] % 8 == data[..., None] % 8) @ (1 << np.arange(32))
+    for target in targets(queue.device):
+        np.testing.assert_array_equal(
+            checked(queue, build.finish(), 128, 64, data, target=target)[0], expected
+        )
+
+
 def test_a_float_sum_has_the_same_bits_every_way(queue):
     build = ir.Builder("k", local_size=32)
     x = build.buffer("x", "float32")

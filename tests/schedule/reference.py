@@ -42,6 +42,15 @@ def interpret_plan(
     plan: Plan, leaves: Mapping[int, Any], offsets: Mapping[int, int] | None = None
 ) -> dict[int, NDArray[Any]]:
     """The stored nodes' values, given flat arrays for the buffer leaves and NumPy scalars for the others."""
+    nodes, memory = plan.graph.nodes, interpret_launches(plan, leaves, offsets)
+    stored = (slot for slot in plan.allocations if slot < len(nodes))
+    return {slot: memory[slot].view(nodes[slot].dtype).reshape(nodes[slot].shape) for slot in stored}
+
+
+def interpret_launches(
+    plan: Plan, leaves: Mapping[int, Any], offsets: Mapping[int, int] | None = None
+) -> dict[int, NDArray[Any]]:
+    """The bytes of every slot afterwards."""
     nodes = plan.graph.nodes
     memory = {slot: np.full(nbytes, 0xA5, np.uint8) for slot, nbytes in plan.allocations.items()}
     memory |= {slot: value.view(np.uint8) for slot, value in leaves.items() if nodes[slot].op == "buffer"}
@@ -62,5 +71,4 @@ def interpret_plan(
             else:
                 values.append(argument)
         ir.interpret(kernel, launch.global_size, launch.local_size, *values)
-    stored = (slot for slot in plan.allocations if slot < len(nodes))
-    return {slot: memory[slot].view(nodes[slot].dtype).reshape(nodes[slot].shape) for slot in stored}
+    return memory

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from clcore.ir.dtypes import ITEMSIZES
 from clcore.schedule.expression import FusedLoop
 from clcore.schedule.kernels.scan import scan_into
-from clcore.schedule.kernels.sort import bitonic, cpu, gpu, partial, select
+from clcore.schedule.kernels.sort import bitonic, chained, cpu, gpu, partial, select
 from clcore.schedule.kernels.sort.keys import Job, Keys
 from clcore.schedule.kernels.sort.network import NetworkSort
 from clcore.schedule.kernels.sort.pack import packed
@@ -153,15 +153,18 @@ def _on_gpu(job: Job) -> None:
     cargo = ceil_div(keys.bits, 32) * keys.words + job.positions
     items = gpu.MOST_ITEMS if cargo == 1 else 11 if cargo == 2 else 7
     tilings = [
-        tiling
+        each
         for bits in (8, 4)
         for group in (256, 128, 512, 64, 16, 4, 1)
         for count in dict.fromkeys((items, gpu.MOST_ITEMS, 11, 7))
-        if (tiling := gpu.Tiling(group, count, bits)).local_bytes <= machine.local_mem_size
+        if (each := gpu.Tiling(group, count, bits)).local_bytes <= machine.local_mem_size
         and 1 << bits <= 8 * group + 8
         and group <= machine.max_work_group_size
     ]
-    tiling = plan.choose(job.problem, tilings[0], lambda: tilings[1:10])
+    offered: list[chained.ChainedSchedule | gpu.Tiling] = [*chained.schedules(job), *tilings[:10]]
+    tiling = plan.choose(job.problem, offered[0], lambda: offered[1:])
+    if isinstance(tiling, chained.ChainedSchedule):
+        return chained.launch_passes(job, tiling)
     tiles = ceil_div(job.length, tiling.size)
     shape = (job.rows << tiling.bits, tiles)
     counts, running = (plan.scratch_view(job.index, shape) for _ in range(2))

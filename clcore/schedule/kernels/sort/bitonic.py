@@ -14,7 +14,7 @@ from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.sort.keys import Job, Keys, Source, precedes
 from clcore.schedule.kernels.sort.network import halvings, sorting_masks
 from clcore.schedule.plans import Argument, Machine, Memory
-from clcore.schedule.sizes import ceil_div, floor_power
+from clcore.schedule.sizes import ceil_div, ceil_power, floor_power
 
 _COLUMN_BITS = 12
 _COLUMNS = 1 << _COLUMN_BITS
@@ -40,10 +40,10 @@ def _either(condition: ir.Value, a: _Entry, b: _Entry) -> _Entry:
 
 
 def _exchanged(entries: list[_Entry], masks: list[int]) -> list[_Entry]:
-    """For each mask in turn, order each entry i with entry i ^ mask."""
+    """For each mask in turn, order each entry i with entry i ^ mask, if there is one."""
     entries = list(entries)
     for mask in masks:
-        for low in [number for number in range(len(entries)) if number < number ^ mask]:
+        for low in [number for number in range(len(entries)) if number < number ^ mask < len(entries)]:
             entries[low], entries[low ^ mask] = _ordered(entries[low], entries[low ^ mask])
     return entries
 
@@ -55,7 +55,7 @@ class BitonicSort:
     keys: Keys
     positions: bool
     group: int
-    items: int  # For each work-item.
+    items: int  # For each work-item. Unless it is a power of two, a team is one work-item.
 
     def __str__(self) -> str:
         return f"bitonic sort of {self.keys}, {self.group} work-items with {self.items} each"
@@ -71,8 +71,10 @@ class BitonicSort:
         step = build.scalar("step", "int64")  # From one column of the source to the next.
         result = build.buffer("result", "int64" if self.positions else keys.dtype, restrict=True)
         (rows,) = declare_counts(build, ["rows"])
-        levels = build.scalar("levels", "int64", bounds=(0, group.bit_length() - 1))  # A team is 2 ** levels.
-        shared = [build.local("entries", dtype, group * (items + 1)) for dtype in dtypes]
+        most = group.bit_length() - 1 if items.bit_count() == 1 else 0
+        levels = build.scalar("levels", "int64", bounds=(0, most))  # A team has 2 ** levels work-items.
+        pitch = items | 1  # An odd one keeps neighbours' entries in different banks.
+        shared = [build.local("entries", dtype, group * pitch) for dtype in dtypes]
         item, length = build.local_id(), ir.assume(source.length, 1, _COLUMNS)
         first_row = build.group_id() * (group >> levels)
         start = source.start(ir.minimum(first_row + (item >> levels), rows - 1))
@@ -85,7 +87,7 @@ class BitonicSort:
         ]
         held = [
             [build.variable(word, name="entry") for word in entry]
-            for entry in _exchanged(entries, sorting_masks(items))
+            for entry in _exchanged(entries, sorting_masks(ceil_power(items)))
         ]
 
         def current() -> list[_Entry]:
@@ -97,17 +99,16 @@ class BitonicSort:
                     variable.value = word
 
         def share() -> None:
-            """The gap after each work-item's entries keeps neighbours in different banks."""
             for turn, entry in enumerate(current()):
                 for array, word in zip(shared, entry, strict=True):
-                    array[item * (items + 1) + turn] = word
+                    array[item * pitch + turn] = word
             build.barrier("local")
 
         def exchange(mask: ir.Value, is_mirrored: bool) -> None:
             share()
             other, kept = item ^ mask, []
             for turn, own in enumerate(current()):
-                at = other * (items + 1) + (items - 1 - turn if is_mirrored else turn)
+                at = other * pitch + (items - 1 - turn if is_mirrored else turn)
                 theirs = [array[at] for array in shared]
                 kept.append(_either(precedes(theirs, own) == (item < other), theirs, own))
             assign(kept)
@@ -119,14 +120,12 @@ class BitonicSort:
                 exchange(1 << lower, False)
             assign(_exchanged(current(), halvings(items)))
         share()
-        width, filled = (
-            levels + items.bit_length() - 1,
-            ir.assume(ir.minimum(rows - first_row, group), 1, group),
-        )
+        filled = ir.assume(ir.minimum(rows - first_row, group), 1, group)
         with build.loop(item, items * group, group, unroll=4) as slot:
-            row, column = slot >> width, slot & (1 << width) - 1
+            owner, turn = slot // items, slot % items
+            row, column = owner >> levels, (owner & (1 << levels) - 1) * items + turn
             with build.when((row < filled) & (column < length)):
-                entry, at = shared[-1][slot + slot // items], first_row * length + (row * length + column)
+                entry, at = shared[-1][owner * pitch + turn], first_row * length + (row * length + column)
                 if self.positions:
                     result[at] = (entry & _COLUMNS - 1).astype("int64")
                 else:
@@ -192,8 +191,8 @@ def launch(job: Job, step: int) -> None:
     # Few entries for each work-item are quicker to build, and spread little work over more of the device.
     if job.length <= 4 or (job.length <= 4 * group and job.rows * job.length < 1 << 19):
         items = 4
-    elif job.length <= 8:
-        items = min(items, 8)
+    elif job.length < items:
+        items = int(job.length)
     levels = (ceil_div(job.length, items) - 1).bit_length()
     arguments: list[Argument] = [*job.source, step, Memory(job.result), job.rows, levels]
     spec = BitonicSort(job.keys, job.positions, group, items)

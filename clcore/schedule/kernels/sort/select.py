@@ -215,11 +215,12 @@ def search(job: Job, per_row: int, ranks: View | int, spreads_nan: bool = False)
     """
     plan, keys, rows, length, machine = job.plan, job.keys, job.rows, job.length, job.plan.machine
     group = group_size(machine, 8) if machine.is_gpu else 1
+    large = group_size(machine, 8, 512) if machine.ptx else group
     widths = [bits for bits in (4, 8, 11) if bits <= keys.bits and 4 << bits <= machine.local_mem_size]
     widest = 11 if keys.bits >= 32 and length >= 1 << 16 else 8
     chosen = plan.choose(
         f"select {job.dtype} {size_class(rows)} rows of {size_class(length)}",
-        SelectSchedule(max(bits for bits in widths if bits <= widest), group, 4),
+        SelectSchedule(max(bits for bits in widths if bits <= widest), large, 4),
         lambda: [SelectSchedule(bits, group, groups) for bits in widths[-2:] for groups in (2, 4, 8, 16)],
     )
     bits, group, searches = chosen.bits, chosen.group, rows * per_row
