@@ -81,7 +81,9 @@ def test_arrays_over_one_buffer_know_that_they_overlap(home):
 
 
 def test_an_array_follows_its_buffers_flags(home):
-    frozen = np.frombuffer(HOST.tobytes(), "int32")
+    room = np.empty(HOST.size + 8, "int32")
+    frozen = room[-room.ctypes.data % 32 // 4 :][: HOST.size]  # Some GPUs need 32-byte alignment.
+    frozen[:], frozen.flags.writeable = HOST, False
     for buffer in (
         cl.Buffer.from_host(home.context, HOST, cl.MemFlags.READ_ONLY),
         cl.Buffer.from_host(home.context, frozen, cl.MemFlags.READ_ONLY, copy=False),
