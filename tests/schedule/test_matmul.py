@@ -36,6 +36,7 @@ def every_path(monkeypatch):
     monkeypatch.setattr(matmul, "_ALIGNING_VOLUME", 0)
     monkeypatch.setattr(matmul, "_WGMMA_VOLUME", 0)
     monkeypatch.setattr(matmul, "_WIDENING_SIDE", 0)
+    monkeypatch.setattr(matmul, "_SMALL_AREA", 0)
     monkeypatch.setattr(gpu, "_ALIGNING_SIDE", 0)
 
 

@@ -22,7 +22,7 @@ def products(queue):
     ]
     for_tensor_cores = [
         product(24, 16, 40, "bfloat16", schedule=MmaTiles(16, 32, 32, 1, 1)),
-        product(13, 14, 27, "float64", schedule=DmmaTiles(16, 16, 1, 1, 2)),
+        product(13, 14, 43, "float64", schedule=DmmaTiles(16, 16, 1, 1, 2)),
     ]
     for chosen, machine in ((cases, GPU), (for_tensor_cores, AMPERE)):
         for case, result in zip(chosen, on_device(queue, chosen, machine), strict=True):

@@ -24,14 +24,16 @@ __all__ = ["is_matmul", "multiply_into", "schedule_matmul"]
 # For each compute unit, the multiply-adds that repay a launch to align an operand, and a ring's set-up.
 _ALIGNING_VOLUME = 1 << 19
 _WGMMA_VOLUME = 1 << 19
-_WIDENING_SIDE = 32  # From here on, float32 is faster when it is widened for the tensor cores.
+_WIDENING_SIDE = 24  # From here on, float32 is faster when it is widened for the tensor cores.
+_SMALL_AREA, _SHORT_SUM = 256, 32  # Within both, float64 is faster in the portable kernel's small tiles.
 
 
 def _takes_float64_tensor_cores(problem: Problem, machine: Machine) -> bool:
-    part = part_dtype(problem.dtype)
+    part, (_, m, n, k) = part_dtype(problem.dtype), problem.sizes
     if part is FLOAT32:
-        return machine.ptx == 90 and machine.has_fast_float64 and min(problem.sizes[1:]) >= _WIDENING_SIDE
-    return part is FLOAT64 and machine.ptx in (80, 90)  # The GPUs between and after these gain nothing.
+        return machine.ptx == 90 and machine.has_fast_float64 and min(m, n, k) >= _WIDENING_SIDE
+    # Consumer GPUs, which come between and after these, gain nothing.
+    return part is FLOAT64 and machine.ptx in (80, 90) and (m * n > _SMALL_AREA or k > _SHORT_SUM)
 
 
 def _family(problem: Problem, machine: Machine) -> Callable[[Plan, Problem, Destination], None]:
