@@ -179,6 +179,11 @@ def test_one_matrix_is_shared_among_teams(dtype, gpu_schedules):
         check_eigh(a)
 
 
+def test_nearly_parallel_reflectors_keep_their_orthogonality(dtype, gpu_schedules):
+    check_qr(np.tri(300, dtype=dtype))
+    check_eigh(np.ones((300, 300), dtype))
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 def test_teams_that_wait_for_each_other_on_matrices_too_large_for_their_registers(dtype):

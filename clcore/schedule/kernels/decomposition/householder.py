@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from clcore import ir
@@ -25,7 +26,8 @@ from clcore.schedule.kernels.decomposition.team import SUB_GROUP, Cell, Matrix, 
 from clcore.schedule.sizes import ceil_div, ceil_power, round_up
 
 PANEL = 32
-_BLOCK = 128  # So many reflectors are applied together, once all are known.
+_BLOCK = 128  # So many reflectors of a lone matrix are applied together, once all are known.
+_PIECES = 8  # The sums for such a block are made in so many parts.
 _LARGE = 1 << 23  # A trailing matrix of so many elements is updated by blocks too.
 # A waiting member's rows of float64, and the sums that it collects at once, in short and in tall panels.
 _HELD, _BATCH = (16, 32), (4, 16)
@@ -166,6 +168,7 @@ def weigh_reflectors(
         own + team.place * (team.size // width),
         Shared(build, dots.dtype, most * team.size // width),
     )
+    tile = Shared(build, dots.dtype, ahead * width)
 
     def row(turn: ir.Value) -> ir.Value:
         return ir.select(forward, turn, size - 1 - turn)
@@ -177,13 +180,19 @@ def weigh_reflectors(
         tau = select(forward, conj(tau), tau)
 
         def couplings(start: ir.Value) -> list[Number]:
-            steps = [start + k for k in range(min(ahead, width))]
-            return [-conj(gram.load((row(step), i), is_inside & (step < turn))) for step in steps]
+            with build.loop(0, ahead, team.size // width, unroll=True) as skipped:
+                k = skipped + own
+                with build.when(k < ahead):
+                    tile[k * width + lane] = -conj(gram.load((row(start + k), i), turn < size))
+            build.barrier("local")
+            found = [tile[k * width + lane] for k in range(ahead)]
+            build.barrier("local")
+            return found
 
-        with team.each(0, first, min(ahead, width)) as start:
+        with team.each(0, first, ahead) as start:
             for k, coupling in enumerate(couplings(start)):
                 x.value = multiply_add(coupling, solved[own * most + start + k], x.value)
-        with team.each(0, width, min(ahead, width)) as start:
+        with team.each(0, ir.minimum(size - first, width), ahead) as start:
             for k, coupling in enumerate(couplings(first + start)):
                 known = join([build.shuffle(part, start + k, width) for part in parts(x.value * tau)])
                 x.value = select(lane > start + k, multiply_add(coupling, known, x.value), x.value)
@@ -235,6 +244,10 @@ class Reflectors(NamedTuple):
         work.elementwise(fill, vectors.block(columns, columns), 0)
         return cls(work, vectors, work.zeros(dtype, count, 3, columns + 1))
 
+    @property
+    def block(self) -> int:
+        return _BLOCK if self.vectors.matrices == 1 else PANEL
+
     def identity(self, columns: int) -> Stack:
         """A padded matrix to apply Q to."""
         count, rows, reflectors = self.vectors.shape
@@ -252,18 +265,22 @@ class Reflectors(NamedTuple):
         if some.dtype != some.real:
             conjugate = work.scratch(some.dtype, *some.shape)
             work.elementwise(copy, conjugate, some, 1)
-        dots, gram = work.product(conjugate.T, target), gram or work.product(conjugate.T, some)
+        # Where reflectors are nearly parallel, a wide block magnifies the rounding of these sums.
+        pieces = math.gcd(target.rows, _PIECES) if stop - start > PANEL else 1
+        dots = work.product(conjugate.T, target, pieces)
+        gram = gram or work.product(conjugate.T, some, pieces)
         operands = dots, gram, self.taus.corner(0, start), int(adjoint)
-        constants = {"most": max(_BLOCK, SUB_GROUP), "ahead": SUB_GROUP if work.machine.ptx else 4}
+        ahead = math.gcd(dots.rows, work.group, SUB_GROUP if work.machine.ptx else 4)
+        constants = {"most": max(_BLOCK, SUB_GROUP), "ahead": ahead}
         work.launch(weigh_reflectors, *operands, teams=work.teams_of_sub_groups(dots.columns), **constants)
         work.subtract_product(target, some, dots)
 
     def apply(self, target: Stack, *, is_diagonal: bool = False) -> None:
         """target = Q @ target."""
         count = self.vectors.columns
-        for start in reversed(range(0, count, _BLOCK)):
+        for start in reversed(range(0, count, self.block)):
             rest = target.corner(start, start if is_diagonal else 0)
-            self.apply_some(start, min(start + _BLOCK, count), rest, adjoint=False)
+            self.apply_some(start, min(start + self.block, count), rest, adjoint=False)
 
 
 class Factored:
@@ -283,7 +300,9 @@ class Factored:
         gram, stop = work.scratch(a.dtype, count, width, width), 0
         for start in range(0, q.vectors.columns, width):
             if start == stop:  # A panel updates the columns up to `stop`, and their block the rest.
-                is_large = (m - start) * (n - start) >= _LARGE and start + _BLOCK < q.vectors.columns
+                is_large = (
+                    count == 1 and (m - start) * (n - start) >= _LARGE and start + _BLOCK < q.vectors.columns
+                )
                 begun, stop = start, start + _BLOCK if is_large else n
             panel, end = a.block(m - start, width, start, start), start + width
             teams = min(ceil_div(panel.rows, constants["held"] * work.group // width), most)

@@ -106,11 +106,11 @@ def rescaled(x: Number, largest: ir.Value, direction: ir.Operand) -> Number:
     return join([ir.select(largest < math.inf, ir.ldexp(part, power), math.nan) for part in parts(x)])
 
 
-def reflector(alpha: Number, tail: ir.Value) -> tuple[ir.Value, Number, Number]:
+def reflector(alpha: Number, tail: ir.Value, degree: int = 2) -> tuple[ir.Value, Number, Number]:
     """LAPACK's beta and tau for a vector that starts with alpha, and the factor that makes its rest into v's.
 
     `tail` is the rest's squared norm. The vector comes from data that is scaled to about 1, so one whose
-    squares underflow is far below the rounding errors, and is not reflected.
+    products of `degree` elements underflow is far below the rounding errors, and is not reflected.
     """
     eps, tiny = limits(alpha)
     first, *others = parts(alpha)
@@ -118,7 +118,7 @@ def reflector(alpha: Number, tail: ir.Value) -> tuple[ir.Value, Number, Number]:
     is_done = tail == 0
     for part in others:
         is_done &= part == 0
-    is_done |= total < tiny / eps
+    is_done |= total < (tiny / eps) ** (2 / degree)
     beta = -ir.copysign(ir.sqrt(total), first)
     gap = join([first - beta, *others])
     tau, factor = gap / -beta, conj(gap) / squared(gap) if others else 1 / gap

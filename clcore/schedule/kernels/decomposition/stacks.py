@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from clcore import ir
 from clcore.ir.dtypes import part_dtype
 from clcore.schedule.expression import Terms
+from clcore.schedule.kernels.decomposition.numbers import pairwise
 from clcore.schedule.kernels.decomposition.team import MAX_EXTENT, SUB_GROUP, Matrix, Team
 from clcore.schedule.kernels.heuristics import group_size
 from clcore.schedule.kernels.matmul import multiply_into
@@ -106,6 +107,11 @@ class Stack(NamedTuple):
         """All from an element on, downwards and to the right."""
         return self.block(self.rows - top, self.columns - left, top, left)
 
+    def cut(self, pieces: int) -> Stack:
+        """One matrix as a stack of equal bands of its rows."""
+        (_, down, across), rows = self.view.strides, self.rows // pieces
+        return Stack(self.view._replace(strides=(rows * down, down, across)), pieces, rows, self.columns)
+
     def reshaped(self, count: int, rows: int, columns: int) -> Stack:
         """Another shape for a dense stack."""
         return Stack.dense(self.view.slot, self.dtype, count, rows, columns)
@@ -116,6 +122,13 @@ def fill(team: Team, target: Matrix, diagonal: ir.Value) -> None:
     """Zeros, with a number on the diagonal."""
     with team.grid(target.rows, target.columns) as (i, j):
         target[i, j] = ir.select(i == j, diagonal, 0).astype(target.part)
+
+
+@kernel
+def add_up(team: Team, target: Matrix, source: Matrix, *, pieces: int) -> None:
+    """The sum of matrices that lie under one another."""
+    with team.grid(target.rows, target.columns) as (i, j):
+        target[i, j] = pairwise([source[i + piece * target.rows, j] for piece in range(pieces)])
 
 
 class Work:
@@ -178,11 +191,11 @@ class Work:
         """A team for each piece of a matrix's work, or as many as keep the device busy."""
         return maximum(minimum(pieces, ceil_div(8 * self.machine.compute_units, count)), 1)
 
-    def elementwise(self, body: Body, target: Stack, *others: Stack | int) -> None:
+    def elementwise(self, body: Body, target: Stack, *others: Stack | int, **constants: int) -> None:
         """Launch a kernel that goes over the grid of its first operand."""
         lanes = min(1 << (int(target.columns) - 1).bit_length(), self.group)
         teams = self.teams_for(target.matrices, ceil_div(target.rows, self.group // lanes))
-        self.launch(body, target, *others, teams=teams, lanes=lanes)
+        self.launch(body, target, *others, teams=teams, lanes=lanes, **constants)
 
     def _multiply(self, target: Stack, a: Stack, b: Stack, subtracts: bool) -> None:
         """Thin products all take one tile, so that a loop over shrinking panels needs few kernels."""
@@ -200,9 +213,14 @@ class Work:
         plan = replace(self.plan, choose=choose)
         multiply_into(plan, target.view, a.view, b.view, target.shape, a.columns, subtracts=subtracts)
 
-    def product(self, a: Stack, b: Stack) -> Stack:
+    def product(self, a: Stack, b: Stack, pieces: int = 1) -> Stack:
+        """For one pair of matrices, each sum may be made in equal pieces, which rounds less."""
         target = self.scratch(a.dtype, a.matrices, a.rows, b.columns)
-        self._multiply(target, a, b, False)
+        if pieces == 1:
+            self._multiply(target, a, b, False)
+        else:
+            partial = self.product(a.T.cut(pieces).T, b.cut(pieces))
+            self.elementwise(add_up, target, partial.reshaped(1, pieces * a.rows, b.columns), pieces=pieces)
         return target
 
     def subtract_product(self, target: Stack, a: Stack, b: Stack) -> None:

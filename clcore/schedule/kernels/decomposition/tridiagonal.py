@@ -90,20 +90,23 @@ def tridiagonalize(
                     tail.value += ir.select(i > j, squared(x), 0)
                     energy.value += ir.select(i > j, real(conj(x) * y), 0)
 
-            with team.each(0, rest - head + 1, 4 * team.size) as skipped:
-                some = [rest - skipped - team.size * k for k in range(4)]
-                measure(some, collect(some, _MESSAGE[:_FOLLOWING]))
+            # The first members wait alone for a few numbers, since polling by all would hold up the posts.
             extra = ir.select(
                 team.member < height, own_top + team.member, ir.select(team.member == height, j, -1)
             )
-            own, *messages = collect([extra, *columns])
+            (own,) = collect([extra])
             with build.when(team.member == height):
                 for row in _MESSAGE:
                     of_head[row] = own[row]
+            build.barrier("local")
+            with team.each(0, rest - head + 1, 4 * team.size) as skipped:
+                some = [rest - skipped - team.size * k for k in range(4)]
+                measure(some, collect(some, _MESSAGE[:_FOLLOWING]))
+            messages = collect(columns) if columns else []
             measure(columns, messages)
             squares, cross = team.totals(tail.value, energy.value)
             pivot = [of_head[row] for row in _MESSAGE]
-            beta, tau, factor = reflector(pivot[_COLUMN], squares)
+            beta, tau, factor = reflector(pivot[_COLUMN], squares, degree=3)
             curvature = real(pivot[_FOLLOWING]) + 2 * real(factor * pivot[_PRODUCT]) + squared(factor) * cross
             shift = squared(tau) * curvature * -0.5
 
