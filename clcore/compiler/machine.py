@@ -50,7 +50,7 @@ def machine_of(device: Device, target: Target) -> Machine:
     """The machine to plan for, on a device whose kernels are built for `target`."""
     summary = device.summary
     assert target.local_mem_size is not None
-    needs_room = summary.is_gpu and not device.platform._quirks.understates_kernel_limits
+    needs_room = summary.is_gpu and not summary.compute_capability  # NVIDIA's allow more than they report.
     return Machine(
         is_gpu=summary.is_gpu,
         compute_units=_compute_units(device),
