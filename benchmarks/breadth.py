@@ -13,14 +13,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 import clcore.array as ours
 import harness
-from peers import Absent, CuPy, as_tuple
+from peers import as_tuple, peer_of
 
 CPU_EACH, CPU_MEAN, GPU_MEAN = 0.7, 2, 1.6
 SAMPLE_SECONDS = 0.005  # A quicker call is repeated.
@@ -226,20 +225,6 @@ def compare(bench, peer, row):
     contestants = {"clcore": partial(repeated, run_ours), peer.name: partial(repeated, run_theirs)}
     cleanup = harness.wait_until_idle if peer.xp is np and bench.options.effort else lambda: None
     return bench.time(contestants, count=count, cleanup=cleanup, seconds=0.3, rounds=3)
-
-
-def peer_of(bench):
-    if bench.is_gpu:
-        try:
-            cupy = CuPy(bench).xp
-        except Absent as reason:
-            print(f"NumPy is the peer, and there are no targets, since CuPy is left out: {reason}")
-        else:
-            wait = cupy.cuda.Device().synchronize
-            return SimpleNamespace(
-                name="CuPy", xp=cupy, upload=cupy.asarray, download=cupy.asnumpy, wait=wait
-            )
-    return SimpleNamespace(name="NumPy", xp=np, upload=np.asarray, download=np.asarray, wait=lambda: None)
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Fourier transforms of data on the device, beside NumPy's on the host and, if it is installed, pyvkfft's.
+"""Fourier transforms of data on the device, beside CuPy on a GPU or else NumPy, and pyvkfft if it is there.
 
 All are out of place, and have their plans and tables ready. NumPy uses one core.
 """
@@ -10,6 +10,7 @@ import numpy as np
 
 import clcore.array as xp
 import harness
+from peers import peer_of
 
 # The function, the shape, the dtype, and how many of the last axes are transformed.
 CASES = [
@@ -26,7 +27,7 @@ CASES = [
 
 
 def vkfft(bench, host, expected, rank):
-    """A function that enqueues pyvkfft's transform, once its result has been checked."""
+    """A function that runs pyvkfft's transform, once its result has been checked."""
     import pyopencl.array
     from pyvkfft.opencl import VkFFTApp
 
@@ -38,32 +39,38 @@ def vkfft(bench, host, expected, rank):
     app = VkFFTApp(host.shape, host.dtype, queue, ndim=rank, inplace=False, r2c=is_real)
     app.fft(source, target)
     check(target.get(), expected)
-    return partial(app.fft, source, target)
+    return lambda: (app.fft(source, target), bench.queue.finish())
 
 
 def check(found, expected):
     assert np.linalg.norm(found - expected) <= 100 * np.finfo(expected.dtype).eps * np.linalg.norm(expected)
 
 
-def compare(bench, name, shape, dtype, rank):
+def compare(bench, peer, name, shape, dtype, rank):
     re, im = np.random.default_rng(0).standard_normal((2, *shape), "float32")
     host = (re + 1j * im if np.dtype(dtype).kind == "c" else re).astype(dtype)
     axes, x = tuple(range(-rank, 0)), xp.asarray(host, device=bench.queue)
     ours, theirs = (
         partial(getattr(xp.fft, name), x, axes=axes),
-        partial(getattr(np.fft, name), host, axes=axes),
+        partial(getattr(peer.xp.fft, name), peer.upload(host), axes=axes),
     )
-    expected = theirs()
+    expected = peer.download(theirs())
     check(xp.to_numpy(ours()), expected)
-    contestants = {"clcore": lambda: xp.evaluate(ours()), "NumPy": theirs}
+    contestants = {
+        "clcore": lambda: (xp.evaluate(ours()), bench.queue.finish()),
+        peer.name: lambda: (theirs(), peer.wait()),
+    }
     if importlib.util.find_spec("pyvkfft"):
         contestants["pyvkfft"] = vkfft(bench, host, expected, rank)
-    times = bench.time(contestants, drain=bench.queue.finish, seconds=0.5, rounds=3)
+    times = bench.time(contestants, seconds=0.5, rounds=3)
     title = f"{name[:-1]}{rank if rank > 1 else ''} {' x '.join(map(str, shape))} {dtype}"
-    bench.report(title, times, {"NumPy": harness.speedup(1)} if host.size > 1 << 16 else None)
+    bench.report(
+        title, times, {"NumPy": harness.speedup(1)} if peer.xp is np and host.size > 1 << 16 else None
+    )
 
 
 if __name__ == "__main__":
     with harness.Bench(__doc__) as bench, xp.device_only():
+        peer = peer_of(bench)
         for case in CASES:
-            compare(bench, *case)
+            compare(bench, peer, *case)

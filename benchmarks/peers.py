@@ -308,3 +308,18 @@ PEERS = {
     "CLBlast": CLBlast,
     "tinygrad": Tinygrad,
 }
+
+
+def peer_of(bench):
+    """CuPy on a GPU that it can use, and otherwise NumPy."""
+    if bench.is_gpu:
+        try:
+            cupy = CuPy(bench).xp
+        except Absent as reason:
+            print(f"NumPy is the peer, since CuPy is left out: {reason}")
+        else:
+            wait = cupy.cuda.Device().synchronize
+            return SimpleNamespace(
+                name="CuPy", xp=cupy, upload=cupy.asarray, download=cupy.asnumpy, wait=wait
+            )
+    return SimpleNamespace(name="NumPy", xp=np, upload=np.asarray, download=np.asarray, wait=lambda: None)
