@@ -1,10 +1,12 @@
 """The kernels of the decompositions have no races and stay within their memory, in the IR's interpreter."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from clcore import ir
 from clcore.schedule.graph import Edge, Graph, Node
 from clcore.schedule.kernels.decomposition import divide, householder, mail, methods, stacks, tridiagonal
 from clcore.schedule.planning import schedule
@@ -94,6 +96,32 @@ def test_a_message_that_never_comes_gives_nans(blocked, monkeypatch):
     (values,) = interpreted(blocked, "eigh", matrix(5, 5, dtype="float32"), ("float32", (5,)))
     assert np.isnan(q).all()
     assert np.isnan(values).all()
+
+
+@pytest.mark.parametrize("blocked", ["teams that wait"], indirect=True)
+def test_a_team_reads_no_message_after_its_last_post_of_a_step(blocked, monkeypatch):
+    """The other teams are then free to overwrite it. The interpreter runs them in step, which hides that."""
+
+    class Strict(mail.Mail):
+        def __init__(self, team, *rest):
+            super().__init__(team, *rest)
+            self.is_watched = team.member == 3  # It posts the last row of each strip.
+            self.unanswered = team.build.variable(99, "int64")
+
+        def post(self, *arguments):
+            super().post(*arguments)
+            self.unanswered.value = 99
+
+        def collect(self, step, wanted):
+            is_lost = self.is_watched & (self.unanswered.value < step)
+            self.unanswered.value = step
+            return [ir.select(is_lost, math.nan, x) for x in super().collect(step, wanted)]
+
+    monkeypatch.setattr(tridiagonal, "Mail", Strict)
+    monkeypatch.setattr(tridiagonal, "_SHAPES", ((4, 1, 0),))
+    a = matrix(19, 19, dtype="float32")
+    (values,) = interpreted(blocked, "eigh", a, ("float32", (19,)))
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(a), atol=1e-4)
 
 
 def test_the_kernels_do_not_depend_on_the_size():

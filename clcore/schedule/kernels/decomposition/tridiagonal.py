@@ -164,7 +164,8 @@ def tridiagonalize(
                         vectors[i, j - 1] = v
 
             take_strip(own_top, own, is_own=True)
-            with team.each(team.teams * height, own_top + height - head, team.teams * height) as skipped:
+            # A strip with nothing to post is skipped, since the others would not wait for its reads.
+            with team.each(team.teams * height, own_top + height - 1 - j, team.teams * height) as skipped:
                 (message,) = collect([ir.select(team.member < height, own_top - skipped + team.member, -1)])
                 take_strip(own_top - skipped, message, is_own=False)
             with build.when((team.place == 0) & (team.member == 0) & (j >= 0)):
