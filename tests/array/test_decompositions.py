@@ -325,6 +325,13 @@ def test_least_squares_is_not_spoiled_by_a_residual_that_overflows(rows):
     np.testing.assert_allclose(call("lstsq", a, b)[0], [-(2.0**30), 2.0**30], rtol=1e-5)
 
 
+@pytest.mark.parametrize("rows", [4, 9])
+def test_least_squares_of_subnormal_complex_numbers(rows):
+    supported("float64")
+    a, solution = matrix(rows, 4, dtype="complex128") * 1e-310, np.array([1, 2j, 3, 4 - 1j])
+    np.testing.assert_allclose(call("lstsq", a, a @ solution)[0], solution, rtol=1e-9)
+
+
 @pytest.mark.parametrize("order", [None, -2, 1, "fro", "nuc"])
 def test_the_condition_number_is_nan_only_for_a_matrix_with_a_nan(order):
     a = np.array([[[x, 1], [1, 2]] for x in (np.inf, np.nan)], "float32")

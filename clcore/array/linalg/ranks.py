@@ -47,6 +47,11 @@ def _cutoff(a: Array, rcond: float | None) -> float:
     return rcond if 0 < rcond < 1 else eps / 2
 
 
+def _divided(x: Array, values: Array) -> Array:
+    """x / values, for real values. A complex division takes a reciprocal, which overflows for a subnormal."""
+    return x.real / values + 1j * (x.imag / values) if x.dtype.kind == "c" else x / values
+
+
 def _by_qr(a: Array, b: Array, cutoff: float) -> _Fit | None:
     """The fit of a tall system, if it has full rank. The R of [a, b] holds that of a, and Q^H b."""
     n, is_finite = a.shape[1], xp.isfinite(b).all(0)
@@ -54,7 +59,7 @@ def _by_qr(a: Array, b: Array, cutoff: float) -> _Fit | None:
     values = svd(r[:n, :n], compute_uv=False)
     host = _checked(values)
     if host[-1] > cutoff * host[0]:
-        scaled = r[:n] / values[0]
+        scaled = _divided(r[:n], values[0])
         with suppress(LinAlgError):  # A tiny cutoff may have passed a singular R.
             solution = solve_triangular(scaled[:, :n], scaled[:, n:], check_finite=False)
             solution, left = (xp.where(is_finite, x, math.nan) for x in (solution, r[n:, n:]))
@@ -67,11 +72,11 @@ def _by_svd(a: Array, b: Array, cutoff: float) -> _Fit:
     host = _checked(values)
     rank = int(np.count_nonzero(host > cutoff * host[0]))
     projected = adjoint(u[:, :rank]) @ b
-    solution = adjoint(vh[:rank]) @ (projected / values[:rank, None])
+    solution = adjoint(vh[:rank]) @ _divided(projected, values[:rank, None])
     # The SVD's errors are relative to the largest column. Refinement recovers the coefficients of small ones.
     for _ in range(_REFINEMENTS):
         left = adjoint(u[:, :rank]) @ (b - a @ solution)
-        step = adjoint(vh[:rank]) @ (left / values[:rank, None])
+        step = adjoint(vh[:rank]) @ _divided(left, values[:rank, None])
         solution = solution + xp.where(xp.isfinite(step).all(0), step, 0)
     return solution, b - u[:, :rank] @ projected, rank, values
 
