@@ -38,6 +38,13 @@ def with_runs(*lengths):
     return rng.permutation(high << 48 | rng.integers(1 << 32, size=len(high), dtype="uint64") & 0xFFFFFF03)
 
 
+def in_clusters():
+    """Each byte of these takes many values, but the high ones go together."""
+    rng = np.random.default_rng(0)
+    centres = rng.integers(1 << 64, size=200, dtype="uint64")
+    return rng.choice(centres, 12_000) ^ rng.integers(256, size=12_000, dtype="uint64")
+
+
 def passes_of(case):
     """How many leading passes ran, and how many full ones. Each draws its tiles from a word of the state."""
     (state,) = case.plan.launches[0].arguments
@@ -84,6 +91,7 @@ def test_runs_that_share_their_leading_bytes_are_put_in_order(queue, positions):
         (with_varying_bytes("int64", [0, 1, 5], 4200), (0, 3)),
         (with_runs(32, 32), (2, 0)),
         (with_runs(33), (2, 6)),
+        (in_clusters(), (0, 8)),
     ],
 )
 def test_only_the_passes_that_are_needed_run(x, expected):

@@ -29,6 +29,7 @@ _LOADS, _STORES = 8, 4  # Those that a work-item has in flight.
 _REACH = 32  # The longest run that OrderRuns puts in order.
 _RUN_TILE = _LOADS * _GROUP - 2 * _REACH
 _MOST_LEADING = 5
+_SAMPLES = 2048
 _COUNT_BITS = 30
 _MOST = 1 << _COUNT_BITS  # Elements.
 # Two bits above a published count tell whether it is a tile's own, or includes all that comes before it.
@@ -116,27 +117,59 @@ def _byte(key: ir.Value, shift: ir.Value | int) -> ir.Value:
 
 @dataclass(frozen=True)
 class ChooseLeading:
-    """Takes the fewest high bytes that leave short runs in the first row, if the bytes are independent."""
+    """Takes the fewest high bytes that would leave short runs in the first row, if they were independent.
+
+    A sample of the row shows if they are far from that, as when the keys lie in tight clusters.
+    """
+
+    keys: Keys
 
     def __str__(self) -> str:
-        return "choose the leading bytes"
+        return f"choose the leading bytes of {self.keys}"
 
     def build(self) -> ir.Kernel:
-        build = ir.Builder("radix_choose", local_size=_WARP)
-        state, length = build.buffer("state", "uint32"), build.scalar("length", "int64").astype("float32")
+        build = ir.Builder("radix_choose", local_size=_GROUP)
+        source, state = Source.declare(build, self.keys), build.buffer("state", "uint32")
         varying, leading = state[_VARYING], build.const(0, "uint32")
-        crowd = length  # How many others share a key's bytes so far.
+        crowd = length = source.length.astype("float32")  # How many others share a key's bytes so far.
         for place in reversed(range(8)):
-            shares = state.load(_COUNTS + place * _BINS + 8 * build.local_id(), 8).astype("float32") / length
+            counts = state.load(_COUNTS + place * _BINS + 8 * build.subgroup_lane(), 8)
+            shares = counts.astype("float32") / length
             leading |= ir.select(crowd > 1, varying & 1 << place, 0)
             chance = build.subgroup_reduce("add", ir.reduce_lanes("add", shares * shares))
             crowd *= ir.minimum(chance, 1)  # If rounding let it grow, the leading bytes could have a gap.
+        is_even = self._clashes(build, source, _span(leading)) < 8 + 4 * _SAMPLES**2 // source.length
         passes = ir.popcount(leading)
-        with build.when(
-            (build.local_id() == 0) & (passes <= _MOST_LEADING) & (passes + 1 < ir.popcount(varying))
-        ):
-            state[_LEADING] = leading
+        pays = (passes <= _MOST_LEADING) & (passes + 1 < ir.popcount(varying))
+        state.store(_LEADING, leading, where=is_even & pays & (build.local_id() == 0))
         return build.finish()
+
+    def _clashes(self, build: ir.Builder, source: Source, span: ir.Value) -> ir.Value:
+        """How many of the sample meet another key of their run in a hash table."""
+        samples, table = build.local("samples", "uint64", _SAMPLES), build.local("table", "uint32", _SAMPLES)
+        clashes, numbers = (
+            build.local("clashes", "uint32", 1),
+            [build.local_id() + at for at in range(0, _SAMPLES, _GROUP)],
+        )
+        words = [source.array[source.offset + number * source.length // _SAMPLES] for number in numbers]
+        keys = [_key_of(self.keys, word, source.flip) for word in words]
+        for number, key in zip(numbers, keys, strict=True):
+            samples[number], table[number] = key, 0
+        clashes.store(0, 0, where=build.local_id() == 0)
+        build.barrier("local")
+        for number, key in zip(numbers, keys, strict=True):
+            run = key & -span
+            at = ((run ^ run >> 32) * 0x9E3779B97F4A7C15 >> 32) % _SAMPLES
+            other = samples[table.atomic_exchange(at.astype("int32"), number.astype("uint32"))]
+            with build.when((other != key) & (other ^ key < span)):
+                clashes.atomic_add(0, 1)
+        build.barrier("local")
+        return clashes[0]
+
+
+def _span(leading: ir.Value) -> ir.Value:
+    """The keys of a run differ by less than this: only in the bytes below the lowest leading one."""
+    return 1 << (8 * ir.popcount(leading - 1 & ~leading) & 63).astype("uint64")
 
 
 def _key_of(keys: Keys, record: ir.Value, flip: ir.Value) -> ir.Value:
@@ -350,8 +383,6 @@ class OrderRuns:
             build.scalar(name, "int64", bounds=(1, 1 << 30)) for name in ("rows", "tiles", "length")
         )
         flip, leading = build.scalar("flip", keys.dtype), state[_LEADING]
-        # The keys of a run differ only in the bytes below the lowest leading one.
-        span = 1 << (8 * ir.popcount(leading - 1 & ~leading) & 63).astype(keys.dtype)
         shared = build.local("keys", keys.dtype, _LOADS * _GROUP)
         slots = [build.local_id() + turn * _GROUP for turn in range(_LOADS)]
         with (
@@ -371,7 +402,7 @@ class OrderRuns:
             for slot, column, record in zip(slots, columns, loaded, strict=True):
                 with build.when((slot >= _REACH) & (slot < _RUN_TILE + _REACH) & (column < length)):
                     is_inner = (column >= _REACH) & (column + _REACH < length)
-                    move = _move_in_run(build, state, shared, slot, span, is_inner)
+                    move = _move_in_run(build, state, shared, slot, _span(leading), is_inner)
                     result[row * length + (column + move)] = record[lanes - 1]
             build.barrier("local")
         return build.finish()
@@ -414,9 +445,10 @@ def schedules(job: Job) -> list[ChainedSchedule]:
         return []
     # Long tiles are faster, as long as their registers leave room for two work-groups on a compute unit.
     fitting = (machine.most_local_mem - 4 * _BINS * (_WARPS + 2)) // (_GROUP * nbytes)
-    counts = [count for count in (32, 24, 16, 12, 8) if count <= min(192 // nbytes, fitting)]
-    if size < 1 << 20 or job.length < 1 << 15:
-        counts.reverse()
+    possible = {min(count, 192 // nbytes, fitting) for count in (32, 16, 8)}
+    # A row's last tile is partly empty, and few tiles leave compute units idle.
+    longest = minimum(job.length // 4, size // 256)
+    counts = sorted(possible, key=lambda count: -count if count * _GROUP <= longest else count)
     choices = [False] if keys.bits == 32 else [size >= 1 << 20, size < 1 << 20]
     return [ChainedSchedule(count, bool(leading)) for leading in choices for count in counts]
 
@@ -456,7 +488,7 @@ def launch_passes(job: Job, schedule: ChainedSchedule) -> None:
             )
 
     if schedule.leading:
-        plan.launch(ChooseLeading(), [_WARP], [_WARP], [state, length])
+        launch(ChooseLeading(keys), 1, *job.source, state)
         passes(_MOST_LEADING, spare, other, False)
         count = ceil_div(length, _RUN_TILE)
         groups = minimum(rows * count, 12 * units)
