@@ -6,10 +6,8 @@ With --odd, a GPU's targets are a fifth lower, and Fourier transforms have no pr
 """
 
 import argparse
-import math
 import statistics
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
@@ -22,7 +20,6 @@ import harness
 from peers import as_tuple, peer_of
 
 CPU_EACH, CPU_MEAN, GPU_MEAN = 0.7, 2, 1.6
-SAMPLE_SECONDS = 0.005  # A quicker call is repeated.
 # The greatest error, as a share of the greatest element. Integers must be equal.
 TOLERANCES = {"float32": 2e-4, "complex64": 2e-4, "float64": 1e-9, "complex128": 1e-9}
 
@@ -214,17 +211,8 @@ def compare(bench, peer, row):
         ours.to_numpy(each) if isinstance(each, ours.ndarray) else np.asarray(each) for each in run_ours()
     ]
     check(row, found, [peer.download(each) for each in run_theirs()])
-    start = time.perf_counter()
-    run_ours(), run_theirs()
-    count = math.ceil(SAMPLE_SECONDS / (time.perf_counter() - start))
-
-    def repeated(run):
-        for _ in range(count):
-            run()
-
-    contestants = {"clcore": partial(repeated, run_ours), peer.name: partial(repeated, run_theirs)}
     cleanup = harness.wait_until_idle if peer.xp is np and bench.options.effort else lambda: None
-    return bench.time(contestants, count=count, cleanup=cleanup, seconds=0.3, rounds=3)
+    return bench.time_repeated({"clcore": run_ours, peer.name: run_theirs}, cleanup=cleanup, seconds=0.3)
 
 
 def main():

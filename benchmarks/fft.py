@@ -62,7 +62,7 @@ def compare(bench, peer, name, shape, dtype, rank):
     }
     if importlib.util.find_spec("pyvkfft"):
         contestants["pyvkfft"] = vkfft(bench, host, expected, rank)
-    times = bench.time(contestants, seconds=0.5, rounds=3)
+    times = bench.time_repeated(contestants, seconds=0.5)
     title = f"{name[:-1]}{rank if rank > 1 else ''} {' x '.join(map(str, shape))} {dtype}"
     bench.report(
         title, times, {"NumPy": harness.speedup(1)} if peer.xp is np and host.size > 1 << 16 else None

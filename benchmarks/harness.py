@@ -8,9 +8,11 @@ The first contestant is the subject, and the others are its peers. A script chec
 """
 
 import argparse
+import math
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple, Self
@@ -20,6 +22,7 @@ import clcore as cl
 Work = Callable[[], object]
 Times = dict[str, float]
 
+_SAMPLE_SECONDS = 0.005
 _ROW = "{:<36} {:>10}  {:<26} {:>10} {:>7}  {}"
 
 
@@ -135,6 +138,26 @@ class Bench:
 
         timers = {name: partial(measure, work) for name, work in contestants.items()}
         return self.sample(timers, seconds=seconds, rounds=rounds)
+
+    def time_repeated(
+        self, contestants: Mapping[str, Work], *, cleanup: Work = lambda: None, seconds: float
+    ) -> Times:
+        """Return the median seconds of one call. Each sample repeats a quick call for a few milliseconds.
+
+        A GPU takes about 0.1 ms to switch between two libraries' contexts, which would hide a quick call.
+        """
+
+        def repeat(work: Work, count: int) -> None:
+            for _ in range(count):
+                work()
+
+        counts = {}
+        for name, work in contestants.items():
+            work()
+            counts[name] = math.ceil(_SAMPLE_SECONDS / timeit.timeit(work, number=1))
+        repeated = {name: partial(repeat, work, counts[name]) for name, work in contestants.items()}
+        times = self.time(repeated, cleanup=cleanup, seconds=seconds, rounds=3)
+        return {name: times[name] / counts[name] for name in times}
 
     def report(self, title: str, times: Times, targets: Mapping[str, Target] | None = None) -> None:
         """Print a row for each peer. The ratio is the subject's time over the peer's, so lower is better."""

@@ -202,7 +202,7 @@ def measure(bench, title, row, peers):
             print(f"{title}: {name} is left out, since its result is not SciPy's")
     # Only SciPy's cg leaves threads spinning. A pause elsewhere would put the device to sleep.
     cleanup = harness.wait_until_idle if title.startswith("cg") and not bench.is_gpu else lambda: None
-    return bench.time(contestants, cleanup=cleanup, seconds=0.5, rounds=3)
+    return bench.time_repeated(contestants, cleanup=cleanup, seconds=0.5)
 
 
 def main():
