@@ -84,6 +84,14 @@ def test_blocked_eigh_with_deflation(blocked):
     check_eigh((q * (np.arange(19) % 7) @ q.T).astype("float32"), blocked)
 
 
+@pytest.mark.parametrize("blocked", ["teams that wait"], indirect=True)
+def test_the_padding_has_more_rows_than_the_waiting_teams_hold(blocked, monkeypatch):
+    """A stack leaves each matrix few teams, as do two compute units."""
+    monkeypatch.setattr(methods, "PANEL", 16)
+    a = matrix(5, 5, dtype="float32")
+    check_eigh(a + a.T, replace(blocked, compute_units=2))
+
+
 @pytest.mark.parametrize("blocked", ["a launch for each step"], indirect=True)
 def test_blocked_svd(blocked):
     check_svd(matrix(6, 3, dtype="float32"), blocked)

@@ -207,7 +207,7 @@ def reduce_to_bands(work: Work, a: Stack, n: int) -> tuple[Stack, Reflectors]:
 
     # Each shape takes over where the teams that can wait for each other have just enough rows.
     reaches, height = [floor_power(resident) * shape[0] for shape in shapes], min(tallest, 8)
-    while size - j > max(reaches, default=_TAIL) + 1 and work.teams_for(count, 2) > 1:
+    while j < min(size - 1 - max(reaches, default=_TAIL), n) and work.teams_for(count, 2) > 1:
         launch(j + 1, work.teams_for(count, ceil_div(size - max(j, 0), height)), height)
         j += 1
     for shape, lower in reversed(list(zip(shapes, [0, *reaches], strict=False))):
