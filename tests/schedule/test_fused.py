@@ -116,6 +116,20 @@ def test_sums_are_as_accurate_as_pairwise_summation(queue, machine):
     check(queue, [Case(machine, program, tenths) for program in sums], 4e-7, 0)
 
 
+def test_long_rows_that_read_one_vector_share_a_loop(queue):
+    """Neither the rows nor their length come out even."""
+    a, row = floats(2, 135, 3077), floats(3077)
+    each = [
+        (lambda x, y: x @ y + 1, a[0], row),
+        (lambda x, y: x @ y, (a[0] + 1j * a[1]).astype("complex64"), row.astype("complex64")),
+        (lambda x, y: (x[:, 1:] - y).reduce("argmax", 2), a, row),
+        (lambda x, y: (product := x * y, product.max(1)), a[0], row),
+    ]
+    cases = [Case(CPU, *program) for program in each]
+    assert [launch.spec.together for case in cases for launch in case.plan.launches] == [4] * len(cases)
+    check(queue, cases, 1e-4, 1e-3)
+
+
 def test_rows_held_in_registers_may_end_anywhere(queue):
     machine = dataclasses.replace(GPU, max_work_group_size=min(queue.device.max_work_group_size, 1024))
     shapes = [(27000, 10), (2700, 100), (300, 1025), (32, 9004)]

@@ -19,6 +19,7 @@ from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_pow
 
 _BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
 _SHORT = 32  # The longest column that a GPU leaves to one work-item.
+_LONG = 3072  # The length from which a row pushes a vector that it reads out of a CPU's first-level cache.
 _CACHED = 1 << 16  # The elements that are sure to stay in a CPU core's own cache.
 _RESIDENT = 1024  # The work-items that one of a GPU's compute units is sure to hold, and that keep it busy.
 
@@ -141,6 +142,15 @@ def _has_long_columns(fused: FusedLoop) -> bool:
     return is_across and fused.size > _CACHED and _sizes(fused)[1] > 2 * _BAND
 
 
+def _rows_together(fused: FusedLoop, machine: Machine) -> int:
+    """How many rows share a loop. A long vector that they all read is then fetched once for all of them."""
+    if fused.row_rank > 1 or len(fused.terms) > 12 or _feeding_a_pass(fused):
+        return 1
+    is_shared = any(view.strides[-1] and not view.strides[-2] for view in fused.memory_views())
+    rows, length = fused.shape[-2:]
+    return 4 if is_shared and length >= _LONG and rows >= 16 * machine.compute_units else 1
+
+
 def _held_steps(steps: int, width: int) -> int:
     each = ceil_div(steps, width)
     return ceil_power(each) if each <= MASKED else round_up(each, MASKED)
@@ -243,7 +253,9 @@ def _launch_on_cpu(plan: Plan, whole: FusedLoop, fused: FusedLoop, chunk: list[i
     least = 2048 if schedule.band else 1 if schedule.along else schedule.lanes
     items = Sweep.items(kept, _work(whole), least, plan.machine)
     arguments += [*Sweep.arguments(kept), *row, *chunk]
-    plan.launch(CpuRows(expression, fused.row_rank, bool(chunk), schedule), items, (1, 1), arguments)
+    together = _rows_together(fused, plan.machine) if schedule.along and not chunk else 1
+    spec = CpuRows(expression, fused.row_rank, bool(chunk), schedule, together)
+    plan.launch(spec, items, (1, 1), arguments)
 
 
 def _gpu_others(default: GpuRowSchedule) -> Iterator[GpuRowSchedule]:

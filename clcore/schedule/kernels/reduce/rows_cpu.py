@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from clcore import ir
 from clcore.ir.dtypes import part_dtypes
@@ -36,12 +37,18 @@ class CpuRows:
     row_rank: int
     is_split: bool
     schedule: CpuRowSchedule
+    together: int = 1  # The rows that share a loop along them, and so whatever they all read.
 
     def __str__(self) -> str:
         return f"{'split ' * self.is_split}reduction, {self.schedule}: {self.expression}"
 
     def build(self) -> ir.Kernel:
         return _CpuRows(self).build.finish()
+
+
+class _Row(NamedTuple):
+    point: Point
+    known: dict[int, Element]  # The values that hold for all of the row.
 
 
 class _CpuRows(Rows):
@@ -57,8 +64,10 @@ class _CpuRows(Rows):
             self._in_bands(sweep)
         elif self.schedule.along and self._has_expensive_finish():
             self._in_batches(sweep)
+        elif self.schedule.along:
+            sweep.run(spec.together, self._rows_together)
         else:
-            sweep.run(1 if self.schedule.along else self.schedule.lanes, self._row)
+            sweep.run(self.schedule.lanes, lambda kept, lanes: self._rows([kept], lanes))
 
     def _spills(self) -> dict[int, int]:
         """The expensive values that the last pass needs again. Each waits in the memory of some store."""
@@ -149,80 +158,84 @@ class _CpuRows(Rows):
         with sweep.rows(1) as (outer, start, stop), build.loop(start, stop, _BATCH, unroll=False) as first:
             end = ir.minimum(first + _BATCH, stop)
             with build.loop(first, end, unroll=False) as row:
-                _, known = self._reduce([*outer, row], 1)
+                ((_, known),) = self._reduce([[*outer, row]], 1)
                 for number, arrays in memory.items():
                     arrays.store(row - first, parts(known[number]))
             vectors_then_rest(build, first, end, lanes, finish)
 
-    def _row(self, kept: list[ir.Value], lanes: int) -> None:
-        self.emitter.emit(self.last_stores, *self._reduce(kept, lanes))
+    def _rows_together(self, first: list[ir.Value], count: int) -> None:
+        self._rows([[*first[:-1], first[-1] + offset] for offset in range(count)], 1)
 
-    def _reduce(self, kept: list[ir.Value], lanes: int) -> tuple[Point, dict[int, Element]]:
-        """Make every pass over a row. Gives the row's point, and the values that hold for all of it."""
-        point = Point([*kept, *[0] * self.row_rank], lanes, self.kept_rank - 1)
-        bounds = self._bounds(kept)
-        known: dict[int, Element] = {}
+    def _rows(self, kept: list[list[ir.Value]], lanes: int) -> None:
+        for row in self._reduce(kept, lanes):
+            self.emitter.emit(self.last_stores, *row)
+
+    def _reduce(self, kept: list[list[ir.Value]], lanes: int) -> list[_Row]:
+        """Make every pass over the rows with these coordinates, side by side."""
+        rows = [_Row(Point([*each, *[0] * self.row_rank], lanes, self.kept_rank - 1), {}) for each in kept]
+        bounds = self._bounds(kept[0])
         saved: list[int] = []
         for each in self.passes:
-            self.prepare(each, point, known)
-            needed = needed_terms(self.terms, each.operands, [*known, *saved])
+            for row in rows:
+                self.prepare(each, *row)
+            needed = needed_terms(self.terms, each.operands, [*rows[0].known, *saved])
             saving = [number for number in self.spilled if number in needed]
-            self._pass(each, point, bounds, known, saved, saving)
+            self._pass(each, rows, bounds, saved, saving)
             saved = saved + saving
-        return point, known
+        return rows
 
     def _pass(
         self,
         each: Pass,
-        point: Point,
+        rows: list[_Row],
         bounds: list[tuple[ir.Value, ir.Value]],
-        known: dict[int, Element],
         saved: list[int],
         saving: list[int],
     ) -> None:
         build, emitter = self.build, self.emitter
         step = self.schedule.lanes if self.schedule.along else 1
-        whole = self.accumulators(each, max(step, point.lanes), self.schedule.short)
-        rest = self.accumulators(each, 1, self.row_rank == 1) if step > 1 else {}
+        wholes = [self.accumulators(each, max(step, row.point.lanes), self.schedule.short) for row in rows]
+        rests = [self.accumulators(each, 1, self.row_rank == 1) if step > 1 else {} for _ in rows]
 
-        def visit(at: Point, accumulators: dict[int, Accumulator]) -> None:
-            found = known | {number: emitter.load(self.terms[self.spilled[number]], at) for number in saved}
-            emitter.emit(each.operands + each.stores, at, found)
-            for number in saving:
-                emitter.store(self.terms[self.spilled[number]], at, found[number])
-            self.accumulate(accumulators, found)
+        def visit(position: ir.Value, lanes: int, results: list[dict[int, Accumulator]]) -> None:
+            for (point, known), accumulators in zip(rows, results, strict=True):
+                place = [*point.coordinates[: self.kept_rank], *outer, position]
+                at = Point(place, lanes) if step > 1 else point._replace(coordinates=place)
+                found = known | {term: emitter.load(self.terms[self.spilled[term]], at) for term in saved}
+                emitter.emit(each.operands + each.stores, at, found)
+                for number in saving:
+                    emitter.store(self.terms[self.spilled[number]], at, found[number])
+                self.accumulate(accumulators, found)
 
         with contextlib.ExitStack() as loops:
             outer = [loops.enter_context(build.loop(*pair, unroll=False)) for pair in bounds[:-1]]
-            before, (start, stop) = [*point.coordinates[: self.kept_rank], *outer], bounds[-1]
+            start, stop = bounds[-1]
             end = stop - (stop - start) % step
-            with self._blocks(start, end, step, whole) as at:
-                visit(
-                    Point([*before, at], step) if step > 1 else point._replace(coordinates=[*before, at]),
-                    whole,
-                )
+            with self._blocks(start, end, step, [one for whole in wholes for one in whole.values()]) as at:
+                visit(at, step, wholes)
             if step > 1:
                 with build.loop(end, stop, unroll=False) as at:
-                    visit(Point([*before, at]), rest)
-                for accumulator in rest.values() if outer else ():
+                    visit(at, 1, rests)
+                for accumulator in [one for rest in rests for one in rest.values()] if outer else ():
                     accumulator.flush()
-        for number, accumulator in whole.items():
-            monoid, state = accumulator.monoid, accumulator.state()
-            if step > 1:
-                state = monoid.combine(monoid.combine_lanes(state), rest[number].state())
-            known[number] = monoid.lower(state, self.terms[number].attribute)
+        for row, whole, rest in zip(rows, wholes, rests, strict=True):
+            for number, accumulator in whole.items():
+                monoid, state = accumulator.monoid, accumulator.state()
+                if step > 1:
+                    state = monoid.combine(monoid.combine_lanes(state), rest[number].state())
+                row.known[number] = monoid.lower(state, self.terms[number].attribute)
 
     @contextlib.contextmanager
     def _blocks(
-        self, start: ir.Value, stop: ir.Value, step: int, accumulators: dict[int, Accumulator]
+        self, start: ir.Value, stop: ir.Value, step: int, accumulators: list[Accumulator]
     ) -> Iterator[ir.Value]:
         """A loop that flushes the sums now and then."""
-        if not any(accumulator.needs_flush for accumulator in accumulators.values()):
+        if not any(accumulator.needs_flush for accumulator in accumulators):
             with self.build.loop(start, stop, step, unroll=False) as at:
                 yield at
             return
         with self.build.loop(start, stop, step * BLOCK, unroll=False) as first:
             with self.build.loop(first, ir.minimum(first + step * BLOCK, stop), step, unroll=False) as at:
                 yield at
-            for accumulator in accumulators.values():
+            for accumulator in accumulators:
                 accumulator.flush()
