@@ -12,14 +12,14 @@ from clcore.schedule.emit.monoids import POSITIONS, PRODUCT_PARTS, Monoid
 from clcore.schedule.expression import ADDRESSED, FusedLoop, Term, needed_terms
 from clcore.schedule.kernels import heuristics
 from clcore.schedule.kernels.heuristics import cpu_lanes, gpu_lanes, group_size, problem_name
-from clcore.schedule.kernels.reduce.rows_cpu import BLOCK, CpuRows, CpuRowSchedule
+from clcore.schedule.kernels.reduce.rows_cpu import BLOCK, UNROLLED_TERMS, CpuRows, CpuRowSchedule
 from clcore.schedule.kernels.reduce.rows_gpu import MASKED, GpuRows, GpuRowSchedule
 from clcore.schedule.plans import Machine, Plan, View
 from clcore.schedule.sizes import ceil_div, ceil_power, dense_strides, floor_power, maximum, minimum, round_up
 
 _BAND = 8  # The streams of memory that a CPU reads side by side. More defeat its prefetcher.
 _SHORT = 32  # The longest column that a GPU leaves to one work-item.
-_LONG = 3072  # The length from which a row pushes a vector that it reads out of a CPU's first-level cache.
+_LONG = 3072  # The shortest rows that share a loop on a CPU. Rows of 4,096 gain by it, and of 2,000 do not.
 _CACHED = 1 << 16  # The elements that are sure to stay in a CPU core's own cache.
 _RESIDENT = 1024  # The work-items that one of a GPU's compute units is sure to hold, and that keep it busy.
 
@@ -144,7 +144,7 @@ def _has_long_columns(fused: FusedLoop) -> bool:
 
 def _rows_together(fused: FusedLoop, machine: Machine) -> int:
     """How many rows share a loop. A long vector that they all read is then fetched once for all of them."""
-    if fused.row_rank > 1 or len(fused.terms) > 12 or _feeding_a_pass(fused):
+    if fused.row_rank > 1 or len(fused.terms) > UNROLLED_TERMS or _feeding_a_pass(fused):
         return 1
     is_shared = any(view.strides[-1] and not view.strides[-2] for view in fused.memory_views())
     rows, length = fused.shape[-2:]

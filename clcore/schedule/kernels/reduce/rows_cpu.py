@@ -18,6 +18,7 @@ from clcore.schedule.math.elements import Element, join, parts
 from clcore.schedule.sizes import floor_power
 
 BLOCK = 16  # Plain additions between flushes of a sum, as in NumPy's pairwise summation.
+UNROLLED_TERMS = 12  # The most terms that a loop's body may have, if its source is to be repeated.
 _BATCH = 64
 _STRIP = 4096  # The running results that a work-item keeps in memory, which its cache must hold.
 
@@ -37,7 +38,7 @@ class CpuRows:
     row_rank: int
     is_split: bool
     schedule: CpuRowSchedule
-    together: int = 1  # The rows that share a loop along them, and so whatever they all read.
+    together: int  # The rows that share a loop along them, and so whatever they all read.
 
     def __str__(self) -> str:
         return f"{'split ' * self.is_split}reduction, {self.schedule}: {self.expression}"
@@ -64,10 +65,8 @@ class _CpuRows(Rows):
             self._in_bands(sweep)
         elif self.schedule.along and self._has_expensive_finish():
             self._in_batches(sweep)
-        elif self.schedule.along:
-            sweep.run(spec.together, self._rows_together)
         else:
-            sweep.run(self.schedule.lanes, lambda kept, lanes: self._rows([kept], lanes))
+            sweep.run(spec.together if self.schedule.along else self.schedule.lanes, self._rows)
 
     def _spills(self) -> dict[int, int]:
         """The expensive values that the last pass needs again. Each waits in the memory of some store."""
@@ -114,7 +113,7 @@ class _CpuRows(Rows):
             with build.when(first > start):
                 for variable, array in zip(variables, memory, strict=True):
                     variable.value = array.load(column - left, count)
-            is_unrolled = count > 1 and len(self.terms) <= 12
+            is_unrolled = count > 1 and len(self.terms) <= UNROLLED_TERMS
             with build.loop(band, unroll=is_unrolled) as step, build.when(first + step < stop):
                 found, at = known.copy(), Point([*outer, column, first + step], count, -2)
                 self.emitter.emit(each.operands + each.stores, at, found)
@@ -158,22 +157,21 @@ class _CpuRows(Rows):
         with sweep.rows(1) as (outer, start, stop), build.loop(start, stop, _BATCH, unroll=False) as first:
             end = ir.minimum(first + _BATCH, stop)
             with build.loop(first, end, unroll=False) as row:
-                ((_, known),) = self._reduce([[*outer, row]], 1)
+                ((_, known),) = self._reduce([*outer, row], 1)
                 for number, arrays in memory.items():
                     arrays.store(row - first, parts(known[number]))
             vectors_then_rest(build, first, end, lanes, finish)
 
-    def _rows_together(self, first: list[ir.Value], count: int) -> None:
-        self._rows([[*first[:-1], first[-1] + offset] for offset in range(count)], 1)
-
-    def _rows(self, kept: list[list[ir.Value]], lanes: int) -> None:
-        for row in self._reduce(kept, lanes):
+    def _rows(self, kept: list[ir.Value], count: int) -> None:
+        for row in self._reduce(kept, count):
             self.emitter.emit(self.last_stores, *row)
 
-    def _reduce(self, kept: list[list[ir.Value]], lanes: int) -> list[_Row]:
-        """Make every pass over the rows with these coordinates, side by side."""
-        rows = [_Row(Point([*each, *[0] * self.row_rank], lanes, self.kept_rank - 1), {}) for each in kept]
-        bounds = self._bounds(kept[0])
+    def _reduce(self, kept: list[ir.Value], count: int) -> list[_Row]:
+        """Make every pass over `count` rows from this one on. If not along, they are the lanes of one."""
+        offsets, lanes = (range(count), 1) if self.schedule.along else (range(1), count)
+        places = [[*kept[:-1], kept[-1] + offset] for offset in offsets]
+        rows = [_Row(Point([*at, *[0] * self.row_rank], lanes, self.kept_rank - 1), {}) for at in places]
+        bounds = self._bounds(kept)
         saved: list[int] = []
         for each in self.passes:
             for row in rows:
